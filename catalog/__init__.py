@@ -1,0 +1,1 @@
+"""Internal: catalog connections, storage, refs and the error types."""

@@ -1,0 +1,82 @@
+"""The one way that calve changes a table's metadata."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+
+from pydantic import Field
+from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.table import Table
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
+from pyiceberg.table.update import (
+    AssertLastAssignedFieldId,
+    AssertRefSnapshotId,
+    SetSnapshotRefUpdate,
+    TableUpdate,
+)
+
+from calve.catalog.errors import ConflictError
+
+_ATTEMPTS = 20
+
+
+class _AssertSameCounters(AssertLastAssignedFieldId):
+    """Also asserts that no schema id or sequence number was taken in the meantime.
+
+    A REST catalog sees to that itself. PyIceberg's other catalogs would store two schemas under one id.
+    """
+
+    schema_count: int = Field(exclude=True)
+    last_sequence_number: int = Field(exclude=True)
+
+    def validate(self, base_metadata: TableMetadata | None) -> None:  # type: ignore[override]
+        super().validate(base_metadata)
+        assert base_metadata is not None
+        if (len(base_metadata.schemas), base_metadata.last_sequence_number) != (
+            self.schema_count,
+            self.last_sequence_number,
+        ):
+            raise CommitFailedException("The table gained a schema or a snapshot")
+
+
+def commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> None:
+    """Commits the updates that `decide` derives from `table.metadata`.
+
+    The commit asserts that `main`, and every ref that it sets, are as `decide` saw them. After a lost race `decide`
+    is asked again on fresh metadata, so a stale decision is never replayed; it may raise to give up.
+    """
+    for attempt in range(_ATTEMPTS):
+        metadata = table.refresh().metadata
+        updates = tuple(decide())
+        if not updates:
+            return
+        refs = {MAIN_BRANCH} | {update.ref_name for update in updates if isinstance(update, SetSnapshotRefUpdate)}
+        requirements = (
+            _AssertSameCounters(
+                last_assigned_field_id=metadata.last_column_id,
+                schema_count=len(metadata.schemas),
+                last_sequence_number=metadata.last_sequence_number,
+            ),
+            *(AssertRefSnapshotId(ref=ref, snapshot_id=ref_target(metadata, ref)) for ref in sorted(refs)),
+        )
+        try:
+            response = table.catalog.commit_table(table, requirements, updates)
+        except CommitFailedException:
+            time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
+        else:
+            table.metadata, table.metadata_location = response.metadata, response.metadata_location
+            return
+    raise ConflictError(f"Other writers keep changing {'.'.join(table.name())}. Run again when they have finished.")
+
+
+def ref_target(metadata: TableMetadata, name: str) -> int | None:
+    return metadata.refs[name].snapshot_id if name in metadata.refs else None
+
+
+def set_branch(name: str, snapshot_id: int) -> SetSnapshotRefUpdate:
+    return SetSnapshotRefUpdate(ref_name=name, type=SnapshotRefType.BRANCH, snapshot_id=snapshot_id)
+
+
+def set_tag(name: str, snapshot_id: int) -> SetSnapshotRefUpdate:
+    return SetSnapshotRefUpdate(ref_name=name, type=SnapshotRefType.TAG, snapshot_id=snapshot_id)

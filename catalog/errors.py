@@ -1,0 +1,50 @@
+"""calve's errors. Each message says where, what, and what to do next."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class CalveError(Exception):
+    """The root of calve's errors. Raised as it is when a stage or a check fails (exit status 1)."""
+
+
+class UsageError(CalveError):
+    """A wrong argument, job file, rule or query, found before any work (exit status 2)."""
+
+
+class ConflictError(CalveError):
+    """Another run or another engine changed the corpus first."""
+
+
+class VerificationError(CalveError):
+    """An export differs from its manifest. `problems` holds one sentence per difference."""
+
+    def __init__(self, message: str, problems: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.problems = tuple(problems)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a user wrote something."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+    def down(self, lines: int) -> "Place":
+        return self if self.line is None else Place(self.file, self.line + lines)
+
+    def error(self, message: str) -> UsageError:
+        return UsageError(f"{self}: {message}")
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or all of them when none is near."""
+    names = {candidate.lower(): candidate for candidate in valid}
+    if nearest := difflib.get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean '{names[nearest[0]]}'?"
+    return f"Choose from: {', '.join(names.values())}." if names else "There are none to choose from."

@@ -1,0 +1,1 @@
+"""Internal: schemas, shard files, and snapshot commits and reads."""

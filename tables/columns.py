@@ -1,0 +1,100 @@
+"""The column dictionary: the columns that every corpus has, and the types that a signal may have."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from calve.catalog.errors import UsageError, suggestion
+
+_PRIMITIVES = {
+    "boolean": pa.bool_(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+}
+_SIZED = ("decimal(P, S)", "list<TYPE>")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `documents`. `type` is an Iceberg type's name, such as `long`, `double` or `list<string>`."""
+
+    name: str
+    type: str
+    description: str = ""
+
+
+DOCUMENT_COLUMNS = (
+    Column("id", "string", "UUID of the document, from its source, file and ingested text."),
+    Column("shard", "long", "The unit of work that holds the row. Placement only: no result depends on it."),
+    Column("source", "string", "Name of the source in the job."),
+    Column("source_id", "string", "The record's own id in its source."),
+    Column("origin", "string", "File within the source, a colon, and the line or row number."),
+    Column("url", "string", "Where the document was published."),
+    Column("license", "string", "Licence of the document."),
+    Column("metadata", "string", "The record's unmapped fields, as a JSON object."),
+    Column("raw_content_id", "string", "SHA-256 of the text as ingested."),
+    Column("content_id", "string", "SHA-256 of the current text. With shard, the key into the content table."),
+    Column("parent_id", "string", "The document that this one was derived from."),
+    Column("is_valid", "boolean", "False once a stage has dropped the document."),
+    Column("filter_stage", "string", "The stage that dropped the document."),
+    Column("filter_reason", "string", "Why that stage dropped it."),
+    Column("duplicate_of", "string", "The document that was kept in its place."),
+)
+TEXT = Column("text", "string", "The document's text.")
+CONTENT_COLUMNS = (
+    Column("shard", "long", "Shard of the documents that use this text."),
+    Column("content_id", "string", "SHA-256 of the text as UTF-8."),
+    TEXT,
+    Column("structure", "string", "JSON that the text was rendered from. NULL for plain text."),
+)
+RESERVED = frozenset(column.name for column in DOCUMENT_COLUMNS + CONTENT_COLUMNS)
+WRITABLE = frozenset({"filter_reason", "text", "duplicate_of"})
+"""The reserved columns that a stage may return."""
+
+
+def arrow_type(name: str) -> pa.DataType:
+    if name in _PRIMITIVES:
+        return _PRIMITIVES[name]
+    if match := re.fullmatch(r"decimal\((\d+), ?(\d+)\)", name):
+        return pa.decimal128(int(match[1]), int(match[2]))
+    if (match := re.fullmatch(r"list<(\w+)>", name)) and match[1] in _PRIMITIVES:
+        return pa.list_(pa.field("element", _PRIMITIVES[match[1]]))
+    raise UsageError(f"'{name}' is not a column type. {suggestion(name, [*_PRIMITIVES, *_SIZED])}")
+
+
+def type_name(arrow: pa.DataType, *, keep_decimals: bool = False) -> str | None:
+    """The column type that stores an Arrow type, if any does.
+
+    SQL makes `0.5` a decimal and `sum(n)` a 38-digit one, which nobody means as a signal's type.
+    """
+    if pa.types.is_integer(arrow) or arrow == pa.decimal128(38, 0):
+        return "long"
+    if pa.types.is_decimal(arrow):
+        return f"decimal({arrow.precision}, {arrow.scale})" if keep_decimals else "double"
+    if pa.types.is_timestamp(arrow):
+        return "timestamptz" if arrow.tz else "timestamp"
+    if pa.types.is_null(arrow) or pa.types.is_large_string(arrow) or pa.types.is_dictionary(arrow):
+        return "string"
+    if pa.types.is_large_binary(arrow):
+        return "binary"
+    if pa.types.is_list(arrow) or pa.types.is_large_list(arrow) or pa.types.is_fixed_size_list(arrow):
+        element = type_name(arrow.value_type)
+        return f"list<{element}>" if element in _PRIMITIVES else None
+    return next((name for name, primitive in _PRIMITIVES.items() if primitive == arrow), None)
+
+
+def arrow_schema(columns: Iterable[Column]) -> pa.Schema:
+    return pa.schema([(column.name, arrow_type(column.type)) for column in columns])
+
+
+def is_column_name(name: str) -> bool:
+    """Whether DuckDB, Spark and Trino all read the name alike."""
+    return re.fullmatch(r"[a-z_][a-z0-9_]*", name) is not None

@@ -1,0 +1,117 @@
+"""A shard's texts: reading them for documents, and adding new ones without ever doubling a key."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.catalog.errors import CalveError
+from calve.tables.files import ShardFile, ShardWriter, open_parquet, read_file, reading, split_by_bytes
+
+BATCH_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class NewTexts:
+    """A content file that waits for its commit."""
+
+    file: ShardFile | None
+    checked_against: tuple[str, ...]
+    """Digests of the shard's content files whose texts were left out of it."""
+
+
+def content_ids(texts: pa.Array) -> list[str]:
+    texts = texts.cast(pa.large_string())
+    _, offset_buffer, data_buffer = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64)[texts.offset : texts.offset + len(texts) + 1].tolist()
+    data = memoryview(data_buffer or b"")
+    return [hashlib.sha256(data[offsets[i] : offsets[i + 1]]).hexdigest() for i in range(len(texts))]
+
+
+class TextWriter(ShardWriter):
+    """Writes the texts that neither `stored` nor this file holds yet."""
+
+    def __init__(self, folder: Path, shard: int, schema: pa.Schema, stored: Sequence[ShardFile]) -> None:
+        self._stored = stored
+        self._known = {key for file in stored for key in read_file(file.path, ["content_id"])[0].to_pylist()}
+        super().__init__(folder, shard, schema)
+
+    def add(self, keys: Sequence[str], texts: pa.Array) -> None:
+        fresh = []
+        for position, key in enumerate(keys):
+            if key not in self._known:
+                self._known.add(key)
+                fresh.append(position)
+        if fresh:
+            rows = {
+                "shard": np.full(len(fresh), self._shard, np.int64),
+                "content_id": [keys[position] for position in fresh],
+                "text": texts if len(fresh) == len(keys) else texts.take(fresh),
+                "structure": pa.nulls(len(fresh), pa.string()),
+            }
+            self.write(pa.table(rows))
+
+    def new_texts(self) -> NewTexts:
+        return NewTexts(self.file, tuple(file.digest for file in self._stored))
+
+
+def without_stored(file: ShardFile, folder: Path, schema: pa.Schema, stored: Sequence[ShardFile]) -> ShardFile | None:
+    """`file` less the texts that another run has stored since it was written."""
+    with TextWriter(folder, file.shard, schema, stored) as writer, reading(file.path):
+        for batch in open_parquet(file.path).iter_batches(1024):
+            writer.add(batch["content_id"].to_pylist(), batch["text"])
+    return writer.file
+
+
+def with_text(rows: pa.Table, content: Sequence[ShardFile]) -> Iterator[pa.Table]:
+    """`rows`, which need `id` and `content_id`, plus `text`: in batches of bounded size and in no promised order."""
+    if not rows.num_rows:
+        return
+    keys = [read_file(file.path, ["content_id"])[0] for file in content]
+    stored = pa.chunked_array([chunk for column in keys for chunk in column.chunks], pa.string()).combine_chunks()
+    if len(pc.unique(stored)) != len(stored):
+        raise CalveError(f"The content table holds a text twice in shard {content[0].shard}. Was it edited by hand?")
+    found = pc.index_in(rows["content_id"], stored)
+    if found.null_count:
+        orphan = rows["id"].filter(found.is_null())[0]
+        raise CalveError(f"The content table has no text for document {orphan}. Was it edited by hand?")
+
+    order = np.argsort(found.to_numpy(), kind="stable")
+    positions = found.to_numpy()[order]
+    for first_position, texts, start, stop in _row_groups(content, positions):
+        within = positions[start:stop] - first_position
+        # Many rows may share one large text, so the batches are cut before the text is copied for each.
+        sizes = np.cumsum(pc.binary_length(texts).to_numpy()[within].astype(np.int64))
+        cuts = np.flatnonzero(np.diff(sizes // BATCH_BYTES)) + 1
+        for picked, taken in zip(np.split(order[start:stop], cuts), np.split(within, cuts), strict=True):
+            yield rows.take(picked).append_column("text", texts.take(taken))
+
+
+def _row_groups(
+    content: Sequence[ShardFile], positions: "np.ndarray[tuple[int], np.dtype[np.int32]]"
+) -> Iterator[tuple[int, pa.Array, int, int]]:
+    """The texts of each row group that holds some of the sorted `positions`, and which of those it holds."""
+    first = 0
+    for file in content:
+        with reading(file.path), open_parquet(file.path) as parquet:
+            for group in range(parquet.num_row_groups):
+                after = first + parquet.metadata.row_group(group).num_rows
+                start, stop = np.searchsorted(positions, [first, after])
+                if start < stop:
+                    texts = parquet.read_row_group(group, ["text"], use_threads=False)[0]
+                    yield first, texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks(), start, stop
+                first = after
+
+
+def batches(rows: pa.Table, content: Sequence[ShardFile], names: Sequence[str]) -> Iterator[pa.Table]:
+    """The named columns of `rows` in batches of bounded size. Text is read only if it is named."""
+    stored = [name for name in names if name != "text"]
+    if len(stored) == len(names):
+        yield from split_by_bytes(rows.select(stored), BATCH_BYTES)
+    else:
+        for batch in with_text(rows.select(list(dict.fromkeys([*stored, "content_id"]))), content):
+            yield batch.select(list(names))

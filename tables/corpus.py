@@ -1,0 +1,166 @@
+"""A corpus's Iceberg tables: opening them, creating them, and adding to the append-only ones."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError, TableAlreadyExistsError
+from pyiceberg.partitioning import PartitionField, PartitionSpec
+from pyiceberg.table import Table
+from pyiceberg.transforms import IdentityTransform
+from sqlalchemy.exc import IntegrityError
+
+from calve.catalog.connection import Connection
+from calve.catalog.errors import CalveError, UsageError, suggestion
+from calve.catalog.storage import to_location, to_path
+from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, Column
+from calve.tables.content import NewTexts, without_stored
+from calve.tables.files import ShardFile
+from calve.tables.schemas import file_schema, first_schema
+from calve.tables.snapshots import append_files, by_shard, data_folder, files_of
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "calve.format-version"
+
+DEFINITION_COLUMNS = (
+    Column("definition_id", "string", "Hash of what decides a stage's rows; calve.definition in snapshot summaries."),
+    Column("definition", "string", "The stage as JSON: its SQL or code, its options and the files that it read."),
+)
+SOURCE_FILE_COLUMNS = (
+    Column("definition_id", "string", "The ingest that read the file; calve.definition in its snapshot's summary."),
+    Column("source", "string", "Name of the source in the job."),
+    Column("path", "string", "The file, relative to the source."),
+    Column("size", "long", "Bytes on disk."),
+    Column("sha256", "string", "SHA-256 of those bytes."),
+    Column("stamp", "string", "What the file system said of the file. While it holds, the file is not hashed again."),
+    Column("first_shard", "long", "First of the shards that the file's group fills."),
+    Column("shard_bytes", "long", "Bytes of text at which the group starts another shard."),
+    Column("records", "long", "Records read."),
+    Column("excluded", "long", "Records that the source's `where` left out. All the others are rows."),
+)
+# `documents` comes last, so that a corpus that has it has them all.
+_TABLES = {
+    "content": CONTENT_COLUMNS,
+    "definitions": DEFINITION_COLUMNS,
+    "source_files": SOURCE_FILE_COLUMNS,
+    "documents": DOCUMENT_COLUMNS,
+}
+TABLE_NAMES = tuple(_TABLES)
+_PROPERTIES = {
+    "format-version": "2",
+    FORMAT_KEY: str(FORMAT_VERSION),
+    # For other writers: a blind retry can store a text twice, and statistics would copy text into manifests.
+    "commit.retry.num-retries": "0",
+    "write.metadata.metrics.default": "none",
+}
+
+
+@dataclass(frozen=True)
+class CorpusTables:
+    name: str
+    content: Table
+    definitions: Table
+    source_files: Table
+    documents: Table
+
+    @property
+    def work_folder(self) -> Path:
+        """Receipts and other files that only save time. Deleting them loses nothing."""
+        return to_path(self.documents.location()) / "work"
+
+    def table(self, name: str) -> Table:
+        table: Table = getattr(self, name)
+        return table
+
+    def content_files(self) -> dict[int, tuple[ShardFile, ...]]:
+        """The newest content, which serves every snapshot of `documents` because it only grows."""
+        return by_shard(files_of(self.content, self.content.refresh().current_snapshot()))
+
+
+def check_corpus_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z_][a-z0-9_-]*", name):
+        raise UsageError(f"'{name}' cannot name a corpus. Use lower-case letters, digits, '_' and '-', a letter first.")
+
+
+def corpus_names(connection: Connection) -> list[str]:
+    catalog = connection.catalog
+    namespaces = (namespace for namespace in catalog.list_namespaces() if len(namespace) == 1)
+    return sorted(name for (name,) in namespaces if {(name, t) for t in _TABLES} <= set(catalog.list_tables(name)))
+
+
+def open_corpus(connection: Connection, name: str | None) -> CorpusTables:
+    names = corpus_names(connection)
+    if not names:
+        raise UsageError(f"There is no corpus in {connection}. Make one with `calve run`.")
+    if name is None and len(names) > 1:
+        raise UsageError(f"There are several corpora in {connection}. Give --corpus, one of: {', '.join(names)}.")
+    if name is not None and name not in names:
+        raise UsageError(f"There is no corpus '{name}' in {connection}. {suggestion(name, names)}")
+    name = name or names[0]
+    return CorpusTables(name, **{table: _load(connection, name, table) for table in _TABLES})
+
+
+def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
+    with suppress(NamespaceAlreadyExistsError, IntegrityError):
+        connection.catalog.create_namespace(name)
+    tables = CorpusTables(name, **{table: _load_or_create(connection, name, table) for table in _TABLES})
+    if not tables.documents.metadata.snapshots:
+        # A branch cannot take a table's first snapshot, so `main` starts with an empty one.
+        append_files(tables.documents, lambda _: [])
+    return tables
+
+
+def append_texts(content: Table, additions: Iterable[NewTexts]) -> None:
+    """Appends content files, less any text that the table has gained since they were written."""
+    waiting = [(new.file, set(new.checked_against)) for new in additions if new.file is not None]
+
+    def choose(stored: list[ShardFile]) -> Sequence[ShardFile]:
+        shards = by_shard(stored)
+        chosen: list[ShardFile | None] = []
+        for file, checked in waiting:
+            unchecked = [other for other in shards.get(file.shard, ()) if other.digest not in checked]
+            if not unchecked:
+                chosen.append(file)
+            elif file not in unchecked:
+                chosen.append(without_stored(file, data_folder(content), file_schema(content.schema()), unchecked))
+        return [file for file in chosen if file is not None]
+
+    if waiting:
+        append_files(content, choose)
+
+
+def _load_or_create(connection: Connection, corpus: str, name: str) -> Table:
+    with suppress(NoSuchTableError):
+        return _load(connection, corpus, name)
+    schema = first_schema(_TABLES[name])
+    shard = [field for field in schema.fields if field.name == "shard"]
+    spec = PartitionSpec(*(PartitionField(field.field_id, 1000, IdentityTransform(), "shard") for field in shard))
+    location = to_location(connection.warehouse / corpus / name) if connection.warehouse else None
+    with suppress(TableAlreadyExistsError):
+        connection.catalog.create_table((corpus, name), schema, location, spec, properties=dict(_PROPERTIES))
+    return _load(connection, corpus, name)
+
+
+def _load(connection: Connection, corpus: str, name: str) -> Table:
+    moved = (
+        "Iceberg stores absolute paths, so a warehouse cannot be moved or copied. "
+        "Put it back, or run the job into a new warehouse."
+    )
+    try:
+        table = connection.catalog.load_table((corpus, name))
+    except FileNotFoundError as error:
+        raise CalveError(f"The metadata of {corpus}.{name} is missing ({error}). {moved}") from error
+    stored_version = table.properties.get(FORMAT_KEY)
+    if stored_version is None:
+        raise UsageError(f"The table {corpus}.{name} exists but is not calve's. Choose another name for the corpus.")
+    if int(stored_version) > FORMAT_VERSION:
+        raise CalveError(
+            f"Corpus '{corpus}' has format {stored_version}, and this calve reads up to {FORMAT_VERSION}. "
+            "Upgrade calve."
+        )
+    folder = to_path(table.location())
+    if connection.warehouse and not folder.resolve().is_relative_to(connection.warehouse):
+        raise CalveError(f"The catalog in {connection.warehouse} points to files in {folder}. {moved}")
+    return table

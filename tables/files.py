@@ -1,0 +1,139 @@
+"""Parquet data files, named by the SHA-256 of their bytes.
+
+The name doubles as the digest of a shard's rows: a stage that changes nothing in a shard gives back the same file,
+and every later stage then finds its work on that shard done.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from calve.catalog.errors import CalveError
+from calve.catalog.storage import draft_in, file_sha256, finish
+
+ROW_GROUP_BYTES = 8 << 20
+_DISTINCT_VALUES = {"id", "source_id", "origin", "url", "metadata", "raw_content_id", "content_id", "text"}
+# Statistics copy values into footers, so free text gets none.
+_WITH_STATISTICS = {"shard", "is_valid", "source"}
+
+
+@dataclass(frozen=True)
+class ShardFile:
+    path: str
+    shard: int
+    rows: int
+    size: int
+
+    @property
+    def digest(self) -> str:
+        return Path(self.path).stem
+
+    def is_present(self) -> bool:
+        path = Path(self.path)
+        return path.exists() and path.stat().st_size == self.size
+
+
+def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    return pq.ParquetWriter(
+        path,
+        schema,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=[name for name in schema.names if name not in _DISTINCT_VALUES],
+        write_statistics=[name for name in schema.names if name in _WITH_STATISTICS],
+        write_page_checksum=True,
+        store_schema=False,
+        store_decimal_as_integer=True,
+    )
+
+
+class ShardWriter:
+    """Streams rows into one data file. After a clean exit `file` is that file, or None if there were no rows."""
+
+    def __init__(self, folder: Path, shard: int, schema: pa.Schema) -> None:
+        self.file: ShardFile | None = None
+        self._shard, self._schema = shard, schema
+        self._held: list[pa.Table] = []
+        self._held_bytes = self._rows = 0
+        self._stack = ExitStack()
+        self._draft = self._stack.enter_context(draft_in(folder / f"shard={shard}"))
+        self._writer = self._stack.enter_context(parquet_writer(self._draft, schema))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def write(self, rows: pa.Table) -> None:
+        self._held.append(rows.select(self._schema.names).cast(self._schema))
+        self._held_bytes += rows.nbytes
+        self._rows += rows.num_rows
+        if self._held_bytes >= ROW_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._held:
+            for group in split_by_bytes(pa.concat_tables(self._held), 2 * ROW_GROUP_BYTES):
+                # Page boundaries follow chunk boundaries, and the same rows should give the same bytes.
+                self._writer.write_table(group.combine_chunks())
+        self._held, self._held_bytes = [], 0
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        with self._stack:
+            if error is None and self._rows:
+                self._flush()
+                self._writer.close()
+                path = self._draft.with_name(f"{file_sha256(self._draft)}.parquet")
+                finish(self._draft, path)
+                self.file = ShardFile(str(path), self._shard, self._rows, path.stat().st_size)
+
+
+def write_shard_file(folder: Path, shard: int, schema: pa.Schema, rows: pa.Table) -> ShardFile:
+    with ShardWriter(folder, shard, schema) as writer:
+        writer.write(rows)
+    assert writer.file is not None, "a shard has rows"
+    return writer.file
+
+
+def row_bytes(rows: pa.Table) -> "np.ndarray[tuple[int], np.dtype[np.int64]]":
+    """A size for each row that depends on its values alone, not on how Arrow holds them."""
+    sizes = np.full(rows.num_rows, 8 * rows.num_columns, np.int64)
+    for column in rows.columns:
+        if column.type in (pa.string(), pa.large_string(), pa.binary()):
+            sizes += pc.binary_length(column).fill_null(0).to_numpy()
+        elif pa.types.is_list(column.type):
+            sizes += 8 * pc.list_value_length(column).fill_null(0).to_numpy()
+    return sizes
+
+
+def split_by_bytes(rows: pa.Table, limit: int) -> Iterator[pa.Table]:
+    """Slices of at most `limit` bytes, except that a larger row is a slice of its own."""
+    ends = np.cumsum(row_bytes(rows))
+    start = 0
+    while start < rows.num_rows:
+        stop = max(start + 1, int(np.searchsorted(ends, (ends[start - 1] if start else 0) + limit, side="right")))
+        yield rows.slice(start, stop - start)
+        start = stop
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowInvalid) as error:
+        raise CalveError(f"The stored file {path} is missing or damaged ({error}). Restore it from a copy.") from error
+
+
+def open_parquet(path: str) -> pq.ParquetFile:
+    return pq.ParquetFile(path, page_checksum_verification=True)
+
+
+def read_file(path: str, columns: Sequence[str] | None = None) -> pa.Table:
+    with reading(path), open_parquet(path) as file:
+        return file.read(columns, use_threads=False)

@@ -1,0 +1,140 @@
+"""What snapshot summaries record about stages, and the versions that they add up to."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pyiceberg.table import Table
+from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
+from pyiceberg.table.snapshots import Operation, Snapshot
+
+from calve.catalog.errors import UsageError
+from calve.catalog.publish import published_at
+from calve.catalog.refs import Ref, resolve, versions
+from calve.tables.corpus import FORMAT_KEY, FORMAT_VERSION
+
+INGEST = "ingest"
+RUN_BRANCH = "run/"
+
+
+@dataclass(frozen=True)
+class StageResult:
+    """What one stage did. `documents_in` and `documents_out` count valid documents; ingest takes in records."""
+
+    name: str
+    snapshot_id: int
+    documents_in: int
+    documents_out: int
+    documents_computed: int
+    seconds: float
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    """Documents dropped, by reason."""
+    notes: Mapping[str, int] = field(default_factory=dict)
+    """Other counts, such as casts that failed during ingest."""
+
+
+@dataclass(frozen=True)
+class Version:
+    """A published version of a corpus."""
+
+    name: str
+    snapshot_id: int
+    published: datetime
+    tags: tuple[str, ...]
+    stages: tuple[StageResult, ...]
+
+
+def stage_summary(result: StageResult, definition_id: str) -> dict[str, str]:
+    return {
+        FORMAT_KEY: str(FORMAT_VERSION),
+        "calve.stage": result.name,
+        "calve.definition": definition_id,
+        "calve.documents-in": str(result.documents_in),
+        "calve.documents-out": str(result.documents_out),
+        "calve.documents-computed": str(result.documents_computed),
+        "calve.seconds": f"{result.seconds:.3f}",
+        "calve.dropped": json.dumps(result.dropped),
+        "calve.notes": json.dumps(result.notes),
+    }
+
+
+def stage_result(snapshot: Snapshot) -> StageResult:
+    summary = summary_of(snapshot)
+    return StageResult(
+        name=summary["calve.stage"],
+        snapshot_id=snapshot.snapshot_id,
+        documents_in=int(summary["calve.documents-in"]),
+        documents_out=int(summary["calve.documents-out"]),
+        documents_computed=int(summary["calve.documents-computed"]),
+        seconds=float(summary["calve.seconds"]),
+        dropped=json.loads(summary["calve.dropped"]),
+        notes=json.loads(summary["calve.notes"]),
+    )
+
+
+def summary_of(snapshot: Snapshot) -> Mapping[str, str]:
+    return snapshot.summary.additional_properties if snapshot.summary else {}
+
+
+def stage_name(snapshot: Snapshot) -> str | None:
+    """None for the empty first snapshot, and for those of other engines."""
+    return summary_of(snapshot).get("calve.stage")
+
+
+def definition_id(snapshot: Snapshot) -> str | None:
+    return summary_of(snapshot).get("calve.definition")
+
+
+def before_compaction(table: Table, snapshot: Snapshot) -> Snapshot:
+    """The snapshot whose rows this one holds: itself, unless other engines have only rewritten its files."""
+    while snapshot.summary and snapshot.summary.operation == Operation.REPLACE:
+        parent = _parent(table, snapshot)
+        if parent is None:
+            break
+        snapshot = parent
+    return snapshot
+
+
+def lineage(table: Table, snapshot: Snapshot) -> list[Snapshot]:
+    """The stages that led to a snapshot, from ingest on. Empty if no stage made it."""
+    stages: list[Snapshot] = []
+    current: Snapshot | None = before_compaction(table, snapshot)
+    while current is not None and stage_name(current) is not None:
+        stages.insert(0, current)
+        current = None if stage_name(current) == INGEST else _parent(table, current)
+    return stages
+
+
+def published_snapshot(table: Table, ref: Ref | None) -> Snapshot:
+    """The snapshot that a ref names; by default, `main`. The empty one that precedes all versions is refused."""
+    if table.metadata.snapshots:
+        snapshot = resolve(table.metadata, MAIN_BRANCH if ref is None else ref)
+        if snapshot.parent_snapshot_id is not None or stage_name(snapshot):
+            return snapshot
+    branches = [name for name in table.metadata.refs if name.startswith(RUN_BRANCH)]
+    hint = f" An unfinished run can be read with --at {branches[-1]}." if branches else ""
+    when = "yet" if ref in (None, MAIN_BRANCH) else f"at {ref}"
+    raise UsageError(f"Corpus '{table.name()[0]}' has no published version {when}.{hint}")
+
+
+def version_log(table: Table) -> list[Version]:
+    """Every version, newest first."""
+    metadata = table.metadata
+    names = versions(metadata)
+    users_tags = {
+        name: ref.snapshot_id
+        for name, ref in metadata.refs.items()
+        if ref.snapshot_ref_type == SnapshotRefType.TAG and "/" not in name and name not in names
+    }
+    log = []
+    for name in reversed(names):
+        snapshot = resolve(metadata, name)
+        tags = tuple(sorted(tag for tag, target in users_tags.items() if target == snapshot.snapshot_id))
+        stages = tuple(map(stage_result, lineage(table, snapshot)))
+        log.append(Version(name, snapshot.snapshot_id, published_at(metadata, name), tags, stages))
+    return log
+
+
+def _parent(table: Table, snapshot: Snapshot) -> Snapshot | None:
+    return None if snapshot.parent_snapshot_id is None else table.snapshot_by_id(snapshot.parent_snapshot_id)

@@ -1,0 +1,32 @@
+"""The one way that values become JSON, in `metadata`, exports and query results."""
+
+import base64
+import json
+import math
+from datetime import date, time
+from typing import Any
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=as_text)
+
+
+def to_json(value: Any) -> str:
+    """Compact, valid JSON: NaN and infinities are null, dates are ISO 8601, and bytes are base64."""
+    try:
+        return _ENCODER.encode(value)
+    except (ValueError, TypeError):
+        return _ENCODER.encode(_encodable(value))
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key if isinstance(key, str) else as_text(key): _encodable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_encodable, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

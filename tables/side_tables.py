@@ -1,0 +1,45 @@
+"""The small append-only tables that say how each snapshot was made. Their rows are grouped by `definition_id`."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.table import Table
+
+from calve.tables.files import ShardFile, read_file, write_shard_file
+from calve.tables.schemas import file_schema
+from calve.tables.snapshots import append_files, data_folder, files_of
+
+
+def append_once(table: Table, rows: pa.Table) -> None:
+    """Appends the rows whose `definition_id` the table does not have."""
+
+    def choose(stored: list[ShardFile]) -> list[ShardFile]:
+        fresh = rows
+        for file in stored:
+            known = pc.unique(read_file(file.path, ["definition_id"])[0])
+            fresh = fresh.filter(pc.invert(pc.is_in(fresh["definition_id"], known)))
+        return [write_shard_file(data_folder(table), 0, file_schema(table.schema()), fresh)] if fresh.num_rows else []
+
+    append_files(table, choose)
+
+
+def rows_for(table: Table, definition_ids: Collection[str]) -> list[dict[str, Any]]:
+    wanted = pa.array(list(definition_ids), pa.string())
+    found = []
+    for file in files_of(table, table.refresh().current_snapshot()):
+        matches = pc.is_in(read_file(file.path, ["definition_id"])[0], wanted)
+        if pc.any(matches).as_py():
+            found += read_file(file.path).filter(matches).to_pylist()
+    return found
+
+
+def store_definitions(table: Table, definitions: Mapping[str, Mapping[str, Any]]) -> None:
+    texts = [json.dumps(definition, ensure_ascii=False) for definition in definitions.values()]
+    append_once(table, pa.table({"definition_id": list(definitions), "definition": texts}))
+
+
+def load_definitions(table: Table, definition_ids: Collection[str]) -> dict[str, dict[str, Any]]:
+    return {row["definition_id"]: json.loads(row["definition"]) for row in rows_for(table, definition_ids)}
