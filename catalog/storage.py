@@ -53,7 +53,7 @@ def finish(draft: Path, path: Path) -> None:
     draft.replace(path)
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
     with draft_in(path.parent) as draft:
-        draft.write_text(json.dumps(value))
+        draft.write_text(json.dumps(value, indent=indent) + "\n")
         finish(draft, path)

@@ -21,6 +21,9 @@ _PRIMITIVES = {
 }
 _SIZED = ("decimal(P, S)", "list<TYPE>")
 
+INGEST = "ingest"
+"""The name of every job's first stage, in `filter_stage` and elsewhere."""
+
 
 @dataclass(frozen=True)
 class Column:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
-from calve.tables.files import ShardFile, ShardWriter, open_parquet, read_file, reading, split_by_bytes
+from calve.tables.batching import Numbers, split_by_bytes
+from calve.tables.files import ShardFile, ShardWriter, open_parquet, read_file, read_row_groups, reading
 
 BATCH_BYTES = 4 << 20
 
@@ -61,9 +62,9 @@ class TextWriter(ShardWriter):
 
 def without_stored(file: ShardFile, folder: Path, schema: pa.Schema, stored: Sequence[ShardFile]) -> ShardFile | None:
     """`file` less the texts that another run has stored since it was written."""
-    with TextWriter(folder, file.shard, schema, stored) as writer, reading(file.path):
-        for batch in open_parquet(file.path).iter_batches(1024):
-            writer.add(batch["content_id"].to_pylist(), batch["text"])
+    with TextWriter(folder, file.shard, schema, stored) as writer:
+        for rows in read_row_groups(file.path):
+            writer.add(rows["content_id"].to_pylist(), rows["text"].combine_chunks())
     return writer.file
 
 
@@ -91,9 +92,7 @@ def with_text(rows: pa.Table, content: Sequence[ShardFile]) -> Iterator[pa.Table
             yield rows.take(picked).append_column("text", texts.take(taken))
 
 
-def _row_groups(
-    content: Sequence[ShardFile], positions: "np.ndarray[tuple[int], np.dtype[np.int32]]"
-) -> Iterator[tuple[int, pa.Array, int, int]]:
+def _row_groups(content: Sequence[ShardFile], positions: Numbers) -> Iterator[tuple[int, pa.Array, int, int]]:
     """The texts of each row group that holds some of the sorted `positions`, and which of those it holds."""
     first = 0
     for file in content:

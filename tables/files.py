@@ -11,13 +11,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import draft_in, file_sha256, finish
+from calve.tables.batching import split_by_bytes
 
 ROW_GROUP_BYTES = 8 << 20
 _DISTINCT_VALUES = {"id", "source_id", "origin", "url", "metadata", "raw_content_id", "content_id", "text"}
@@ -101,27 +100,6 @@ def write_shard_file(folder: Path, shard: int, schema: pa.Schema, rows: pa.Table
     return writer.file
 
 
-def row_bytes(rows: pa.Table) -> "np.ndarray[tuple[int], np.dtype[np.int64]]":
-    """A size for each row that depends on its values alone, not on how Arrow holds them."""
-    sizes = np.full(rows.num_rows, 8 * rows.num_columns, np.int64)
-    for column in rows.columns:
-        if column.type in (pa.string(), pa.large_string(), pa.binary()):
-            sizes += pc.binary_length(column).fill_null(0).to_numpy()
-        elif pa.types.is_list(column.type):
-            sizes += 8 * pc.list_value_length(column).fill_null(0).to_numpy()
-    return sizes
-
-
-def split_by_bytes(rows: pa.Table, limit: int) -> Iterator[pa.Table]:
-    """Slices of at most `limit` bytes, except that a larger row is a slice of its own."""
-    ends = np.cumsum(row_bytes(rows))
-    start = 0
-    while start < rows.num_rows:
-        stop = max(start + 1, int(np.searchsorted(ends, (ends[start - 1] if start else 0) + limit, side="right")))
-        yield rows.slice(start, stop - start)
-        start = stop
-
-
 @contextmanager
 def reading(path: str) -> Iterator[None]:
     try:
@@ -137,3 +115,9 @@ def open_parquet(path: str) -> pq.ParquetFile:
 def read_file(path: str, columns: Sequence[str] | None = None) -> pa.Table:
     with reading(path), open_parquet(path) as file:
         return file.read(columns, use_threads=False)
+
+
+def read_row_groups(path: str) -> Iterator[pa.Table]:
+    with reading(path), open_parquet(path) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group, use_threads=False)

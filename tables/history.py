@@ -1,7 +1,8 @@
 """What snapshot summaries record about stages, and the versions that they add up to."""
 
 import json
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -12,10 +13,11 @@ from pyiceberg.table.snapshots import Operation, Snapshot
 from calve.catalog.errors import UsageError
 from calve.catalog.publish import published_at
 from calve.catalog.refs import Ref, resolve, versions
+from calve.tables.columns import INGEST
 from calve.tables.corpus import FORMAT_KEY, FORMAT_VERSION
 
-INGEST = "ingest"
 RUN_BRANCH = "run/"
+_MOST_REASONS = 30
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class Version:
     published: datetime
     tags: tuple[str, ...]
     stages: tuple[StageResult, ...]
+
+
+def commonest(reasons: Counter[str]) -> dict[str, int]:
+    """Few and short enough for a summary, which is read with every use of the table. The rows keep them all."""
+    ranked = sorted((item for item in reasons.items() if len(item[0]) <= 80), key=lambda item: (-item[1], item[0]))
+    listed = dict(ranked[:_MOST_REASONS])
+    rest = reasons.total() - sum(listed.values())
+    return listed | ({"(other reasons)": rest} if rest else {})
 
 
 def stage_summary(result: StageResult, definition_id: str) -> dict[str, str]:
@@ -82,6 +92,11 @@ def stage_name(snapshot: Snapshot) -> str | None:
     return summary_of(snapshot).get("calve.stage")
 
 
+def is_first(snapshot: Snapshot) -> bool:
+    """Whether this is the empty snapshot that `main` has before any version."""
+    return snapshot.sequence_number == 1
+
+
 def definition_id(snapshot: Snapshot) -> str | None:
     return summary_of(snapshot).get("calve.definition")
 
@@ -106,11 +121,30 @@ def lineage(table: Table, snapshot: Snapshot) -> list[Snapshot]:
     return stages
 
 
+def reusable(table: Table, definition_ids: Sequence[str], prefer: Snapshot) -> list[Snapshot]:
+    """The longest line of stages, from any run, that made a beginning of `definition_ids`.
+
+    Racing runs can leave equal lines. Then the one that led to `prefer` wins, so that no needless version is made.
+    """
+    preferred = {snapshot.snapshot_id for snapshot in lineage(table, prefer)}
+    made_by = defaultdict(list)
+    for snapshot in table.snapshots():
+        made_by[definition_id(snapshot)].append(snapshot)
+    ends: list[Snapshot] = []
+    for wanted in definition_ids:
+        parents = {snapshot.snapshot_id for snapshot in ends}
+        following = [snapshot for snapshot in made_by[wanted] if not ends or snapshot.parent_snapshot_id in parents]
+        if not following:
+            break
+        ends = following
+    return lineage(table, max(ends, key=lambda snapshot: snapshot.snapshot_id in preferred)) if ends else []
+
+
 def published_snapshot(table: Table, ref: Ref | None) -> Snapshot:
     """The snapshot that a ref names; by default, `main`. The empty one that precedes all versions is refused."""
     if table.metadata.snapshots:
         snapshot = resolve(table.metadata, MAIN_BRANCH if ref is None else ref)
-        if snapshot.parent_snapshot_id is not None or stage_name(snapshot):
+        if not is_first(snapshot):
             return snapshot
     branches = [name for name in table.metadata.refs if name.startswith(RUN_BRANCH)]
     hint = f" An unfinished run can be read with --at {branches[-1]}." if branches else ""

@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import re
 from datetime import date, time
 from typing import Any
 
@@ -30,3 +31,12 @@ def _encodable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_encodable, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+# Valid in a JSON string, but some readers take these for line ends and some terminals for commands.
+_TROUBLESOME = {chr(code): f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+_FIND_TROUBLESOME = re.compile(f"[{''.join(_TROUBLESOME)}]")
+
+
+def to_json_line(value: Any) -> str:
+    return _FIND_TROUBLESOME.sub(lambda match: _TROUBLESOME[match[0]], to_json(value)) + "\n"

@@ -1,0 +1,5 @@
+import sys
+
+from calve.cli import main
+
+sys.exit(main())

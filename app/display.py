@@ -1,0 +1,161 @@
+"""Results as the command line prints them."""
+
+import csv
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from decimal import Decimal
+from typing import IO, TYPE_CHECKING, Any
+
+from calve.catalog.errors import UsageError
+from calve.tables.json_text import as_text, to_json, to_json_line
+from calve.terminal import printable, table_lines
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from calve.jobs.manifest import Export
+    from calve.jobs.run import RunResult
+    from calve.tables.history import StageResult, Version
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.write(to_json_line(value))
+
+
+def as_data(result: "RunResult | Version") -> Any:
+    """Snapshot ids become strings, because they overflow JavaScript's numbers."""
+    return asdict(result, dict_factory=lambda pairs: {k: str(v) if k == "snapshot_id" else v for k, v in pairs})
+
+
+def export_data(export: "Export") -> dict[str, Any]:
+    keys = ("corpus", "version", "snapshot_id", "format", "documents", "digest", "files")
+    return {"path": str(export.path), **{key: export.manifest[key] for key in keys}}
+
+
+def print_run(result: "RunResult") -> None:
+    def row(stage: "StageResult") -> list[str]:
+        dropped = stage.documents_in - stage.documents_out
+        share = f"{dropped / stage.documents_in:.1%}" if dropped else ""
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in list(stage.dropped.items())[:2])
+        more = ", ..." if len(stage.dropped) > 2 else ""
+        took = f"{stage.seconds:.1f}s" if stage.seconds else "reused"
+        return [stage.name, f"{stage.documents_in:,}", f"{stage.documents_out:,}", share, took, reasons + more]
+
+    header = ["stage", "in", "out", "dropped", "time", "why"]
+    print(*table_lines(header, map(row, result.stages), [False, True, True, True, True, False]), sep="\n")
+    for stage in result.stages:
+        for note, count in stage.notes.items():
+            print(printable(f"{stage.name}: {count:,} {note}"))
+    what = f"{result.corpus} {result.version} (snapshot {result.snapshot_id})"
+    size = f"{result.stages[-1].documents_out:,} documents"
+    print(f"\nPublished {what}: {size}." if result.changed else f"\nNothing changed: {what} still holds {size}.")
+
+
+def print_log(versions: Sequence["Version"]) -> None:
+    if not versions:
+        print("No version has been published yet.")
+    for version in versions:
+        tags = f"  ({', '.join(version.tags)})" if version.tags else ""
+        print(printable(f"{version.name}  {version.published.isoformat(' ', 'milliseconds')}{tags}"))
+        rows = [
+            [
+                stage.name,
+                stage.snapshot_id,
+                f"{stage.documents_in:,}",
+                f"{stage.documents_out:,}",
+                f"{stage.seconds:.1f}s",
+            ]
+            for stage in version.stages
+        ]
+        for line in table_lines(["stage", "snapshot", "in", "out", "time"], rows, [False, True, True, True, True]):
+            print(f"  {line}")
+        print()
+
+
+def print_export(verb: str, export: "Export") -> None:
+    manifest = export.manifest
+    source = " ".join(filter(None, [manifest["corpus"], manifest["version"], f"(snapshot {export.snapshot_id})"]))
+    files = len(manifest["files"])
+    size = f"{export.documents:,} documents in {files:,} {manifest['format']} file{'s' * (files != 1)}"
+    print(printable(f"{verb} {export.path}: {size}, from {source}."))
+    print(printable(f"Digest: {export.digest}"))
+
+
+def print_rows(batches: "pa.RecordBatchReader", format: str) -> None:
+    import pyarrow as pa
+
+    names = batches.schema.names
+    if format == "parquet":
+        return _write_parquet(batches)
+    rows = _rows(batches)
+    if format == "table":
+        numeric = [
+            pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in batches.schema.types
+        ]
+        for line in table_lines(names, ([_cell(value, "NULL") for value in row] for row in rows), numeric):
+            print(line)
+    elif format == "csv":
+        _write_csv(names, rows, sys.stdout)
+    else:
+        keys = _distinct(names)
+        lines = (to_json_line(dict(zip(keys, row, strict=True))) for row in rows)
+        if format == "jsonl":
+            sys.stdout.writelines(lines)
+        else:
+            # Nothing is printed until the query has ended, so that a failure still gives one JSON value.
+            print(f"[{','.join(line.rstrip() for line in lines)}]")
+    return None
+
+
+def _rows(batches: "pa.RecordBatchReader") -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+            yield tuple(_as_number(value) if isinstance(value, Decimal) else value for value in row)
+
+
+def _as_number(value: Decimal) -> int | float | Decimal:
+    """DuckDB's sums and literals are decimals. They print as numbers unless that would lose digits."""
+    if value.as_tuple().exponent == 0:
+        return int(value)
+    return float(value) if Decimal(repr(float(value))) == value else value
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A query may give two columns one name, and a JSON object would lose one of them."""
+    keys: list[str] = []
+    for name in names:
+        while name in keys:
+            name += "_"
+        keys.append(name)
+    return keys
+
+
+def _cell(value: Any, null: str) -> str:
+    if value is None:
+        return null
+    return to_json(value) if isinstance(value, bool | list | dict) else as_text(value)
+
+
+def _write_csv(names: Sequence[str], rows: Iterator[tuple[Any, ...]], out: IO[str]) -> None:
+    def safe(value: Any) -> str:
+        # A spreadsheet would run such a text as a formula.
+        cell = f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else _cell(value, "")
+        return printable(cell, keep="\n") if is_terminal else cell
+
+    is_terminal = out.isatty()
+    writer = csv.writer(out)
+    writer.writerow(map(safe, names))
+    writer.writerows(map(safe, row) for row in rows)
+
+
+def _write_parquet(batches: "pa.RecordBatchReader") -> None:
+    import pyarrow.parquet as pq
+
+    if sys.stdout.isatty():
+        raise UsageError("Parquet is binary. Send it to a file: calve sql ... --format parquet > result.parquet")
+    with pq.ParquetWriter(sys.stdout.buffer, batches.schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)

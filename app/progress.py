@@ -1,0 +1,53 @@
+"""Progress on stderr: bars on a terminal, and a line for each step elsewhere."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from calve.jobs.progress import Progress
+from calve.terminal import printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+
+class _Lines(Progress):
+    def begin(self, label: str, total: int) -> None:
+        print(f"{printable(label)} ...", file=sys.stderr, flush=True)
+
+    def warn(self, message: str) -> None:
+        print(f"warning: {printable(message)}", file=sys.stderr, flush=True)
+
+
+class _Bars(_Lines):
+    def __init__(self, bars: "rich.progress.Progress") -> None:
+        self._bars = bars
+
+    def begin(self, label: str, total: int) -> None:
+        for task in self._bars.tasks:
+            if task.total is None:
+                self._bars.remove_task(task.id)
+        self._task = self._bars.add_task(printable(label), total=total or None)
+
+    def advance(self, amount: int) -> None:
+        self._bars.advance(self._task, amount)
+
+
+@contextmanager
+def showing_progress(wanted: bool) -> Iterator[Progress]:
+    if not wanted or not sys.stderr.isatty():
+        yield _Lines() if wanted else Progress()
+        return
+    import rich.console
+    import rich.progress as widgets
+
+    columns = (
+        widgets.SpinnerColumn(),
+        widgets.TextColumn("{task.description}", markup=False),
+        widgets.BarColumn(),
+        widgets.TaskProgressColumn(),
+        widgets.TimeElapsedColumn(),
+    )
+    with widgets.Progress(*columns, console=rich.console.Console(stderr=True), transient=True) as bars:
+        yield _Bars(bars)

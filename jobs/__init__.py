@@ -1,0 +1,1 @@
+"""Internal: job files, planning, running and exporting."""

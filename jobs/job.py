@@ -1,0 +1,58 @@
+"""A job, as its file describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.errors import Place
+from calve.sql.parsing import SqlText
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    folder: Path
+    """What `path` is relative to. It is never read as a pattern, as `path` may be."""
+    path: str
+    place: Place
+    fields: Mapping[str, SqlText] = field(default_factory=dict)
+    columns: Mapping[str, SqlText] = field(default_factory=dict)
+    where: SqlText | None = None
+    license: str | None = None
+
+
+@dataclass(frozen=True)
+class Option:
+    value: Any
+    place: Place
+    folder: Path
+    """What the value is relative to, if it is a path."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    kind: str
+    """The key that says what the stage does: use, sql, python, keep or drop."""
+    body: SqlText
+    """That key's value."""
+    options: Mapping[str, Option]
+    where: SqlText | None
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Lookup:
+    path: Path
+    place: Place
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    folder: Path
+    corpus: str | None
+    sources: tuple[Source, ...]
+    lookups: Mapping[str, Lookup]
+    stages: tuple[Stage, ...]

@@ -1,0 +1,158 @@
+"""Reads a job file or a built-in recipe, and applies the command line's changes to it."""
+
+import glob
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.errors import Place, UsageError, suggestion
+from calve.jobs.job import Job, Lookup, Option, Source, Stage
+from calve.jobs.located_yaml import Node, read_yaml
+from calve.tables.columns import INGEST, is_column_name
+from calve.tables.corpus import TABLE_NAMES
+from calve.transforms.readers.mapping import FIELDS
+
+RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
+JOB_KEYS = ("corpus", "sources", "lookups", "stages")
+SOURCE_KEYS = ("name", "path", "fields", "columns", "where", "license")
+STAGE_KINDS = ("use", "sql", "python", "keep", "drop")
+STAGE_KEYS = (*STAGE_KINDS, "name", "with", "where", "reason")
+
+PathLike = str | os.PathLike[str]
+
+
+def load_job(job: PathLike, inputs: Sequence[PathLike] = (), settings: Mapping[str, Any] | None = None) -> Job:
+    path = Path(job)
+    if not path.is_file():
+        if str(job) not in RECIPES:
+            neighbours = [str(file) for file in sorted(path.parent.glob("*.y*ml"))]
+            hint = suggestion(str(job), [*RECIPES, *neighbours])
+            raise UsageError(f"'{job}' is neither a job file nor a built-in recipe. {hint}")
+        path = RECIPES[str(job)]
+    keys = read_yaml(read_text(path, Place(str(job))), str(path)).mapping("a job", JOB_KEYS)
+    folder = path.absolute().parent
+
+    def items(key: str) -> list[Node]:
+        return keys[key].items(f"`{key}`") if key in keys else []
+
+    sources = [_source(node, folder) for node in items("sources")]
+    if inputs:
+        sources = [Source(_source_name(Path(each)), Path.cwd(), os.fspath(each), Place("--input")) for each in inputs]
+    if not sources:
+        raise UsageError(f"{job} has no sources. Give --input PATH, or add `sources:` to the job file.")
+    _check_distinct("source", [(source.name, source.place) for source in sources])
+    stages = [_stage(node, folder) for node in items("stages")]
+    _check_distinct("stage", [(stage.name, stage.body.place) for stage in stages])
+    lookups = keys["lookups"].mapping("`lookups`") if "lookups" in keys else {}
+    return Job(
+        name=path.stem,
+        folder=folder,
+        corpus=keys["corpus"].text("`corpus`") if "corpus" in keys else None,
+        sources=tuple(sources),
+        lookups={name: _lookup(name, node, folder) for name, node in lookups.items()},
+        stages=_with_settings(stages, settings or {}),
+    )
+
+
+def read_text(path: Path, named_at: Place) -> str:
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace("\r\n", "\n")
+    except FileNotFoundError:
+        raise missing_file(path, named_at) from None
+    except OSError as error:
+        raise named_at.error(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise Place(str(path), data[: error.start].count(b"\n") + 1).error("Save this file as UTF-8.") from None
+
+
+def missing_file(path: Path, named_at: Place) -> UsageError:
+    neighbours = sorted(os.listdir(path.parent))[:1000] if path.parent.is_dir() else []
+    hint = suggestion(path.name, neighbours)
+    return named_at.error(f"There is no {path}. {hint if hint.startswith('Did') else ''}".strip())
+
+
+def _source_name(path: Path) -> str:
+    while not path.exists() and glob.has_magic(path.name):
+        path = path.parent
+    return os.fsencode(Path(os.path.abspath(path)).name or "root").decode(errors="backslashreplace")
+
+
+def _source(node: Node, folder: Path) -> Source:
+    keys = node.mapping("a source", SOURCE_KEYS)
+    if "path" not in keys:
+        raise node.place.error("A source needs a `path`: a file, a folder or a glob.")
+    path = keys["path"].text("`path`")
+    fields = keys["fields"].mapping("`fields`", FIELDS) if "fields" in keys else {}
+    columns = keys["columns"].mapping("`columns`") if "columns" in keys else {}
+    return Source(
+        name=keys["name"].text("`name`") if "name" in keys else _source_name(folder / path),
+        folder=folder,
+        path=path,
+        place=keys["path"].place,
+        fields={name: value.sql(f"`{name}`") for name, value in fields.items()},
+        columns={name: value.sql(f"`{name}`") for name, value in columns.items()},
+        where=keys["where"].sql("`where`") if "where" in keys else None,
+        license=keys["license"].text("`license`") if "license" in keys else None,
+    )
+
+
+def _stage(node: Node, folder: Path) -> Stage:
+    keys = node.mapping("a stage", STAGE_KEYS)
+    kinds = [key for key in keys if key in STAGE_KINDS]
+    if len(kinds) != 1:
+        found = f" This one has {' and '.join(kinds)}." if kinds else ""
+        raise node.place.error(f"A stage has exactly one of: {', '.join(STAGE_KINDS)}.{found}")
+    kind = kinds[0]
+    body = keys[kind].sql(f"`{kind}`")
+    if "reason" in keys and kind not in ("keep", "drop"):
+        raise keys["reason"].place.error("`reason` goes with `keep` or `drop`. Other stages return a filter_reason.")
+    default_names = {"use": body.text, "sql": Path(body.text).stem, "python": body.text.rpartition(":")[2]}
+    name = keys["name"].text("`name`") if "name" in keys else re.sub(r"[^\w-]", "_", default_names.get(kind, kind))
+    if name == INGEST or not re.fullmatch(r"[\w-]+", name):
+        raise keys.get("name", node).place.error(
+            f"'{name}' cannot name a stage. Use letters, digits, '_' and '-'; '{INGEST}' is calve's own."
+        )
+    options = keys["with"].mapping("`with`") if "with" in keys else {}
+    return Stage(
+        name=name,
+        kind=kind,
+        body=body,
+        options={key: Option(value.value(), value.place, folder) for key, value in options.items()},
+        where=keys["where"].sql("`where`") if "where" in keys else None,
+        reason=keys["reason"].text("`reason`") if "reason" in keys else None,
+    )
+
+
+def _lookup(name: str, node: Node, folder: Path) -> Lookup:
+    if not is_column_name(name) or name in TABLE_NAMES or name.startswith("calve_"):
+        raise node.place.error(f"'{name}' cannot name a lookup. Use a lower-case SQL name that is not one of calve's.")
+    path = folder / node.text("a lookup's file")
+    if not path.is_file():
+        raise missing_file(path, node.place)
+    return Lookup(path, node.place)
+
+
+def _check_distinct(what: str, names: Sequence[tuple[str, Place]]) -> None:
+    seen = set()
+    for name, place in names:
+        if name in seen:
+            raise place.error(f"Another {what} is named '{name}'. Give each its own `name:` in the job file.")
+        seen.add(name)
+
+
+def _with_settings(stages: Sequence[Stage], settings: Mapping[str, Any]) -> tuple[Stage, ...]:
+    named = {stage.name: stage for stage in stages}
+    for key, value in settings.items():
+        place = Place(f"--set {key}")
+        name, dot, option = key.partition(".")
+        if not dot:
+            raise place.error("Write it as STAGE.OPTION=VALUE.")
+        if name not in named:
+            raise place.error(f"The job has no stage '{name}'. {suggestion(name, named)}")
+        options = {**named[name].options, option: Option(value, place, Path.cwd())}
+        named[name] = replace(named[name], options=options)
+    return tuple(named.values())

@@ -1,0 +1,136 @@
+"""A stage's options: checked, with secrets filled in and files fingerprinted."""
+
+import hashlib
+import inspect
+import os
+import re
+import typing
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from calve.catalog.errors import Place, suggestion
+from calve.catalog.storage import file_sha256, fingerprint
+from calve.jobs.job import Option
+from calve.jobs.job_file import missing_file
+from calve.tables.json_text import to_json
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+
+@dataclass
+class Options:
+    values: dict[str, Any] = field(default_factory=dict)
+    """What the stage gets."""
+    recorded: dict[str, Any] = field(default_factory=dict)
+    """What is stored: a secret by its variable's name, and a file by its name and hash."""
+    secrets: dict[str, str] = field(default_factory=dict)
+
+    def identity(self) -> str:
+        # Slow on purpose: the stage's fingerprint is stored, and must not make a weak secret easy to guess.
+        secret = fingerprint(self.secrets).encode()
+        slow = hashlib.scrypt(secret, salt=b"calve", n=2**14, r=8, p=1).hex() if self.secrets else None
+        return fingerprint(self.recorded, slow)
+
+
+def rule_options(given: Mapping[str, Option], names: Collection[str], place: Place) -> Options:
+    _check_names(given, names, names, place)
+    options = Options()
+    for name, option in given.items():
+        options.values[name] = _expand(option.value, option.place, options.secrets)
+        options.recorded[name] = _recorded(option.value)
+    return options
+
+
+def function_options(
+    given: Mapping[str, Option], function: Callable[..., Any], parameters: Collection[inspect.Parameter], place: Place
+) -> Options:
+    """Options are checked against annotations. One at its default is not recorded, so new options keep old results."""
+    required = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+    _check_names(given, [parameter.name for parameter in parameters], required, place)
+    options = Options()
+    for parameter in parameters:
+        option = given.get(parameter.name) or Option(parameter.default, place, _folder_of(function))
+        value, has_secret = option.value, False
+        if parameter.name in given:
+            expanded = _expand(value, option.place, options.secrets)
+            has_secret = expanded != value
+            value = _validate(expanded, parameter, function, option.place)
+        files: list[Path] = []
+        options.values[parameter.name] = value = _resolve_paths(value, option, files)
+        if files or has_secret or value != parameter.default:
+            options.recorded[parameter.name] = _recorded(option.value if has_secret and not files else value)
+    return options
+
+
+def _folder_of(function: Callable[..., Any]) -> Path:
+    return Path(inspect.getfile(inspect.unwrap(function))).parent
+
+
+def _check_names(given: Mapping[str, Option], names: Collection[str], required: Collection[str], place: Place) -> None:
+    for name, option in given.items():
+        if name not in names:
+            hint = suggestion(name, names) if names else "It takes none."
+            raise option.place.error(f"The stage has no option '{name}'. {hint}")
+    if missing := [name for name in required if name not in given]:
+        raise place.error(f"'{missing[0]}' has no value. Give it one in the job: with: {{{missing[0]}: VALUE}}")
+
+
+def _validate(value: Any, parameter: inspect.Parameter, function: Callable[..., Any], place: Place) -> Any:
+    annotation = parameter.annotation
+    if annotation is parameter.empty:
+        return value
+    if isinstance(annotation, str):
+        annotation = typing.get_type_hints(function, include_extras=True)[parameter.name]
+    try:
+        config = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+        return TypeAdapter(list[annotation], config=config).validate_python([value])[0]  # type: ignore[valid-type]
+    except ValidationError as error:
+        raise place.error(f"'{parameter.name}' has a wrong value. {error.errors()[0]['msg']}.") from None
+
+
+def _walk(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) is dict:
+        return {key: _walk(item, change) for key, item in value.items()}
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(_walk(item, change) for item in value)
+    return change(value)
+
+
+def _expand(value: Any, place: Place, secrets: dict[str, str]) -> Any:
+    def look_up(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise place.error(f"The environment variable {match[1]} is not set.")
+        return secrets.setdefault(match[1], os.environ[match[1]])
+
+    return _walk(value, lambda item: _VARIABLE.sub(look_up, item) if isinstance(item, str) else item)
+
+
+def _resolve_paths(value: Any, option: Option, found: list[Path]) -> Any:
+    def resolve(item: Any) -> Any:
+        if not isinstance(item, Path):
+            return item
+        found.append(option.folder / item.expanduser())
+        if not found[-1].exists():
+            raise missing_file(found[-1], option.place)
+        return found[-1]
+
+    return _walk(value, resolve)
+
+
+def _recorded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _recorded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_recorded, value))
+    if isinstance(value, set | frozenset):
+        return sorted(map(_recorded, value), key=to_json)
+    if isinstance(value, Path):
+        if value.is_file():
+            return {"file": value.name, "sha256": file_sha256(value)}
+        files = {str(file.relative_to(value)): file_sha256(file) for file in value.rglob("*") if file.is_file()}
+        return {"folder": value.name, "sha256": fingerprint(files)}
+    return value if isinstance(value, str | int | float | None) else str(value)

@@ -1,0 +1,112 @@
+"""Checks a whole job and fixes what each stage will do. Nothing is written."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from calve.catalog.storage import file_sha256, fingerprint
+from calve.jobs.job import Job, Stage
+from calve.jobs.plan_sources import PlannedSource, plan_source, source_columns
+from calve.jobs.plan_stages import Draft, draft_stage
+from calve.jobs.tasks.step import Step, Where
+from calve.sql.analysis import DOCUMENTS
+from calve.sql.lookups import read_lookup
+from calve.sql.rule import compile_where
+from calve.tables.columns import DOCUMENT_COLUMNS, RESERVED, TEXT, WRITABLE, Column, arrow_schema, is_column_name
+
+
+@dataclass(frozen=True)
+class PlannedStage:
+    step: Step
+    definition_id: str
+    definition: Mapping[str, Any]
+    columns: tuple[Column, ...]
+    """The columns of `documents` after the stage."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    sources: tuple[PlannedSource, ...]
+    ingest_columns: tuple[Column, ...]
+    stages: tuple[PlannedStage, ...]
+    warnings: tuple[str, ...]
+
+
+def plan_job(job: Job) -> Plan:
+    warnings: list[str] = []
+    sources = tuple(plan_source(source, warnings) for source in job.sources)
+    ingest_columns = columns = DOCUMENT_COLUMNS + source_columns(sources)
+    lookups = {name: read_lookup(lookup.path, lookup.place) for name, lookup in job.lookups.items()}
+    stages = []
+    for stage in job.stages:
+        with redirect_stdout(sys.stderr):  # Planning imports users' files, which may print.
+            stages.append(_plan_stage(stage, job, columns, lookups))
+        columns = stages[-1].columns
+    warnings += _stale_signal_warnings([stage.step for stage in stages])
+    return Plan(sources, ingest_columns, tuple(stages), tuple(warnings))
+
+
+def _plan_stage(stage: Stage, job: Job, columns: tuple[Column, ...], lookups: Mapping[str, pa.Table]) -> PlannedStage:
+    tables = {name: table.schema for name, table in lookups.items()} | {DOCUMENTS: arrow_schema([*columns, TEXT])}
+    draft = draft_stage(stage, job.folder, tables)
+    where = compile_where(stage.where, tables) if stage.where else None
+    used = sorted({*draft.lookups, *(where.lookups if where else ())})
+    hashes = {name: file_sha256(job.lookups[name].path) for name in used}
+    writes = tuple(_written_column(column, draft, columns) for column in draft.step.writes)
+    step = replace(
+        draft.step,
+        writes=writes,
+        where=Where(where.sql, where.reads) if where else None,
+        lookups={name: lookups[name] for name in used},
+        secrets=draft.options.secrets,
+    )
+    definition_id = fingerprint(
+        stage.name, draft.identity, draft.options.identity(), stage.where and stage.where.canonical(), hashes
+    )
+    extras = {"with": draft.options.recorded, "where": stage.where and stage.where.text, "lookups": hashes}
+    definition = {"name": stage.name, **draft.record, **{key: value for key, value in extras.items() if value}}
+    existing = {column.name for column in columns} | WRITABLE
+    added = tuple(column for column in writes if column.name not in existing)
+    return PlannedStage(step, definition_id, definition, columns + added)
+
+
+def _written_column(column: Column, draft: Draft, columns: Sequence[Column]) -> Column:
+    name = column.name
+    if name in RESERVED and name not in WRITABLE:
+        allowed = ", ".join(sorted(WRITABLE))
+        raise draft.place.error(f"A stage cannot return '{name}'. Of calve's own columns it may return: {allowed}.")
+    if not is_column_name(name):
+        raise draft.place.error(f"'{name}' cannot name a column. Use lower-case letters, digits and '_'.")
+    earlier = next((other for other in (*columns, TEXT) if other.name == name), None)
+    if earlier is None:
+        fallback = f"From stage {draft.step.name}. {draft.description}".strip()
+        return replace(column, description=column.description or fallback)
+    if column.type != earlier.type and (column.type, earlier.type) not in (("long", "double"), ("float", "double")):
+        raise draft.place.error(
+            f"The stage returns '{name}' as a {column.type}, but that column is a {earlier.type}. "
+            "Cast it, or use another name."
+        )
+    return earlier
+
+
+def _stale_signal_warnings(steps: Sequence[Step]) -> list[str]:
+    warnings = []
+    # For each column that was computed from the text: the stage that has rewritten the text since, if one has.
+    rewritten_by: dict[str, str | None] = {}
+    for step in steps:
+        reads = [name for name in (*step.reads, *(step.where.reads if step.where else ())) if name in rewritten_by]
+        if stale := [name for name in dict.fromkeys(reads) if rewritten_by[name]]:
+            warnings.append(
+                f"Stage '{step.name}' reads {', '.join(stale[:3])}{', ...' if len(stale) > 3 else ''}, measured "
+                f"before '{rewritten_by[stale[0]]}' rewrote the text. To judge the new text, measure it again first."
+            )
+        names = {column.name for column in step.writes}
+        if "text" in names:
+            rewritten_by = dict.fromkeys(rewritten_by, step.name)
+        if "text" in step.reads or any(name in rewritten_by for name in step.reads):
+            rewritten_by |= dict.fromkeys(names - WRITABLE)
+    return warnings

@@ -1,0 +1,149 @@
+"""Turns a job's stage into a step that workers can run, and the fingerprint that decides when it must run again."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.errors import Place, UsageError, suggestion
+from calve.catalog.storage import fingerprint
+from calve.jobs.code_identity import project_code, without_comments
+from calve.jobs.job import Option, Stage
+from calve.jobs.job_file import read_text
+from calve.jobs.located_yaml import read_value
+from calve.jobs.options import Options, function_options, rule_options
+from calve.jobs.tasks.step import Call, Query, Step, hide_secrets
+from calve.jobs.tasks.user_code import UserCode, load
+from calve.sql.analysis import DOCUMENTS
+from calve.sql.parsing import SqlText
+from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_ordering, compile_rule, read_header
+from calve.tables.columns import Column
+from calve.transforms.builtin import DEDUPS, TRANSFORMS, VERSIONS
+from calve.transforms.contract import Transform
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A stage before its `where`, its lookups and the columns around it are taken into account."""
+
+    step: Step
+    options: Options
+    identity: Any
+    record: Mapping[str, Any]
+    lookups: tuple[str, ...]
+    place: Place
+    description: str = ""
+
+
+def draft_stage(stage: Stage, folder: Path, tables: Tables) -> Draft:
+    name, place = stage.body.text, stage.body.place
+    if stage.kind in ("keep", "drop"):
+        return _sql(stage, stage.body, {stage.kind: name}, tables)
+    if stage.kind == "sql":
+        return _sql_file(stage, folder / name, {}, tables)
+    if stage.kind == "python":
+        return _user_function(stage, folder, tables)
+    if name in LIBRARY:
+        return _sql_file(stage, LIBRARY[name], {"use": name}, tables)
+    if name in TRANSFORMS:
+        return _function(stage, TRANSFORMS[name], name, [name, VERSIONS[name]], _builtin_record(name), tables)
+    if name in DEDUPS:
+        return _dedup(stage, tables)
+    raise place.error(f"There is no built-in '{name}'. {suggestion(name, [*TRANSFORMS, *DEDUPS, *LIBRARY])}")
+
+
+def _builtin_record(name: str) -> dict[str, Any]:
+    return {"use": name, "version": VERSIONS[name]}
+
+
+def _sql_file(stage: Stage, path: Path, record: Mapping[str, str], tables: Tables) -> Draft:
+    source = SqlText(read_text(path, stage.body.place), Place(os.path.relpath(path), 1))
+    try:
+        return _sql(stage, source, {**record, "sql": source.text}, tables)
+    except UsageError as error:
+        if stage.kind != "use" or not str(error).startswith(source.place.file):
+            raise
+        # The mistake is in the job, not in the library's file.
+        problem = str(error).removeprefix(source.place.file).partition(": ")[2].partition(" at this point")[0]
+        raise stage.body.place.error(f"{problem.rstrip('.')}. {read_header(source).description}") from None
+
+
+def _sql(stage: Stage, source: SqlText, record: Mapping[str, str], tables: Tables) -> Draft:
+    is_filter = stage.kind in ("keep", "drop")
+    header = read_header(source, is_predicate=is_filter)
+    defaults = {
+        name: Option(read_value(text, source.place), source.place, Path()) for name, text in header.defaults.items()
+    }
+    options = rule_options({**defaults, **stage.options}, header.parameters, stage.body.place)
+    try:
+        if is_filter:
+            reason = stage.reason or (f"not_{stage.name}" if stage.kind == "keep" else stage.name)
+            record = {**record, "reason": reason}
+            rule = compile_filter(source, options.values, tables, keep=stage.kind == "keep", reason=reason)
+        else:
+            rule = compile_rule(source, options.values, tables)
+    except UsageError as error:
+        raise UsageError(hide_secrets(str(error), options.secrets)) from None
+    step = Step(stage.name, Query(rule.sql), rule.reads, rule.writes, is_global=not rule.row_local)
+    identity = [stage.kind if is_filter else "sql", record.get("reason"), source.canonical()]
+    return Draft(step, options, identity, record, rule.lookups, source.place, header.description)
+
+
+def _user_function(stage: Stage, folder: Path, tables: Tables) -> Draft:
+    file, colon, function = stage.body.text.rpartition(":")
+    if not colon or not function.isidentifier():
+        raise stage.body.place.error("Name a file and a function in it, such as: python: stages.py:count_citations")
+    path = Path(os.path.normpath(folder / file))
+    read_text(path, stage.body.place)
+    roots = tuple(dict.fromkeys([path.parent, Path(os.path.normpath(folder))]))
+    try:
+        files = project_code(path, roots)
+    except SyntaxError as error:
+        raise Place(str(error.filename), error.lineno).error(f"SyntaxError: {error.msg}") from None
+    modules = tuple(Path(os.path.normpath(path.parent / name)) for name in files if name != path.name)
+    code = UserCode(path, function, roots, modules)
+    digest = fingerprint({name: without_comments(text) for name, text in files.items()})
+    record = {"python": f"{path.name}:{function}", "code_sha256": digest, "code": files}
+    return _function(stage, load(code), code, [function, digest], record, tables)
+
+
+def _function(
+    stage: Stage, transform: Transform, code: str | UserCode, identity: Any, record: Mapping[str, Any], tables: Tables
+) -> Draft:
+    place = stage.body.place
+    for name in transform.reads:
+        if name not in tables[DOCUMENTS].names:
+            hint = suggestion(name, tables[DOCUMENTS].names)
+            raise place.error(f"The stage reads '{name}', but there is no such column at this point of the job. {hint}")
+    for name in transform.lookups:
+        if name == DOCUMENTS or name not in tables:
+            raise place.error(f"The job has no lookup '{name}'. {suggestion(name, set(tables) - {DOCUMENTS})}")
+    parameters = [
+        parameter
+        for parameter in list(inspect.signature(transform.function).parameters.values())[1:]
+        if parameter.name not in transform.lookups
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]
+    options = function_options(stage.options, transform.function, parameters, place)
+    writes = tuple(column for column in transform.writes if column.name != "id")
+    step = Step(stage.name, Call(code, options.values), transform.reads, writes, is_global=transform.per == "corpus")
+    description = (inspect.getdoc(transform.function) or "").partition("\n")[0]
+    return Draft(step, options, identity, record, transform.lookups, place, description)
+
+
+def _dedup(stage: Stage, tables: Tables) -> Draft:
+    name, place = stage.body.text, stage.body.place
+    function = DEDUPS[name]
+    options = function_options(stage.options, function, inspect.signature(function).parameters.values(), place)
+    try:
+        dedup = function(**options.values)
+    except UsageError as error:
+        raise place.error(str(error)) from None
+    prefer = SqlText(dedup.prefer, stage.options["prefer"].place if "prefer" in stage.options else place)
+    ordering = compile_ordering(prefer, tables)
+    writes = (dedup.size_column, Column("duplicate_of", "string"), Column("filter_reason", "string"))
+    reads = tuple(dict.fromkeys([*ordering.reads, "content_id"]))
+    step = Step(stage.name, replace(dedup, prefer=ordering.sql), reads, writes, is_global=True)
+    return Draft(step, options, [name, VERSIONS[name]], _builtin_record(name), ordering.lookups, place)

@@ -1,0 +1,60 @@
+"""Receipts: what a finished task wrote, filed under a hash of everything that it depended on.
+
+A receipt is written last, so it marks finished work. Resuming, and reuse after an edit, both come down to finding one.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.storage import write_json
+from calve.tables.content import NewTexts
+from calve.tables.files import ShardFile
+
+
+@dataclass(frozen=True)
+class Receipt:
+    files: Sequence[ShardFile]
+    texts: Sequence[NewTexts] = ()
+    documents_in: int = 0
+    documents_seen: int = 0
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    notes: Mapping[str, int] = field(default_factory=dict)
+    records: Sequence[tuple[int, int]] = ()
+    """From ingest: for each source file, the records read and the records excluded."""
+
+
+def perform(function: Callable[[Any], Receipt], work_folder: Path, keyed_task: tuple[str, Any]) -> Receipt:
+    """Runs a task and files its receipt, on the worker, so that the work survives the driver."""
+    key, task = keyed_task
+    receipt = function(task)
+    save(work_folder, key, receipt)
+    return receipt
+
+
+def save(work_folder: Path, key: str, receipt: Receipt) -> None:
+    write_json(_path(work_folder, key), asdict(receipt))
+
+
+def find(work_folder: Path, key: str, content: Mapping[int, Sequence[ShardFile]]) -> Receipt | None:
+    """The receipt, if everything that it speaks of is still there."""
+    try:
+        stored = json.loads(_path(work_folder, key).read_text())
+        files = [ShardFile(**file) for file in stored.pop("files")]
+        receipt = Receipt(files, list(map(_new_texts, stored.pop("texts"))), **stored)
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
+    written = [*files, *(texts.file for texts in receipt.texts if texts.file)]
+    in_table = {other.digest for file in files for other in content.get(file.shard, ())}
+    left_out_is_stored = all(in_table.issuperset(texts.checked_against) for texts in receipt.texts)
+    return receipt if left_out_is_stored and all(file.is_present() for file in written) else None
+
+
+def _new_texts(stored: dict[str, Any]) -> NewTexts:
+    return NewTexts(ShardFile(**stored["file"]) if stored["file"] else None, tuple(stored["checked_against"]))
+
+
+def _path(work_folder: Path, key: str) -> Path:
+    return work_folder / "receipts" / key[:2] / f"{key}.json"

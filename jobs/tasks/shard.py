@@ -1,0 +1,122 @@
+"""One stage on one shard: pick the rows that it sees, get its changes, and write the shard again."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.catalog.storage import fingerprint
+from calve.jobs.tasks import receipts
+from calve.jobs.tasks.compute import compute
+from calve.jobs.tasks.receipts import Receipt
+from calve.jobs.tasks.step import Query, Step, Target
+from calve.tables.content import NewTexts, TextWriter, batches, content_ids
+from calve.tables.files import ShardFile, ShardWriter, read_file, read_row_groups, write_shard_file
+from calve.transforms.dedup import Dedup, band_schema, bands_of
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    step: Step
+    documents: ShardFile
+    content: tuple[ShardFile, ...]
+    target: Target
+    changes: ShardFile | None = None
+    """For a global stage, this shard's slice of the result. None if the stage returned none of its rows."""
+
+
+def locate(rows: pa.Table, document_id: str) -> str:
+    (row,) = rows.filter(pc.equal(rows["id"], document_id)).select(["source", "origin"]).to_pylist()
+    return f"document {document_id} ({row['source']}: {row['origin']})"
+
+
+def run_shard(task: ShardTask) -> Receipt:
+    step, target = task.step, task.target
+    rows = read_file(task.documents.path)
+    seen = _seen_rows(task, rows)
+    if step.is_global:
+        results = read_row_groups(task.changes.path) if task.changes else iter(())
+    else:
+        results = (compute(step, batch, partial(locate, rows)) for batch in batches(seen, task.content, step.reads))
+    changes, texts = _store_texts(task, results)
+    updated = apply_changes(rows, changes, step.name, target.documents_schema)
+    file = write_shard_file(target.documents_folder, task.documents.shard, target.documents_schema, updated)
+    dropped = Counter(updated["filter_reason"].filter(rows["is_valid"]).drop_null().to_pylist())
+    return Receipt([file], texts, pc.sum(rows["is_valid"]).as_py(), seen.num_rows, dict(dropped))
+
+
+def sign_shard(task: ShardTask) -> Receipt:
+    """The shard's MinHash bands. They are filed by the texts alone, so they outlast changes to other columns."""
+    dedup, work = task.step.operation, task.target.work_folder
+    assert isinstance(dedup, Dedup) and dedup.minhash is not None
+    seen = _seen_rows(task, read_file(task.documents.path))
+    key = fingerprint("bands", vars(dedup.minhash), seen["id"].to_pylist(), seen["content_id"].to_pylist())
+    if receipt := receipts.find(work, key, {}):
+        return receipt
+    with ShardWriter(work / "bands", task.documents.shard, band_schema(dedup.minhash)) as writer:
+        for batch in batches(seen, task.content, ["id", "text"]):
+            writer.write(bands_of(batch, dedup.minhash))
+    receipt = Receipt([writer.file] if writer.file else [])
+    receipts.save(work, key, receipt)
+    return receipt
+
+
+def apply_changes(rows: pa.Table, changes: pa.Table | None, stage: str, schema: pa.Schema) -> pa.Table:
+    """The stage contract: returned columns are written to the returned rows, and all else stays."""
+    columns = {
+        field.name: rows[field.name] if field.name in rows.column_names else pa.nulls(rows.num_rows, field.type)
+        for field in schema
+    }
+    if changes is not None:
+        positions = pc.index_in(rows["id"], changes["id"])
+        for name in changes.drop_columns("id").column_names:
+            new = changes[name].take(positions).cast(columns[name].type)
+            # A NULL text leaves the text, and a NULL reason leaves the row valid.
+            applies = new.is_valid() if name in ("content_id", "filter_reason") else positions.is_valid()
+            columns[name] = pc.if_else(applies, new, columns[name])
+            if name == "filter_reason":
+                columns["is_valid"] = pc.and_not(columns["is_valid"], applies)
+                columns["filter_stage"] = pc.if_else(applies, stage, columns["filter_stage"])
+    return pa.table(columns)
+
+
+def _seen_rows(task: ShardTask, rows: pa.Table) -> pa.Table:
+    step, where = task.step, task.step.where
+    needed = {"content_id", *step.reads, *(where.reads if where else ())}
+    valid = rows.select([name for name in rows.column_names if name in needed]).filter(rows["is_valid"])
+    if where is None:
+        return valid
+    picker = replace(step, operation=Query(f"SELECT id FROM documents WHERE {where.predicate}"), writes=())
+    picked = [
+        compute(replace(picker, is_global=False), batch, partial(locate, rows))["id"].combine_chunks()
+        for batch in batches(valid, task.content, where.reads)
+    ]
+    return valid.filter(pc.is_in(valid["id"], pa.chunked_array(picked, pa.string())))
+
+
+def _store_texts(task: ShardTask, results: Iterable[pa.Table]) -> tuple[pa.Table | None, list[NewTexts]]:
+    """Gathers the results, with each `text` moved to a content file and its `content_id` left in its place."""
+    if all(column.name != "text" for column in task.step.writes):
+        return _concat(results), []
+
+    def with_keys(writer: TextWriter) -> Iterator[pa.Table]:
+        for result in results:
+            has_text = result["text"].is_valid().combine_chunks()
+            texts = result["text"].drop_null().combine_chunks()
+            keys = content_ids(texts)
+            writer.add(keys, texts)
+            spread = pc.replace_with_mask(pa.nulls(len(has_text), pa.string()), has_text, pa.array(keys, pa.string()))
+            yield result.drop_columns("text").append_column("content_id", spread)
+
+    target = task.target
+    with TextWriter(target.content_folder, task.documents.shard, target.content_schema, task.content) as writer:
+        changes = _concat(with_keys(writer))
+    return changes, [writer.new_texts()]
+
+
+def _concat(tables: Iterable[pa.Table]) -> pa.Table | None:
+    gathered = list(tables)
+    return pa.concat_tables(gathered) if gathered else None

@@ -1,0 +1,84 @@
+"""Loads a stage from a user's Python file."""
+
+import hashlib
+import sys
+import tokenize
+import traceback
+import types
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from calve.catalog.errors import Place, suggestion
+from calve.transforms.contract import Transform
+
+_own_roots: list[str] = []
+
+
+@dataclass(frozen=True)
+class UserCode:
+    file: Path
+    function: str
+    roots: tuple[Path, ...]
+    """Where its imports are looked for first."""
+    modules: tuple[Path, ...]
+    """The project's files that it imports."""
+    load_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """New in each run, so that a process that outlives a run reads edited code again."""
+
+
+@lru_cache(maxsize=1)
+def load(code: UserCode) -> Transform:
+    _prepare_imports(code)
+    module = types.ModuleType(f"calve_stage_{hashlib.sha256(bytes(code.file)).hexdigest()[:12]}")
+    module.__file__ = str(code.file)
+    sys.modules[module.__name__] = module
+    try:
+        with tokenize.open(code.file) as source:
+            exec(compile(source.read(), code.file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise (failure_place(error, code) or Place(str(code.file))).error(describe(error)) from error
+    found = getattr(module, code.function, None)
+    if isinstance(found, Transform):
+        return found
+    if callable(found):
+        line = found.__code__.co_firstlineno if isinstance(found, types.FunctionType) else None
+        raise Place(str(code.file), line).error(
+            f"Declare what {code.function} reads and writes: @calve.stage(reads=['text'], writes={{'NAME': 'long'}})"
+        )
+    stages = [name for name, value in vars(module).items() if isinstance(value, Transform)]
+    raise Place(str(code.file)).error(f"There is no stage '{code.function}'. {suggestion(code.function, stages)}")
+
+
+def failure_place(error: BaseException, code: UserCode) -> Place | None:
+    """The last line of the user's own code that the error passed through."""
+    files = {str(path) for path in (code.file, *code.modules)}
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+    return Place(frames[-1].filename, frames[-1].lineno) if frames else None
+
+
+def describe(error: BaseException) -> str:
+    is_calves = type(error).__module__.startswith("calve.")
+    return str(error) if is_calves else f"{type(error).__name__}: {error}"
+
+
+def _prepare_imports(code: UserCode) -> None:
+    for root in _own_roots:
+        if root in sys.path:
+            sys.path.remove(root)
+    _own_roots[:] = map(str, code.roots)
+    sys.path[:0] = _own_roots
+    for path in code.modules:
+        # Python trusts bytecode by the source's size and second, and the result is stored under the source's hash.
+        for compiled in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
+            with suppress(OSError):
+                compiled.unlink()
+        for root in code.roots:
+            if path.is_relative_to(root):
+                name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+                # A package's folder may be another project's, and its old submodule may hang on it.
+                for depth in range(name.count(".") + 1):
+                    sys.modules.pop(name.rsplit(".", depth)[0], None)
+    sys.path_importer_cache.clear()

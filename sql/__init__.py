@@ -1,0 +1,1 @@
+"""Internal: the rule library, SQL analysis and DuckDB."""

@@ -1,0 +1,120 @@
+"""DuckDB sessions that see a corpus's files and nothing else."""
+
+import re
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from calve.tables.columns import CONTENT_COLUMNS, Column, arrow_schema
+from calve.tables.files import ShardFile
+
+Database = duckdb.DuckDBPyConnection
+
+MEMORY_LIMIT = "2GB"
+# 52 bits of MD5, which every engine has and which a double holds exactly.
+_HASH_FRACTION = """
+    CREATE MACRO hash_fraction(value, seed) AS
+    CAST('0x' || substr(md5(CAST(seed AS VARCHAR) || ':' || CAST(value AS VARCHAR)), 1, 13) AS BIGINT)
+    / 4503599627370496
+"""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A table at one snapshot."""
+
+    columns: tuple[Column, ...]
+    files: tuple[ShardFile, ...]
+
+
+def quote_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def quote_path(path: str) -> str:
+    return quote_text(_unglobbed(path))
+
+
+def connect(
+    paths: Iterable[str] = (), *, scratch: Path | None = None, threads: int | None = 1, memory_limit: str | None = None
+) -> Database:
+    """A database that may read only `paths`, and spills into `scratch`."""
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "temp_directory": str(scratch / "spill") if scratch else "",
+        **({"threads": threads} if threads else {}),
+        **({"memory_limit": memory_limit} if memory_limit else {}),
+    }
+    database = duckdb.connect(config=config)
+    allowed = [name for path in paths for name in {path, _unglobbed(path)}]
+    database.execute(f"SET allowed_paths = [{', '.join(map(quote_text, allowed))}]")
+    database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    database.execute(f"{_HASH_FRACTION}; SET enable_external_access = false; SET lock_configuration = true")
+    return database
+
+
+_shared_database = cache(connect)
+
+
+@contextmanager
+def session(tables: Mapping[str, pa.Table]) -> Iterator[Database]:
+    """A cheap session over Arrow tables, with no files at all."""
+    with _shared_database().cursor() as cursor:
+        for name, table in tables.items():
+            cursor.register(name, table)
+        yield cursor
+
+
+@contextmanager
+def scratch_folder(parent: Path | None) -> Iterator[Path]:
+    if parent is not None:
+        parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=parent) as folder:
+        yield Path(folder)
+
+
+def paths_of(*tables: Stored | None) -> list[str]:
+    return [file.path for table in tables if table is not None for file in table.files]
+
+
+def stored_content(files: Iterable[ShardFile]) -> Stored:
+    return Stored(CONTENT_COLUMNS, tuple(files))
+
+
+def parquet_scan(paths: Sequence[str]) -> str:
+    return f"read_parquet([{', '.join(map(quote_path, paths))}], hive_partitioning = false)"
+
+
+def select_stored(database: Database, table: Stored, content: Stored | None = None) -> str:
+    """A SELECT of a table's rows. With `content`, they have `text` and `structure` too."""
+    if content is not None:
+        rows, texts = select_stored(database, table), select_stored(database, content)
+        return f"SELECT * FROM ({rows}) JOIN ({texts}) USING (shard, content_id)"
+    if not table.files:
+        name = f"empty_{uuid.uuid4().hex}"
+        database.register(name, arrow_schema(table.columns).empty_table())
+        return f"SELECT * FROM {name}"
+    names = ", ".join(quote_name(column.name) for column in table.columns)
+    return f"SELECT {names} FROM {parquet_scan(paths_of(table))}"
+
+
+def explain_error(error: duckdb.Error) -> str:
+    """DuckDB's message without its echo of the query, which is calve's rewrite and not what the user typed."""
+    return re.split(r"\n+LINE \d+:", str(error))[0].strip()
+
+
+def _unglobbed(path: str) -> str:
+    return re.sub(r"[*?\[]", r"[\g<0>]", path)

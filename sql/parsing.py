@@ -1,0 +1,107 @@
+"""Users' SQL to syntax trees, with every complaint at a file and line."""
+
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+
+from calve.catalog.errors import Place, UsageError, suggestion
+from calve.sql.duck import explain_error, session
+
+DIALECT = "duckdb"
+# sqlglot logs a warning for each statement that it cannot parse, and calve reports those itself.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+@dataclass(frozen=True)
+class SqlText:
+    text: str
+    place: Place
+    """Where the first line of `text` is."""
+
+    def error_at(self, node: exp.Expr | None, message: str) -> UsageError:
+        lines = [part.meta["line"] for part in node.walk() if "line" in part.meta] if node else []
+        return self.place.down(min(lines, default=1) - 1).error(message)
+
+    def canonical(self) -> list[str]:
+        """The tokens as they were typed: the same whatever the comments, the layout and sqlglot's version."""
+        typed = [self.text[token.start : token.end + 1] for token in sqlglot.tokenize(self.text, DIALECT)]
+        return [word for token in typed for word in ([token] if set(token) & set("'\"$") else token.split())]
+
+
+def parse(source: SqlText, into: type[exp.Expr] | None = None, *, prefix: str = "") -> exp.Expr:
+    dialect = sqlglot.Dialect.get_or_raise(DIALECT)
+    try:
+        text = prefix + source.text
+        trees = dialect.parse_into(into, text) if into else dialect.parse(text)
+    except ParseError as error:
+        detail = error.errors[0] if error.errors else {}
+        message = re.sub(r" but got <Token.*| for <class.*", "", detail.get("description") or str(error))
+        near = f" near '{detail['highlight']}'" if detail.get("highlight") else ""
+        place = source.place.down((detail.get("line") or 1) - 1)
+        raise place.error(f"This is not valid SQL{near}: {message}.") from None
+    except SqlglotError:
+        raise source.place.error("This is not valid SQL. Is a quote or a comment left open?") from None
+    found = [tree for tree in trees if tree is not None and not isinstance(tree, exp.Semicolon)]
+    if len(found) != 1:
+        raise source.place.error(f"Expected one statement or expression, but found {len(found)}.")
+    return found[0]
+
+
+def parse_expression(source: SqlText) -> exp.Expr:
+    return parse(source, exp.Condition)
+
+
+def to_sql(tree: exp.Expr) -> str:
+    return tree.sql(DIALECT, comments=False)
+
+
+def parameter_names(tree: exp.Expr) -> list[str]:
+    return list(dict.fromkeys(placeholder.name for placeholder in tree.find_all(exp.Placeholder, bfs=False)))
+
+
+def with_parameters(tree: exp.Expr, values: Mapping[str, Any]) -> exp.Expr:
+    """The tree with literals in place of `:name`. Values never pass through the parser."""
+
+    def literal(node: exp.Expr) -> exp.Expr:
+        if not isinstance(node, exp.Placeholder):
+            return node
+        value = values[node.name]
+        return exp.paren(exp.convert(value)) if isinstance(value, int | float) and value < 0 else exp.convert(value)
+
+    return tree.transform(literal)
+
+
+def result_schema(tree: exp.Expr, source: SqlText, tables: Mapping[str, pa.Schema]) -> pa.Schema:
+    """What a query returns, found by running it on no rows. This is where unknown names come to light."""
+    with session({name: schema.empty_table() for name, schema in tables.items()}) as database:
+        try:
+            return database.sql(to_sql(tree)).limit(0).to_arrow_table().schema
+        except duckdb.Error as error:
+            raise _located(error, tree, source, tables) from None
+
+
+def unknown_column(error: duckdb.Error) -> str | None:
+    match = re.search(r'(?:[Cc]olumn|column named) "([^"]+)"(?: not found| does not exist|\n|$)', str(error))
+    return match[1] if match else None
+
+
+def _located(error: duckdb.Error, tree: exp.Expr, source: SqlText, tables: Mapping[str, pa.Schema]) -> UsageError:
+    if name := unknown_column(error):
+        identifiers = tree.find_all(exp.Identifier, bfs=False)
+        node = next((identifier for identifier in identifiers if identifier.name.lower() == name.lower()), None)
+        used = {table.name.lower() for table in tree.find_all(exp.Table)}
+        columns = [column for table, schema in tables.items() if table in used for column in schema.names]
+        columns += [alias.alias for alias in tree.find_all(exp.Alias) if "line" in alias.args["alias"].meta]
+        hint = suggestion(name, [column for column in columns if column.lower() != name.lower()])
+        return source.error_at(node, f"There is no column '{name}' at this point of the job. {hint}")
+    match = re.search(r"Function with name (\w+) does not exist", str(error))
+    calls = (call for call in tree.find_all(exp.Anonymous) if match and call.name.lower() == match[1].lower())
+    return source.error_at(next(calls, None), explain_error(error))

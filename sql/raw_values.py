@@ -1,0 +1,92 @@
+"""Evaluates SQL over records whose fields have no declared types.
+
+Each record is evaluated with the types of its own values, so its result never depends on its neighbours.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from calve.catalog.errors import CalveError
+from calve.sql.duck import explain_error, session
+
+FieldPath = tuple[str, ...]
+Record = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class RawExpression:
+    sql: str
+    """Reads the columns field_0, field_1, ..., which hold `paths`."""
+    paths: tuple[FieldPath, ...]
+    is_plain: bool
+    """Just a field's name."""
+    takes_field: bool
+    """A field's name or a cast of one, so that the field need not also stay in `metadata`."""
+    place: str
+
+
+def key_in(record: Record, name: str) -> str | None:
+    """The record's key for a name. SQL names ignore case, but an exact match comes first."""
+    if name in record:
+        return name
+    lower = name.lower()
+    return next((key for key in record if key.lower() == lower), None)
+
+
+def value_at(record: Any, path: FieldPath) -> Any:
+    for name in path:
+        if not isinstance(record, dict) or (key := key_in(record, name)) is None:
+            return None
+        record = record[key]
+    return record
+
+
+def evaluate(expression: RawExpression, inputs: Sequence[Sequence[Any]]) -> Iterator[tuple[list[int], pa.Array]]:
+    """For each set of rows of `inputs` that have the same types: their positions, and the expression's values."""
+    groups = defaultdict(list)
+    for position, row in enumerate(inputs):
+        groups[tuple(map(_kind, row))].append(position)
+    for kinds, positions in groups.items():
+        columns = {
+            f"field_{index}": _to_arrow([inputs[position][index] for position in positions], kind)
+            for index, kind in enumerate(kinds)
+        }
+        records = pa.table({"position": np.arange(len(positions)), **columns})
+        # An untyped NULL fits any function, which a column of NULLs does not.
+        fields = [f"NULL AS {name}" if kind is type(None) else name for name, kind in zip(columns, kinds, strict=True)]
+        query = f"SELECT {expression.sql} FROM (SELECT {', '.join(['position', *fields])} FROM records)"
+        try:
+            with session({"records": records}) as database:
+                values = database.sql(query).to_arrow_table()[0].combine_chunks()
+        except duckdb.Error as error:
+            message = explain_error(error)
+            for index, path in reversed(list(enumerate(expression.paths))):
+                message = message.replace(f"field_{index}", ".".join(path))
+            hint = "If a field's type varies between records, wrap it in TRY_CAST."
+            raise CalveError(f"{expression.place}: {message}\n{hint}") from None
+        yield positions, values
+
+
+def _kind(value: Any) -> Any:
+    """The value's type, or "json" for what Arrow has no single type for."""
+    if isinstance(value, list):
+        kinds = {_kind(item) for item in value if item is not None}
+        if kinds == {int, float}:
+            return (float,)
+        return tuple(kinds) if len(kinds) <= 1 and kinds <= {str, int, float, bool} else "json"
+    if isinstance(value, dict) or (type(value) is int and not -(2**63) <= value < 2**63):
+        return "json"
+    return type(value)
+
+
+def _to_arrow(values: list[Any], kind: Any) -> pa.Array:
+    if kind == "json":
+        return pa.array([json.dumps(value, ensure_ascii=False, default=str) for value in values])
+    return pa.array(values, pa.large_string() if kind is str else pa.list_(pa.string()) if kind == () else None)

@@ -1,0 +1,150 @@
+"""Compiles a rule, a predicate or an ordering against the columns that exist at its point of a job."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from calve.sql.analysis import DOCUMENTS, check_repeatable, columns_read, is_row_local, tables_read
+from calve.sql.determinism import make_deterministic
+from calve.sql.parsing import (
+    SqlText,
+    parameter_names,
+    parse,
+    parse_expression,
+    result_schema,
+    to_sql,
+    with_parameters,
+)
+from calve.tables.columns import Column, type_name
+
+LIBRARY = {path.stem: path for path in sorted((Path(__file__).parent / "rules").glob("*.sql"))}
+
+Tables = Mapping[str, pa.Schema]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    sql: str
+    reads: tuple[str, ...]
+    lookups: tuple[str, ...]
+    row_local: bool
+    writes: tuple[Column, ...] = ()
+
+
+@dataclass(frozen=True)
+class Header:
+    """A rule's leading comments: `-- name: value` gives a parameter's default, and the rest describes the rule."""
+
+    description: str
+    defaults: Mapping[str, str]
+    parameters: tuple[str, ...]
+
+
+def read_header(source: SqlText, *, is_predicate: bool = False) -> Header:
+    parameters = parameter_names(parse_expression(source) if is_predicate else parse(source))
+    if "?" in parameters:
+        raise source.place.error("Give each parameter a name, such as :min_words.")
+    prose, defaults = [], {}
+    for line in filter(None, map(str.strip, source.text.splitlines())):
+        if not line.startswith("--"):
+            break
+        name, colon, value = line[2:].partition(":")
+        if colon and name.strip() in parameters:
+            defaults[name.strip()] = value.strip()
+        else:
+            prose.append(line[2:].strip())
+    return Header(" ".join(prose).strip(), defaults, tuple(parameters))
+
+
+def compile_rule(source: SqlText, parameters: Mapping[str, Any], tables: Tables) -> Compiled:
+    tree = with_parameters(parse(source), parameters)
+    while isinstance(tree, exp.Subquery) and not any(tree.args.get(key) for key in ("order", "limit", "with_")):
+        tree = tree.this.pop()
+    return _compile(tree, source, tables)
+
+
+def compile_filter(
+    source: SqlText, parameters: Mapping[str, Any], tables: Tables, *, keep: bool, reason: str
+) -> Compiled:
+    """The rule that `keep:` or `drop:` stands for. A NULL is neither kept by the one nor dropped by the other."""
+    predicate = _predicate(with_parameters(parse_expression(source), parameters), source, tables)
+    when_true, otherwise = (exp.null(), exp.convert(reason)) if keep else (exp.convert(reason), exp.null())
+    verdict = exp.case().when(predicate, when_true).else_(otherwise).as_("filter_reason")
+    return _compile(exp.select("id", verdict).from_(DOCUMENTS), source, tables)
+
+
+def compile_where(source: SqlText, tables: Tables) -> Compiled:
+    """A predicate that picks the rows that a stage sees. `sql` is the predicate alone."""
+    tree = exp.select("id").from_(DOCUMENTS).where(_predicate(parse_expression(source), source, tables))
+    compiled = _compile(tree, source, tables)
+    if not compiled.row_local:
+        raise source.place.error("`where` judges one document at a time. Compute the rest in an earlier stage.")
+    predicate = make_deterministic(tree, source, tables).args["where"].this
+    return Compiled(to_sql(predicate), compiled.reads, compiled.lookups, row_local=True)
+
+
+def compile_ordering(source: SqlText, tables: Tables) -> Compiled:
+    """An ordering of documents, completed with NULLs last and then `id`. `sql` is the list of keys."""
+    order = parse(source, exp.Order, prefix="ORDER BY ")
+    keys = [key.this for key in order.expressions]
+    if not all(key.find(exp.Column) for key in keys):
+        raise source.place.error("`prefer` orders documents by their columns, such as: prefer: word_count DESC")
+    tree = exp.select("id").from_(DOCUMENTS)
+    tree.set("order", order)
+    compiled = _compile(tree, source, tables)
+    if not compiled.row_local:
+        raise source.place.error("`prefer` ranks each document by its own columns, without windows or aggregates.")
+    return Compiled(", ".join([*map(to_sql, order.expressions), "id"]), compiled.reads, compiled.lookups, True)
+
+
+def _predicate(predicate: exp.Expr, source: SqlText, tables: Tables) -> exp.Expr:
+    probe = exp.select(exp.paren(predicate).as_("verdict")).from_(DOCUMENTS)
+    tables_read(probe, source, tables)
+    if (found := result_schema(probe, source, tables).field(0).type) != pa.bool_():
+        raise source.place.error(f"This should be true or false for each document, but it is a {type_name(found)}.")
+    return exp.paren(predicate)
+
+
+def _compile(tree: exp.Expr, source: SqlText, tables: Tables) -> Compiled:
+    read = tables_read(tree, source, tables)
+    if unbound := parameter_names(tree):
+        raise source.place.error(f"Parameters such as :{unbound[0]} work in rules, `keep` and `drop`, but not here.")
+    check_repeatable(tree, source)
+    reads = columns_read(tree, tables[DOCUMENTS].names)
+    # Bound to just the columns that it will get, so that it means here what it means when it runs.
+    visible = {**tables, DOCUMENTS: pa.schema([tables[DOCUMENTS].field(name) for name in reads])}
+    result_schema(tree, source, tables)
+    settled = make_deterministic(tree, source, visible)
+    writes = _result_columns(tree, result_schema(settled, source, visible), source)
+    return Compiled(to_sql(settled), reads, tuple(sorted(read - {DOCUMENTS})), is_row_local(tree), writes)
+
+
+def _result_columns(tree: exp.Expr, schema: pa.Schema, source: SqlText) -> tuple[Column, ...]:
+    assert isinstance(tree, exp.Query)
+    for item in tree.selects:
+        if not isinstance(item, exp.Alias | exp.Column | exp.Star | exp.Columns):
+            raise source.error_at(item, f"Name the column {to_sql(item)} with AS.")
+    names = [name.lower() for name in schema.names]
+    typed = [item.alias_or_name.lower() for item in tree.selects if not item.is_star]
+    if repeated := next((name for name in typed if typed.count(name) > 1), None):
+        raise source.place.error(f"The rule returns '{repeated}' twice.")
+    if "id" not in names or schema.field(names.index("id")).type != pa.string():
+        raise source.place.error("A rule returns the documents' `id`, to say which rows its other columns are for.")
+    comments = {item.alias_or_name.lower(): _trailing_comment(item) for item in tree.selects}
+    columns = []
+    for name, field in zip(names, schema, strict=True):
+        kind = type_name(field.type)
+        if kind is None:
+            raise source.place.error(f"'{name}' is a {field.type}, which a column cannot hold. Try to_json({name}).")
+        if name != "id":
+            columns.append(Column(name, kind, comments.get(name, "")))
+    return tuple(columns)
+
+
+def _trailing_comment(item: exp.Expr) -> str:
+    return re.sub(r"\s+", " ", " ".join(item.comments or [])).strip()

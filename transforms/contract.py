@@ -1,0 +1,57 @@
+"""The contract of a Python stage. The built-in transforms keep the same one as users' code."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from calve.catalog.errors import UsageError, suggestion
+from calve.tables.columns import Column, arrow_type, type_name
+
+Per = Literal["document", "batch", "corpus"]
+
+
+@dataclass(frozen=True)
+class Transform:
+    """A function with its declarations. Calling it calls the function, which keeps it easy to test."""
+
+    function: Callable[..., Any]
+    reads: tuple[str, ...]
+    writes: tuple[Column, ...]
+    per: Per
+    lookups: tuple[str, ...]
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.function(*arguments, **options)
+
+
+def stage(
+    *,
+    reads: Sequence[str],
+    writes: Mapping[str, str | tuple[str, str]],
+    per: Per = "batch",
+    lookups: Sequence[str] = (),
+) -> Callable[[Callable[..., Any]], Transform]:
+    """Makes a function a stage. Its parameters after the first are the stage's options.
+
+    reads: the columns that it gets, besides `id`.
+    writes: each column that it returns, with a type or a (type, description) pair. Returning a `filter_reason`
+        drops a document, and returning a `text` rewrites it.
+    per: "document" gets a dict and returns a dict or None. "batch" gets some documents as an Arrow table, and
+        "corpus" gets all of them; both return an Arrow table or a dict of columns.
+    lookups: lookups of the job, which it gets as Arrow tables in parameters of the same names.
+    """
+    if per not in get_args(Per):
+        raise UsageError(f"per='{per}' is not known. {suggestion(str(per), get_args(Per))}")
+    if isinstance(reads, str) or isinstance(lookups, str):
+        raise UsageError("`reads` and `lookups` are lists of names, such as reads=['text'].")
+    if not isinstance(writes, Mapping):
+        raise UsageError("`writes` maps columns to types, such as writes={'citations': 'long'}.")
+    columns = tuple(_column(name, declared) for name, declared in writes.items())
+    return lambda function: Transform(function, tuple(dict.fromkeys(["id", *reads])), columns, per, tuple(lookups))
+
+
+def _column(name: str, declared: str | tuple[str, str]) -> Column:
+    kind, description = declared if isinstance(declared, tuple) else (declared, "")
+    if not isinstance(kind, str):
+        raise UsageError(f"Give the type of '{name}' by its name, such as 'long', 'double', 'boolean' or 'string'.")
+    return Column(name, type_name(arrow_type(kind), keep_decimals=True) or kind, description)

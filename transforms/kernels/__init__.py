@@ -1,0 +1,1 @@
+"""Internal: numba kernels over Arrow buffers. Importing one loads numba, so import them late."""

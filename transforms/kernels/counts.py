@@ -1,0 +1,197 @@
+"""Counts, for each text, everything that the Gopher, C4 and FineWeb measures divide."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy import uint64
+
+from calve.transforms.kernels.character_classes import LETTER, LINE_BREAK, NUMERAL, PUNCTUATION, SENTENCE_END
+from calve.transforms.kernels.characters import (
+    DOT,
+    ELLIPSIS,
+    NEWLINE,
+    buffers,
+    class_table,
+    decode,
+    ends_with_dots,
+    has_phrase,
+    next_line,
+    phrases,
+    trim,
+)
+from calve.transforms.kernels.hashing import clear, insert, span_hash, word_hash
+from calve.transforms.kernels.jit import Array, inline, kernel, step
+from calve.transforms.kernels.repetition import LARGEST_N, Grams, new_grams, repeated_characters
+from calve.transforms.kernels.tokens import Tokens, new_tokens, tokenize
+
+STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")
+SHORT_LINE = 30
+
+COUNTS = np.dtype(
+    [
+        (name, np.int64)
+        for group in (
+            "chars newlines hashes ellipses curly_brackets lorem_ipsums",
+            "tokens words word_chars longest_word alphabetic_tokens stop_words sentences",
+            "lines bullet_lines ellipsis_lines",
+            "paragraphs duplicate_paragraphs duplicate_paragraph_chars",
+            "gopher_lines duplicate_lines duplicate_line_chars",
+            "nonblank_lines punctuated_lines short_lines duplicate_nonblank_line_chars",
+        )
+        for name in group.split()
+    ]
+)
+_STOP_WORDS = np.array([word_hash(word) for word in STOP_WORDS], np.uint64)
+_LOREM_IPSUM = phrases("lorem ipsum")
+_HASH, _CURLY_BRACKET, _BULLET, _HYPHEN, _L, _R, _M = map(ord, "#{•-lrm")
+
+
+def count_texts(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
+    """A COUNTS record for each text, and a row of `repeated_characters` for each."""
+    data, offsets, most = buffers(texts)
+    counts = np.zeros(len(texts), COUNTS)
+    repeated = np.zeros((len(texts), LARGEST_N + 1), np.int64)
+    chars, classes, cuts = np.empty(most, np.uint32), np.empty(most, np.uint32), np.empty(most, np.int64)
+    _count(data, offsets, class_table(), chars, classes, cuts, new_tokens(most), new_grams(most), counts, repeated)
+    return counts, repeated
+
+
+@kernel
+def _count(
+    data: Array,
+    offsets: Array,
+    table: Array,
+    chars: Array,
+    classes: Array,
+    cuts: Array,
+    tokens: Tokens,
+    grams: Grams,
+    counts: Array,
+    repeated: Array,
+) -> None:
+    for row in range(len(counts)):
+        out = counts[row]
+        length = out.chars = decode(data, offsets[row], offsets[row + 1], table, chars, classes)
+        out.tokens = tokenize(chars, classes, length, tokens, cuts)
+        _count_marks(chars, length, out)
+        _count_words(tokens, out)
+        _count_line_shapes(chars, classes, length, out)
+        _count_duplicate_lines(chars, classes, length, grams.table, out)
+        _count_duplicate_paragraphs(chars, classes, length, grams.table, out)
+        repeated_characters(tokens, out.tokens, grams, repeated[row])
+
+
+@step
+def _count_marks(chars: Array, length: int, out: Any) -> None:
+    # These loops have no branches, so they run in vector lanes and rule out the slower searches below.
+    newlines = hashes = brackets = ellipses = dot_pairs = lorems = 0
+    for at in range(length):
+        newlines += chars[at] == NEWLINE
+        hashes += chars[at] == _HASH
+        brackets += chars[at] == _CURLY_BRACKET
+        ellipses += chars[at] == ELLIPSIS
+    for at in range(length - 4):
+        lorems += (chars[at] | 32 == _L) & (chars[uint64(at + 2)] | 32 == _R) & (chars[uint64(at + 4)] | 32 == _M)
+    for at in range(length):
+        dot_pairs += (chars[at] == DOT) & (chars[uint64(at + 1)] == DOT)
+    out.newlines, out.hashes, out.curly_brackets, out.ellipses = newlines, hashes, brackets, ellipses
+
+    dots = 0
+    for at in range(length if dot_pairs else 0):
+        dots = dots + 1 if chars[at] == DOT else 0
+        if dots == 3:
+            out.ellipses += 1
+            dots = 0
+    for at in range(length if lorems else 0):
+        if chars[at] | 32 == _L and has_phrase(chars, at, length, _LOREM_IPSUM[0], True):
+            out.lorem_ipsums += 1
+
+
+@step
+def _count_words(tokens: Tokens, out: Any) -> None:
+    words = word_chars = longest = alphabetic = sentences = 0
+    ended = False
+    for at in range(out.tokens):
+        classes, length = tokens.classes[at], tokens.stops[at] - tokens.starts[at]
+        is_word = classes & (LETTER | NUMERAL) != 0
+        words += is_word
+        word_chars += length * is_word
+        longest = max(longest, length * is_word)
+        alphabetic += classes & LETTER != 0
+        if classes & LINE_BREAK or (ended and (is_word or not classes & PUNCTUATION)):
+            sentences += 1
+            ended = False
+        if length == 1 and classes & SENTENCE_END:
+            ended = True
+    out.words, out.word_chars, out.longest_word = words, word_chars, longest
+    out.alphabetic_tokens, out.sentences = alphabetic, sentences
+
+    for index in range(len(_STOP_WORDS)):
+        for at in range(out.tokens):
+            if tokens.hashes[at] == _STOP_WORDS[index]:
+                out.stop_words += 1
+                break
+
+
+@step
+def _count_line_shapes(chars: Array, classes: Array, length: int, out: Any) -> None:
+    following = 0
+    while following < length:
+        start = following
+        stop, following = next_line(chars, classes, start, length)
+        start, stop = trim(classes, start, stop)
+        out.lines += 1
+        if start < stop:
+            out.bullet_lines += chars[start] == _BULLET or chars[start] == _HYPHEN
+            out.ellipsis_lines += chars[stop - 1] == ELLIPSIS or ends_with_dots(chars, start, stop)
+
+
+@inline
+def _next_newline(chars: Array, start: int, stop: int) -> int:
+    while start < stop and chars[uint64(start)] != NEWLINE:
+        start += 1
+    return start
+
+
+@step
+def _count_duplicate_lines(chars: Array, classes: Array, length: int, table: Array, out: Any) -> None:
+    """Gopher cuts at runs of newlines, which leaves an empty line at either end. FineWeb ignores blank lines."""
+    mask = clear(table, out.newlines + 1)
+    start = 0
+    while True:
+        stop = _next_newline(chars, start, length)
+        _, seen = insert(table, mask, span_hash(chars, start, stop))
+        out.gopher_lines += 1
+        out.duplicate_lines += seen
+        out.duplicate_line_chars += seen * (stop - start)
+        first, last = trim(classes, start, stop)
+        if first < last:
+            out.nonblank_lines += 1
+            out.punctuated_lines += classes[stop - 1] & SENTENCE_END != 0
+            out.short_lines += stop - start <= SHORT_LINE
+            out.duplicate_nonblank_line_chars += seen * (stop - start)
+        if stop == length:
+            return
+        start = stop
+        while chars[start] == NEWLINE:
+            start += 1
+
+
+@step
+def _count_duplicate_paragraphs(chars: Array, classes: Array, length: int, table: Array, out: Any) -> None:
+    mask = clear(table, out.newlines + 1)
+    start, end = trim(classes, 0, length)
+    while True:
+        stop = _next_newline(chars, start, end)
+        while stop < end and chars[stop + 1] != NEWLINE:
+            stop = _next_newline(chars, stop + 1, end)
+        _, seen = insert(table, mask, span_hash(chars, start, stop))
+        out.paragraphs += 1
+        out.duplicate_paragraphs += seen
+        out.duplicate_paragraph_chars += seen * (stop - start)
+        if stop == end:
+            return
+        start = stop
+        while chars[start] == NEWLINE:
+            start += 1

@@ -1,0 +1,1 @@
+"""Internal: source files to records, and records to fields."""
