@@ -65,7 +65,7 @@ def calve() -> None:
 @click.option("--tag", metavar="NAME", help="One more name for the resulting version.")
 @_shared_options
 @click.pass_obj
-def run(shared: _Shared, job: str, settings: Sequence[str], **options: Any) -> None:
+def run(shared: _Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:
     """Run a job file or a built-in recipe, and publish a version.
 
     Only what changed is computed, and a stopped run goes on where it was.
@@ -115,7 +115,7 @@ def log(shared: _Shared) -> None:
 @click.option("--seed", type=int, default=0, metavar="N", show_default=True, help="Decides the documents' order.")
 @_shared_options
 @click.pass_obj
-def export(shared: _Shared, folder: str, columns: str, **options: Any) -> None:
+def export(shared: _Shared, /, folder: str, columns: str, **options: Any) -> None:
     """Write a snapshot's valid documents, with a manifest."""
     result = shared.open().export(folder, columns=columns.replace(",", " ").split(), progress=True, **options)
     display.print_json(display.export_data(result)) if shared.json else display.print_export("Exported", result)

@@ -70,9 +70,7 @@ def main() -> int:
     )
     stages = json.loads(ours.stdout)["stages"]
     print_table(["Stage", "Seconds"], [[stage["name"], f"{stage['seconds']:.1f}"] for stage in stages])
-    print(
-        f"Ratio: {our_rate / their_rate:.0f} times (target {TARGET}). calve took {ours.wall_seconds:.0f} s by the clock."
-    )
+    print(f"Ratio: {our_rate / their_rate:.0f} times (target {TARGET}). By the clock: {ours.wall_seconds:.0f} s.")
     print(f"Kept: {kept:.1%} of the grown text and {real_kept:.1%} of the real text (target: within 5 points).")
     print(f"Duplicates: {duplicates:.3%} of the grown text and {real_duplicates:.3%} of the real text.")
     is_fair = abs(kept - real_kept) <= 0.05 and duplicates <= real_duplicates + 0.001

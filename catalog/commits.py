@@ -13,6 +13,7 @@ from pyiceberg.table.update import (
     AssertLastAssignedFieldId,
     AssertRefSnapshotId,
     SetSnapshotRefUpdate,
+    TableRequirement,
     TableUpdate,
 )
 
@@ -28,14 +29,14 @@ class _AssertSameCounters(AssertLastAssignedFieldId):
     """
 
     schema_count: int = Field(exclude=True)
-    last_sequence_number: int = Field(exclude=True)
+    next_sequence_number: int = Field(exclude=True)
 
     def validate(self, base_metadata: TableMetadata | None) -> None:  # type: ignore[override]
         super().validate(base_metadata)
         assert base_metadata is not None
-        if (len(base_metadata.schemas), base_metadata.last_sequence_number) != (
+        if (len(base_metadata.schemas), base_metadata.next_sequence_number()) != (
             self.schema_count,
-            self.last_sequence_number,
+            self.next_sequence_number,
         ):
             raise CommitFailedException("The table gained a schema or a snapshot")
 
@@ -52,11 +53,11 @@ def commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> None:
         if not updates:
             return
         refs = {MAIN_BRANCH} | {update.ref_name for update in updates if isinstance(update, SetSnapshotRefUpdate)}
-        requirements = (
+        requirements: tuple[TableRequirement, ...] = (
             _AssertSameCounters(
                 last_assigned_field_id=metadata.last_column_id,
                 schema_count=len(metadata.schemas),
-                last_sequence_number=metadata.last_sequence_number,
+                next_sequence_number=metadata.next_sequence_number(),
             ),
             *(AssertRefSnapshotId(ref=ref, snapshot_id=ref_target(metadata, ref)) for ref in sorted(refs)),
         )
@@ -75,8 +76,12 @@ def ref_target(metadata: TableMetadata, name: str) -> int | None:
 
 
 def set_branch(name: str, snapshot_id: int) -> SetSnapshotRefUpdate:
-    return SetSnapshotRefUpdate(ref_name=name, type=SnapshotRefType.BRANCH, snapshot_id=snapshot_id)
+    return _set_ref(name, SnapshotRefType.BRANCH, snapshot_id)
 
 
 def set_tag(name: str, snapshot_id: int) -> SetSnapshotRefUpdate:
-    return SetSnapshotRefUpdate(ref_name=name, type=SnapshotRefType.TAG, snapshot_id=snapshot_id)
+    return _set_ref(name, SnapshotRefType.TAG, snapshot_id)
+
+
+def _set_ref(name: str, kind: SnapshotRefType, snapshot_id: int) -> SetSnapshotRefUpdate:
+    return SetSnapshotRefUpdate.model_validate({"ref-name": name, "type": kind, "snapshot-id": snapshot_id})

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping
-from datetime import datetime
 
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
@@ -11,10 +10,7 @@ from pyiceberg.table.update import RemoveSnapshotRefUpdate, SetCurrentSchemaUpda
 
 from calve.catalog.commits import commit, ref_target, set_branch, set_tag
 from calve.catalog.errors import ConflictError
-from calve.catalog.refs import from_millis, resolve, versions
-
-# A snapshot's own time is when its stage ran, which for a reused one is long before the version.
-_PUBLISHED = "calve.published."
+from calve.catalog.refs import PUBLISHED, resolve, versions
 
 
 def publish(table: Table, stages: Mapping[str, int], *, began_at: int | None, branch: str, tag: str | None) -> str:
@@ -37,7 +33,7 @@ def publish(table: Table, stages: Mapping[str, int], *, began_at: int | None, br
             set_tag(version, snapshot_id),
             # Snapshot expiry, by any engine, spares only what a ref names.
             *(set_tag(f"{version}/{stage}", stage_snapshot) for stage, stage_snapshot in stages.items()),
-            SetPropertiesUpdate(updates={_PUBLISHED + version: str(int(time.time() * 1000))}),
+            SetPropertiesUpdate(updates={PUBLISHED + version: str(int(time.time() * 1000))}),
             *_new_tag(metadata, tag, snapshot_id),
         ]
         if branch in metadata.refs:
@@ -52,14 +48,9 @@ def add_tag(table: Table, tag: str, snapshot_id: int) -> None:
     commit(table, lambda: _new_tag(table.metadata, tag, snapshot_id))
 
 
-def published_at(metadata: TableMetadata, version: str) -> datetime:
-    recorded = metadata.properties.get(_PUBLISHED + version)
-    return from_millis(int(recorded) if recorded else resolve(metadata, version).timestamp_ms)
-
-
 def _used_version_numbers(metadata: TableMetadata) -> list[int]:
     # A version whose tag someone removed still had a meaning, so its number is not given out again.
-    recorded = [key.removeprefix(_PUBLISHED) for key in metadata.properties if key.startswith(_PUBLISHED)]
+    recorded = [key.removeprefix(PUBLISHED) for key in metadata.properties if key.startswith(PUBLISHED)]
     return [int(version[1:]) for version in (*versions(metadata), *recorded)]
 
 

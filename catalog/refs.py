@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from operator import itemgetter
 
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import MAIN_BRANCH
@@ -11,6 +12,8 @@ from calve.catalog.errors import UsageError, suggestion
 
 Ref = str | int | datetime
 
+# A snapshot's own time is when its stage ran, which for a reused one is long before the version.
+PUBLISHED = "calve.published."
 _VERSION = re.compile(r"v[1-9][0-9]*")
 
 
@@ -34,6 +37,11 @@ def check_tag_name(name: str) -> None:
 
 def from_millis(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+def published_at(metadata: TableMetadata, version: str) -> datetime:
+    recorded = metadata.properties.get(PUBLISHED + version)
+    return from_millis(int(recorded) if recorded else resolve(metadata, version).timestamp_ms)
 
 
 def resolve(metadata: TableMetadata, ref: Ref) -> Snapshot:
@@ -61,7 +69,10 @@ def parse_timestamp(text: str) -> datetime:
 def as_of(metadata: TableMetadata, moment: datetime) -> Snapshot:
     """Where `main` was at a moment. A moment without a time zone is in UTC."""
     moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    earlier = [entry for entry in metadata.snapshot_log if from_millis(entry.timestamp_ms) <= moment]
-    if earlier and (snapshot := metadata.snapshot_by_id(earlier[-1].snapshot_id)):
+    # Iceberg's own log is cut short by snapshot expiry, so the versions' times are consulted too.
+    moves = [(from_millis(entry.timestamp_ms), entry.snapshot_id) for entry in metadata.snapshot_log]
+    moves += [(published_at(metadata, name), metadata.refs[name].snapshot_id) for name in versions(metadata)]
+    earlier = [snapshot_id for when, snapshot_id in sorted(moves, key=itemgetter(0)) if when <= moment]
+    if earlier and (snapshot := metadata.snapshot_by_id(earlier[-1])):
         return snapshot
     raise UsageError(f"Nothing was published at or before {moment.isoformat()}. `calve log` lists the versions.")

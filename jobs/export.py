@@ -114,20 +114,11 @@ def _samples(
                 FROM ({duck.select_stored(database, documents, content)})
                 WHERE is_valid ORDER BY hash_fraction(id, {int(seed)}), id
             """
-            exported, distinct, last = 0, 0, None
             for batch in database.sql(query).to_arrow_reader(_BATCH_ROWS):
-                ids = batch["id"].to_pylist()
-                # Copies of a row would be neighbours.
-                exported, distinct, last = exported + len(ids), distinct + len(set(ids) - {last}), ids[-1]
                 yield pa.Table.from_batches([batch]).cast(schema)
-                progress.advance(len(ids))
+                progress.advance(batch.num_rows)
         except duckdb.Error as error:
             raise CalveError(f"The export failed: {duck.explain_error(error)}") from error
-    if not expected == exported == distinct:
-        raise CalveError(
-            f"The content table lacks the text of {expected - distinct} documents, and holds {exported - distinct} "
-            "texts twice. Was it edited by hand?"
-        )
 
 
 def _row_groups(samples: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import numbers
 import os
 import re
 import typing
@@ -16,6 +17,7 @@ from calve.catalog.errors import Place, suggestion
 from calve.catalog.storage import file_sha256, fingerprint
 from calve.jobs.job import Option
 from calve.jobs.job_file import missing_file
+from calve.jobs.located_yaml import read_value
 from calve.tables.json_text import to_json
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -36,12 +38,19 @@ class Options:
         return fingerprint(self.recorded, slow)
 
 
-def rule_options(given: Mapping[str, Option], names: Collection[str], place: Place) -> Options:
-    _check_names(given, names, names, place)
-    options = Options()
+def rule_options(
+    given: Mapping[str, Option], defaults: Mapping[str, Any], names: Collection[str], place: Place
+) -> Options:
+    """A parameter whose default is a number must be one."""
+    _check_names(given, names, [name for name in names if name not in defaults], place)
+    options = Options(dict(defaults), _recorded(defaults))
     for name, option in given.items():
-        options.values[name] = _expand(option.value, option.place, options.secrets)
-        options.recorded[name] = _recorded(option.value)
+        value = _expand(option.value, option.place, options.secrets)
+        if type(defaults.get(name)) in (int, float):
+            value = read_value(value, option.place) if isinstance(value, str) else value
+            if not isinstance(value, numbers.Real) or isinstance(value, bool):
+                raise option.place.error(f"'{name}' should be a number, like its default, {defaults[name]}.")
+        options.values[name], options.recorded[name] = value, _recorded(option.value)
     return options
 
 
@@ -122,7 +131,7 @@ def _resolve_paths(value: Any, option: Option, found: list[Path]) -> Any:
 
 
 def _recorded(value: Any) -> Any:
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {str(key): _recorded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_recorded, value))

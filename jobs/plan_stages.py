@@ -10,7 +10,7 @@ from typing import Any
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import fingerprint
 from calve.jobs.code_identity import project_code, without_comments
-from calve.jobs.job import Option, Stage
+from calve.jobs.job import Stage
 from calve.jobs.job_file import read_text
 from calve.jobs.located_yaml import read_value
 from calve.jobs.options import Options, function_options, rule_options
@@ -73,10 +73,8 @@ def _sql_file(stage: Stage, path: Path, record: Mapping[str, str], tables: Table
 def _sql(stage: Stage, source: SqlText, record: Mapping[str, str], tables: Tables) -> Draft:
     is_filter = stage.kind in ("keep", "drop")
     header = read_header(source, is_predicate=is_filter)
-    defaults = {
-        name: Option(read_value(text, source.place), source.place, Path()) for name, text in header.defaults.items()
-    }
-    options = rule_options({**defaults, **stage.options}, header.parameters, stage.body.place)
+    defaults = {name: read_value(text, source.place) for name, text in header.defaults.items()}
+    options = rule_options(stage.options, defaults, header.parameters, stage.body.place)
     try:
         if is_filter:
             reason = stage.reason or (f"not_{stage.name}" if stage.kind == "keep" else stage.name)

@@ -12,6 +12,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from calve.catalog.errors import CalveError
 from calve.tables.columns import CONTENT_COLUMNS, Column, arrow_schema
 from calve.tables.files import ShardFile
 
@@ -102,6 +103,7 @@ def select_stored(database: Database, table: Stored, content: Stored | None = No
     """A SELECT of a table's rows. With `content`, they have `text` and `structure` too."""
     if content is not None:
         rows, texts = select_stored(database, table), select_stored(database, content)
+        _check_one_text_each(database, rows, texts)
         return f"SELECT * FROM ({rows}) JOIN ({texts}) USING (shard, content_id)"
     if not table.files:
         name = f"empty_{uuid.uuid4().hex}"
@@ -109,6 +111,17 @@ def select_stored(database: Database, table: Stored, content: Stored | None = No
         return f"SELECT * FROM {name}"
     names = ", ".join(quote_name(column.name) for column in table.columns)
     return f"SELECT {names} FROM {parquet_scan(paths_of(table))}"
+
+
+def _check_one_text_each(database: Database, rows: str, texts: str) -> None:
+    """The join would silently lose or double a document otherwise."""
+    query = f"""
+        SELECT id, coalesce(copies, 0) FROM (SELECT id, shard, content_id FROM ({rows}))
+        LEFT JOIN (SELECT shard, content_id, count(*) AS copies FROM ({texts}) GROUP BY ALL) USING (shard, content_id)
+        WHERE copies IS DISTINCT FROM 1 LIMIT 1
+    """
+    for document, copies in database.sql(query).fetchall():
+        raise CalveError(f"The content table has {copies} texts for document {document}. Was it edited by hand?")
 
 
 def explain_error(error: duckdb.Error) -> str:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokenizer_core import Token, TokenType
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.sql.duck import explain_error, session
@@ -40,7 +41,8 @@ def parse(source: SqlText, into: type[exp.Expr] | None = None, *, prefix: str = 
     dialect = sqlglot.Dialect.get_or_raise(DIALECT)
     try:
         text = prefix + source.text
-        trees = dialect.parse_into(into, text) if into else dialect.parse(text)
+        tokens, parser = _with_text_as_a_name(dialect.tokenize(text)), dialect.parser()
+        trees = parser.parse_into(into, tokens, text) if into else parser.parse(tokens, text)
     except ParseError as error:
         detail = error.errors[0] if error.errors else {}
         message = re.sub(r" but got <Token.*| for <class.*", "", detail.get("description") or str(error))
@@ -53,6 +55,15 @@ def parse(source: SqlText, into: type[exp.Expr] | None = None, *, prefix: str = 
     if len(found) != 1:
         raise source.place.error(f"Expected one statement or expression, but found {len(found)}.")
     return found[0]
+
+
+def _with_text_as_a_name(tokens: list[Token]) -> list[Token]:
+    """sqlglot takes `text[:80]` for an array type, and here `text` is the commonest column."""
+    for before, token, after in zip([None, *tokens], tokens, tokens[1:], strict=False):
+        is_cast = before is not None and before.token_type in (TokenType.DCOLON, TokenType.ALIAS)
+        if token.token_type == TokenType.TEXT and after.token_type == TokenType.L_BRACKET and not is_cast:
+            token.token_type = TokenType.VAR
+    return tokens
 
 
 def parse_expression(source: SqlText) -> exp.Expr:

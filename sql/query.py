@@ -13,7 +13,7 @@ import pyarrow as pa
 import sqlglot
 from pyiceberg.table.snapshots import Snapshot
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError, UsageError, suggestion
@@ -26,6 +26,7 @@ from calve.tables.schemas import columns_at
 from calve.tables.snapshots import files_of
 
 _BATCH_ROWS = 2048
+_BEFORE_A_TABLE = {"from", "join", ",", ".", "(", "describe", "summarize", "show", "table", "pivot", "unpivot"}
 _CLAUSES = {"version": False, "system_version": False, "timestamp": True, "system_time": True}
 
 
@@ -124,7 +125,7 @@ def _word(token: Token) -> str:
 def _mentions(tokens: Sequence[Token], corpora: Sequence[str]) -> Iterator[_Mention]:
     words = [*map(_word, tokens), *[""] * 7]
     for at, word in enumerate(words):
-        if word not in TABLE_NAMES or words[at + 1] == "." or (at and words[at - 1] == "as"):
+        if word not in TABLE_NAMES or words[at + 1] == "." or (at and words[at - 1] not in _BEFORE_A_TABLE):
             continue
         corpus = words[at - 2] if at >= 2 and words[at - 1] == "." else None
         if corpus is not None and corpus not in corpora:
@@ -151,4 +152,8 @@ def _needs_text(tokens: Sequence[Token]) -> bool:
         (word == "*" and before in ("select", "distinct", ",", ".")) or (word == "*" and after == "from")
         for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False)
     )
-    return all_columns or "select" not in words or not {"text", "structure", "columns"}.isdisjoint(words)
+    return (
+        all_columns
+        or "select" not in words
+        or not {"text", "structure", "columns", "describe", "summarize"}.isdisjoint(words)
+    )

@@ -11,8 +11,7 @@ from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot
 
 from calve.catalog.errors import UsageError
-from calve.catalog.publish import published_at
-from calve.catalog.refs import Ref, resolve, versions
+from calve.catalog.refs import Ref, published_at, resolve, versions
 from calve.tables.columns import INGEST
 from calve.tables.corpus import FORMAT_KEY, FORMAT_VERSION
 

@@ -1,7 +1,7 @@
 """Language identification with fastText, on as little of each text as settles it."""
 
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +13,11 @@ from calve.catalog.errors import CalveError
 from calve.transforms.contract import stage
 
 WINDOW = 200
-WINDOW_COUNTS = (3, 12, 100)
+WINDOW_COUNTS = (4, 16, 256)
+"""Each round reads more, for the texts that the round before left unsure."""
+
+Guess = tuple[str | None, float]
+Predict = Callable[[Sequence[str]], list[Guess]]
 
 
 @stage(
@@ -26,10 +30,33 @@ WINDOW_COUNTS = (3, 12, 100)
 def language(
     batch: pa.Table, *, model: Path | None = None, sure_above: Annotated[float, Interval(ge=0, le=1)] = 0.85
 ) -> dict[str, Any]:
-    path = model or default_model()
-    predictor = _load(path, path.stat().st_mtime_ns)
-    found = [_identify(predictor, text, sure_above) for text in batch["text"].to_pylist()]
-    return {"language": [label for label, _ in found], "language_score": [score for _, score in found]}
+    predict = _library_predictor(model, model.stat().st_mtime_ns) if model else _default_predictor()
+    texts = batch["text"].to_pylist()
+    guesses: list[Guess] = [(None, 0.0)] * len(texts)
+    unsure = [at for at, text in enumerate(texts) if text and not text.isspace()]
+    for count in WINDOW_COUNTS:
+        for at, (label, score) in zip(unsure, predict([sample(texts[at], count) for at in unsure]), strict=True):
+            # fastText's smoothing can pass 1, and the last digits depend on the maths library.
+            guesses[at] = label, min(round(score, 6), 1.0)
+        unsure = [at for at in unsure if guesses[at][1] <= sure_above and not _is_read_whole(texts[at], count)]
+    return {"language": [label for label, _ in guesses], "language_score": [score for _, score in guesses]}
+
+
+def sample(text: str, count: int) -> str:
+    """Evenly spaced windows of the text, cut back to whole words."""
+    if _is_read_whole(text, count):
+        return text
+    starts = ((2 * index + 1) * len(text) // (2 * count) - WINDOW // 2 for index in range(count))
+    return " ".join([_whole_words(text[start : start + WINDOW]) for start in starts])
+
+
+def _is_read_whole(text: str, count: int) -> bool:
+    return len(text) <= 1.5 * count * WINDOW
+
+
+def _whole_words(window: str) -> str:
+    first, last = window.find(" "), window.rfind(" ")
+    return window[first:last] if last - first > WINDOW // 2 else window
 
 
 def default_model() -> Path:
@@ -40,39 +67,24 @@ def default_model() -> Path:
     return Path(package.origin).parent / "resources" / "lid.176.ftz"
 
 
-def samples(text: str) -> Iterator[str]:
-    """Ever larger samples of evenly spaced windows. A text that a sample would mostly cover is given whole."""
-    for count in WINDOW_COUNTS:
-        if len(text) <= 1.5 * count * WINDOW:
-            yield text
-            return
-        starts = ((2 * index + 1) * len(text) // (2 * count) - WINDOW // 2 for index in range(count))
-        yield " ".join(_whole_words(text[start : start + WINDOW]) for start in starts)
+@lru_cache(maxsize=1)
+def _default_predictor() -> Predict:
+    from calve.transforms.kernels.fasttext_predict import Predictor
+
+    return Predictor(default_model())
 
 
-def _whole_words(window: str) -> str:
-    first, last = window.find(" "), window.rfind(" ")
-    return window[first:last] if last - first > WINDOW // 2 else window
-
-
-def _identify(predictor: Any, text: str, sure_above: float) -> tuple[str | None, float]:
-    label, score = None, 0.0
-    if text and not text.isspace():
-        for sample in samples(text):
-            labels, scores = predictor.predict(sample.replace("\n", " "))
-            if labels:
-                # fastText's smoothing can put a probability a little above 1.
-                label, score = labels[0].removeprefix("__label__"), min(scores[0], 1.0)
-            if score > sure_above:
-                break
-    return label, score
-
-
-@lru_cache(maxsize=2)
-def _load(path: Path, _modified: int) -> Any:
+@lru_cache(maxsize=1)
+def _library_predictor(path: Path, _modified: int) -> Predict:
     import fasttext
 
     try:
-        return fasttext.load_model(str(path))
+        model = fasttext.load_model(str(path))
     except ValueError as error:
         raise CalveError(f"{path} is not a fastText model ({error}).") from error
+
+    def guess(text: str) -> Guess:
+        labels, scores = model.predict(text.replace("\n", " "))
+        return (labels[0].removeprefix("__label__"), scores[0]) if labels else (None, 0.0)
+
+    return lambda texts: list(map(guess, texts))

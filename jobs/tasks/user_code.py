@@ -65,9 +65,9 @@ def describe(error: BaseException) -> str:
 
 
 def _prepare_imports(code: UserCode) -> None:
-    for root in _own_roots:
-        if root in sys.path:
-            sys.path.remove(root)
+    for entry in _own_roots:
+        if entry in sys.path:
+            sys.path.remove(entry)
     _own_roots[:] = map(str, code.roots)
     sys.path[:0] = _own_roots
     for path in code.modules:

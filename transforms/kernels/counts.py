@@ -20,7 +20,7 @@ from calve.transforms.kernels.characters import (
     phrases,
     trim,
 )
-from calve.transforms.kernels.hashing import clear, insert, span_hash, word_hash
+from calve.transforms.kernels.hashing import bytes_hash, clear, insert, span_hash
 from calve.transforms.kernels.jit import Array, inline, kernel, step
 from calve.transforms.kernels.repetition import LARGEST_N, Grams, new_grams, repeated_characters
 from calve.transforms.kernels.tokens import Tokens, new_tokens, tokenize
@@ -42,7 +42,7 @@ COUNTS = np.dtype(
         for name in group.split()
     ]
 )
-_STOP_WORDS = np.array([word_hash(word) for word in STOP_WORDS], np.uint64)
+_STOP_WORDS = np.array([bytes_hash(word.encode()) for word in STOP_WORDS], np.uint64)
 _LOREM_IPSUM = phrases("lorem ipsum")
 _HASH, _CURLY_BRACKET, _BULLET, _HYPHEN, _L, _R, _M = map(ord, "#{•-lrm")
 

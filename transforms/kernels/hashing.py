@@ -22,11 +22,11 @@ def scramble(state: uint64) -> uint64:
     return product ^ (product >> uint64(32))
 
 
-def word_hash(word: str) -> int:
-    """What `extend` gives over a word's code points, for the constants in kernels."""
+def bytes_hash(values: bytes) -> int:
+    """What `extend` gives over bytes, or over an ASCII word's code points, for the constants in kernels."""
     state = int(SEED)
-    for char in word:
-        state = (state ^ ord(char)) * int(_ODD) % 2**64
+    for value in values:
+        state = (state ^ value) * int(_ODD) % 2**64
         state ^= state >> 32
     return state
 

@@ -27,7 +27,7 @@ from calve.transforms.kernels.character_classes import (
     UPPER,
 )
 from calve.transforms.kernels.characters import DOT, ELLIPSIS, ascii_lower
-from calve.transforms.kernels.hashing import SEED, extend, word_hash
+from calve.transforms.kernels.hashing import SEED, bytes_hash, extend
 from calve.transforms.kernels.jit import Array, inline, step
 
 ABBREVIATIONS = """
@@ -36,7 +36,7 @@ ABBREVIATIONS = """
     Ala Ariz Ark Calif Colo Conn Del Fla Ga Ill Ind Kan Ky La Mass Md Mich Minn Miss Mo Mont Neb Nev Okla Ore Pa
     Tenn Va Wash Wis
 """
-_ABBREVIATIONS = np.sort(np.array([word_hash(word) for word in ABBREVIATIONS.split()], np.uint64))
+_ABBREVIATIONS = np.sort(np.array([bytes_hash(word.encode()) for word in ABBREVIATIONS.split()], np.uint64))
 _APOSTROPHE, _CURLY_APOSTROPHE, _COMMA, _HYPHEN, _PLUS, _PERCENT, _SLASH, _COLON, _EQUALS = map(ord, "'’,-+%/:=")
 _CLITICS = tuple(map(ord, "smd"))
 _LONG_CLITICS = tuple(ord(first) << 21 | ord(second) for first, second in ("re", "ve", "ll"))

@@ -1,0 +1,42 @@
+# Needs Python 3.11 or later. Everything else goes into .venv.
+PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+DATA ?= ../shared/data/web
+# A folder's time changes when a file is added to it, and the editable install links files one by one.
+FOLDERS := $(shell find app catalog jobs sql tables transforms -type d -not -name __pycache__)
+
+.PHONY: example test check test-install benchmarks
+
+example: .venv/installed
+	$(BIN)/calve run examples/quickstart/job.yaml
+	rm -rf out/example
+	$(BIN)/calve export out/example --corpus example
+	$(BIN)/calve verify out/example
+
+test: .venv/installed
+	$(BIN)/pytest -q
+
+check: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p calve
+	$(BIN)/lint-imports
+
+test-install: .venv/installed
+	$(BIN)/pytest -q -m install
+
+benchmarks: .venv/installed
+	$(BIN)/python benchmarks/fineweb_speed.py $(DATA)
+	$(BIN)/python benchmarks/fineweb_agreement.py $(DATA)
+	$(BIN)/python benchmarks/near_dedup_recall.py $(DATA)
+
+$(BIN)/uv:
+	@test -n "$(PYTHON)" || { echo "calve needs Python 3.11 or later. Name one with: make PYTHON=..."; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
+
+.venv/installed: pyproject.toml constraints.txt $(FOLDERS) | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
+		--editable . --group dev --reinstall-package calve
+	@touch $@

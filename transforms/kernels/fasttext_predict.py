@@ -1,0 +1,143 @@
+"""fastText's prediction, remembering each word's vector.
+
+A text's vector is the mean over its words' character n-grams. The library hashes those afresh at every occurrence of
+a word, which made language identification the slowest stage by far. Tests hold this to the library's scores.
+"""
+
+import math
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy import uint32, uint64
+
+from calve.transforms.kernels.characters import buffers
+from calve.transforms.kernels.fasttext_file import WIDTH, Model, read_model
+from calve.transforms.kernels.hashing import SEED, extend
+from calve.transforms.kernels.jit import Array, inline, kernel, step
+
+_REMEMBERED_WORDS = 1 << 17
+_SMOOTHING = 1e-5  # fastText adds it to each factor of a probability.
+_OPEN, _CLOSE = map(ord, "<>")
+
+
+class _Memory(NamedTuple):
+    keys: Array
+    counts: Array
+    sums: Array
+
+
+class Predictor:
+    def __init__(self, path: Path) -> None:
+        self._model, self._labels = read_model(path)
+        sums = np.zeros((_REMEMBERED_WORDS, WIDTH), np.float32)
+        self._memory = _Memory(np.zeros(len(sums), np.uint64), np.zeros(len(sums), np.int64), sums)
+        self._lock = threading.Lock()
+
+    def __call__(self, texts: Sequence[str]) -> list[tuple[str | None, float]]:
+        data, offsets, _ = buffers(pa.array(texts, pa.large_string()))
+        labels, scores = np.zeros(len(texts), np.int64), np.zeros(len(texts))
+        hidden, reach = np.zeros(WIDTH), np.zeros(2 * len(self._labels) - 1)
+        with self._lock:
+            _predict(data, offsets, self._model, self._memory, hidden, reach, labels, scores)
+        return [(self._labels[label], score) for label, score in zip(labels.tolist(), scores.tolist(), strict=True)]
+
+
+@kernel
+def _predict(
+    data: Array,
+    offsets: Array,
+    model: Model,
+    memory: _Memory,
+    hidden: Array,
+    reach: Array,
+    labels: Array,
+    scores: Array,
+) -> None:
+    for text in range(len(labels)):
+        for axis in range(WIDTH):
+            hidden[axis] = model.vectors[model.end_of_line_row, axis]
+        count, at, stop = 1, offsets[text], offsets[text + 1]
+        while at < stop:
+            start, key = at, SEED
+            while at < stop and not _is_separator(data[uint64(at)]):
+                key = extend(key, data[uint64(at)])
+                at += 1
+            if at > start:
+                slot = key & uint64(_REMEMBERED_WORDS - 1)
+                if memory.keys[slot] != key:
+                    memory.keys[slot] = key
+                    memory.counts[slot] = _sum_word(data, start, at, key, model, memory.sums[slot])
+                count += memory.counts[slot]
+                for axis in range(WIDTH):
+                    hidden[axis] += memory.sums[slot, axis]
+            at += 1
+        labels[text] = _likeliest(hidden, count, model, reach)
+        scores[text] = reach[labels[text]]
+
+
+@inline
+def _is_separator(byte: int) -> bool:
+    return byte <= 32 and (byte == 32 or 9 <= byte <= 13 or byte == 0)
+
+
+@step
+def _sum_word(data: Array, start: int, stop: int, key: uint64, model: Model, total: Array) -> int:
+    """Sums the vectors of the word and of the character n-grams of <word>, and returns how many there were."""
+    for axis in range(WIDTH):
+        total[axis] = 0
+    low, high = 0, len(model.word_hashes) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if model.word_hashes[middle] < key else (low, middle)
+    count = _add_row(model, model.word_rows[low] if model.word_hashes[low] == key else -1, total)
+
+    for first in range(start - 1, stop):
+        if first >= start and data[first] & 0xC0 == 0x80:
+            continue
+        at, state = first, uint32(2166136261)
+        for characters in range(1, model.longest_ngram + 1):
+            while True:
+                byte = _OPEN if at < start else _CLOSE if at == stop else np.int8(data[at])
+                state = uint32((state ^ uint32(byte)) * uint32(16777619))  # FNV-1a, over signed bytes.
+                at += 1
+                if at >= stop or data[at] & 0xC0 != 0x80:
+                    break
+            if characters >= model.shortest_ngram:
+                bucket = uint32(state) % uint32(len(model.bucket_rows))
+                if model.bucket_bits[bucket >> 3] >> (bucket & 7) & 1:
+                    count += _add_row(model, model.bucket_rows[bucket], total)
+            if at > stop:
+                break
+    return count
+
+
+@inline
+def _add_row(model: Model, row: int, total: Array) -> int:
+    if row < 0:
+        return 0
+    for axis in range(WIDTH):
+        total[axis] += model.vectors[row, axis]
+    return 1
+
+
+@step
+def _likeliest(hidden: Array, count: int, model: Model, reach: Array) -> int:
+    """Spreads probability from the root of the label tree into `reach`, and returns the label that got the most."""
+    label_count = len(model.children) + 1
+    reach[-1] = 1.0
+    for inner in range(label_count - 2, -1, -1):
+        logit = 0.0
+        for axis in range(WIDTH):
+            logit += model.node_weights[inner, axis] * hidden[axis]
+        right, here = 1 / (1 + math.exp(-logit / count)), reach[label_count + inner]
+        reach[model.children[inner, 0]] = here * (1 - right + _SMOOTHING)
+        reach[model.children[inner, 1]] = here * (right + _SMOOTHING)
+    best = 0
+    for label in range(label_count):
+        if reach[label] > reach[best]:
+            best = label
+    return best
