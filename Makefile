@@ -21,7 +21,7 @@ check: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p calve
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 test-install: .venv/installed
 	$(BIN)/pytest -q -m install

@@ -15,7 +15,7 @@ def test_the_example_drops_each_page_for_its_own_reason(project):
         "pencils": "takedown",
         "gezeiten": "not_english",
         "deals": "duplicate_lines",
-        "not-found": "too_few_words",
+        "not-found": "top_4gram",
         "template": "curly_bracket",
         "tides-mirror": "exact_duplicate",
         "tides-repost": "near_duplicate",

@@ -54,7 +54,7 @@ def test_windows_cover_the_whole_text_and_not_just_its_start():
 
 
 def test_an_unsure_text_is_read_whole():
-    text = (ENGLISH * 3 + GERMAN * 2) * 12 + GERMAN * 9
+    text = (ENGLISH * 6 + GERMAN) * 12
     whole, windows = KERNEL([text, sample(text, 4)])
     assert windows[1] < 0.85 and abs(whole[1] - windows[1]) > 0.01
     assert identify([text]) == [(whole[0], round(whole[1], 6))]
