@@ -54,11 +54,11 @@ def test_windows_cover_the_whole_text_and_not_just_its_start():
 
 
 def test_an_unsure_text_is_read_whole():
-    text = (ENGLISH * 6 + GERMAN) * 12
-    whole, windows = KERNEL([text, sample(text, 4)])
-    assert windows[1] < 0.85 and abs(whole[1] - windows[1]) > 0.01
-    assert identify([text]) == [(whole[0], round(whole[1], 6))]
-    assert identify([text], sure_above=0) == [(windows[0], round(windows[1], 6))]
+    text = (ENGLISH * 14 + GERMAN) * 8
+    whole, windows = ((label, round(score, 6)) for label, score in KERNEL([text, sample(text, 4)]))
+    assert whole != windows
+    assert identify([text], sure_above=windows[1] + 0.001) == [whole]
+    assert identify([text], sure_above=windows[1] - 0.001) == [windows]
 
 
 def test_a_model_of_ones_own(tmp_path):

@@ -1,0 +1,88 @@
+"""The docs name everything that exists, and their examples run."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+from helpers import ROOT
+
+import calve
+from calve.cli import calve as commands
+from calve.jobs import job_file
+from calve.sql.rule import LIBRARY
+from calve.tables.columns import DOCUMENT_COLUMNS
+from calve.transforms.builtin import DEDUPS, TRANSFORMS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def page(name):
+    return (ROOT / name).read_text()
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def test_every_command_and_flag_is_documented():
+    common, *sections = page("docs/command-line.md").split("\n## `calve ")
+    documented = {re.match(r"\w+", section)[0]: section for section in sections}
+    assert set(documented) == set(commands.commands)
+    for name, command in commands.commands.items():
+        for flag in (flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")):
+            assert f"`{flag}" in common + documented[name], (name, flag)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("jobs", [*job_file.JOB_KEYS, *job_file.STAGE_KEYS]),
+        ("sources", job_file.SOURCE_KEYS),
+        ("transforms", [*TRANSFORMS, *DEDUPS, *LIBRARY, *job_file.RECIPES]),
+        ("storage", [column.name for column in DOCUMENT_COLUMNS]),
+        ("python", calve.__all__),
+    ],
+)
+def test_every_name_is_documented(name, words):
+    assert [word for word in words if not re.search(rf"`{word}\b", page(f"docs/{name}.md"))] == []
+
+
+def test_signals_are_described_as_in_the_tables():
+    for column in TRANSFORMS["text_signals"].writes:
+        assert f"| `{column.name}` | {column.description} |" in page("docs/signals.md")
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", path.read_text())
+    assert [target for target in targets if not (path.parent / target).exists()] == []
+    assert path.name == "README.md" or f"(docs/{path.name})" in page("README.md")
+
+
+def test_shell_and_python_examples_run(project):
+    shutil.copytree(ROOT / "examples/quickstart/data", "crawl")
+    ran = 0
+    for path in PAGES:
+        shutil.rmtree("out", ignore_errors=True)
+        for block in blocks(path, "sh"):
+            for command in re.findall(r'^calve ((?:"[^"]*"|[^"\n])*)', block, re.MULTILINE):
+                outcome = project.cli(*shlex.split(command, comments=True))
+                assert outcome.status == 0, (command, outcome.err)
+                ran += 1
+        for block in blocks(path, "python"):
+            exec(block, {})
+            ran += 1
+    assert ran > 10
+
+
+def test_the_example_job_and_rules_run(project):
+    opinion = {"id": "a", "body": "The court held, in 5 U.S. 137, that the law was void. " * 5, "year": 1990}
+    project.records("data/opinions/a.jsonl.zst", [opinion | {"date": "1990-01-01", "meta": {"link": "u"}}])
+    project.write("lists/sealed.csv", "case_id\nb\n")
+    project.write("citations.py", blocks("docs/python.md", "python")[1])
+    short, *others = blocks("docs/rules.md", "sql")
+    project.write("sql/short.sql", short)
+    more = "".join(f"  - sql: {project.write(f'rule{n}.sql', rule)}\n" for n, rule in enumerate(others))
+    project.corpus.run(project.write("job.yaml", blocks("docs/jobs.md", "yaml")[0] + more), workers=1)
+    assert project.rows("SELECT citations, sentence_length > 0 FROM documents") == [(5, True)]
