@@ -1,0 +1,1 @@
+"""Internal: HTML to text."""
