@@ -1,0 +1,131 @@
+"""Repairs the encoding, characters and line breaks of text."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.transforms.contract import stage
+from calve.transforms.reflow import join_wrapped
+
+_Form = Literal["NFC", "NFKC"]
+_JOINED_FORMATS: dict[str, tuple[str | None, ...]] = {"pdf": ("pdf",), "text": ("pdf", "text", None), "never": ()}
+_MOST_PASSES = 8
+
+
+def _trailing_bytes(*encodings: str) -> str:
+    """A character class of how the later bytes of a UTF-8 sequence read in these encodings."""
+    return "[" + "".join(bytes(range(0x80, 0xC0)).decode(encoding, "ignore") for encoding in encodings) + "]"
+
+
+# These three patterns also run in Arrow, to pass over clean rows, so they have no look-around.
+_LINE_END = "\r\n?|[\v\f\x85\u2028\u2029]"
+_CONTROL = "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\uffff]"
+_WESTERN = _trailing_bytes("latin-1", "cp1252")
+_MOJIBAKE = "|".join(
+    [
+        f"(?:[Â-ß]{_WESTERN}|[à-ï]{_WESTERN}{{2}}|[ð-ô]{_WESTERN}{{3}})+|[\x80-\x9f]|â€|[a-z.,:] ?[ÂÃ] ",
+        f"вЂ|(?:[РС]{_trailing_bytes('cp1251')}){{3}}",
+        f"[a-z][ĂÄĹ]{_trailing_bytes('cp1250')}",
+        f"‚Ä|[A-Za-z]√{_trailing_bytes('mac-roman')}",
+    ]
+)
+# Correct text that happens to be valid UTF-8 too: the last letter of "IRMÃ”" or "Fuß“", and Czech "ÚŽ" or "těž".
+_INNOCENT = re.compile("(?:(?<=[A-ZÀ-Þ])[Ã-Þ]|ß)[\xa0\xad’”“»«›‹…–—®™]|[Ç-Ý][ŠŽšž]")
+_MARK_RUN = re.compile(r"(?:[^\w\s\x00-\xff]|[\uff9e\uff9f]){200,}+")
+
+
+@stage(reads=["text", "text_format"], writes={"text": "string"})
+def normalize(
+    batch: pa.Table,
+    *,
+    form: Literal["NFC", "NFKC", "none"] = "NFC",
+    mojibake: bool = True,
+    controls: bool = True,
+    line_ends: bool = True,
+    join_lines: Literal["pdf", "text", "never"] = "pdf",
+) -> dict[str, Any]:
+    column = batch["text"]
+    texts, formats = column.to_pylist(), batch["text_format"].to_pylist()
+    # Mojibake comes first, because it is partly made of control characters.
+    repairs = [(mojibake, _MOJIBAKE, _fix_mojibake), (line_ends, _LINE_END, _fix_line_ends)]
+    repairs = [repair for repair in [*repairs, (controls, _CONTROL, _remove_controls)] if repair[0]]
+    suspect = _matches(column, "|".join(pattern for _, pattern, _ in repairs)) if repairs else [False] * len(texts)
+
+    changed = False
+    for row, (text, text_format) in enumerate(zip(texts, formats, strict=True)):
+        if not text:
+            continue
+        later: list[Callable[[str], str]] = [] if form == "none" else [partial(_compose, form=form)]
+        if text_format in _JOINED_FORMATS[join_lines]:
+            later.append(join_wrapped)
+        steps = [*(_fix_returns if text_format == "code" and f is _fix_line_ends else f for _, _, f in repairs), *later]
+        # One step can make work for another, as when a removed character stood between a letter and its accent.
+        for attempt in range(_MOST_PASSES):
+            before = text
+            for step in steps if attempt or suspect[row] else later:
+                text = step(text)
+            if text == before:
+                break
+            texts[row], changed = text, True
+    return {"text": pa.array(texts, pa.large_string()) if changed else column}
+
+
+def _matches(column: pa.ChunkedArray, pattern: str) -> list[bool]:
+    found: list[bool] = pc.match_substring_regex(column.cast(pa.large_string()), pattern).to_pylist()
+    return found
+
+
+def _fix_mojibake(text: str) -> str:
+    """Only lines that show a sign of it go to ftfy, which is slow and now and then sees it in correct text."""
+    if text.isascii():
+        return text
+    lines = text.split("\n")
+    for index, suspect in enumerate(_matches(pa.array(lines, pa.large_string()), _MOJIBAKE)):
+        line = lines[index]
+        if suspect and not all(_INNOCENT.fullmatch(line, *sign.span()) for sign in re.finditer(_MOJIBAKE, line)):
+            from ftfy import fix_encoding
+
+            lines[index] = fix_encoding(line)
+    return "\n".join(lines)
+
+
+def _fix_returns(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _fix_line_ends(text: str) -> str:
+    text = _fix_returns(text)
+    for end in "\v\f\x85\u2028\u2029":
+        text = text.replace(end, "\n")
+    return text
+
+
+def _remove_controls(text: str) -> str:
+    if "\x1b" in text:
+        text = re.sub("\x1b\\[[0-9;]{0,40}[mK]", "", text)  # A terminal's colours.
+    return re.sub(f"{_CONTROL}+", _in_place_of_controls, text)
+
+
+def _in_place_of_controls(match: re.Match[str]) -> str:
+    if match[0].endswith("\xad") and match.string.startswith("\n", match.end()):
+        return "\xad"  # At the end of a line a soft hyphen shows, and tells that the word goes on.
+    return " " if any(map(str.isspace, match[0])) else ""  # Field and record separators part words.
+
+
+def _compose(text: str, form: _Form) -> str:
+    if text.isascii() or unicodedata.is_normalized(form, text):
+        return text
+    return unicodedata.normalize(form, _MARK_RUN.sub(partial(_sort_marks, form=form), text))
+
+
+def _sort_marks(match: re.Match[str], form: _Form) -> str:
+    """unicodedata takes quadratic time over a long run of marks that are out of order."""
+    apart = "".join(unicodedata.normalize("NFD" if form == "NFC" else "NFKD", mark) for mark in match[0])
+    runs = groupby(apart, key=lambda mark: unicodedata.combining(mark) > 0)
+    return "".join("".join(sorted(run, key=unicodedata.combining)) for _, run in runs)
