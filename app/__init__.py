@@ -7,7 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from calve.api import Corpus, verify
+    from calve.api import Corpus
+    from calve.api.delivery import verify
     from calve.catalog.errors import CalveError, ConflictError, UsageError, VerificationError
     from calve.jobs.manifest import Export
     from calve.jobs.run import RunResult
@@ -30,7 +31,8 @@ __all__ = [
 
 # Imported on first use: PyIceberg alone takes over a second, which neither `calve --help` nor a worker should pay.
 _HOMES = {
-    "api": ("Corpus", "verify"),
+    "api": ("Corpus",),
+    "api.delivery": ("verify",),
     "catalog.errors": ("CalveError", "ConflictError", "UsageError", "VerificationError"),
     "jobs.manifest": ("Export",),
     "jobs.run": ("RunResult",),

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calve.transforms.language import default_model
 from calve.transforms.readers.records import read_records
+from calve.transforms.stages.language import default_model
 
 HERE = Path(__file__).resolve().parent
 PEER_ENVIRONMENT = HERE.parent / ".venv-datatrove"

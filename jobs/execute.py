@@ -1,37 +1,18 @@
 """Computes one stage's data files, by turning it into keyed tasks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from calve.catalog.storage import fingerprint
 from calve.jobs.dispatch import Dispatcher, Done, Work
-from calve.jobs.placement import FileKey, Group
 from calve.jobs.plan import PlannedStage
-from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, IngestTask, ingest
 from calve.jobs.tasks.reduce import ReduceTask, reduce
 from calve.jobs.tasks.shard import ShardTask, run_shard, sign_shard
 from calve.jobs.tasks.step import Target
 from calve.sql.duck import Stored, stored_content
-from calve.tables.columns import INGEST
 from calve.tables.files import ShardFile
 from calve.transforms.dedup import Dedup
 
 Content = Mapping[int, tuple[ShardFile, ...]]
-
-
-def execute_ingest(
-    dispatcher: Dispatcher, groups: Sequence[Group], hashes: Mapping[FileKey, str], content: Content, target: Target
-) -> Done:
-    content_of: dict[int, dict[int, tuple[ShardFile, ...]]] = {}
-    for shard, files in content.items():
-        content_of.setdefault(shard - shard % SHARDS_PER_GROUP, {})[shard] = files
-    work = []
-    for group in groups:
-        source, where = group.source, (group.first_shard, group.shard_bytes)
-        inputs = [[file.name, hashes[source.name, file.name]] for file in group.files]
-        task = IngestTask(source.name, source.mapping, group.files, *where, content_of.get(where[0], {}), target)
-        key = fingerprint(source.identity, inputs, where, target.field_ids())
-        work.append(Work(key, task, sum(file.size for file in group.files)))
-    return dispatcher.run(INGEST, ingest, work, content)
 
 
 def execute_stage(

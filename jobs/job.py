@@ -1,25 +1,14 @@
 """A job, as its file describes it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import Place
+from calve.jobs.located_yaml import Node
+from calve.jobs.sources.source import Source
 from calve.sql.parsing import SqlText
-
-
-@dataclass(frozen=True)
-class Source:
-    name: str
-    folder: Path
-    """What `path` is relative to. It is never read as a pattern, as `path` may be."""
-    path: str
-    place: Place
-    fields: Mapping[str, SqlText] = field(default_factory=dict)
-    columns: Mapping[str, SqlText] = field(default_factory=dict)
-    where: SqlText | None = None
-    license: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,3 +45,4 @@ class Job:
     sources: tuple[Source, ...]
     lookups: Mapping[str, Lookup]
     stages: tuple[Stage, ...]
+    exports: Mapping[str, Node]

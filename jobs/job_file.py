@@ -1,6 +1,5 @@
 """Reads a job file or a built-in recipe, and applies the command line's changes to it."""
 
-import glob
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,15 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import Place, UsageError, suggestion
-from calve.jobs.job import Job, Lookup, Option, Source, Stage
+from calve.jobs.job import Job, Lookup, Option, Stage
 from calve.jobs.located_yaml import Node, read_yaml
+from calve.jobs.sources.source import input_source, read_source
 from calve.tables.columns import INGEST, is_column_name
 from calve.tables.corpus import TABLE_NAMES
-from calve.transforms.readers.mapping import FIELDS
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
-JOB_KEYS = ("corpus", "sources", "lookups", "stages")
-SOURCE_KEYS = ("name", "path", "fields", "columns", "where", "license")
+JOB_KEYS = ("corpus", "sources", "lookups", "stages", "exports")
 STAGE_KINDS = ("use", "sql", "python", "keep", "drop")
 STAGE_KEYS = (*STAGE_KINDS, "name", "with", "where", "reason")
 
@@ -38,9 +36,9 @@ def load_job(job: PathLike, inputs: Sequence[PathLike] = (), settings: Mapping[s
     def items(key: str) -> list[Node]:
         return keys[key].items(f"`{key}`") if key in keys else []
 
-    sources = [_source(node, folder) for node in items("sources")]
+    sources = [read_source(node, folder) for node in items("sources")]
     if inputs:
-        sources = [Source(_source_name(Path(each)), Path.cwd(), os.fspath(each), Place("--input")) for each in inputs]
+        sources = [input_source(os.fspath(each)) for each in inputs]
     if not sources:
         raise UsageError(f"{job} has no sources. Give --input PATH, or add `sources:` to the job file.")
     _check_distinct("source", [(source.name, source.place) for source in sources])
@@ -54,6 +52,7 @@ def load_job(job: PathLike, inputs: Sequence[PathLike] = (), settings: Mapping[s
         sources=tuple(sources),
         lookups={name: _lookup(name, node, folder) for name, node in lookups.items()},
         stages=_with_settings(stages, settings or {}),
+        exports=keys["exports"].mapping("`exports`") if "exports" in keys else {},
     )
 
 
@@ -73,31 +72,6 @@ def missing_file(path: Path, named_at: Place) -> UsageError:
     neighbours = sorted(os.listdir(path.parent))[:1000] if path.parent.is_dir() else []
     hint = suggestion(path.name, neighbours)
     return named_at.error(f"There is no {path}. {hint if hint.startswith('Did') else ''}".strip())
-
-
-def _source_name(path: Path) -> str:
-    while not path.exists() and glob.has_magic(path.name):
-        path = path.parent
-    return os.fsencode(Path(os.path.abspath(path)).name or "root").decode(errors="backslashreplace")
-
-
-def _source(node: Node, folder: Path) -> Source:
-    keys = node.mapping("a source", SOURCE_KEYS)
-    if "path" not in keys:
-        raise node.place.error("A source needs a `path`: a file, a folder or a glob.")
-    path = keys["path"].text("`path`")
-    fields = keys["fields"].mapping("`fields`", FIELDS) if "fields" in keys else {}
-    columns = keys["columns"].mapping("`columns`") if "columns" in keys else {}
-    return Source(
-        name=keys["name"].text("`name`") if "name" in keys else _source_name(folder / path),
-        folder=folder,
-        path=path,
-        place=keys["path"].place,
-        fields={name: value.sql(f"`{name}`") for name, value in fields.items()},
-        columns={name: value.sql(f"`{name}`") for name, value in columns.items()},
-        where=keys["where"].sql("`where`") if "where" in keys else None,
-        license=keys["license"].text("`license`") if "license" in keys else None,
-    )
 
 
 def _stage(node: Node, folder: Path) -> Stage:

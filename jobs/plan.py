@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from calve.catalog.storage import file_sha256, fingerprint
 from calve.jobs.job import Job, Stage
-from calve.jobs.plan_sources import PlannedSource, plan_source, source_columns
 from calve.jobs.plan_stages import Draft, draft_stage
+from calve.jobs.sources.plan import PlannedSource, plan_source, source_columns
 from calve.jobs.tasks.step import Step, Where
 from calve.sql.analysis import DOCUMENTS
 from calve.sql.lookups import read_lookup

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,9 @@ from calve.sql.analysis import DOCUMENTS
 from calve.sql.parsing import SqlText
 from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_ordering, compile_rule, read_header
 from calve.tables.columns import Column
-from calve.transforms.builtin import DEDUPS, TRANSFORMS, VERSIONS
+from calve.transforms.builtin import NAMES, builtin
 from calve.transforms.contract import Transform
+from calve.transforms.dedup import Dedup
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,13 @@ def draft_stage(stage: Stage, folder: Path, tables: Tables) -> Draft:
         return _user_function(stage, folder, tables)
     if name in LIBRARY:
         return _sql_file(stage, LIBRARY[name], {"use": name}, tables)
-    if name in TRANSFORMS:
-        return _function(stage, TRANSFORMS[name], name, [name, VERSIONS[name]], _builtin_record(name), tables)
-    if name in DEDUPS:
-        return _dedup(stage, tables)
-    raise place.error(f"There is no built-in '{name}'. {suggestion(name, [*TRANSFORMS, *DEDUPS, *LIBRARY])}")
-
-
-def _builtin_record(name: str) -> dict[str, Any]:
-    return {"use": name, "version": VERSIONS[name]}
+    if name not in NAMES:
+        raise place.error(f"There is no built-in '{name}'. {suggestion(name, [*NAMES, *LIBRARY])}")
+    found = builtin(name)
+    identity, record = [name, found.version], {"use": name, "version": found.version}
+    if isinstance(found.function, Transform):
+        return _function(stage, found.function, name, identity, record, tables)
+    return _dedup(stage, found.function, identity, record, tables)
 
 
 def _sql_file(stage: Stage, path: Path, record: Mapping[str, str], tables: Tables) -> Draft:
@@ -131,9 +130,10 @@ def _function(
     return Draft(step, options, identity, record, transform.lookups, place, description)
 
 
-def _dedup(stage: Stage, tables: Tables) -> Draft:
-    name, place = stage.body.text, stage.body.place
-    function = DEDUPS[name]
+def _dedup(
+    stage: Stage, function: Callable[..., Dedup], identity: Any, record: Mapping[str, Any], tables: Tables
+) -> Draft:
+    place = stage.body.place
     options = function_options(stage.options, function, inspect.signature(function).parameters.values(), place)
     try:
         dedup = function(**options.values)
@@ -144,4 +144,4 @@ def _dedup(stage: Stage, tables: Tables) -> Draft:
     writes = (dedup.size_column, Column("duplicate_of", "string"), Column("filter_reason", "string"))
     reads = tuple(dict.fromkeys([*ordering.reads, "content_id"]))
     step = Step(stage.name, replace(dedup, prefer=ordering.sql), reads, writes, is_global=True)
-    return Draft(step, options, [name, VERSIONS[name]], _builtin_record(name), ordering.lookups, place)
+    return Draft(step, options, identity, record, ordering.lookups, place)

@@ -2,12 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
-import pyarrow as pa
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
@@ -17,11 +15,11 @@ from calve.catalog.publish import add_tag, publish
 from calve.catalog.refs import from_millis, version_of, versions
 from calve.catalog.storage import fingerprint
 from calve.jobs.dispatch import Dispatcher, Done
-from calve.jobs.execute import execute_ingest, execute_stage
+from calve.jobs.execute import execute_stage
 from calve.jobs.local_engine import Engine, WorkerDied
-from calve.jobs.placement import FileKey, Listing, hash_files, place
 from calve.jobs.plan import Plan, PlannedStage
 from calve.jobs.progress import Progress
+from calve.jobs.sources.ingest import execute_ingest, plan_ingest
 from calve.jobs.tasks.step import Target
 from calve.sql.duck import Stored
 from calve.tables import history
@@ -29,7 +27,7 @@ from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.history import StageResult
 from calve.tables.schemas import columns_at, file_schema, register_schemas
-from calve.tables.side_tables import append_once, rows_for, store_definitions
+from calve.tables.side_tables import store_definitions
 from calve.tables.snapshots import commit_files, data_folder, files_of
 
 
@@ -59,11 +57,9 @@ def run_plan(corpus: CorpusTables, plan: Plan, engine: Engine, progress: Progres
     published = _last_published(table, began_at)
     warnings = list(plan.warnings)
 
-    earlier = _latest_listing(corpus)
     progress.begin("checking sources", 0)
-    hashes = hash_files(plan.sources, earlier, engine.workers)
-    ingest_id, ingest_definition = _ingest_definition(plan, hashes)
-    definition_ids = [ingest_id, *(stage.definition_id for stage in plan.stages)]
+    ingest = plan_ingest(corpus, plan.sources, engine.workers)
+    definition_ids = [ingest.definition_id, *(stage.definition_id for stage in plan.stages)]
     snapshots = history.reusable(table, definition_ids, prefer=published)
     is_complete = len(snapshots) == len(definition_ids)
     if tag in table.metadata.refs and not (is_complete and table.snapshot_by_name(tag) == snapshots[-1]):
@@ -74,12 +70,12 @@ def run_plan(corpus: CorpusTables, plan: Plan, engine: Engine, progress: Progres
     )
 
     if not is_complete:
-        definitions = [ingest_definition, *(stage.definition for stage in plan.stages)]
+        definitions = [ingest.definition, *(stage.definition for stage in plan.stages)]
         store_definitions(corpus.definitions, dict(zip(definition_ids, definitions, strict=True)))
         schemas = register_schemas(table, [plan.ingest_columns, *(stage.columns for stage in plan.stages)])
         for at in range(len(snapshots), len(definition_ids)):
             if at == 0:
-                name, parent, execute = INGEST, began_at, partial(_ingest, run, plan, ingest_id, hashes, earlier)
+                name, parent, execute = INGEST, began_at, partial(execute_ingest, corpus, run.dispatcher, ingest)
             else:
                 stage, parent = plan.stages[at - 1], snapshots[-1]
                 name, execute = stage.step.name, partial(_stage, run, stage, parent)
@@ -112,53 +108,6 @@ def _last_published(table: Table, main: Snapshot) -> Snapshot:
             f"a stage of the job, and set main back to snapshot {back} with the engine that made it."
         )
     return snapshot
-
-
-def _latest_listing(corpus: CorpusTables) -> Listing:
-    """The files of the newest ingest, published or not: a failed run's shards are worth keeping too."""
-    ingests = [snapshot for snapshot in corpus.documents.snapshots() if history.stage_name(snapshot) == INGEST]
-    if not ingests:
-        return {}
-    newest = history.definition_id(max(ingests, key=lambda snapshot: snapshot.sequence_number or 0))
-    return {(row["source"], row["path"]): row for row in rows_for(corpus.source_files, [newest or ""])}
-
-
-def _ingest_definition(plan: Plan, hashes: Mapping[FileKey, str]) -> tuple[str, dict[str, Any]]:
-    digests = [fingerprint([[file.name, hashes[each.name, file.name]] for file in each.files]) for each in plan.sources]
-    sources = [
-        {**source.record, "files": len(source.files), "files_sha256": digest}
-        for source, digest in zip(plan.sources, digests, strict=True)
-    ]
-    return fingerprint([source.identity for source in plan.sources], digests), {"name": INGEST, "sources": sources}
-
-
-def _ingest(
-    run: _Run, plan: Plan, definition_id: str, hashes: Mapping[FileKey, str], earlier: Listing, target: Target
-) -> Done:
-    groups = place(plan.sources, earlier)
-    done = execute_ingest(run.dispatcher, groups, hashes, run.corpus.content_files(), target)
-    if not done.files:
-        read = sum(receipt.documents_in for receipt in done.receipts)
-        why = f"`where` excluded all {read:,} records" if read else "the sources hold no records"
-        raise CalveError(f"There is nothing to curate: {why}.")
-    listing = [
-        {
-            "definition_id": definition_id,
-            "source": group.source.name,
-            "path": file.name,
-            "size": file.size,
-            "sha256": hashes[group.source.name, file.name],
-            "stamp": file.stamp,
-            "first_shard": group.first_shard,
-            "shard_bytes": group.shard_bytes,
-            "records": records,
-            "excluded": excluded,
-        }
-        for group, receipt in zip(groups, done.receipts, strict=True)
-        for file, (records, excluded) in zip(group.files, receipt.records, strict=True)
-    ]
-    append_once(run.corpus.source_files, pa.Table.from_pylist(listing))
-    return done
 
 
 def _stage(run: _Run, stage: PlannedStage, parent: Snapshot, target: Target) -> Done:

@@ -50,6 +50,9 @@ DOCUMENT_COLUMNS = (
     Column("filter_stage", "string", "The stage that dropped the document."),
     Column("filter_reason", "string", "Why that stage dropped it."),
     Column("duplicate_of", "string", "The document that was kept in its place."),
+    Column("category", "string", "What the document trains: pretrain, sft or dpo."),
+    Column("content_type", "string", "What the text is, such as prose, code or math."),
+    Column("text_format", "string", "How the text is written: text, html, markdown, latex, code, pdf or chat."),
 )
 TEXT = Column("text", "string", "The document's text.")
 CONTENT_COLUMNS = (
@@ -59,7 +62,9 @@ CONTENT_COLUMNS = (
     Column("structure", "string", "JSON that the text was rendered from. NULL for plain text."),
 )
 RESERVED = frozenset(column.name for column in DOCUMENT_COLUMNS + CONTENT_COLUMNS)
-WRITABLE = frozenset({"filter_reason", "text", "duplicate_of"})
+WRITABLE = frozenset(
+    {"filter_reason", "text", "structure", "duplicate_of", "license", "category", "content_type", "text_format"}
+)
 """The reserved columns that a stage may return."""
 
 

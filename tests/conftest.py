@@ -22,7 +22,7 @@ def project(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def small_shards(monkeypatch):
     """Makes a few dozen short documents fill several shards."""
-    monkeypatch.setattr("calve.jobs.placement.SMALLEST_SHARD", 6000)
+    monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 6000)
 
 
 @pytest.fixture(scope="session")

@@ -8,11 +8,13 @@ import pytest
 from helpers import ROOT
 
 import calve
-from calve.cli import calve as commands
+from calve.cli.shared import calve as commands
 from calve.jobs import job_file
+from calve.jobs.sources.source import SOURCE_KEYS
 from calve.sql.rule import LIBRARY
 from calve.tables.columns import DOCUMENT_COLUMNS
-from calve.transforms.builtin import DEDUPS, TRANSFORMS
+from calve.transforms.builtin import NAMES
+from calve.transforms.stages.text_signals import text_signals
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,7 +28,8 @@ def blocks(name, language):
 
 
 def test_every_command_and_flag_is_documented():
-    common, *sections = page("docs/command-line.md").split("\n## `calve ")
+    common = page("docs/command-line.md").split("\n## ")[0]
+    sections = [section for path in PAGES for section in path.read_text().split("\n## `calve ")[1:]]
     documented = {re.match(r"\w+", section)[0]: section for section in sections}
     assert set(documented) == set(commands.commands)
     for name, command in commands.commands.items():
@@ -34,22 +37,15 @@ def test_every_command_and_flag_is_documented():
             assert f"`{flag}" in common + documented[name], (name, flag)
 
 
-@pytest.mark.parametrize(
-    ("name", "words"),
-    [
-        ("jobs", [*job_file.JOB_KEYS, *job_file.STAGE_KEYS]),
-        ("sources", job_file.SOURCE_KEYS),
-        ("transforms", [*TRANSFORMS, *DEDUPS, *LIBRARY, *job_file.RECIPES]),
-        ("storage", [column.name for column in DOCUMENT_COLUMNS]),
-        ("python", calve.__all__),
-    ],
-)
-def test_every_name_is_documented(name, words):
-    assert [word for word in words if not re.search(rf"`{word}\b", page(f"docs/{name}.md"))] == []
+def test_every_name_is_documented():
+    keys = [*job_file.JOB_KEYS, *job_file.STAGE_KEYS, *SOURCE_KEYS]
+    names = [*NAMES, *LIBRARY, *job_file.RECIPES, *(column.name for column in DOCUMENT_COLUMNS), *calve.__all__]
+    manual = "".join(path.read_text() for path in PAGES)
+    assert [word for word in (*keys, *names) if not re.search(rf"`(calve\.)?{word}\b", manual)] == []
 
 
 def test_signals_are_described_as_in_the_tables():
-    for column in TRANSFORMS["text_signals"].writes:
+    for column in text_signals.writes:
         assert f"| `{column.name}` | {column.description} |" in page("docs/signals.md")
 
 

@@ -15,7 +15,7 @@ from calve.jobs.tasks.step import Call, Query, Step
 from calve.jobs.tasks.user_code import UserCode, describe, failure_place, load
 from calve.sql.duck import explain_error, session
 from calve.tables.columns import arrow_schema, type_name
-from calve.transforms.builtin import TRANSFORMS
+from calve.transforms.builtin import builtin
 from calve.transforms.contract import Transform
 
 # A document's place in its source, for an error message.
@@ -98,7 +98,8 @@ def _attempt(step: Step, rows: pa.Table) -> pa.Table:
     assert isinstance(operation, Call)
     # Results go to stdout, so whatever a user's function prints must not.
     with redirect_stdout(sys.stderr):
-        transform = TRANSFORMS[operation.code] if isinstance(operation.code, str) else load(operation.code)
+        transform = builtin(operation.code).function if isinstance(operation.code, str) else load(operation.code)
+        assert isinstance(transform, Transform)
         options = {**operation.options, **{name: step.lookups[name] for name in transform.lookups}}
         if transform.per == "document":
             return _each_document(step, transform, rows, options)

@@ -128,7 +128,7 @@ def test_a_run_after_edits_equals_a_run_from_scratch(project, small_shards, seed
 def test_folder_workers_and_shards_do_not_change_the_export(tmp_path, monkeypatch):
     exports = []
     for workers, shard_bytes in ((1, 10**9), (3, 5000)):
-        monkeypatch.setattr("calve.jobs.placement.SMALLEST_SHARD", shard_bytes)
+        monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", shard_bytes)
         project = Project(tmp_path / f"with {workers}")
         project.records("data/a.jsonl", [prose(n % 50) + " End." * (n % 3) for n in range(120)])
         project.write("top.sql", "SELECT id, avg(mean_word_length) OVER () AS mean FROM documents ORDER BY 2 LIMIT 30")

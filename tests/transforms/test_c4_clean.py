@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from text_strategies import batches
 
-from calve.transforms.c4_clean import c4_clean
+from calve.transforms.stages.c4_clean import c4_clean
 
 
 def clean(texts, **options):

@@ -7,8 +7,8 @@ from text_strategies import batches
 from calve import CalveError
 from calve.catalog.storage import file_sha256
 from calve.transforms.kernels.fasttext_predict import Predictor
-from calve.transforms.language import default_model, language, sample
 from calve.transforms.readers.records import read_records
+from calve.transforms.stages.language import default_model, language, sample
 
 ENGLISH = "The ferry leaves the harbour every morning, and it takes about an hour to reach the island. "
 GERMAN = "Die Fähre verlässt jeden Morgen den Hafen und braucht etwa eine Stunde bis zur Insel. "

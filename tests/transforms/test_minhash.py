@@ -11,8 +11,9 @@ from text_strategies import batches
 
 from calve.sql.duck import connect
 from calve.tables.files import write_shard_file
-from calve.transforms.dedup import MinHash, band_schema, find_clusters, near_dedup
+from calve.transforms.dedup import MinHash, band_schema, find_clusters
 from calve.transforms.kernels.minhash import band_hashes
+from calve.transforms.stages.near_dedup import near_dedup
 
 
 def bands(texts, count=14, rows=8, ngram=5, digits=True):

@@ -9,7 +9,7 @@ from text_strategies import batches
 from calve.transforms.kernels import character_classes as classes
 from calve.transforms.kernels.characters import class_table
 from calve.transforms.readers.records import read_records
-from calve.transforms.text_signals import text_signals
+from calve.transforms.stages.text_signals import text_signals
 
 
 def signals(*texts):

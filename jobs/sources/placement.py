@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from calve.catalog.storage import file_sha256
-from calve.jobs.plan_sources import PlannedSource
+from calve.jobs.sources.plan import PlannedSource
 from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, SourceFile
 from calve.transforms.readers.records import estimated_text_bytes
 

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from calve.catalog.errors import CalveError, UsageError, suggestion
-from calve.jobs.job import Source
-from calve.jobs.source_files import list_files
+from calve.jobs.sources.listing import list_files
+from calve.jobs.sources.source import Source
 from calve.jobs.tasks.ingest import SourceFile
 from calve.sql.parsing import SqlText
 from calve.sql.raw_fields import compile_raw

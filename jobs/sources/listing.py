@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from calve.jobs.job import Source
 from calve.jobs.job_file import missing_file
 from calve.jobs.manifest import is_export
+from calve.jobs.sources.source import Source
 from calve.jobs.tasks.ingest import SourceFile, stamp_of
 from calve.transforms.readers.records import is_data_file
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from calve.transforms.contract import stage
 from calve.transforms.reflow import join_wrapped
 
+VERSION = 1
 _Form = Literal["NFC", "NFKC"]
 _JOINED_FORMATS: dict[str, tuple[str | None, ...]] = {"pdf": ("pdf",), "text": ("pdf", "text", None), "never": ()}
 _MOST_PASSES = 8

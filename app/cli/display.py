@@ -1,4 +1,4 @@
-"""Results as the command line prints them."""
+"""Prints JSON values and query results."""
 
 import csv
 import sys
@@ -14,9 +14,6 @@ from calve.terminal import printable, table_lines
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from calve.jobs.manifest import Export
-    from calve.jobs.run import RunResult
-    from calve.tables.history import StageResult, Version
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -25,63 +22,9 @@ def print_json(value: Any) -> None:
     sys.stdout.write(to_json_line(value))
 
 
-def as_data(result: "RunResult | Version") -> Any:
+def as_data(result: Any) -> Any:
     """Snapshot ids become strings, because they overflow JavaScript's numbers."""
     return asdict(result, dict_factory=lambda pairs: {k: str(v) if k == "snapshot_id" else v for k, v in pairs})
-
-
-def export_data(export: "Export") -> dict[str, Any]:
-    keys = ("corpus", "version", "snapshot_id", "format", "documents", "digest", "files")
-    return {"path": str(export.path), **{key: export.manifest[key] for key in keys}}
-
-
-def print_run(result: "RunResult") -> None:
-    def row(stage: "StageResult") -> list[str]:
-        dropped = stage.documents_in - stage.documents_out
-        share = f"{dropped / stage.documents_in:.1%}" if dropped else ""
-        reasons = ", ".join(f"{reason} {count:,}" for reason, count in list(stage.dropped.items())[:2])
-        more = ", ..." if len(stage.dropped) > 2 else ""
-        took = f"{stage.seconds:.1f}s" if stage.seconds else "reused"
-        return [stage.name, f"{stage.documents_in:,}", f"{stage.documents_out:,}", share, took, reasons + more]
-
-    header = ["stage", "in", "out", "dropped", "time", "why"]
-    print(*table_lines(header, map(row, result.stages), [False, True, True, True, True, False]), sep="\n")
-    for stage in result.stages:
-        for note, count in stage.notes.items():
-            print(printable(f"{stage.name}: {count:,} {note}"))
-    what = f"{result.corpus} {result.version} (snapshot {result.snapshot_id})"
-    size = f"{result.stages[-1].documents_out:,} documents"
-    print(f"\nPublished {what}: {size}." if result.changed else f"\nNothing changed: {what} still holds {size}.")
-
-
-def print_log(versions: Sequence["Version"]) -> None:
-    if not versions:
-        print("No version has been published yet.")
-    for version in versions:
-        tags = f"  ({', '.join(version.tags)})" if version.tags else ""
-        print(printable(f"{version.name}  {version.published.isoformat(' ', 'milliseconds')}{tags}"))
-        rows = [
-            [
-                stage.name,
-                stage.snapshot_id,
-                f"{stage.documents_in:,}",
-                f"{stage.documents_out:,}",
-                f"{stage.seconds:.1f}s",
-            ]
-            for stage in version.stages
-        ]
-        for line in table_lines(["stage", "snapshot", "in", "out", "time"], rows, [False, True, True, True, True]):
-            print(f"  {line}")
-        print()
-
-
-def print_export(verb: str, export: "Export") -> None:
-    manifest = export.manifest
-    source = " ".join(filter(None, [manifest["corpus"], manifest["version"], f"(snapshot {export.snapshot_id})"]))
-    files = len(manifest["files"])
-    size = f"{export.documents:,} documents in {files:,} {manifest['format']} file{'s' * (files != 1)}"
-    print(printable(f"{verb} {export.path}: {size}, from {source}."))
-    print(printable(f"Digest: {export.digest}"))
 
 
 def print_rows(batches: "pa.RecordBatchReader", format: str) -> None:

@@ -12,6 +12,7 @@ from annotated_types import Interval
 from calve.catalog.errors import CalveError
 from calve.transforms.contract import stage
 
+VERSION = 1
 WINDOW = 200
 WINDOW_COUNTS = (4, 16, 256)
 """Each round reads more, for the texts that the round before left unsure."""

@@ -1,0 +1,34 @@
+"""Which corpus the methods work on."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from calve.catalog.connection import Connection
+    from calve.tables.corpus import CorpusTables
+
+PathLike = str | os.PathLike[str]
+
+
+class CorpusBase:
+    def __init__(
+        self, name: str | None = None, *, warehouse: PathLike | None = None, catalog: str | None = None
+    ) -> None:
+        self.name = name
+        self._warehouse, self._catalog = warehouse, catalog
+
+    def __repr__(self) -> str:
+        return f"Corpus({self.name!r}, warehouse={self._warehouse!r}, catalog={self._catalog!r})"
+
+    def _connect(self, *, create: bool) -> Connection:
+        from calve.catalog.connection import connect
+
+        return connect(self._warehouse, self._catalog, create=create)
+
+    def _open(self) -> tuple[Connection, CorpusTables]:
+        from calve.tables.corpus import open_corpus
+
+        connection = self._connect(create=False)
+        return connection, open_corpus(connection, self.name)

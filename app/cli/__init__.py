@@ -1,0 +1,53 @@
+"""The command line. Results go to stdout and progress to stderr."""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from calve.catalog.errors import CalveError, UsageError, VerificationError
+from calve.cli import delivery, display, reading, running  # noqa: F401 (importing a module adds its commands)
+from calve.cli.shared import Shared, calve
+from calve.terminal import printable
+
+FAILED, BAD_USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Known before parsing, so that a mistake in the arguments is reported in the form that was asked for.
+    shared = Shared(json="--json" in arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    try:
+        calve.main(arguments, prog_name="calve", standalone_mode=False, obj=shared)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        if shared.json:
+            display.print_json({"error": error.format_message()})
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt) as error:
+        _report(shared, error, "Interrupted. Finished work is kept: run the command again to go on.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except Exception as error:
+        is_expected = isinstance(error, CalveError | OSError)
+        unexpected = f"Unexpected {type(error).__name__}: {error}\nRun again with --debug to see where."
+        _report(shared, error, str(error) if is_expected else unexpected)
+        return BAD_USAGE if isinstance(error, UsageError) else FAILED
+    return 0
+
+
+def _report(shared: Shared, error: BaseException, message: str) -> None:
+    details = "".join(traceback.format_exception(error)) if shared.debug else ""
+    print(printable(f"{details}error: {message}", keep="\n"), file=sys.stderr)
+    if shared.json:
+        problems = {"problems": error.problems} if isinstance(error, VerificationError) else {}
+        display.print_json({"error": message, **problems})

@@ -1,0 +1,60 @@
+"""The commands that ask about a corpus."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from calve.catalog.errors import UsageError
+from calve.cli import display
+from calve.cli.shared import REF_HELP, Shared, calve, shared_options
+from calve.terminal import printable, table_lines
+
+if TYPE_CHECKING:
+    from calve.tables.history import Version
+
+
+@calve.command(epilog="""Example: calve sql "SELECT text FROM documents FOR VERSION AS OF 'v1/ingest' LIMIT 3" """)
+@click.argument("query")
+@click.option("--at", metavar="REF", help=REF_HELP)
+@click.option("--format", type=click.Choice(["table", "jsonl", "csv", "parquet"]), help="[default: table]")
+@click.option("--engine", type=click.Choice(["duckdb"]), default="duckdb", expose_value=False, help="What runs it.")
+@shared_options
+@click.pass_obj
+def sql(shared: Shared, query: str, at: str | None, format: str | None) -> None:
+    """Query a corpus at any version. QUERY is one SELECT, or - for stdin."""
+    if shared.json and format:
+        raise UsageError("Give --json or --format, not both.")
+    with shared.open().sql_batches(sys.stdin.read() if query == "-" else query, at=at) as batches:
+        display.print_rows(batches, "json" if shared.json else format or "table")
+
+
+@calve.command(epilog="Example: calve log --corpus web")
+@shared_options
+@click.pass_obj
+def log(shared: Shared) -> None:
+    """List the versions and their stages, newest first."""
+    versions = shared.open().log()
+    display.print_json(list(map(display.as_data, versions))) if shared.json else _print_log(versions)
+
+
+def _print_log(versions: Sequence["Version"]) -> None:
+    if not versions:
+        print("No version has been published yet.")
+    for version in versions:
+        tags = f"  ({', '.join(version.tags)})" if version.tags else ""
+        print(printable(f"{version.name}  {version.published.isoformat(' ', 'milliseconds')}{tags}"))
+        rows = [
+            [
+                stage.name,
+                stage.snapshot_id,
+                f"{stage.documents_in:,}",
+                f"{stage.documents_out:,}",
+                f"{stage.seconds:.1f}s",
+            ]
+            for stage in version.stages
+        ]
+        for line in table_lines(["stage", "snapshot", "in", "out", "time"], rows, [False, True, True, True, True]):
+            print(f"  {line}")
+        print()

@@ -1,0 +1,63 @@
+"""The command group, and the options that all commands have."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from calve import api
+from calve.catalog.errors import Place, UsageError
+
+REF_HELP = "A snapshot id, version, tag, VERSION/STAGE or timestamp.  [default: main]"
+
+
+@dataclass
+class Shared:
+    """The options that may stand before or after a command's name."""
+
+    warehouse: str | None = None
+    catalog: str | None = None
+    corpus: str | None = None
+    json: bool = False
+    debug: bool = False
+
+    def open(self) -> api.Corpus:
+        return api.Corpus(self.corpus, warehouse=self.warehouse, catalog=self.catalog)
+
+
+def shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    def remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+        if value:
+            setattr(context.ensure_object(Shared), str(parameter.name), value)
+
+    options: dict[str, dict[str, Any]] = {
+        "--debug": {"is_flag": True, "help": "Show an error's traceback."},
+        "--json": {"is_flag": True, "help": "Print the result, or the error, as one JSON value."},
+        "--corpus": {"metavar": "NAME", "help": "The corpus, when there is more than one."},
+        "--catalog": {"metavar": "NAME", "help": "A catalog from PyIceberg's configuration, in place of --warehouse."},
+        "--warehouse": {"metavar": "DIR", "help": "Where the data lives.  [default: $CALVE_WAREHOUSE or ./warehouse]"},
+    }
+    for flag, settings in options.items():
+        command = click.option(flag, expose_value=False, callback=remember, **settings)(command)
+    return command
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="calve", prog_name="calve")
+@shared_options
+def calve() -> None:
+    """Curate LLM training data on Apache Iceberg."""
+
+
+def read_settings(texts: Sequence[str]) -> dict[str, Any]:
+    """The values of `--set`."""
+    from calve.jobs.located_yaml import read_value
+
+    settings = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise UsageError(f"--set {text}: Write it as STAGE.OPTION=VALUE.")
+        settings[key.strip()] = read_value(value, Place(f"--set {key}"))
+    return settings

@@ -1,0 +1,1 @@
+"""Internal: a job's sources, from their keys to the ingest snapshot."""
