@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from calve.sql.parsing import SqlText
 from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_ordering, compile_rule, read_header
 from calve.tables.columns import Column
 from calve.transforms.builtin import NAMES, builtin
-from calve.transforms.contract import Transform
+from calve.transforms.contract import Prepared, Transform, declared_columns
 from calve.transforms.dedup import Dedup
 
 
@@ -53,7 +53,8 @@ def draft_stage(stage: Stage, folder: Path, tables: Tables) -> Draft:
     found = builtin(name)
     identity, record = [name, found.version], {"use": name, "version": found.version}
     if isinstance(found.function, Transform):
-        return _function(stage, found.function, name, identity, record, tables)
+        draft = _function(stage, found.function, name, identity, record, tables)
+        return _prepared(draft, found.prepare, tables) if found.prepare else draft
     return _dedup(stage, found.function, identity, record, tables)
 
 
@@ -110,10 +111,7 @@ def _function(
     stage: Stage, transform: Transform, code: str | UserCode, identity: Any, record: Mapping[str, Any], tables: Tables
 ) -> Draft:
     place = stage.body.place
-    for name in transform.reads:
-        if name not in tables[DOCUMENTS].names:
-            hint = suggestion(name, tables[DOCUMENTS].names)
-            raise place.error(f"The stage reads '{name}', but there is no such column at this point of the job. {hint}")
+    _check_reads(transform.reads, tables, place)
     for name in transform.lookups:
         if name == DOCUMENTS or name not in tables:
             raise place.error(f"The job has no lookup '{name}'. {suggestion(name, set(tables) - {DOCUMENTS})}")
@@ -128,6 +126,37 @@ def _function(
     step = Step(stage.name, Call(code, options.values), transform.reads, writes, is_global=transform.per == "corpus")
     description = (inspect.getdoc(transform.function) or "").partition("\n")[0]
     return Draft(step, options, identity, record, transform.lookups, place, description)
+
+
+def _check_reads(names: Iterable[str], tables: Tables, place: Place) -> None:
+    for name in names:
+        if name not in tables[DOCUMENTS].names:
+            hint = suggestion(name, tables[DOCUMENTS].names)
+            raise place.error(f"The stage reads '{name}', but there is no such column at this point of the job. {hint}")
+
+
+def _prepared(draft: Draft, prepare: Callable[..., Prepared], tables: Tables) -> Draft:
+    step, values = draft.step, draft.options.values
+    assert isinstance(step.operation, Call)
+    try:
+        prepared = prepare(**{name: values[name] for name in inspect.signature(prepare).parameters})
+        writes = {column.name: column for column in (*step.writes, *declared_columns(prepared.writes))}
+    except UsageError as error:
+        raise draft.place.error(hide_secrets(str(error), draft.options.secrets)) from None
+    _check_reads(prepared.reads, tables, draft.place)
+    step = replace(
+        step,
+        operation=replace(step.operation, options={**values, **prepared.options}),
+        reads=tuple(dict.fromkeys([*step.reads, *prepared.reads])),
+        writes=tuple(writes.values()),
+    )
+    return _pinned(replace(draft, step=step), prepared.pins)
+
+
+def _pinned(draft: Draft, pins: Mapping[str, Any]) -> Draft:
+    if not pins:
+        return draft
+    return replace(draft, identity=[draft.identity, pins], record={**draft.record, "pins": pins})
 
 
 def _dedup(

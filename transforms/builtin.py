@@ -2,6 +2,9 @@
 
 Each is a module in `stages` that holds a function of its own name, and a `VERSION`. The version stands for the code in
 a stage's fingerprint: raise it whenever the same input would give another result.
+
+A module may also hold `prepare`, which the planner calls with those of the stage's options that it names. It raises
+`UsageError` for options that cannot work, and returns a `Prepared`.
 """
 
 import importlib
@@ -10,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from calve.transforms import stages
-from calve.transforms.contract import Transform
+from calve.transforms.contract import Prepared, Transform
 from calve.transforms.dedup import Dedup
 
 NAMES = tuple(module.name for module in pkgutil.iter_modules(stages.__path__))
@@ -20,8 +23,9 @@ NAMES = tuple(module.name for module in pkgutil.iter_modules(stages.__path__))
 class Builtin:
     function: Transform | Callable[..., Dedup]
     version: int
+    prepare: Callable[..., Prepared] | None
 
 
 def builtin(name: str) -> Builtin:
     module = importlib.import_module(f"{stages.__name__}.{name}")
-    return Builtin(getattr(module, name), module.VERSION)
+    return Builtin(getattr(module, name), module.VERSION, getattr(module, "prepare", None))

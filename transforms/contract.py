@@ -1,13 +1,14 @@
 """The contract of a Python stage. The built-in transforms keep the same one as users' code."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.tables.columns import Column, arrow_type, type_name
 
 Per = Literal["document", "batch", "corpus"]
+Writes = Mapping[str, str | tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,18 @@ class Transform:
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.function(*arguments, **options)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What a built-in's options add to its declarations. It is worked out once, when the job is planned."""
+
+    reads: Sequence[str] = ()
+    writes: Writes = field(default_factory=dict)
+    pins: Mapping[str, Any] = field(default_factory=dict)
+    """What decides the result besides the options, such as a model's revision. It is stored and fingerprinted."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Values that the function gets in place of the job's, such as the local folder of a model that the job names."""
 
 
 def stage(
@@ -46,8 +59,12 @@ def stage(
         raise UsageError("`reads` and `lookups` are lists of names, such as reads=['text'].")
     if not isinstance(writes, Mapping):
         raise UsageError("`writes` maps columns to types, such as writes={'citations': 'long'}.")
-    columns = tuple(_column(name, declared) for name, declared in writes.items())
+    columns = declared_columns(writes)
     return lambda function: Transform(function, tuple(dict.fromkeys(["id", *reads])), columns, per, tuple(lookups))
+
+
+def declared_columns(writes: Writes) -> tuple[Column, ...]:
+    return tuple(_column(name, declared) for name, declared in writes.items())
 
 
 def _column(name: str, declared: str | tuple[str, str]) -> Column:
