@@ -55,11 +55,14 @@ DOCUMENT_COLUMNS = (
     Column("text_format", "string", "How the text is written: text, html, markdown, latex, code, pdf or chat."),
 )
 TEXT = Column("text", "string", "The document's text.")
+STRUCTURE = Column("structure", "string", "A chat's messages as JSON, from which its text is rendered. Otherwise NULL.")
+CONTENT_NAMES = (TEXT.name, STRUCTURE.name)
+"""The columns that `documents` seems to have, but that `content` stores."""
 CONTENT_COLUMNS = (
     Column("shard", "long", "Shard of the documents that use this text."),
-    Column("content_id", "string", "SHA-256 of the text as UTF-8."),
+    Column("content_id", "string", "SHA-256 of the text as UTF-8, or of the byte 0xFF and the structure."),
     TEXT,
-    Column("structure", "string", "JSON that the text was rendered from. NULL for plain text."),
+    STRUCTURE,
 )
 RESERVED = frozenset(column.name for column in DOCUMENT_COLUMNS + CONTENT_COLUMNS)
 WRITABLE = frozenset(

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
-from calve.tables.batching import Numbers, split_by_bytes
+from calve.tables.batching import Numbers, row_bytes, split_by_bytes
+from calve.tables.columns import CONTENT_NAMES
 from calve.tables.files import ShardFile, ShardWriter, open_parquet, read_file, read_row_groups, reading
 
 BATCH_BYTES = 4 << 20
@@ -25,7 +26,13 @@ class NewTexts:
     """Digests of the shard's content files whose texts were left out of it."""
 
 
-def content_ids(texts: pa.Array) -> list[str]:
+def content_ids(texts: pa.Array, structures: pa.Array | None = None) -> list[str]:
+    if structures is not None and structures.null_count < len(structures):
+        # No UTF-8 starts with 0xFF, so a chat never shares its key with a plain text.
+        return [
+            key if structure is None else hashlib.sha256(b"\xff" + structure.encode()).hexdigest()
+            for key, structure in zip(content_ids(texts), structures.to_pylist(), strict=True)
+        ]
     texts = texts.cast(pa.large_string())
     _, offset_buffer, data_buffer = texts.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64)[texts.offset : texts.offset + len(texts) + 1].tolist()
@@ -41,7 +48,7 @@ class TextWriter(ShardWriter):
         self._known = {key for file in stored for key in read_file(file.path, ["content_id"])[0].to_pylist()}
         super().__init__(folder, shard, schema)
 
-    def add(self, keys: Sequence[str], texts: pa.Array) -> None:
+    def add(self, keys: Sequence[str], texts: pa.Array, structures: pa.Array | None = None) -> None:
         fresh = []
         for position, key in enumerate(keys):
             if key not in self._known:
@@ -52,7 +59,7 @@ class TextWriter(ShardWriter):
                 "shard": np.full(len(fresh), self._shard, np.int64),
                 "content_id": [keys[position] for position in fresh],
                 "text": texts if len(fresh) == len(keys) else texts.take(fresh),
-                "structure": pa.nulls(len(fresh), pa.string()),
+                "structure": pa.nulls(len(fresh), pa.string()) if structures is None else structures.take(fresh),
             }
             self.write(pa.table(rows))
 
@@ -64,12 +71,24 @@ def without_stored(file: ShardFile, folder: Path, schema: pa.Schema, stored: Seq
     """`file` less the texts that another run has stored since it was written."""
     with TextWriter(folder, file.shard, schema, stored) as writer:
         for rows in read_row_groups(file.path):
-            writer.add(rows["content_id"].to_pylist(), rows["text"].combine_chunks())
+            writer.add(
+                rows["content_id"].to_pylist(), rows["text"].combine_chunks(), rows["structure"].combine_chunks()
+            )
     return writer.file
 
 
-def with_text(rows: pa.Table, content: Sequence[ShardFile]) -> Iterator[pa.Table]:
-    """`rows`, which need `id` and `content_id`, plus `text`: in batches of bounded size and in no promised order."""
+def chat_ids(rows: pa.Table, content: Sequence[ShardFile]) -> pa.Array:
+    """The ids of those `rows` that have a structure."""
+    keys = [
+        group["content_id"].filter(group["structure"].is_valid()).combine_chunks()
+        for file in content
+        for group in [read_file(file.path, ["content_id", "structure"])]
+    ]
+    return rows["id"].filter(pc.is_in(rows["content_id"], pa.chunked_array(keys, pa.string()))).combine_chunks()
+
+
+def with_text(rows: pa.Table, content: Sequence[ShardFile], names: Sequence[str] = ("text",)) -> Iterator[pa.Table]:
+    """`rows`, which need `id` and `content_id`, plus content's `names`: in bounded batches, in no promised order."""
     if not rows.num_rows:
         return
     keys = [read_file(file.path, ["content_id"])[0] for file in content]
@@ -83,16 +102,19 @@ def with_text(rows: pa.Table, content: Sequence[ShardFile]) -> Iterator[pa.Table
 
     order = np.argsort(found.to_numpy(), kind="stable")
     positions = found.to_numpy()[order]
-    for first_position, texts, start, stop in _row_groups(content, positions):
+    for first_position, texts, start, stop in _row_groups(content, positions, names):
         within = positions[start:stop] - first_position
         # Many rows may share one large text, so the batches are cut before the text is copied for each.
-        sizes = np.cumsum(pc.binary_length(texts).to_numpy()[within].astype(np.int64))
+        sizes = np.cumsum(row_bytes(texts)[within])
         cuts = np.flatnonzero(np.diff(sizes // BATCH_BYTES)) + 1
         for picked, taken in zip(np.split(order[start:stop], cuts), np.split(within, cuts), strict=True):
-            yield rows.take(picked).append_column("text", texts.take(taken))
+            batch = rows.take(picked)
+            yield pa.table([*batch.columns, *texts.take(taken).columns], [*batch.column_names, *names])
 
 
-def _row_groups(content: Sequence[ShardFile], positions: Numbers) -> Iterator[tuple[int, pa.Array, int, int]]:
+def _row_groups(
+    content: Sequence[ShardFile], positions: Numbers, names: Sequence[str]
+) -> Iterator[tuple[int, pa.Table, int, int]]:
     """The texts of each row group that holds some of the sorted `positions`, and which of those it holds."""
     first = 0
     for file in content:
@@ -101,16 +123,16 @@ def _row_groups(content: Sequence[ShardFile], positions: Numbers) -> Iterator[tu
                 after = first + parquet.metadata.row_group(group).num_rows
                 start, stop = np.searchsorted(positions, [first, after])
                 if start < stop:
-                    texts = parquet.read_row_group(group, ["text"], use_threads=False)[0]
-                    yield first, texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks(), start, stop
+                    yield first, parquet.read_row_group(group, list(names), use_threads=False), start, stop
                 first = after
 
 
 def batches(rows: pa.Table, content: Sequence[ShardFile], names: Sequence[str]) -> Iterator[pa.Table]:
     """The named columns of `rows` in batches of bounded size. Text is read only if it is named."""
-    stored = [name for name in names if name != "text"]
+    stored = [name for name in names if name not in CONTENT_NAMES]
     if len(stored) == len(names):
         yield from split_by_bytes(rows.select(stored), BATCH_BYTES)
     else:
-        for batch in with_text(rows.select(list(dict.fromkeys([*stored, "content_id"]))), content):
+        keyed = rows.select(list(dict.fromkeys([*stored, "content_id"])))
+        for batch in with_text(keyed, content, [name for name in CONTENT_NAMES if name in names]):
             yield batch.select(list(names))

@@ -1,7 +1,7 @@
 """One stage on one shard: pick the rows that it sees, get its changes, and write the shard again."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.storage import fingerprint
-from calve.jobs.tasks import receipts
+from calve.jobs.tasks import receipts, rewrites
 from calve.jobs.tasks.compute import compute
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.step import Query, Step, Target
-from calve.tables.content import NewTexts, TextWriter, batches, content_ids
+from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
 from calve.tables.files import ShardFile, ShardWriter, read_file, read_row_groups, write_shard_file
 from calve.transforms.dedup import Dedup, band_schema, bands_of
 
@@ -39,9 +39,12 @@ def run_shard(task: ShardTask) -> Receipt:
     seen = _seen_rows(task, rows)
     if step.is_global:
         results = read_row_groups(task.changes.path) if task.changes else iter(())
+    elif rewrites.is_per_message(step):
+        given = batches(seen, task.content, list(dict.fromkeys([*step.reads, "structure"])))
+        results = (rewrites.compute_per_message(step, batch, partial(locate, rows)) for batch in given)
     else:
         results = (compute(step, batch, partial(locate, rows)) for batch in batches(seen, task.content, step.reads))
-    changes, texts = _store_texts(task, results)
+    changes, texts = _store_texts(task, rows, results)
     updated = apply_changes(rows, changes, step.name, target.documents_schema)
     file = write_shard_file(target.documents_folder, task.documents.shard, target.documents_schema, updated)
     dropped = Counter(updated["filter_reason"].filter(rows["is_valid"]).drop_null().to_pylist())
@@ -97,23 +100,16 @@ def _seen_rows(task: ShardTask, rows: pa.Table) -> pa.Table:
     return valid.filter(pc.is_in(valid["id"], pa.chunked_array(picked, pa.string())))
 
 
-def _store_texts(task: ShardTask, results: Iterable[pa.Table]) -> tuple[pa.Table | None, list[NewTexts]]:
+def _store_texts(
+    task: ShardTask, rows: pa.Table, results: Iterable[pa.Table]
+) -> tuple[pa.Table | None, list[NewTexts]]:
     """Gathers the results, with each `text` moved to a content file and its `content_id` left in its place."""
-    if all(column.name != "text" for column in task.step.writes):
+    step, target = task.step, task.target
+    if not rewrites.rewrites(step):
         return _concat(results), []
-
-    def with_keys(writer: TextWriter) -> Iterator[pa.Table]:
-        for result in results:
-            has_text = result["text"].is_valid().combine_chunks()
-            texts = result["text"].drop_null().combine_chunks()
-            keys = content_ids(texts)
-            writer.add(keys, texts)
-            spread = pc.replace_with_mask(pa.nulls(len(has_text), pa.string()), has_text, pa.array(keys, pa.string()))
-            yield result.drop_columns("text").append_column("content_id", spread)
-
-    target = task.target
+    chats = chat_ids(rows, task.content)
     with TextWriter(target.content_folder, task.documents.shard, target.content_schema, task.content) as writer:
-        changes = _concat(with_keys(writer))
+        changes = _concat(rewrites.store(step, result, writer, chats, partial(locate, rows)) for result in results)
     return changes, [writer.new_texts()]
 
 

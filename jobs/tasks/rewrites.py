@@ -1,0 +1,90 @@
+"""Stores the texts that a stage returned. A chat is rewritten message by message, so that it keeps its structure."""
+
+import itertools
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.jobs.tasks.compute import Locate, compute
+from calve.jobs.tasks.step import Step
+from calve.tables import chats
+from calve.tables.columns import CONTENT_NAMES
+from calve.tables.content import TextWriter, content_ids
+
+
+def rewrites(step: Step) -> bool:
+    return any(column.name in CONTENT_NAMES for column in step.writes)
+
+
+def is_per_message(step: Step) -> bool:
+    names = {column.name for column in step.writes}
+    return "text" in step.reads and "text" in names and "structure" not in names and not step.is_global
+
+
+def compute_per_message(step: Step, batch: pa.Table, locate: Locate) -> pa.Table:
+    """A chat's columns and verdict come from its whole text, and its new text from each message on its own."""
+    given = batch.select(step.reads)
+    result = compute(step, given, locate)
+    is_chat = batch["structure"].is_valid()
+    if not pc.any(is_chat).as_py():
+        return result
+    is_returned_chat = pc.and_(is_chat, pc.is_in(batch["id"], result["id"].combine_chunks()))
+    given = given.filter(is_returned_chat)
+    ids = given["id"].to_pylist()
+    before = list(map(chats.parse, batch["structure"].filter(is_returned_chat).to_pylist()))
+    parts = dict(zip(ids, map(chats.parts, before), strict=True))
+    # One round for each place in a chat, so that the stage sees every document once a call, under its real id.
+    positions = list(range(len(ids)))
+    for turn in itertools.count():
+        positions = [at for at in positions if turn < len(parts[ids[at]])]
+        if not positions:
+            break
+        texts = pa.array([parts[ids[at]][turn] for at in positions], pa.string())
+        messages = given.take(positions).set_column(given.column_names.index("text"), "text", texts)
+        for row in compute(step, messages, locate).select(["id", "text"]).to_pylist():
+            if row["text"] is not None:
+                parts[row["id"]][turn] = row["text"]
+    after = {
+        key: chats.stored_form(chats.with_parts(chat, parts[key]))[1] for key, chat in zip(ids, before, strict=True)
+    }
+    return result.append_column("structure", pa.array(map(after.get, result["id"].to_pylist()), pa.string()))
+
+
+def store(step: Step, result: pa.Table, writer: TextWriter, chat_ids: pa.Array, locate: Locate) -> pa.Table:
+    """`result` with its `text` and `structure` moved to a content file, and their `content_id` in their place."""
+    nothing = pa.nulls(result.num_rows, pa.string())
+    texts, structures = (
+        result[name].combine_chunks() if name in result.column_names else nothing for name in CONTENT_NAMES
+    )
+    flattened = pc.and_(pc.is_in(result["id"], chat_ids), pc.and_(texts.is_valid(), structures.is_null()))
+    if pc.any(flattened).as_py():
+        raise step.error(
+            f"would replace the messages of {locate(result['id'].filter(flattened)[0].as_py())} with plain text. Only "
+            "a stage that reads `text` one document at a time can rewrite a chat. Add: where: text_format <> 'chat'"
+        )
+    if structures.null_count < len(structures):
+        is_chat = structures.is_valid()
+        forms = _stored_forms(
+            step, result["id"].filter(is_chat).to_pylist(), structures.drop_null().to_pylist(), locate
+        )
+        texts, structures = (
+            pc.replace_with_mask(column, is_chat, pa.array(values, pa.string()))
+            for column, values in zip((texts, structures), zip(*forms, strict=True), strict=True)
+        )
+    has_text = texts.is_valid()
+    texts, structures = texts.filter(has_text), structures.filter(has_text)
+    keys = content_ids(texts, structures)
+    writer.add(keys, texts, structures)
+    spread = pc.replace_with_mask(nothing, has_text, pa.array(keys, pa.string()))
+    return result.select([n for n in result.column_names if n not in CONTENT_NAMES]).append_column("content_id", spread)
+
+
+def _stored_forms(step: Step, ids: Sequence[str], structures: Sequence[str], locate: Locate) -> list[tuple[str, str]]:
+    forms = []
+    for document, structure in zip(ids, structures, strict=True):
+        try:
+            forms.append(chats.stored_form(chats.parse(structure)))
+        except ValueError as error:
+            raise step.error(f"returned a wrong `structure` for {locate(document)}: {error}.") from None
+    return forms

@@ -1,0 +1,69 @@
+"""The `structure` of chats and preference pairs, and the text that is rendered from it.
+
+A structure is {"messages": [...]} or {"prompt": [...], "chosen": [...], "rejected": [...]}, perhaps with more keys.
+Each list holds messages, and a message has a "role" and a "content".
+"""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from calve.tables.json_text import to_json
+
+Chat = dict[str, Any]
+
+_CONVERSATIONS = ("messages", "prompt", "chosen", "rejected")
+# Everything else in a message is someone's words, which redaction must reach: reasoning and tool calls too.
+_NOT_WORDS = frozenset({"role", "type", "id", "tool_call_id", "name", "image", "image_url", "input_audio", "source"})
+
+
+def parse(structure: str) -> Chat:
+    """Raises ValueError for anything but a chat or a pair."""
+    chat = json.loads(structure)
+    lists = [key for key in _CONVERSATIONS if key in chat] if isinstance(chat, dict) else []
+    if lists not in (["messages"], ["prompt", "chosen", "rejected"]):
+        raise ValueError('it should have "messages", or "prompt", "chosen" and "rejected"')
+    for key in lists:
+        if not isinstance(chat[key], list) or not all(map(_is_message, chat[key])):
+            raise ValueError(f'"{key}" should be a list of messages, each with a "role" and a "content"')
+    return dict(chat)
+
+
+def _is_message(message: Any) -> bool:
+    return isinstance(message, dict) and isinstance(message.get("role"), str) and "content" in message
+
+
+def parts(chat: Chat) -> list[str]:
+    """The pieces of text in the messages, in order."""
+    found: list[str] = []
+
+    def note(part: str) -> str:
+        found.append(part)
+        return part
+
+    _map_parts(chat, note)
+    return found
+
+
+def with_parts(chat: Chat, new_parts: Iterable[str]) -> Chat:
+    following = iter(new_parts)
+    return _map_parts(chat, lambda _: next(following))
+
+
+def stored_form(chat: Chat) -> tuple[str, str]:
+    """The `text` and the `structure`. The text has no role names, so that signals measure only what was said."""
+    return "\n\n".join(filter(None, parts(chat))), to_json(chat)
+
+
+def _map_parts(chat: Chat, change: Callable[[str], str]) -> Chat:
+    def walk(value: Any, kept: frozenset[str]) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: item if key in kept else walk(item, frozenset() if key in ("arguments", "input") else kept)
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [walk(item, kept) for item in value]
+        return change(value) if isinstance(value, str) else value
+
+    return chat | {key: walk(chat[key], _NOT_WORDS) for key in _CONVERSATIONS if key in chat}
