@@ -1,0 +1,67 @@
+"""From any string to an outline, through Resiliparse's parser, in time and memory that are linear in the page."""
+
+import re
+from collections import Counter
+
+from resiliparse.parse.html import HTMLTree
+
+from calve.transforms.kernels import html_vocabulary as vocabulary
+from calve.transforms.kernels.html_outline import Outline, is_tangled, outline
+
+_MAX_DEPTH = 200
+
+
+def _tags(*kinds: int) -> set[str]:
+    return {tag for kind in kinds for tag in vocabulary.TAGS[kind].split()}
+
+
+_STRUCTURE = (_tags(vocabulary.BLOCK, vocabulary.SKIP) | {"a", "noscript"}) - _tags(vocabulary.RAW)
+_STRUCTURE -= {"body", "plaintext"}
+_SELF_ENDING = _tags(vocabulary.SELF_ENDING) | {"a"}
+# Each branch ends at the page's end at worst, and never fails late, so the scan is linear.
+_TOKEN = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style|iframe|noembed|noframes)\b.*?(?:</\1\s*>|\Z)"
+    r"""|<(/?)([a-z][^\s/>]*+)((?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+)>?|<""",
+    re.IGNORECASE | re.DOTALL | re.ASCII,
+)
+_USEFUL = re.compile(r"""\s(?:class|id|role|itemprop|style|href)=(?:"[^"<>]{0,300}"|'[^'<>]{0,300}')""")
+
+
+def parse(html: str) -> Outline:
+    body = HTMLTree.parse(untangled(html)).body
+    return outline(b"" if body is None else body.html.encode())
+
+
+def untangled(html: str) -> str:
+    """The page as it is, or with simpler markup and the same text if parsing it could take too long."""
+    return _simplified(html) if is_tangled(html.encode()) else html
+
+
+def _simplified(html: str) -> str:
+    """Keeps only the tags and attributes that extraction reads, well nested and to a limited depth."""
+    stack: list[str] = []
+    unclosed: Counter[str] = Counter()
+
+    def close(name: str) -> str:
+        closed = []
+        while unclosed[name]:
+            closed.append(stack.pop())
+            unclosed[closed[-1]] -= 1
+            if closed[-1] == name:
+                break
+        return "".join(f"</{tag}>" for tag in closed)
+
+    def rewrite(token: re.Match[str]) -> str:
+        name = (token[3] or "").lower()
+        if name not in _STRUCTURE:
+            return "&lt;" if token[0] == "<" else ""
+        if name in ("br", "hr"):
+            return "<br>"
+        ended = close(name) if token[2] or (name in _SELF_ENDING and stack[-1:] == [name]) else ""
+        if token[2] or len(stack) >= _MAX_DEPTH:
+            return ended or ("" if name == "a" else "<br>")
+        stack.append(name)
+        unclosed[name] += 1
+        return f"{ended}<{name}{''.join(_USEFUL.findall(token[4][:1000]))}>"
+
+    return _TOKEN.sub(rewrite, html)
