@@ -54,7 +54,7 @@ def draft_stage(stage: Stage, folder: Path, tables: Tables) -> Draft:
     identity, record = [name, found.version], {"use": name, "version": found.version}
     if isinstance(found.function, Transform):
         draft = _function(stage, found.function, name, identity, record, tables)
-        return _prepared(draft, found.prepare, tables) if found.prepare else draft
+        return _prepared(draft, found.prepare, folder, tables) if found.prepare else draft
     return _dedup(stage, found.function, identity, record, tables)
 
 
@@ -135,11 +135,12 @@ def _check_reads(names: Iterable[str], tables: Tables, place: Place) -> None:
             raise place.error(f"The stage reads '{name}', but there is no such column at this point of the job. {hint}")
 
 
-def _prepared(draft: Draft, prepare: Callable[..., Prepared], tables: Tables) -> Draft:
+def _prepared(draft: Draft, prepare: Callable[..., Prepared], folder: Path, tables: Tables) -> Draft:
     step, values = draft.step, draft.options.values
     assert isinstance(step.operation, Call)
     try:
-        prepared = prepare(**{name: values[name] for name in inspect.signature(prepare).parameters})
+        offered = {**values, "job_folder": folder}
+        prepared = prepare(**{name: offered[name] for name in inspect.signature(prepare).parameters})
         writes = {column.name: column for column in (*step.writes, *declared_columns(prepared.writes))}
     except UsageError as error:
         raise draft.place.error(hide_secrets(str(error), draft.options.secrets)) from None

@@ -3,8 +3,8 @@
 Each is a module in `stages` that holds a function of its own name, and a `VERSION`. The version stands for the code in
 a stage's fingerprint: raise it whenever the same input would give another result.
 
-A module may also hold `prepare`, which the planner calls with those of the stage's options that it names. It raises
-`UsageError` for options that cannot work, and returns a `Prepared`.
+A module may also hold `prepare`, which the planner calls with those of the stage's options that it names, and with
+`job_folder` if it names that. It raises `UsageError` for options that cannot work, and returns a `Prepared`.
 """
 
 import importlib
