@@ -16,7 +16,18 @@ from calve.jobs.tasks.step import Step, Where
 from calve.sql.analysis import DOCUMENTS
 from calve.sql.lookups import read_lookup
 from calve.sql.rule import compile_where
-from calve.tables.columns import DOCUMENT_COLUMNS, RESERVED, TEXT, WRITABLE, Column, arrow_schema, is_column_name
+from calve.tables.columns import (
+    DOCUMENT_COLUMNS,
+    RESERVED,
+    STRUCTURE,
+    TEXT,
+    WRITABLE,
+    Column,
+    arrow_schema,
+    is_column_name,
+)
+
+_CONTENT = {TEXT.name, STRUCTURE.name}
 
 
 @dataclass(frozen=True)
@@ -50,8 +61,13 @@ def plan_job(job: Job) -> Plan:
     return Plan(sources, ingest_columns, tuple(stages), tuple(warnings))
 
 
+def visible_tables(columns: Sequence[Column], lookups: Mapping[str, pa.Table]) -> dict[str, pa.Schema]:
+    documents = arrow_schema([*columns, TEXT, STRUCTURE])
+    return {name: table.schema for name, table in lookups.items()} | {DOCUMENTS: documents}
+
+
 def _plan_stage(stage: Stage, job: Job, columns: tuple[Column, ...], lookups: Mapping[str, pa.Table]) -> PlannedStage:
-    tables = {name: table.schema for name, table in lookups.items()} | {DOCUMENTS: arrow_schema([*columns, TEXT])}
+    tables = visible_tables(columns, lookups)
     draft = draft_stage(stage, job.folder, tables)
     where = compile_where(stage.where, tables) if stage.where else None
     used = sorted({*draft.lookups, *(where.lookups if where else ())})
@@ -81,7 +97,7 @@ def _written_column(column: Column, draft: Draft, columns: Sequence[Column]) -> 
         raise draft.place.error(f"A stage cannot return '{name}'. Of calve's own columns it may return: {allowed}.")
     if not is_column_name(name):
         raise draft.place.error(f"'{name}' cannot name a column. Use lower-case letters, digits and '_'.")
-    earlier = next((other for other in (*columns, TEXT) if other.name == name), None)
+    earlier = next((other for other in (*columns, TEXT, STRUCTURE) if other.name == name), None)
     if earlier is None:
         fallback = f"From stage {draft.step.name}. {draft.description}".strip()
         return replace(column, description=column.description or fallback)
@@ -105,8 +121,8 @@ def _stale_signal_warnings(steps: Sequence[Step]) -> list[str]:
                 f"before '{rewritten_by[stale[0]]}' rewrote the text. To judge the new text, measure it again first."
             )
         names = {column.name for column in step.writes}
-        if "text" in names:
+        if names & _CONTENT:
             rewritten_by = dict.fromkeys(rewritten_by, step.name)
-        if "text" in step.reads or any(name in rewritten_by for name in step.reads):
+        if any(name in _CONTENT or name in rewritten_by for name in step.reads):
             rewritten_by |= dict.fromkeys(names - WRITABLE)
     return warnings
