@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from calve.catalog.connection import Connection
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import fingerprint
 from calve.jobs.code_identity import project_code, without_comments
@@ -38,7 +39,7 @@ class Draft:
     description: str = ""
 
 
-def draft_stage(stage: Stage, folder: Path, tables: Tables) -> Draft:
+def draft_stage(stage: Stage, folder: Path, tables: Tables, connect: Callable[[], Connection] | None = None) -> Draft:
     name, place = stage.body.text, stage.body.place
     if stage.kind in ("keep", "drop"):
         return _sql(stage, stage.body, {stage.kind: name}, tables)

@@ -22,6 +22,7 @@ from calve.sql.duck import (
     select_stored,
 )
 from calve.tables.batching import by_label
+from calve.tables.columns import CONTENT_NAMES
 from calve.tables.files import ShardFile, ShardWriter
 from calve.transforms.dedup import Dedup, find_clusters
 
@@ -59,7 +60,7 @@ def _create_views(database: Database, task: ReduceTask) -> None:
     for name, table in step.lookups.items():
         database.register(name, table)
     for view, names in (("documents", step.reads), ("calve_seen", ("id", "shard"))):
-        content = task.content if "text" in (*names, *(where.reads if where else ())) else None
+        content = task.content if {*names, *(where.reads if where else ())} & {*CONTENT_NAMES} else None
         database.execute(f"""
             CREATE VIEW {view} AS SELECT {", ".join(map(quote_name, names))}
             FROM ({select_stored(database, task.documents, content)}) AS documents

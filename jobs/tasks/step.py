@@ -41,6 +41,8 @@ class Step:
     where: Where | None = None
     lookups: Mapping[str, pa.Table] = field(default_factory=dict)
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    adds_rows: bool = False
+    """Each row that it returns is a new document, derived from the one whose `id` it has."""
 
     def error(self, what: str) -> CalveError:
         return CalveError(hide_secrets(f"Stage '{self.name}' {what}", self.secrets))
