@@ -38,5 +38,5 @@ $(BIN)/uv:
 
 .venv/installed: pyproject.toml constraints.txt $(FOLDERS) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-		--editable . --group dev --reinstall-package calve
+		--editable '.[pii]' --group dev --reinstall-package calve
 	@touch $@

@@ -52,7 +52,7 @@ DOCUMENT_COLUMNS = (
     Column("duplicate_of", "string", "The document that was kept in its place."),
     Column("category", "string", "What the document trains: pretrain, sft or dpo."),
     Column("content_type", "string", "What the text is, such as prose, code or math."),
-    Column("text_format", "string", "How the text is written: text, html, markdown, latex, code, pdf or chat."),
+    Column("text_format", "string", "Its form: text, html, markdown, latex, code, pdf, chat or templated."),
 )
 TEXT = Column("text", "string", "The document's text.")
 STRUCTURE = Column("structure", "string", "A chat's messages as JSON, from which its text is rendered. Otherwise NULL.")
