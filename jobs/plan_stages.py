@@ -18,12 +18,16 @@ from calve.jobs.options import Options, function_options, rule_options
 from calve.jobs.tasks.step import Call, Query, Step, hide_secrets
 from calve.jobs.tasks.user_code import UserCode, load
 from calve.sql.analysis import DOCUMENTS
+from calve.sql.duck import Stored, stored_content
 from calve.sql.parsing import SqlText
 from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_ordering, compile_rule, read_header
-from calve.tables.columns import Column
+from calve.tables.corpus import open_corpus
+from calve.tables.history import published_snapshot
+from calve.tables.schemas import columns_at
+from calve.tables.snapshots import data_folder, files_of
 from calve.transforms.builtin import NAMES, builtin
 from calve.transforms.contract import Prepared, Transform, declared_columns
-from calve.transforms.dedup import Dedup
+from calve.transforms.dedup import DUPLICATE_IN, DUPLICATE_OF, Dedup, Reference, Repeats
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def draft_stage(stage: Stage, folder: Path, tables: Tables, connect: Callable[[]
     if isinstance(found.function, Transform):
         draft = _function(stage, found.function, name, identity, record, tables)
         return _prepared(draft, found.prepare, folder, tables) if found.prepare else draft
-    return _dedup(stage, found.function, identity, record, tables)
+    return _with_reference(_dedup(stage, found.function, identity, record, tables), connect)
 
 
 def _sql_file(stage: Stage, path: Path, record: Mapping[str, str], tables: Tables) -> Draft:
@@ -151,6 +155,7 @@ def _prepared(draft: Draft, prepare: Callable[..., Prepared], folder: Path, tabl
         operation=replace(step.operation, options={**values, **prepared.options}),
         reads=tuple(dict.fromkeys([*step.reads, *prepared.reads])),
         writes=tuple(writes.values()),
+        adds_rows=prepared.adds_rows,
     )
     return _pinned(replace(draft, step=step), prepared.pins)
 
@@ -172,7 +177,29 @@ def _dedup(
         raise place.error(str(error)) from None
     prefer = SqlText(dedup.prefer, stage.options["prefer"].place if "prefer" in stage.options else place)
     ordering = compile_ordering(prefer, tables)
-    writes = (dedup.size_column, Column("duplicate_of", "string"), Column("filter_reason", "string"))
-    reads = tuple(dict.fromkeys([*ordering.reads, "content_id"]))
-    step = Step(stage.name, replace(dedup, prefer=ordering.sql), reads, writes, is_global=True)
+    grouping = ["source", dedup.method.group or "id"] if isinstance(dedup.method, Repeats) else []
+    _check_reads(grouping, tables, place)
+    reads = tuple(dict.fromkeys([*ordering.reads, *grouping, "content_id"]))
+    step = Step(stage.name, replace(dedup, prefer=ordering.sql), reads, dedup.writes, is_global=True)
     return Draft(step, options, identity, record, ordering.lookups, place)
+
+
+def _with_reference(draft: Draft, connect: Callable[[], Connection] | None) -> Draft:
+    """Fixes the snapshot that `against: CORPUS[@REF]` names now, so that the stage runs again when that changes."""
+    dedup = draft.step.operation
+    if not isinstance(dedup, Dedup) or dedup.against is None:
+        return draft
+    if connect is None:
+        raise draft.place.error("`against` reads another corpus, which only a run can do.")
+    name, _, ref = dedup.against.partition("@")
+    try:
+        corpus = open_corpus(connect(), name)
+        table, snapshot = corpus.documents, published_snapshot(corpus.documents, ref or None)
+    except UsageError as error:
+        raise draft.place.error(f"against: {dedup.against}: {error}") from None
+    documents = Stored(columns_at(table, snapshot), tuple(files_of(table, snapshot)))
+    content = stored_content(file for files in corpus.content_files().values() for file in files)
+    reference = Reference(name, documents, content, data_folder(table), follows_main=ref in ("", "main"))
+    writes = (*dedup.writes, DUPLICATE_IN) if DUPLICATE_OF in dedup.writes else dedup.writes
+    step = replace(draft.step, operation=replace(dedup, writes=writes, reference=reference), writes=writes)
+    return _pinned(replace(draft, step=step), {"against_snapshot_id": str(snapshot.snapshot_id)})

@@ -1,16 +1,17 @@
-"""What a dedup stage is made of: its options, MinHash bands, and the clusters that equal bands make."""
+"""What a dedup stage is made of: a signature of each document, and a method that compares the signatures."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
-from calve.sql.duck import Database, parquet_scan
+from calve.sql.duck import Stored
 from calve.tables.columns import Column
 
-_BATCH_ROWS = 1 << 20
+REFERENCE_MARK = "@"
+"""Goes before the ids of the corpus that a stage runs against, which may be the same as its own documents' ids."""
+DUPLICATE_OF, FILTER_REASON = Column("duplicate_of", "string"), Column("filter_reason", "string")
+DUPLICATE_IN = Column("duplicate_in", "string", "The other corpus, if that is where the document in duplicate_of is.")
 
 
 @dataclass(frozen=True)
@@ -21,62 +22,94 @@ class MinHash:
     digits: bool
     seed: int
     version: int = 1
-    """Stored bands are filed under it. Raise it whenever the same text would get other bands."""
+    """Stored signatures are filed under it. Raise it whenever the same text would get another."""
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The hashes of a text's lines or paragraphs."""
+
+    paragraphs: bool
+    min_words: int
+    version: int = 1
+
+
+@dataclass(frozen=True)
+class Url:
+    """The canonical form of a document's URL."""
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Equal signatures, or equal bands, make clusters. The first of each is kept."""
+
+    size_column: str
+    min_jaccard: float | None = None
+    drop: bool = True
+
+
+@dataclass(frozen=True)
+class Bloom:
+    """A document is dropped if Bloom filters have seen one of its bands in an earlier one."""
+
+    false_positive_rate: float
+    max_megabytes: float
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Lines that enough documents have are cut out of them."""
+
+    min_documents: int
+    min_share: float
+    keep_first: bool
+    group: str | None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Another corpus at one snapshot, whose valid documents count as seen already."""
+
+    corpus: str
+    documents: Stored
+    content: Stored
+    folder: Path
+    follows_main: bool
 
 
 @dataclass(frozen=True)
 class Dedup:
-    """Documents cluster by `minhash`, or by equal text without one. The first of each by `prefer` is kept."""
-
     reason: str
-    size_column: Column
+    writes: tuple[Column, ...]
     prefer: str
-    minhash: MinHash | None = None
+    signature: MinHash | Lines | Url | None
+    """Without one, documents are compared by `content_id`."""
+    method: Clusters | Bloom | Repeats
+    against: str | None = None
+    reference: Reference | None = None
+    """What `against` names. The planner fills it in."""
+
+    @property
+    def minhash(self) -> MinHash | None:
+        return self.signature if isinstance(self.signature, MinHash) else None
 
 
-def band_schema(minhash: MinHash) -> pa.Schema:
-    return pa.schema([("id", pa.string()), *((f"band_{band}", pa.uint64()) for band in range(minhash.bands))])
+def signature_schema(signature: MinHash | Lines) -> pa.Schema:
+    if isinstance(signature, Lines):
+        return pa.schema([("id", pa.string()), ("hashes", pa.list_(pa.field("element", pa.uint64())))])
+    return pa.schema([("id", pa.string()), *((f"band_{band}", pa.uint64()) for band in range(signature.bands))])
 
 
-def bands_of(batch: pa.Table, minhash: MinHash) -> pa.Table:
-    """One hash per band for each document. A text of fewer words than an n-gram has no row, and so matches nothing."""
+def signatures_of(batch: pa.Table, signature: MinHash | Lines) -> pa.Table:
+    """A text of fewer words than a MinHash's n-gram has no row, and so matches nothing."""
+    schema = signature_schema(signature)
+    if isinstance(signature, Lines):
+        from calve.transforms.repeated_lines import distinct_hashes
+
+        return pa.table([batch["id"], distinct_hashes(batch["text"], signature)], schema=schema)
     from calve.transforms.kernels.minhash import band_hashes
 
     hashes, signed = band_hashes(
-        batch["text"], minhash.bands, minhash.rows, minhash.ngram, minhash.digits, minhash.seed
+        batch["text"], signature.bands, signature.rows, signature.ngram, signature.digits, signature.seed
     )
-    return pa.table([batch["id"], *hashes], schema=band_schema(minhash)).filter(signed)
-
-
-def find_clusters(database: Database, band_files: Sequence[str], minhash: MinHash, scratch: Path) -> None:
-    """Creates the table `calve_clusters` (id, cluster) of the documents in the band files.
-
-    Memory stays bounded: DuckDB spills the band join, and the union-find's 8 bytes a document are a mapped file.
-    """
-    from calve.transforms.kernels import union_find
-
-    # A table's rowid numbers the documents from 0.
-    database.execute(f"CREATE TABLE calve_bands AS FROM {parquet_scan(band_files)}")
-    ((count,),) = database.execute("SELECT count(*) FROM calve_bands").fetchall()
-    parents = np.asarray(np.memmap(scratch / "parents", np.int64, "w+", shape=max(count, 1)))
-    union_find.reset(parents)
-    for band in range(minhash.bands):
-        # Each document links to one other in its bucket, so a million copies make a million edges.
-        edges = f"""
-            SELECT calve_bands.rowid, first FROM calve_bands
-            JOIN (SELECT band_{band}, min(rowid) AS first FROM calve_bands GROUP BY ALL HAVING count(*) > 1)
-            USING (band_{band})
-        """
-        for batch in database.sql(edges).to_arrow_reader(_BATCH_ROWS):
-            union_find.link(parents, batch[0].to_numpy(), batch[1].to_numpy())
-    union_find.flatten(parents)
-
-    database.execute("CREATE TABLE calve_roots (node BIGINT, cluster BIGINT)")
-    for start in range(0, count, _BATCH_ROWS):
-        stop = min(start + _BATCH_ROWS, count)
-        roots = pa.table({"node": np.arange(start, stop), "cluster": parents[start:stop]})
-        database.from_arrow(roots).insert_into("calve_roots")
-    database.execute("""
-        CREATE TABLE calve_clusters AS SELECT id, cluster FROM calve_bands JOIN calve_roots ON calve_bands.rowid = node;
-        DROP TABLE calve_bands; DROP TABLE calve_roots
-    """)
+    return pa.table([batch["id"], *hashes], schema=schema).filter(signed)

@@ -41,7 +41,7 @@ def compute(step: Step, rows: pa.Table, locate: Locate) -> pa.Table:
         can_split = not step.is_global and not isinstance(error, CalveError)
         document, cause = _culprit(step, rows, error) if can_split else (None, error)
         raise _failure(step, cause, f" on {locate(document)}" if document else "") from cause
-    _check_ids(step, changes["id"], rows["id"])
+    _check_ids(step, pc.unique(changes["id"]) if step.adds_rows else changes["id"], rows["id"])
     return changes
 
 

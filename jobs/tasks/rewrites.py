@@ -19,7 +19,9 @@ def rewrites(step: Step) -> bool:
 
 def is_per_message(step: Step) -> bool:
     names = {column.name for column in step.writes}
-    return "text" in step.reads and "text" in names and "structure" not in names and not step.is_global
+    return (
+        "text" in step.reads and "text" in names and "structure" not in names and not (step.is_global or step.adds_rows)
+    )
 
 
 def compute_per_message(step: Step, batch: pa.Table, locate: Locate) -> pa.Table:
@@ -58,6 +60,8 @@ def store(step: Step, result: pa.Table, writer: TextWriter, chat_ids: pa.Array, 
         result[name].combine_chunks() if name in result.column_names else nothing for name in CONTENT_NAMES
     )
     flattened = pc.and_(pc.is_in(result["id"], chat_ids), pc.and_(texts.is_valid(), structures.is_null()))
+    if "text_format" in result.column_names:  # A stage that names another format means to end the chat.
+        flattened = pc.and_(flattened, pc.equal(result["text_format"], "chat").fill_null(True))
     if pc.any(flattened).as_py():
         raise step.error(
             f"would replace the messages of {locate(result['id'].filter(flattened)[0].as_py())} with plain text. Only "

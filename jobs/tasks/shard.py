@@ -1,7 +1,7 @@
 """One stage on one shard: pick the rows that it sees, get its changes, and write the shard again."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,12 +10,14 @@ import pyarrow.compute as pc
 
 from calve.catalog.storage import fingerprint
 from calve.jobs.tasks import receipts, rewrites
-from calve.jobs.tasks.compute import compute
+from calve.jobs.tasks.compute import as_changes, compute
+from calve.jobs.tasks.duplicates import REPEATS_SCHEMA
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.step import Query, Step, Target
 from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
 from calve.tables.files import ShardFile, ShardWriter, read_file, read_row_groups, write_shard_file
-from calve.transforms.dedup import Dedup, band_schema, bands_of
+from calve.transforms.dedup import Dedup, Lines, signature_schema, signatures_of
+from calve.transforms.derived import CHUNKED, derived_ids
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,10 @@ def locate(rows: pa.Table, document_id: str) -> str:
 def run_shard(task: ShardTask) -> Receipt:
     step, target = task.step, task.target
     rows = read_file(task.documents.path)
-    seen = _seen_rows(task, rows)
-    if step.is_global:
+    seen = seen_rows(task, rows)
+    if isinstance(step.operation, Dedup) and isinstance(step.operation.signature, Lines):
+        results = _without_repeats(task, seen, step.operation.signature, step.operation.reason)
+    elif step.is_global:
         results = read_row_groups(task.changes.path) if task.changes else iter(())
     elif rewrites.is_per_message(step):
         given = batches(seen, task.content, list(dict.fromkeys([*step.reads, "structure"])))
@@ -45,9 +49,12 @@ def run_shard(task: ShardTask) -> Receipt:
     else:
         results = (compute(step, batch, partial(locate, rows)) for batch in batches(seen, task.content, step.reads))
     changes, texts = _store_texts(task, rows, results)
-    updated = apply_changes(rows, changes, step.name, target.documents_schema)
+    if step.adds_rows:
+        updated = _with_children(rows, changes, step.name, target.documents_schema)
+    else:
+        updated = apply_changes(rows, changes, step.name, target.documents_schema)
     file = write_shard_file(target.documents_folder, task.documents.shard, target.documents_schema, updated)
-    dropped = Counter(updated["filter_reason"].filter(rows["is_valid"]).drop_null().to_pylist())
+    dropped = Counter(updated["filter_reason"][: rows.num_rows].filter(rows["is_valid"]).drop_null().to_pylist())
     return Receipt([file], texts, pc.sum(rows["is_valid"]).as_py(), seen.num_rows, dict(dropped))
 
 
@@ -55,16 +62,46 @@ def sign_shard(task: ShardTask) -> Receipt:
     """The shard's MinHash bands. They are filed by the texts alone, so they outlast changes to other columns."""
     dedup, work = task.step.operation, task.target.work_folder
     assert isinstance(dedup, Dedup) and dedup.minhash is not None
-    seen = _seen_rows(task, read_file(task.documents.path))
+    seen = seen_rows(task, read_file(task.documents.path))
     key = fingerprint("bands", vars(dedup.minhash), seen["id"].to_pylist(), seen["content_id"].to_pylist())
     if receipt := receipts.find(work, key, {}):
         return receipt
-    with ShardWriter(work / "bands", task.documents.shard, band_schema(dedup.minhash)) as writer:
+    with ShardWriter(work / "bands", task.documents.shard, signature_schema(dedup.minhash)) as writer:
         for batch in batches(seen, task.content, ["id", "text"]):
-            writer.write(bands_of(batch, dedup.minhash))
+            writer.write(signatures_of(batch, dedup.minhash))
     receipt = Receipt([writer.file] if writer.file else [])
     receipts.save(work, key, receipt)
     return receipt
+
+
+def without_chats(rows: pa.Table, content: Sequence[ShardFile]) -> pa.Table:
+    return rows.filter(pc.invert(pc.is_in(rows["id"], chat_ids(rows, content))))
+
+
+def _without_repeats(task: ShardTask, seen: pa.Table, lines: Lines, reason: str) -> Iterator[pa.Table]:
+    from calve.transforms.repeated_lines import cut_repeats
+
+    repeats = read_file(task.changes.path) if task.changes else REPEATS_SCHEMA.empty_table()
+    hashes, keepers = repeats["hash"].to_numpy(), repeats["keeper"].combine_chunks()
+    for batch in batches(without_chats(seen, task.content), task.content, ["id", "text"]):
+        yield as_changes(task.step, pa.table(cut_repeats(batch, lines, hashes, keepers, reason)))
+
+
+def _with_children(rows: pa.Table, children: pa.Table | None, stage: str, schema: pa.Schema) -> pa.Table:
+    """Each child starts as a copy of the parent whose `id` it has, and the parent is dropped in its favour."""
+    if children is None or not children.num_rows:
+        return apply_changes(rows, None, stage, schema)
+    children = children.sort_by("id")  # Stable, so a parent's children stay in the order that numbers them.
+    parents = children["id"]
+    ids = pa.array(derived_ids(parents.to_pylist(), stage), pa.string())
+    copies = rows.take(pc.index_in(parents, rows["id"]))
+    for name, values in (("id", ids), ("parent_id", parents)):
+        copies = copies.set_column(copies.column_names.index(name), name, values)
+    replaced = pc.unique(parents)
+    verdicts = pa.table({"id": replaced, "filter_reason": pa.repeat(CHUNKED, len(replaced))})
+    own = children.set_column(children.column_names.index("id"), "id", ids)
+    parts = apply_changes(rows, verdicts, stage, schema), apply_changes(copies, own, stage, schema)
+    return pa.concat_tables(part.cast(schema) for part in parts)
 
 
 def apply_changes(rows: pa.Table, changes: pa.Table | None, stage: str, schema: pa.Schema) -> pa.Table:
@@ -86,7 +123,7 @@ def apply_changes(rows: pa.Table, changes: pa.Table | None, stage: str, schema: 
     return pa.table(columns)
 
 
-def _seen_rows(task: ShardTask, rows: pa.Table) -> pa.Table:
+def seen_rows(task: ShardTask, rows: pa.Table) -> pa.Table:
     step, where = task.step, task.step.where
     needed = {"content_id", *step.reads, *(where.reads if where else ())}
     valid = rows.select([name for name in rows.column_names if name in needed]).filter(rows["is_valid"])

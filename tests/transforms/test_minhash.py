@@ -11,7 +11,8 @@ from text_strategies import batches
 
 from calve.sql.duck import connect
 from calve.tables.files import write_shard_file
-from calve.transforms.dedup import MinHash, band_schema, find_clusters
+from calve.transforms.clusters import find_clusters
+from calve.transforms.dedup import MinHash, signature_schema
 from calve.transforms.kernels.minhash import band_hashes
 from calve.transforms.stages.near_dedup import near_dedup
 
@@ -55,17 +56,21 @@ def test_recall_follows_the_lsh_curve(shared):
 def test_a_threshold_chooses_bands_as_datasketch_does():
     from datasketch import MinHashLSH
 
-    chosen, index = near_dedup(threshold=0.85).minhash, MinHashLSH(threshold=0.85, num_perm=112)
+    chosen, index = near_dedup(threshold=0.85).signature, MinHashLSH(threshold=0.85, num_perm=112)
     assert (chosen.bands, chosen.rows) == (index.b, index.r) != (14, 8)
 
 
 def clusters(columns, folder):
     minhash = MinHash(len(columns), 1, 5, True, 1)
+    schema = signature_schema(minhash)
     ids = pa.array(np.arange(len(columns[0]))).cast(pa.string())
-    file = write_shard_file(folder, 0, band_schema(minhash), pa.table([ids, *columns], schema=band_schema(minhash)))
+    file = write_shard_file(folder, 0, schema, pa.table([ids, *columns], schema=schema))
     with connect([file.path], scratch=folder, memory_limit="200MB") as database:
-        find_clusters(database, [file.path], minhash, folder)
-        return database.sql("SELECT cluster FROM calve_clusters ORDER BY CAST(id AS INT)").fetchnumpy()["cluster"]
+        database.read_parquet(file.path, hive_partitioning=False).create_view("calve_signatures")
+        find_clusters(database, minhash, None, folder)
+        return database.sql("SELECT calve_key AS cluster FROM calve_keys ORDER BY CAST(id AS INT)").fetchnumpy()[
+            "cluster"
+        ]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -6,14 +6,10 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint32, uint64
 
-from calve.transforms.kernels.character_classes import DIGIT, IGNORABLE, LETTER, MARK, NUMERAL, UNSPACED
-from calve.transforms.kernels.characters import DOT, buffers, class_table, decode, fold_table
+from calve.transforms.kernels.characters import buffers, class_table, decode, fold_table
 from calve.transforms.kernels.hashing import SEED, extend, scramble
-from calve.transforms.kernels.jit import Array, inline, kernel, step
-from calve.transforms.kernels.tokens import unspaced_word_end
-
-_IN_WORD = LETTER | NUMERAL | MARK
-_COMMA, _ZERO = map(ord, ",0")
+from calve.transforms.kernels.jit import Array, kernel, step
+from calve.transforms.kernels.words import hash_words
 
 
 def band_hashes(
@@ -49,7 +45,7 @@ def _sign(
     rows = len(signature) // len(out)
     for text in range(len(signed)):
         length = decode(data, offsets[text], offsets[text + 1], tables[0], chars, classes)
-        count = _word_hashes(chars, classes, length, tables[1], digits, words) - ngram + 1
+        count = hash_words(chars, classes, length, tables[1], digits, words) - ngram + 1
         if count < 1:
             continue
         signed[text] = True
@@ -74,40 +70,3 @@ def _minima(shingles: Array, count: int, multipliers: Array, addends: Array, sig
         for at in range(count):
             least = min(least, uint32(shingles[at] * multiplier + addend))
         signature[row] = least
-
-
-@step
-def _word_hashes(chars: Array, classes: Array, length: int, folds: Array, digits: bool, words: Array) -> int:
-    count = at = 0
-    while at < length:
-        kind = classes[uint64(at)]
-        if not kind & _IN_WORD or kind & IGNORABLE:
-            at += 1
-            continue
-        state = SEED
-        if kind & UNSPACED:
-            # Single characters: pairs would all shift after an inserted one.
-            stop = unspaced_word_end(classes, at, 1)
-            while at < stop:
-                state = extend(state, chars[at])
-                at += 1
-        else:
-            while kind & (_IN_WORD | IGNORABLE) and not kind & UNSPACED:
-                if kind & DIGIT and not digits:
-                    state = extend(state, uint64(_ZERO))
-                    at = _number_end(chars, classes, at)
-                else:
-                    if not kind & IGNORABLE:
-                        state = extend(state, folds[chars[uint64(at)]])
-                    at += 1
-                kind = classes[uint64(at)]
-        words[uint64(count)] = scramble(state)
-        count += 1
-    return count
-
-
-@inline
-def _number_end(chars: Array, classes: Array, at: int) -> int:
-    while classes[at] & DIGIT or (chars[at] in (DOT, _COMMA) and classes[at + 1] & DIGIT):
-        at += 1
-    return at

@@ -6,33 +6,40 @@ from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
 from calve.tables.columns import Column
-from calve.transforms.dedup import Dedup, MinHash
+from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, MinHash
 
 VERSION = MinHash.version
 DEFAULT_BANDS, DEFAULT_ROWS = 14, 8
-_Size = Annotated[int, Interval(ge=1, le=1000)]
+Size = Annotated[int, Interval(ge=1, le=1000)]
+Threshold = Annotated[float, Interval(gt=0, lt=1)]
+_SIZE = Column("near_cluster_size", "long", "Documents in its cluster of near-duplicates, this one included.")
+_CLUSTER = Column("near_cluster", "string", "The id of the first document of its cluster of near-duplicates.")
+_JACCARD = Column("near_jaccard", "double", "Its highest exact similarity to a candidate. NULL if it had none.")
 
 
 def near_dedup(
     *,
     prefer: str = "id",
-    bands: _Size | None = None,
-    rows: _Size | None = None,
-    threshold: Annotated[float, Interval(gt=0, lt=1)] | None = None,
-    ngram: _Size = 5,
+    bands: Size | None = None,
+    rows: Size | None = None,
+    threshold: Threshold | None = None,
+    ngram: Size = 5,
     digits: bool = True,
     seed: int = 1,
+    min_jaccard: Annotated[float, Interval(gt=0, le=1)] | None = None,
+    drop: bool = True,
+    against: str | None = None,
 ) -> Dedup:
-    if threshold is not None:
-        if bands or rows:
-            raise UsageError("Give `threshold`, or `bands` and `rows`, but not both: the threshold chooses them.")
-        bands, rows = _bands_for(threshold)
-    size = Column("near_cluster_size", "long", "Documents in its cluster of near-duplicates, this one included.")
-    minhash = MinHash(bands or DEFAULT_BANDS, rows or DEFAULT_ROWS, ngram, digits, seed)
-    return Dedup("near_duplicate", size, prefer, minhash)
+    minhash = MinHash(*shape(bands, rows, threshold), ngram, digits, seed)
+    writes = (_SIZE, *([_JACCARD] if min_jaccard else []), *([DUPLICATE_OF, FILTER_REASON] if drop else [_CLUSTER]))
+    return Dedup("near_duplicate", writes, prefer, minhash, Clusters(_SIZE.name, min_jaccard, drop), against)
 
 
-def _bands_for(threshold: float) -> tuple[int, int]:
+def shape(bands: int | None, rows: int | None, threshold: float | None) -> tuple[int, int]:
+    if threshold is None:
+        return bands or DEFAULT_BANDS, rows or DEFAULT_ROWS
+    if bands or rows:
+        raise UsageError("Give `threshold`, or `bands` and `rows`, but not both: the threshold chooses them.")
     from datasketch import MinHashLSH
 
     try:

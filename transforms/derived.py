@@ -1,0 +1,17 @@
+"""The ids of documents that a stage derives from others. They are stored, so this recipe must never change."""
+
+import itertools
+import uuid
+from collections.abc import Iterable, Iterator
+
+from calve.transforms.readers.identity import NAMESPACE
+
+CHUNKED = "chunked"
+"""The `filter_reason` of a document whose chunks have taken its place."""
+
+
+def derived_ids(parents: Iterable[str], stage: str) -> Iterator[str]:
+    """The UUIDv5 of parent, stage and ordinal, joined by NULs. A parent's children come together, in order."""
+    for parent, children in itertools.groupby(parents):
+        for ordinal, _ in enumerate(children):
+            yield str(uuid.uuid5(NAMESPACE, f"{parent}\0{stage}\0{ordinal}"))

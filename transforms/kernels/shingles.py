@@ -1,0 +1,50 @@
+"""Exact sets of word n-grams, and the Jaccard similarity of two."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from calve.transforms.kernels.hashing import SEED, extend
+from calve.transforms.kernels.jit import Array, kernel
+from calve.transforms.kernels.words import words_of
+
+
+def shingle_sets(texts: pa.Array, ngram: int, digits: bool) -> Iterator[Array]:
+    """Each text's distinct n-grams, as sorted 64-bit hashes."""
+    words, ends = words_of(texts, digits)
+    _join(words, ngram)
+    for start, stop in pairwise(ends.tolist()):
+        shingles = np.sort(words[start : max(start, stop - ngram + 1)])
+        yield shingles[np.diff(shingles, prepend=~shingles[:1]) != 0]
+
+
+def jaccards(shingles: Array, starts: Array, stops: Array, left: Array, right: Array) -> Array:
+    """For each pair of `left` and `right`. Set n is shingles[starts[n]:stops[n]], and is not empty."""
+    out = np.empty(len(left))
+    _compare(shingles, starts, stops, left, right, out)
+    return out
+
+
+@kernel
+def _join(words: Array, ngram: int) -> None:
+    for start in range(len(words) - ngram + 1):
+        state = SEED
+        for at in range(start, start + ngram):
+            state = extend(state, words[at])
+        words[start] = state
+
+
+@kernel
+def _compare(shingles: Array, starts: Array, stops: Array, left: Array, right: Array, out: Array) -> None:
+    for pair in range(len(out)):
+        one, other = (
+            shingles[starts[left[pair]] : stops[left[pair]]],
+            shingles[starts[right[pair]] : stops[right[pair]]],
+        )
+        here = there = shared = 0
+        while here < len(one) and there < len(other):
+            shared += one[here] == other[there]
+            here, there = here + (one[here] <= other[there]), there + (one[here] >= other[there])
+        out[pair] = shared / (len(one) + len(other) - shared)
