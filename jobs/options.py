@@ -19,6 +19,7 @@ from calve.jobs.job import Option
 from calve.jobs.job_file import missing_file
 from calve.jobs.located_yaml import read_value
 from calve.tables.json_text import to_json
+from calve.transforms.option_marks import Mark
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
@@ -28,14 +29,16 @@ class Options:
     values: dict[str, Any] = field(default_factory=dict)
     """What the stage gets."""
     recorded: dict[str, Any] = field(default_factory=dict)
-    """What is stored: a secret by its variable's name, and a file by its name and hash."""
+    """What is stored: a secret by its variable's name, a file by its name and hash, a private value by its hash."""
     secrets: dict[str, str] = field(default_factory=dict)
 
     def identity(self) -> str:
-        # Slow on purpose: the stage's fingerprint is stored, and must not make a weak secret easy to guess.
-        secret = fingerprint(self.secrets).encode()
-        slow = hashlib.scrypt(secret, salt=b"calve", n=2**14, r=8, p=1).hex() if self.secrets else None
-        return fingerprint(self.recorded, slow)
+        return fingerprint(self.recorded, _slow_hash(self.secrets) if self.secrets else None)
+
+
+def _slow_hash(value: Any) -> str:
+    # Slow on purpose: it is stored, and must not make a weak secret or a listed name easy to guess.
+    return hashlib.scrypt(fingerprint(value).encode(), salt=b"calve", n=2**14, r=8, p=1).hex()
 
 
 def rule_options(
@@ -64,14 +67,24 @@ def function_options(
     for parameter in parameters:
         option = given.get(parameter.name) or Option(parameter.default, place, _folder_of(function))
         value, has_secret = option.value, False
+        marks = getattr(parameter.annotation, "__metadata__", ())
         if parameter.name in given:
+            if Mark.SECRET in marks and value is not None and not _VARIABLE.fullmatch(str(value)):
+                example = f'{parameter.name}: "${{MY_{parameter.name.upper()}}}"'
+                raise option.place.error(
+                    f"'{parameter.name}' is a secret, and a job's options are stored. "
+                    f"Put it in an environment variable, and name that: {example}"
+                )
             expanded = _expand(value, option.place, options.secrets)
             has_secret = expanded != value
             value = _validate(expanded, parameter, function, option.place)
         files: list[Path] = []
         options.values[parameter.name] = value = _resolve_paths(value, option, files)
         if files or has_secret or value != parameter.default:
-            options.recorded[parameter.name] = _recorded(option.value if has_secret and not files else value)
+            as_written = [option.value, *files] if files else option.value
+            recorded = _recorded(as_written if has_secret else value)
+            private = Mark.PRIVATE in marks
+            options.recorded[parameter.name] = {"scrypt": _slow_hash(recorded)[:32]} if private else recorded
     return options
 
 
@@ -98,7 +111,11 @@ def _validate(value: Any, parameter: inspect.Parameter, function: Callable[..., 
         config = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
         return TypeAdapter(list[annotation], config=config).validate_python([value])[0]  # type: ignore[valid-type]
     except ValidationError as error:
-        raise place.error(f"'{parameter.name}' has a wrong value. {error.errors()[0]['msg']}.") from None
+        # Of a union's errors, the one that got furthest into the value is about the form that the user meant.
+        problem = max(error.errors(), key=lambda found: len(found["loc"]))
+        is_key = problem["type"] in ("missing", "extra_forbidden")
+        detail = f"{problem['msg']}: '{problem['loc'][-1]}'" if is_key else problem["msg"]
+        raise place.error(f"'{parameter.name}' has a wrong value. {detail}.") from None
 
 
 def _walk(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -1,0 +1,10 @@
+"""Marks for a built-in's options, as in `key: Annotated[str, Mark.SECRET]`. They decide what is stored of a value."""
+
+from enum import Enum, auto
+
+
+class Mark(Enum):
+    SECRET = auto()
+    """It must come whole from an environment variable."""
+    PRIVATE = auto()
+    """It may stand in the job, but only a slow hash of it is stored."""

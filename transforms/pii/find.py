@@ -1,0 +1,113 @@
+"""Runs each recognizer on the windows around its clues, and scores what it finds by the words before it."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from calve.transforms.pii.kinds import EMAIL, SECRET, WEAK_SCORE, Detector
+
+CONTEXT_REACH, CONTEXT_GAIN, LEAST_WITH_CONTEXT = 40, 0.35, 0.5
+_GATE_REACH = 32
+_LONGEST_CORE = 2048
+"""Some of Presidio's expressions take more than linear time, so none gets a long text at once."""
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_UNSPACED_PHONE_LABEL = re.compile("电话|電話|手机|手機|携帯|전화")
+_PLAIN = str.maketrans(dict.fromkeys("\xa0\u2009\u202f", " ") | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"))
+
+Range = tuple[int, int]
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+    kind: str
+
+
+def find_spans(texts: pa.Array | pa.ChunkedArray, detectors: Sequence[Detector], score: float) -> dict[int, list[Span]]:
+    """The spans, which may overlap, of each text that has any."""
+    from calve.transforms.kernels.pii_clues import find_clues
+
+    clues: dict[int, dict[int | None, list[Range]]] = defaultdict(lambda: defaultdict(list))
+    for row, clue, start, stop in find_clues(texts).tolist():
+        clues[row][clue].append((start, stop))
+    reads_all = any(detector.clue is None for detector in detectors)
+    found = {}
+    for row in range(len(texts)) if reads_all else clues:
+        text = texts[row].as_py() or ""
+        clues[row][None] = [(0, len(text))]
+        spans: list[Span] = []
+        for detector in detectors:
+            if places := clues[row].get(detector.clue):
+                places = _uncovered(places, spans, detector.kind) if detector.layout else places
+                spans += _detect(text, places, detector, score)
+        if spans:
+            # In scheme://user:password@host.com, what looks like an email address is not one.
+            passwords = {span.stop for span in spans if span.kind == SECRET}
+            found[row] = [s for s in spans if s.kind != EMAIL or text.find("@", s.start) not in passwords]
+    return found
+
+
+def _uncovered(clues: Sequence[Range], spans: Iterable[Span], kind: str) -> list[Range]:
+    known = [(-1, -1), *sorted((span.start, span.stop) for span in spans if span.kind == kind)]
+    return [(start, stop) for start, stop in clues if known[bisect_right(known, (start + 1,)) - 1][1] < stop]
+
+
+def _detect(text: str, clues: Sequence[Range], detector: Detector, least: float) -> Iterator[Span]:
+    needs_support = detector.layout and least > WEAK_SCORE
+    likely = [
+        (start, stop)
+        for start, stop in clues
+        if (not needs_support or _is_supported(text, start, stop, detector))
+        and detector.gate.search(_plain(text[max(start - detector.before, 0) : stop + _GATE_REACH]))
+    ]
+    for start, stop in _cores(likely, detector.after):
+        offset = max(start - detector.before, 0)
+        for first, last, score in detector.recognize(_plain(text[offset : stop + detector.after])):
+            first, last = first + offset, last + offset
+            # A match away from the clue may have been cut by the window's edge. If it is real, it has its own clue.
+            if last >= start and first <= stop + 8 and _is_enough(score, least, text, first, last, detector):
+                yield Span(first, last, detector.kind)
+
+
+def _cores(clues: Iterable[Range], gap: int) -> Iterator[Range]:
+    """Joins clues whose windows would overlap, and cuts long ones."""
+    joined: list[Range] = []
+    for start, stop in clues:
+        if joined and start - joined[-1][1] <= gap and stop - joined[-1][0] <= _LONGEST_CORE:
+            start = joined.pop()[0]
+        joined.append((start, stop))
+    for start, stop in joined:
+        yield from ((at, min(at + _LONGEST_CORE, stop)) for at in range(start, stop, _LONGEST_CORE))
+
+
+def _plain(window: str) -> str:
+    """Expressions find the ends of words by spaces, and know only ASCII's hyphen. Positions stay as they are."""
+    if window.isascii():
+        return window
+    return _UNSPACED.sub(" ", _UNSPACED_PHONE_LABEL.sub(" ☎", window)).translate(_PLAIN)
+
+
+def _is_enough(score: float, least: float, text: str, start: int, stop: int, detector: Detector) -> bool:
+    supported = min(max(round(score + CONTEXT_GAIN, 6), LEAST_WITH_CONTEXT), 1.0)
+    return score >= least or (supported >= least and _is_supported(text, start, stop, detector))
+
+
+def _is_supported(text: str, start: int, stop: int, detector: Detector) -> bool:
+    if detector.layout and detector.layout.search(_plain(text[max(start - 3, 0) : stop + 1])):
+        return True
+    return bool(detector.context and detector.context.search(text, max(start - CONTEXT_REACH, 0), start))
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """In order, with those that overlap made one. It has the kind of the first, or of the longest of the first."""
+    result: list[Span] = []
+    for span in sorted(spans, key=lambda span: (span.start, -span.stop)):
+        if result and span.start < result[-1].stop:
+            result[-1] = result[-1]._replace(stop=max(span.stop, result[-1].stop))
+        else:
+            result.append(span)
+    return result

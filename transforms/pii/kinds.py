@@ -1,0 +1,183 @@
+"""The kinds of data that `pii` looks for, and which recognizer gets the window around which clue."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from calve.transforms.kernels.pii_clue_kinds import ARMOR, AT, COLONS, NUMBER, SETTING, TOKEN
+from calve.transforms.pii import patterns
+
+EMAIL, PHONE, CARD, IBAN = "EMAIL_ADDRESS", "PHONE_NUMBER", "CREDIT_CARD", "IBAN_CODE"
+NATIONAL_ID, IP, SECRET = "NATIONAL_ID", "IP_ADDRESS", "SECRET"
+DEFAULT_KINDS = (EMAIL, PHONE, CARD, IBAN, NATIONAL_ID, IP, SECRET)
+PATTERN_SCORE, WEAK_SCORE = 0.8, 0.4
+_FIVE_DIGITS = re.compile(r"\d(?:[-. ()/]{0,3}\d){4}")
+
+Match = tuple[int, int, float]
+"""A start, a stop and a score."""
+Recognize = Callable[[str], Sequence[Match]]
+
+
+@dataclass(frozen=True)
+class Detector:
+    kind: str
+    clue: int | None
+    """None if it reads all of the text."""
+    gate: re.Pattern[str]
+    """Looser and far cheaper than the recognizer, which gets only the windows where this is found."""
+    recognize: Recognize
+    context: re.Pattern[str] | None = None
+    """Words that make a match more likely when they stand shortly before it."""
+    layout: re.Pattern[str] | None = None
+    """For a recognizer that gives every match WEAK_SCORE: a layout that counts as much as context does."""
+    before: int = 32
+    after: int = 32
+
+
+def any_word(words: Sequence[str]) -> re.Pattern[str] | None:
+    choices = "|".join(re.escape(word.strip()) for word in words)
+    return re.compile(rf"(?<![a-z])(?:{choices})(?:s|ed|ing)?(?![a-z])", re.IGNORECASE) if words else None
+
+
+@cache
+def presidio() -> Any:
+    """Presidio's recognizers. They are used without its engine, which would download a model."""
+    from presidio_analyzer import predefined_recognizers
+
+    logging.getLogger("presidio-analyzer").disabled = True  # One of its messages quotes the match.
+    return predefined_recognizers
+
+
+def matches_of(recognizer: Any) -> Recognize:
+    return lambda text: [(found.start, found.end, found.score) for found in recognizer.analyze(text, [], None)]
+
+
+def _late(build: Callable[[], Recognize]) -> Recognize:
+    """Presidio takes over a second to import, so a worker does that only when it has a window for it."""
+    built = cache(build)
+    return lambda window: built()(window)
+
+
+def _named(name: str) -> Recognize:
+    return _late(lambda: matches_of(getattr(presidio(), f"{name}Recognizer")()))
+
+
+def _own(*expressions: str, any_case: bool = False) -> Recognize:
+    def build() -> Recognize:
+        import regex
+
+        compiled = regex.compile("|".join(expressions), regex.DOTALL | (regex.IGNORECASE if any_case else 0))
+        return lambda window: [(match.start(), match.end(), PATTERN_SCORE) for match in compiled.finditer(window)]
+
+    return _late(build)
+
+
+def offline_email_recognizer() -> Any:
+    import tldextract
+
+    # Presidio's own check would fetch the public suffix list. This one reads the copy in the package.
+    split = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)
+    recognizer = presidio().EmailRecognizer()
+    recognizer.validate_result = lambda address: split(address.rpartition("@")[2]).fqdn != ""
+    return recognizer
+
+
+def _emails() -> Recognize:
+    recognize = matches_of(offline_email_recognizer())
+
+    def trimmed(window: str, start: int, stop: int, score: float) -> Match:
+        # The standard allows these signs in an address, but in practice they end a URL or a key that leads up to it.
+        lead = None if "/@" in window[start:stop] else re.match(r"[^@]*[/=?&|{`](?=[^@])", window[start:stop])
+        return start + (lead.end() if lead else 0), stop, score
+
+    return lambda window: [trimmed(window, *match) for match in recognize(window)]
+
+
+def _cards() -> Recognize:
+    known = presidio().CreditCardRecognizer
+    newer = type(known.PATTERNS[0])("Mastercard's 2-series", patterns.MASTERCARD_2, known.PATTERNS[0].score)
+    return matches_of(known(patterns=[*known.PATTERNS, newer]))
+
+
+def _ibans() -> Recognize:
+    import regex
+
+    # As in Presidio's engine, which sets these flags on every recognizer.
+    return matches_of(presidio().IbanRecognizer(regex_flags=regex.DOTALL | regex.MULTILINE | regex.IGNORECASE))
+
+
+def _phones() -> Recognize:
+    known = presidio().PhoneRecognizer
+    # Canada's numbers are found with those of the US.
+    regions = [region for region in known.DEFAULT_SUPPORTED_REGIONS if region != "CA"]
+    recognizers = [matches_of(known(supported_regions=[region])) for region in regions]
+
+    def recognize(window: str) -> Sequence[Match]:
+        found: list[Match] = []
+        for in_region in recognizers:
+            found += in_region(window)
+            if any(not _FIVE_DIGITS.search(f"{window[:start]}|{window[stop:]}") for start, stop, _ in found[-1:]):
+                break
+        return found
+
+    return recognize
+
+
+def _detector(
+    kind: str, clue: int | None, gate: str, recognize: Recognize, context: Sequence[str] = (), **more: Any
+) -> Detector:
+    return Detector(kind, clue, re.compile(gate), recognize, any_word(context), **more)
+
+
+_PHONE_WORDS = (
+    "phone",
+    "telephone",
+    "cell",
+    "cellphone",
+    "mobile",
+    "call",
+    "number",
+    "tel",
+    "fax",
+    "contact",
+    "hotline",
+)
+_IP = _named("Ip")
+_EIGHT_AND_LETTER = r"\d{7}-?[A-Za-z]\b"
+DETECTORS = (
+    _detector(EMAIL, AT, r"@[\w-]{1,63}\.\w", _late(_emails), before=96, after=96),
+    _detector(PHONE, NUMBER, r"\d(?:\D{0,2}\d){6}", _own(*patterns.PHONES, any_case=True)),
+    _detector(
+        PHONE, NUMBER, "", _late(_phones), _PHONE_WORDS, layout=re.compile(patterns.PHONE_LAYOUT), before=4, after=12
+    ),
+    _detector(CARD, NUMBER, r"\d{4}(?:[- ]?\d{3,4}){3}", _late(_cards)),
+    _detector(IBAN, NUMBER, r"[A-Za-z]{2}\d\d(?:[- ]?[A-Za-z0-9]{4}){2}", _late(_ibans)),
+    _detector(NATIONAL_ID, NUMBER, r"\d{3}[- .]?\d\d[- .]?\d{4}\b", _named("UsSsn"), ["social security", "ssn"]),
+    _detector(NATIONAL_ID, NUMBER, r"9\d\d[- ]?\d\d[- ]?\d{4}\b", _named("UsItin"), ["itin", "taxpayer", "tax id"]),
+    _detector(NATIONAL_ID, NUMBER, r"\b[A-Z]{2}(?: ?\d\d){3} ?[A-D]\b", _named("UkNino")),
+    _detector(NATIONAL_ID, NUMBER, _EIGHT_AND_LETTER, _named("EsNif")),
+    _detector(NATIONAL_ID, NUMBER, _EIGHT_AND_LETTER, _named("EsNie")),
+    _detector(NATIONAL_ID, NUMBER, r"\b\d{6}[-+A-FU-Y]\d{3}\w\b", _named("FiPersonalIdentityCode")),
+    _detector(NATIONAL_ID, TOKEN, r"\b[A-Za-z]{6}\d\d[A-Za-z]\d\d[A-Za-z]\d{3}[A-Za-z]\b", _named("ItFiscalCode")),
+    _detector(IP, NUMBER, r"\d\.\d{1,3}\.\d{1,3}\.\d", _IP),
+    _detector(IP, COLONS, r"[\da-fA-F]:|:[\da-fA-F]", _IP),
+    _detector(SECRET, TOKEN, rf"{patterns.TOKEN_PREFIXES}|Bearer ", _own(*patterns.TOKENS), before=8, after=4096),
+    _detector(SECRET, SETTING, "", _own(*patterns.SETTINGS), after=1024),
+    _detector(SECRET, AT, "://", _own(patterns.URL_PASSWORD), before=200),
+    _detector(SECRET, ARMOR, "PRIVATE KEY", _own(patterns.PRIVATE_KEY), before=1, after=16384),
+)
+
+
+@cache
+def other_detectors() -> dict[str, Detector]:
+    """Presidio's remaining pattern recognizers by kind, such as UK_NHS. Having no clues, they read whole texts."""
+    classes = [getattr(presidio(), name) for name in sorted(presidio().__all__)]
+    built = [found() for found in classes if getattr(found, "PATTERNS", None)]
+    return {
+        kind: _detector(kind, None, "", matches_of(found), found.context or (), before=256, after=256)
+        for found in built
+        if (kind := found.supported_entities[0]) not in DEFAULT_KINDS
+    }

@@ -1,0 +1,78 @@
+"""What recognizers take for personal data and is not: citations, case names, dates, amounts, versions and ISBNs."""
+
+import re
+
+from calve.transforms.pii import patterns
+from calve.transforms.pii.kinds import CARD, EMAIL, IP, NATIONAL_ID, PHONE
+
+_REACH = 48
+
+
+def _any(*expressions: str) -> re.Pattern[str]:
+    return re.compile("|".join(expressions), re.IGNORECASE)
+
+
+_LABELLED = _any(
+    patterns.PHONE_LABEL + r"\Z",
+    r"\b(?:ssn|itin|social security|card|ip|address)(?: no| number)?(?: is)?[\s.:#=]{0,4}\Z",
+)
+_REFERENCE_BEFORE = _any(
+    r"(?:[§¶]|\b(?:U\. ?S\. ?C|C\. ?F\. ?R|Stat|Reg|Rev|Ann|pp|Pub\. ?L|sec|art|para)\.|\b(?:USC|CFR|WL|LEXIS"
+    r"|(?:doi|is[bs]n(?:-?1[03])?):?|(?:sub)?sections?|articles?|clauses?|paragraphs?))\s{0,2}\(?\Z",
+    r"\b(?:case|docket|civil|action|appeal|patent|application|serial|order|invoice|file|part|model|tracking|reference"
+    r"|registration|L\.) ?(?:nos?\b|numbers?|#)[\s.:#]{0,3}\Z",
+    r"(?:\A|[.;,(] )Nos?\. \Z",
+)
+_AMOUNT_BEFORE = _any(r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF|SEK|Rs\.?)) ?\Z", r"\d\.\Z")
+_AMOUNT_AFTER = _any(r" ?(?:%|[$€£¥₹](?! ?\d)|(?:USD|EUR|GBP|CHF|SEK|kr|dollars|euros)\b(?! ?\d))", r"\.\d")
+_YEAR = r"(?:1[5-9]|20)\d\d"
+_NUMBER_SHAPES = _any(
+    rf"\(?(?:[0-3]?\d([-./])[0-3]?\d\1{_YEAR}|{_YEAR}([-./])[01]?\d\2[0-3]?\d)(?![-.]?\d).*",  # A date
+    rf"\(?{_YEAR}(?:[-–/() ]{{1,3}}{_YEAR})+\)?",  # Years
+    r"[-+(]?(?:\d+\.\d+|[1-9]\d{0,2}(?:\.\d{3})+|[1-9]\d{0,2}(?: \d{3})* 000)",  # An amount
+    r"\(?97[89](?:[- ]?\d){10}|\(?(?=.{13}\Z)\d{1,5}-\d{1,7}-\d{1,7}-\d",  # An ISBN
+)
+_VERSION_BEFORE = re.compile(
+    r"(?i:\b(?:versions?|versão|versión|ver|v|release|build|firmware|revision|rev))[\s.:=\"'(]{0,4}\Z"
+    r"|(?:[=~]=|\b[A-Z][A-Za-z]+/|\d\.)\Z"
+)
+_VERSION_AFTER = _any(r"\.\d{1,2}\b", r"[-.](?:alpha|beta|rc|dev|final|release|snapshot|jar|tar|zip|exe|whl)\d*\b")
+_NETWORK_WORDS = _any(
+    r"(?<![a-z])(?:ips?|ipv4|inet|addr|address(?:es)?|hosts?|(?:name)?servers?|dns|ping|ssh|gateway|router|proxy|subnet"
+    r"|mask|port|connect\w*)(?![a-z])",
+    "://|@",
+)
+_PARTY_BEFORE = re.compile(r"(?:\b(?:v\.?|vs\.?|In re|Ex parte|ex rel\.) )(?:[A-Z][\w.,'&-]* |of |the |and ){0,5}\Z")
+_PARTY_AFTER = re.compile(r"[.,]?(?: [A-Z][\w.,'&-]*| of| the| and| et al\.,?| ex rel\.){0,5} vs?\.? [A-Z]")
+
+
+def is_lookalike(kind: str, text: str, start: int, stop: int) -> bool:
+    before, value, after = text[max(start - _REACH, 0) : start], text[start:stop], text[stop : stop + _REACH]
+    if kind in ("PERSON", "LOCATION", "ORGANIZATION"):
+        return bool(" v. " in value or _PARTY_BEFORE.search(before) or _PARTY_AFTER.match(after))
+    if kind == EMAIL:
+        return "/@" in value  # A page's address, such as example.com/@a.name
+    if kind not in (PHONE, CARD, NATIONAL_ID, IP) or _LABELLED.search(before):
+        return False
+    if _REFERENCE_BEFORE.search(before):
+        return True
+    if kind == IP:
+        return _is_code(value) if ":" in value else _is_version(before, value, after)
+    return bool(_AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after) or _NUMBER_SHAPES.fullmatch(value))
+
+
+def _is_code(address: str) -> bool:
+    """As in `Face::add` or `values[1::2]`. No address in use is so short, bar the loopback."""
+    groups = [group for group in address.split(":") if group]
+    return (
+        "." not in address and len(groups) < 3 and not re.match(r"(?i)(?:[23][0-9a-f]{3}|f[cde][0-9a-f]{2}):", address)
+    )
+
+
+def _is_version(before: str, address: str, after: str) -> bool:
+    if _VERSION_BEFORE.search(before) or _VERSION_AFTER.match(after):
+        return True
+    parts = [int(part) for part in re.split("[./]", address)]
+    # Such numbers are nearly always a version or a numbered clause, unless the text is about networks.
+    is_small = (max(parts) <= 20 and parts[:2] != [10, 0]) or parts[0] == 0
+    return is_small and not _NETWORK_WORDS.search(before) and not re.match(r":\d", after)
