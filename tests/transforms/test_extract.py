@@ -1,7 +1,13 @@
+import sys
+
 import pyarrow as pa
 import pytest
 from helpers import prose
+from hypothesis import given
+from hypothesis import strategies as st
 
+from calve.catalog.errors import UsageError
+from calve.transforms.kernels.html_outline import is_tangled
 from calve.transforms.stages.extract import extract
 
 STORY = [prose(n, 3) for n in range(4)]
@@ -45,3 +51,146 @@ def test_in_a_job(project):
         ("a < b", None),
         (empty, "no_main_content"),
     ]
+
+
+def text_of(body):
+    return changes(f"<html><body>{body}</body></html>")["text"]
+
+
+NOISE = prose("noise", 2)
+
+
+@pytest.mark.parametrize(
+    "boilerplate",
+    [
+        MENU,
+        *(f"<{tag}>{NOISE}</{tag}>" for tag in ("nav", "aside", "footer", "script", "style", "noscript", "template")),
+        *(f'<div class="x {name}">{NOISE}</div>' for name in ("cookie-bar", "shareButtons", "post__related", "ad")),
+        *(f"<div {said}>{NOISE}</div>" for said in ("hidden", 'style="display: none"', "role=dialog", "id=comments")),
+        f"<!-- {NOISE} -->",
+        f"<p>{STORY[0]}</p>",
+    ],
+)
+def test_boilerplate_inside_the_article_is_left_out(boilerplate):
+    assert text_of(f"<div>{ARTICLE}{boilerplate}</div>") == "\n".join(STORY)
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<div class="has-sidebar">{}</div>',
+        '<div id="node-b5343ad4">{}</div>',
+        '<div class="shadow">{}</div>',
+        '<h2 id="related-work">{}</h2>',
+        '<section id="social-history"><p>{}</p></section>',
+        '<div itemprop="comment">{}</div>',
+        '<pre><span class="comment">{}</span></pre>',
+        '<p><a name="anchor">{}</a></p>',
+    ],
+)
+def test_content_that_resembles_boilerplate_is_kept(markup):
+    assert text_of(f"<div>{ARTICLE}{markup.format(NOISE)}</div>") == "\n".join([*STORY, NOISE])
+
+
+@pytest.mark.parametrize("wrapper", ["<form>", "<nav>", "<noscript>", '<div class="sidebar">', '<div id="comments">'])
+def test_an_element_that_holds_the_whole_article_is_a_wrapper(wrapper):
+    assert text_of(wrapper + ARTICLE) == "\n".join(STORY)
+
+
+def test_a_name_on_every_paragraph_is_not_believed():
+    body = "".join(f'<p class="promo">{prose(n, 3)}</p>' for n in range(9))
+    assert text_of(f"{body}<footer>{NOISE}</footer>") == "\n".join(prose(n, 3) for n in range(9))
+
+
+def test_an_index_gives_its_headlines():
+    headlines = [prose(n, 1) for n in range(9)]
+    items = "".join(f'<li><a href="/">{headline}</a>' for headline in headlines)
+    assert text_of(f"{MENU}<ol>{items}</ol>") == "\n".join(headlines)
+
+
+@pytest.mark.parametrize(
+    "body", ["", " &nbsp;\u200b ", MENU, f"{MENU}<footer>{NOISE}</footer>", "<noscript>Turn JavaScript on.</noscript>"]
+)
+def test_a_page_without_content_is_dropped(body):
+    assert changes(f"<body>{body}") == {"text": None, "text_format": "html", "filter_reason": "no_main_content"}
+
+
+@pytest.mark.parametrize(
+    ("markup", "expected"),
+    [
+        ("<p>a &lt; b &amp;amp; caf&eacute;&nbsp;&#x1F600;</p>", "a < b &amp; café 😀"),
+        ("<p>One\n   <b>bo</b>ld <a href=/>word</a> in all<br>Two</p>", "One bold word in all\nTwo"),
+        ("<pre>def f():\n    <i>return</i> 1\n\nf()</pre>", "def f():\n    return 1\n\nf()"),
+        ("<table><tr><th>Year<th>Crop<tr><td>1990<td>Rye</table>", "Year\tCrop\n1990\tRye"),
+        ("<p><ruby>漢<rt>かん</rt></ruby>字<span hidden>x</span></p>", "漢字"),
+    ],
+)
+def test_layout(markup, expected):
+    assert text_of(f"<p>{STORY[0]}</p>{markup}<p>{STORY[1]}</p>") == f"{STORY[0]}\n{expected}\n{STORY[1]}"
+
+
+def test_a_short_page_is_kept():
+    assert changes('<body class="sidebar-left">Closed today.')["text"] == "Closed today."
+
+
+def test_empty_elements_of_xhtml_do_not_swallow_the_page():
+    page = f'<?xml version="1.0"?><html><head><title/><script src="a.js"/></head><body>{ARTICLE}</body></html>'
+    assert changes(page)["text"] == "\n".join(STORY)
+
+
+def test_too_many_tags():
+    assert changes(PAGE, max_tags=PAGE.count("<"))["filter_reason"] is None
+    assert changes(PAGE, max_tags=PAGE.count("<") - 1)["filter_reason"] == "page_too_large"
+
+
+@pytest.mark.parametrize(
+    ("start", "unit"),
+    [
+        ("", "<div>"),
+        ("", "<table><td>"),
+        ("", "<li><dd>"),
+        ("", "<div><object></div></object>"),
+        ("", "<p><b id={}>"),
+        ("", "<i a{}></i>"),
+        ("<textarea><!--</textarea>", "<div>"),
+        ("<!-- --!>", "<div>"),
+        ("<svg><style>", "<g>"),
+        ("<select>", "<option>{}"),
+    ],
+)
+def test_markup_that_is_costly_to_parse_is_simplified(start, unit):
+    page = ARTICLE + start + "".join(unit.format(n) for n in range(4000))
+    assert is_tangled(page.encode())
+    assert changes(page)["text"] == "\n".join(STORY)
+
+
+def test_text_at_any_depth_is_kept():
+    assert changes("<div>" * 100_000 + ARTICLE)["text"] == "\n".join(STORY)
+
+
+def test_a_long_table_with_no_end_tags_keeps_its_rows():
+    text = changes("<table>" + "".join(f"<tr><td>{n}<td>x" for n in range(20_000)))["text"]
+    assert text == "\n".join(f"{n}\tx" for n in range(20_000))
+
+
+_TAGS = "a b p div li pre table td svg title script xmp plaintext noscript template select br frameset body math"
+_PIECES = [f"<{slash}{tag}>" for tag in _TAGS.split() for slash in ("", "/")]
+_PIECES += ["<", ">", "<!--", "-->", "<?", "<a id='", '<p id="ad1" style=display:', "&", "&lt", "é", "\0", "\n", " a"]
+
+
+@given(st.lists(st.sampled_from(_PIECES), max_size=30).map("".join))
+def test_any_markup_leaves_the_article_before_it(soup):
+    assert "\n".join(STORY) in changes(f"<article>{ARTICLE}</article>{soup}")["text"]
+
+
+def test_a_missing_extra_is_found_when_planning(project, monkeypatch):
+    monkeypatch.setitem(sys.modules, "trafilatura", None)
+    project.records("data/a.jsonl", [PAGE])
+    with pytest.raises(UsageError, match=r"job.yaml:4.*pip install.*\[trafilatura\]"):
+        project.run("{use: extract, with: {extractor: trafilatura}}")
+
+
+@pytest.mark.heavy
+def test_trafilatura():
+    assert changes(PAGE, extractor="trafilatura")["text"] == "\n".join(STORY)
+    assert changes("<html><body></body></html>", extractor="trafilatura")["filter_reason"] == "no_main_content"

@@ -46,6 +46,7 @@ _DECLARATION = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _TAG_OR_LINE_END = re.compile(rb"[<>\n]")
+_KANJI_ESCAPE = re.compile(rb"\x1b\$[B@]")
 _ASCII = bytes(range(128))
 # What cp1252 makes of other alphabets: runs of accents, and signs inside words.
 _NOT_WESTERN = re.compile(
@@ -68,8 +69,8 @@ def decode_html(data: bytes, declared: str | None = None) -> str:
         if header in _MULTI_BYTE and len(data.translate(None, _ASCII)) < 16 and (text := _fitting(data, header)):
             return text
         return as_utf8
-    if data.isascii() and b"\x1b$" not in data:  # The escape is how ISO-2022-JP leaves ASCII.
-        return as_utf8
+    if data.isascii():
+        return data.decode("iso2022_jp_ext", "replace") if _KANJI_ESCAPE.search(data) else as_utf8
     for candidate in (header, *_own_declarations(data)):
         if candidate and not candidate.startswith("utf-") and (text := _fitting(data, candidate)):
             return text
@@ -83,7 +84,7 @@ def detect_encoding(sample: bytes) -> str:
     if wide := _utf16(sample, None):
         return wide
     # Markup and English lines would drown the statistics of the few lines that hold the evidence.
-    lines = (line for line in _TAG_OR_LINE_END.split(sample) if not line.isascii() or b"\x1b" in line)
+    lines = (line for line in _TAG_OR_LINE_END.split(sample) if not line.isascii())
     evidence = b"\n".join(lines)[:_SAMPLE_BYTES]
     if not evidence:
         return "cp1252"

@@ -3,35 +3,72 @@
 import numpy as np
 
 from calve.transforms.kernels.html_outline import Outline
-from calve.transforms.kernels.html_vocabulary import BODY, CELL, CHROME, COMMENTS, EXTRA, HEADING, HIDDEN, MAIN, PRE
+from calve.transforms.kernels.html_vocabulary import (
+    BODY,
+    CELL,
+    CHROME,
+    COMMENTS,
+    EXTRA,
+    HEADING,
+    HIDDEN,
+    MAIN,
+    PRE,
+    TITLE,
+)
 from calve.transforms.kernels.jit import Array
 
-_SENTENCE = 60  # A shorter line may as well be a label, and counts for less.
-_ARTICLE = 500  # With less text than this beside them, the comments are the page.
+# Sizes, in characters.
+_HEADLINE = 30
+_SENTENCE = 60
+_ARTICLE = 500
 
 
 def main_lines(page: Outline) -> Array:
-    """Sets boilerplate aside by its markup, then takes the element with the most prose and the least else."""
-    is_link = page.linked > 0.6 * page.size
-    plain = page.size - page.linked
-    prose = np.where(is_link, 0, np.where(plain >= _SENTENCE, plain, 0.3 * plain))
-    held = _totals(page, prose)
+    chosen, aside = _choose(page, page.linked)
+    # On an index, whose links far outweigh its prose, the headlines are the content.
+    is_link = _is_link(page, page.linked)
+    headlines = is_link & (page.size >= _HEADLINE) & ~aside
+    if page.size[headlines].sum() > 2 * page.size[chosen & ~is_link].sum():
+        chosen, _ = _choose(page, page.linked * ~headlines)
+    return chosen
 
-    # An element that holds most of the page is a wrapper, whatever its name.
-    aside = _within(page, _means(page, CHROME | EXTRA | HIDDEN) & (held <= 0.5 * held[0]))
-    comments = _within(page, _means(page, COMMENTS) & (held < 0.95 * held[0]))
-    if prose[~aside & ~comments].sum() > _ARTICLE:
-        aside |= comments
+
+def _choose(page: Outline, linked: Array) -> tuple[Array, Array]:
+    """Takes the element with the most prose and the least else. Returns its lines, and the page's boilerplate."""
+    is_link, plain = _is_link(page, linked), page.size - linked
+    prose = np.where(is_link, 0, np.where(plain >= _SENTENCE, plain, 0.3 * plain))  # A short line may be a label.
+    aside = _boilerplate(page, prose)
 
     good = _totals(page, prose * ~aside)
-    bad = _totals(page, np.where(aside, 0.2 * page.size, 0.5 * np.where(is_link, page.linked, page.size - prose)))
-    score = good / (good + bad + good[0] + 1)
-    score *= np.where(_means(page, BODY), 1.15, np.where(_means(page, MAIN), 1.05, 1))
+    bad = _totals(page, np.where(aside, 0.2 * page.size, 0.4 * np.where(is_link, linked, page.size - prose)))
+    score = good / (good + bad + good[0] + 1)  # Half the F1 of taking the element, were all prose wanted.
+    score *= np.where(_means(page, BODY), 1.2, np.where(_means(page, MAIN), 1.05, 1))
     best = len(score) - 1 - np.argmax(score[::-1])
 
+    inside = (page.owner >= best) & (page.owner < page.end[best]) & bool(good[0])
     may_link = page.inherited[page.owner] & (HEADING | PRE | CELL) != 0
-    chosen: Array = (page.owner >= best) & (page.owner < page.end[best]) & ~aside & (~is_link | may_link)
-    return chosen
+    return inside & ~aside & (~is_link | may_link), aside
+
+
+def _boilerplate(page: Outline, prose: Array) -> Array:
+    """The lines that tags and class names mark as no part of the content."""
+    held, total = _totals(page, prose), prose.sum()
+    # An element that holds much of the page is a wrapper, whatever its name. But an empty page is all footer.
+    landmarks = np.concatenate(([0], np.cumsum(_means(page, MAIN | BODY | TITLE))))
+    may_wrap = (held > _ARTICLE) | (landmarks[page.end] > landmarks[:-1]) | ~_means(page, CHROME | HIDDEN)
+    wraps = may_wrap & (held > np.where(_means(page, HIDDEN), 0.7, 0.4) * total)
+    aside = _within(page, _means(page, CHROME | EXTRA | HIDDEN) & ~wraps)
+    if total > 2 * _ARTICLE and prose[~aside].sum() < 0.2 * total:  # The names mislead, so only the tags count.
+        by_tag = page.inherited[page.owner] & CHROME != 0
+        aside &= by_tag | _within(page, _means(page, HIDDEN) & ~wraps)
+    # With little text beside them, the comments are the page.
+    comments = _within(page, _means(page, COMMENTS) & (held < 0.95 * total))
+    return aside | comments if prose[~aside & ~comments].sum() > _ARTICLE else aside
+
+
+def _is_link(page: Outline, linked: Array) -> Array:
+    found: Array = linked > 0.75 * page.size
+    return found
 
 
 def _means(page: Outline, meanings: int) -> Array:

@@ -16,18 +16,25 @@ def _tags(*kinds: int) -> set[str]:
 
 
 _STRUCTURE = (_tags(vocabulary.BLOCK, vocabulary.SKIP) | {"a", "noscript"}) - _tags(vocabulary.RAW)
-_STRUCTURE -= {"body", "plaintext"}
-_SELF_ENDING = _tags(vocabulary.SELF_ENDING) | {"a"}
+_STRUCTURE -= {"body", "plaintext", "template"}
+# The open elements that a start tag ends.
+_ENDS = {"a": ("a",), "p": ("p",), "li": ("p", "li"), "tr": ("p", "td", "th", "tr")}
+_ENDS |= dict.fromkeys(("dd", "dt"), ("p", "dd", "dt")) | dict.fromkeys(("td", "th"), ("p", "td", "th"))
 # Each branch ends at the page's end at worst, and never fails late, so the scan is linear.
 _TOKEN = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|iframe|noembed|noframes)\b.*?(?:</\1\s*>|\Z)"
+    r"<!--.*?(?:-->|\Z)|<(script|style|iframe|noembed|noframes|template|textarea|title)(?=[\s/>]).*?(?:</\1\s*>|\Z)"
     r"""|<(/?)([a-z][^\s/>]*+)((?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+)>?|<""",
     re.IGNORECASE | re.DOTALL | re.ASCII,
 )
 _USEFUL = re.compile(r"""\s(?:class|id|role|itemprop|style|href)=(?:"[^"<>]{0,300}"|'[^'<>]{0,300}')""")
+# In XHTML these are empty elements. In HTML they would swallow the rest of the page.
+_SELF_CLOSED = re.compile(r"<(?:script|style|title|iframe|textarea)(?:\s[^<>]*)?/>")
 
 
 def parse(html: str) -> Outline:
+    html = html.removeprefix("\ufeff")
+    if html.startswith("<?xml"):
+        html = _SELF_CLOSED.sub("", html)
     body = HTMLTree.parse(untangled(html)).body
     return outline(b"" if body is None else body.html.encode())
 
@@ -57,7 +64,9 @@ def _simplified(html: str) -> str:
             return "&lt;" if token[0] == "<" else ""
         if name in ("br", "hr"):
             return "<br>"
-        ended = close(name) if token[2] or (name in _SELF_ENDING and stack[-1:] == [name]) else ""
+        ended = close(name) if token[2] else ""
+        while not token[2] and stack and stack[-1] in _ENDS.get(name, ()):
+            ended += close(stack[-1])
         if token[2] or len(stack) >= _MAX_DEPTH:
             return ended or ("" if name == "a" else "<br>")
         stack.append(name)

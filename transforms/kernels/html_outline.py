@@ -8,6 +8,8 @@ from calve.transforms.kernels import html_vocabulary as vocabulary
 from calve.transforms.kernels.jit import Array, inline, kernel, step
 
 _SLOTS = 4096
+_MOST_DEPTH = 1000
+_MOST_TAGS = 50_000  # This bounds the cost of any shape that the other checks miss.
 _MASK = (1 << 48) - 1
 _LT, _GT, _SLASH, _BANG, _QUESTION, _EQUALS, _QUOTE, _APOSTROPHE, _AMPERSAND = map(ord, "<>/!?=\"'&")
 _SPACE, _NEWLINE = 32, 10
@@ -42,6 +44,7 @@ def _bytes(text: bytes) -> Array:
 _NONE, _DISPLAY, _SCRIPT, _COMMENT_OPEN, _COMMENT_CLOSE = map(
     _bytes, (b"none", b"display:", b"script", b"<!--", b"-->")
 )
+_LAX_CLOSE = _bytes(b"--!>")
 _AMP, _LESS, _GREATER, _NBSP = map(_bytes, (b"&amp;", b"&lt;", b"&gt;", b"&nbsp;"))
 
 
@@ -72,23 +75,26 @@ def outline(serialized: bytes) -> Outline:
 
 
 def is_tangled(html: bytes) -> bool:
-    """Whether the page has a shape on which a standard HTML parser takes quadratic time or overflows its stack."""
-    return _is_tangled(_bytes(html), _TAGS, np.zeros(_SLOTS, np.int32), np.zeros(1 << 16, np.bool_))
+    """Whether a standard HTML parser might take quadratic time over the page, or overflow its stack."""
+    return _is_tangled(_bytes(html), _TAGS, np.zeros(_MOST_DEPTH + 1, np.int64), np.zeros(1 << 16, np.bool_))
 
 
 @kernel
-def _is_tangled(data: Array, tags: Array, unclosed: Array, seen: Array) -> bool:
-    at = depth = formatting = reopened = names = options = templates = foreign = 0
+def _is_tangled(data: Array, tags: Array, stack: Array, seen: Array) -> bool:
+    """An end tag counts only if it is in its place, because the parser ignores many that are not."""
+    at = count = depth = formatting = reopened = names = listed = foreign = 0
     while True:
         at = _find(data, at, _LT)
         if at >= len(data) - 1:
-            break
+            return False
         if _is_at(data, at, _COMMENT_OPEN):
             at = _past_comment(data, at + 2)
             continue
         closing = data[at + 1] == _SLASH
         at += 2 if closing else 1
         if at == len(data) or not 97 <= data[at] | 32 <= 122:
+            if closing or data[at] in (_BANG, _QUESTION):
+                at = _find(data, at, _GT)
             continue
         at, name = _name(data, at)
         key, kind = name, _look_up(tags, name)
@@ -100,21 +106,25 @@ def _is_tangled(data: Array, tags: Array, unclosed: Array, seen: Array) -> bool:
             at, key, _, _ = _attribute(data, at)
         change = 0
         if closing:
-            change = -1 if unclosed[name % _SLOTS] else 0
+            if kind & vocabulary.LIST and _look_up(tags, stack[depth]) & vocabulary.ITEM:
+                depth -= 1
+            change = -1 if depth and stack[depth] == name else 0
+        elif foreign:
+            change = 0 if data[at - 1] == _SLASH and not kind else 1
         elif kind & vocabulary.RAW:
             at = _raw_end(data, at, name)
-        elif not kind & (vocabulary.VOID | vocabulary.SELF_ENDING) and not (foreign and data[at - 1] == _SLASH):
-            change = 1
-        unclosed[name % _SLOTS] += change
+        elif not kind & (vocabulary.VOID | vocabulary.FLAT) and not (kind & vocabulary.ITEM and stack[depth] == name):
+            change = 0 if kind & vocabulary.FOREIGN and data[at - 1] == _SLASH else 1
         depth += change
+        if change > 0:
+            stack[depth] = name
+        count += 1
         foreign += change if kind & vocabulary.FOREIGN else 0
         formatting += change if kind & vocabulary.FORMATTING else 0
         reopened += formatting  # The parser copies each unclosed <b> or <font> into every later paragraph.
-        options += kind & vocabulary.OPTION != 0 and not closing
-        templates += kind & vocabulary.TEMPLATE != 0 and not closing
-        if depth > 1000 or templates > 1000 or options > 2000 or names > 3000 or reopened > 100_000 + at // 4:
+        listed += kind & vocabulary.LISTED != 0 and not closing
+        if depth == _MOST_DEPTH or count > _MOST_TAGS or listed > 2000 or names > 3000 or reopened > 100_000 + at // 4:
             return True
-    return False
 
 
 @kernel
@@ -162,12 +172,17 @@ def _outline(
                 depth -= 1
                 shallowest = min(shallowest, depth)
         else:
-            at, said = _meaning(data, at, attributes, words)
+            at, said, named = _meaning(data, at, attributes, words)
             if kind & vocabulary.RAW and kind & vocabulary.SKIP:
                 at = _raw_end(data, at, name)
             if not kind & vocabulary.VOID:
                 above = stack[depth]
-                if page.inherited[above] & vocabulary.CODE:  # Highlighters use class names such as "comment".
+                # The id of a heading repeats its words, as in "related-work". In manuals, so does a section's.
+                if kind & vocabulary.SECTION:
+                    named &= ~vocabulary.EXTRA
+                said |= 0 if (kind | page.inherited[above]) & vocabulary.HEADING else named
+                # The classes of <body> describe the page's layout, and highlighters use names such as "comment".
+                if not depth or page.inherited[above] & vocabulary.CODE:
                     said = 0
                 kind |= vocabulary.LINK if said & vocabulary.HREF else 0
                 page.parent[elements], page.meaning[elements] = above, kind | said
@@ -223,14 +238,17 @@ def _copy(
 
 
 @inline
-def _meaning(data: Array, at: int, attributes: Array, words: Array) -> tuple[int, int]:
-    """Reads a tag's attributes. Returns the place after the tag, and what they say."""
-    said = 0
+def _meaning(data: Array, at: int, attributes: Array, words: Array) -> tuple[int, int, int]:
+    """Reads a tag's attributes. Returns the place after the tag, what all but its id say, and what its id says."""
+    said = named = 0
     while at < len(data) and data[at] != _GT:
         at, name, start, stop = _attribute(data, at)
         use = _look_up(attributes, name)
-        if use & vocabulary.NAMES:
-            said |= _words(data, start, stop, words)
+        if use & vocabulary.ID:
+            named = _words(data, start, stop, words)
+        elif use & vocabulary.NAMES:
+            # Forums mark every reply up as a comment on the first post.
+            said |= _words(data, start, stop, words) & ~(vocabulary.COMMENTS if use & vocabulary.SCHEMA else 0)
         elif use & vocabulary.HREF:
             said |= vocabulary.HREF
         elif use & vocabulary.HIDES:
@@ -239,22 +257,26 @@ def _meaning(data: Array, at: int, attributes: Array, words: Array) -> tuple[int
             for place in range(start, stop):
                 if _is_at(data, place, _DISPLAY) and (_is_at(data, place + 8, _NONE) or _is_at(data, place + 9, _NONE)):
                     said |= vocabulary.HIDDEN
-    return at + 1, said
+    return at + 1, said, named
 
 
 @step
 def _words(data: Array, start: int, stop: int, words: Array) -> int:
     said = word = pair = 0
+    began = start
     muted = after_lower = False
     for at in range(start, stop + 1):
         byte = data[at] if at < stop else _SPACE
         is_letter = 97 <= byte | 32 <= 122
         if word and (not is_letter or (byte < 97 and after_lower)):
             found = _look_up(words, word) | _look_up(words, pair)
+            if at - began <= 2 and (48 <= byte <= 57 or 48 <= data[began - 1] <= 57):
+                found = 0  # The "ad" in a hexadecimal id.
             muted = muted or found & vocabulary.STATE != 0
             said |= 0 if muted else found
             word, pair = 0, word
         if is_letter:
+            began = began if word else at
             word, pair = (word * 131 + (byte | 32)) & _MASK, (pair * 131 + (byte | 32)) & _MASK
         elif byte <= _SPACE:
             muted, pair = False, 0
@@ -323,7 +345,7 @@ def _raw_end(data: Array, at: int, name: int) -> int:
 
 @step
 def _past_comment(data: Array, at: int) -> int:
-    while at < len(data) and not _is_at(data, at, _COMMENT_CLOSE):
+    while at < len(data) and not _is_at(data, at, _COMMENT_CLOSE) and not _is_at(data, at, _LAX_CLOSE):
         at += 1
     return min(at + 3, len(data))
 

@@ -1,9 +1,10 @@
 """Rewrites HTML pages to their main content."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from annotated_types import Ge
 
 from calve.transforms.contract import Prepared, stage
 from calve.transforms.extras import require
@@ -24,7 +25,10 @@ def prepare(extractor: str = "resiliparse") -> Prepared:
 
 @stage(reads=["text", "text_format"], writes={"text": "string", "text_format": "string", "filter_reason": "string"})
 def extract(
-    batch: pa.Table, *, extractor: Literal["resiliparse", "trafilatura"] = "resiliparse"
+    batch: pa.Table,
+    *,
+    extractor: Literal["resiliparse", "trafilatura"] = "resiliparse",
+    max_tags: Annotated[int, Ge(1)] = 2_000_000,
 ) -> dict[str, Any] | None:
     formats = batch["text_format"].fill_null("text")
     unmarked = pc.and_(pc.equal(formats, "text"), pc.match_substring_regex(batch["text"], _WHOLE_PAGE))
@@ -35,10 +39,14 @@ def extract(
 
     main_content = with_trafilatura if extractor == "trafilatura" else with_resiliparse
     pages = batch.filter(is_page)
-    texts = [main_content(html.as_py() or "") or None for html in pages["text"]]
+    fits = [tags <= max_tags for tags in pc.count_substring(pages["text"], "<").to_pylist()]
+    texts = [
+        (main_content(html.as_py()) or None) if fit else None for html, fit in zip(pages["text"], fits, strict=True)
+    ]
+    reasons = ["no_main_content" if fit else "page_too_large" for fit in fits]
     return {
         "id": pages["id"],
         "text": pa.array(texts, pa.large_string()),
         "text_format": ["text" if text else "html" for text in texts],
-        "filter_reason": [None if text else "no_main_content" for text in texts],
+        "filter_reason": [None if text else reason for text, reason in zip(texts, reasons, strict=True)],
     }
