@@ -33,12 +33,13 @@ SOURCE_FILE_COLUMNS = (
     Column("source", "string", "Name of the source in the job."),
     Column("path", "string", "The file, relative to the source."),
     Column("size", "long", "Bytes on disk."),
-    Column("sha256", "string", "SHA-256 of those bytes."),
+    Column("sha256", "string", "SHA-256 of those bytes, or for remote files and tables the store's own mark of them."),
     Column("stamp", "string", "What the file system said of the file. While it holds, the file is not hashed again."),
     Column("first_shard", "long", "First of the shards that the file's group fills."),
     Column("shard_bytes", "long", "Bytes of text at which the group starts another shard."),
     Column("records", "long", "Records read."),
-    Column("excluded", "long", "Records that the source's `where` left out. All the others are rows."),
+    Column("excluded", "long", "Records that have no row. All the others have one."),
+    Column("reasons", "string", "JSON counts, by reason, of the records with no row or a dropped one."),
 )
 # `documents` comes last, so that a corpus that has it has them all.
 _TABLES = {

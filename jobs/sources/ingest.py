@@ -74,6 +74,7 @@ def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: Planne
             "shard_bytes": group.shard_bytes,
             "records": records,
             "excluded": excluded,
+            "reasons": "{}",
         }
         for group, receipt in zip(planned.groups, done.receipts, strict=True)
         for file, (records, excluded) in zip(group.files, receipt.records, strict=True)
