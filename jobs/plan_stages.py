@@ -41,6 +41,7 @@ class Draft:
     lookups: tuple[str, ...]
     place: Place
     description: str = ""
+    warnings: tuple[str, ...] = ()
 
 
 def draft_stage(stage: Stage, folder: Path, tables: Tables, connect: Callable[[], Connection] | None = None) -> Draft:
@@ -157,7 +158,7 @@ def _prepared(draft: Draft, prepare: Callable[..., Prepared], folder: Path, tabl
         writes=tuple(writes.values()),
         adds_rows=prepared.adds_rows,
     )
-    return _pinned(replace(draft, step=step), prepared.pins)
+    return _pinned(replace(draft, step=step, warnings=tuple(prepared.warnings)), prepared.pins)
 
 
 def _pinned(draft: Draft, pins: Mapping[str, Any]) -> Draft:

@@ -35,6 +35,7 @@ class Prepared:
     """What decides the result besides the options, such as a model's revision. It is stored and fingerprinted."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Values that the function gets in place of the job's, such as the local folder of a model that the job names."""
+    warnings: Sequence[str] = ()
     adds_rows: bool = False
     """Whether each row that it returns is a new document, which takes the place of the one whose `id` it has."""
 
