@@ -17,7 +17,7 @@ class _Lines(Progress):
         print(f"{printable(label)} ...", file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
-        print(f"warning: {printable(message)}", file=sys.stderr, flush=True)
+        print("warning:", printable(message, keep="\n"), file=sys.stderr, flush=True)
 
 
 class _Bars(_Lines):

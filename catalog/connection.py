@@ -14,6 +14,10 @@ from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.storage import to_location
 
 
+class NoWarehouse(UsageError):
+    pass
+
+
 @dataclass(frozen=True)
 class Connection:
     catalog: Catalog
@@ -36,7 +40,7 @@ def connect(warehouse: str | os.PathLike[str] | None, catalog: str | None, *, cr
     folder = Path(warehouse or os.environ.get("CALVE_WAREHOUSE") or "warehouse").expanduser().resolve()
     database = folder / "catalog.db"
     if not create and not database.exists():
-        raise UsageError(f"There is no warehouse at {folder}. Make one with `calve run`, or give --warehouse.")
+        raise NoWarehouse(f"There is no warehouse at {folder}. Make one with `calve run`, or give --warehouse.")
     folder.mkdir(parents=True, exist_ok=True)
     settings = {"uri": f"sqlite:///{quote(str(database))}?timeout=60", "warehouse": to_location(folder)}
     try:

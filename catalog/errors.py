@@ -8,6 +8,11 @@ from dataclasses import dataclass
 class CalveError(Exception):
     """The root of calve's errors. Raised as it is when a stage or a check fails (exit status 1)."""
 
+    @property
+    def details(self) -> dict[str, object]:
+        """What `--json` prints beside the message."""
+        return {}
+
 
 class UsageError(CalveError):
     """A wrong argument, job file, rule or query, found before any work (exit status 2)."""
@@ -23,6 +28,22 @@ class VerificationError(CalveError):
     def __init__(self, message: str, problems: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.problems = tuple(problems)
+
+    @property
+    def details(self) -> dict[str, object]:
+        return {"problems": self.problems}
+
+
+class AuditError(CalveError):
+    """A run failed its audits. `problems` holds one text per failure, and `branch` is the REF of what it computed."""
+
+    def __init__(self, message: str, problems: Iterable[str] = (), branch: str = "") -> None:
+        super().__init__(message)
+        self.problems, self.branch = tuple(problems), branch
+
+    @property
+    def details(self) -> dict[str, object]:
+        return {"problems": self.problems, "branch": self.branch}
 
 
 @dataclass(frozen=True)

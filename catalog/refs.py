@@ -1,5 +1,6 @@
 """Names for snapshots: ids, versions, tags, branches and timestamps."""
 
+import difflib
 import re
 from datetime import UTC, datetime
 from operator import itemgetter
@@ -8,13 +9,16 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import MAIN_BRANCH
 from pyiceberg.table.snapshots import Snapshot
 
-from calve.catalog.errors import UsageError, suggestion
+from calve.catalog.errors import UsageError
 
 Ref = str | int | datetime
 
 # A snapshot's own time is when its stage ran, which for a reused one is long before the version.
 PUBLISHED = "calve.published."
+ROLLBACK = "calve.rollback."
+STAGE_KEY = "calve.stage"
 _VERSION = re.compile(r"v[1-9][0-9]*")
+_NEAREST = 5
 
 
 def versions(metadata: TableMetadata) -> list[str]:
@@ -27,10 +31,10 @@ def version_of(metadata: TableMetadata, snapshot_id: int) -> str | None:
     return next((v for v in reversed(versions(metadata)) if metadata.refs[v].snapshot_id == snapshot_id), None)
 
 
-def check_tag_name(name: str) -> None:
+def check_ref_name(name: str, kind: str) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]*", name) or name == MAIN_BRANCH or re.fullmatch(r"v[0-9]+", name):
         raise UsageError(
-            f"'{name}' cannot be a tag. Start with a letter, and use letters, digits, '_', '.' and '-'. "
+            f"'{name}' cannot be a {kind}. Start with a letter, and use letters, digits, '_', '.' and '-'. "
             "'main' and v1, v2, ... are calve's own."
         )
 
@@ -53,10 +57,49 @@ def resolve(metadata: TableMetadata, ref: Ref) -> Snapshot:
     if re.fullmatch(r"-?[0-9]+", name):
         if snapshot := metadata.snapshot_by_id(int(name)):
             return snapshot
-        raise UsageError(f"There is no snapshot {name}. `calve log` lists the snapshot ids.")
+        ids = [str(snapshot.snapshot_id) for snapshot in metadata.snapshots]
+        near = [f"v{name}"] if f"v{name}" in metadata.refs else difflib.get_close_matches(name, ids, cutoff=0.7)
+        raise UsageError(f"There is no snapshot {name}. {_offer(near or _nearest(metadata, ''))}")
     if re.match(r"[0-9]{4}-", name):
         return as_of(metadata, parse_timestamp(name))
-    raise UsageError(f"There is no version or tag '{name}'. {suggestion(name, metadata.refs)}")
+    head, _, stage = name.rpartition("/")
+    if last := metadata.snapshot_by_name(head):
+        stages = _stages_up_to(metadata, last)
+        if stage in stages:
+            return stages[stage]
+        near = difflib.get_close_matches(stage, stages) or list(reversed(stages))
+        raise UsageError(f"{head} has no stage '{stage}'. {_offer([f'{head}/{other}' for other in near])}")
+    raise UsageError(f"There is no version, tag or branch '{name}'. {_offer(_nearest(metadata, name))}")
+
+
+def _stages_up_to(metadata: TableMetadata, last: Snapshot) -> dict[str, Snapshot]:
+    """By name, the last first. A run's ingest is a child of the version before, where the walk ends."""
+    stages: dict[str, Snapshot] = {}
+    snapshot: Snapshot | None = last
+    while snapshot is not None and "ingest" not in stages:
+        if snapshot.summary and (stage := snapshot.summary.additional_properties.get(STAGE_KEY)):
+            stages[stage] = snapshot
+        snapshot = metadata.snapshot_by_id(snapshot.parent_snapshot_id or 0)
+    return stages
+
+
+def _nearest(metadata: TableMetadata, name: str) -> list[str]:
+    newest_first = versions(metadata)[::-1]
+    if numbered := re.fullmatch(r"[vV]([0-9]{1,18})(/.*)?", name):
+        by_distance = sorted(newest_first, key=lambda version: abs(int(version[1:]) - int(numbered[1])))
+        stage = numbered[2] or ""
+        near = [version + stage for version in by_distance if version + stage in metadata.refs] or by_distance
+    else:
+        near = [f"{version}/{name}" for version in newest_first if f"{version}/{name}" in metadata.refs]
+        near = near or difflib.get_close_matches(name, metadata.refs, _NEAREST)
+    others = [ref for ref in metadata.refs if ref.partition("/")[0] not in newest_first]
+    return (near or [*newest_first[:3], *others])[:_NEAREST]
+
+
+def _offer(names: list[str]) -> str:
+    if len(names) == 1:
+        return f"Did you mean '{names[0]}'?"
+    return f"The nearest are: {', '.join(names)}." if names else "`calve log` lists the versions."
 
 
 def parse_timestamp(text: str) -> datetime:
@@ -75,4 +118,5 @@ def as_of(metadata: TableMetadata, moment: datetime) -> Snapshot:
     earlier = [snapshot_id for when, snapshot_id in sorted(moves, key=itemgetter(0)) if when <= moment]
     if earlier and (snapshot := metadata.snapshot_by_id(earlier[-1])):
         return snapshot
-    raise UsageError(f"Nothing was published at or before {moment.isoformat()}. `calve log` lists the versions.")
+    first = [f" The first version, {v}, is of {published_at(metadata, v).isoformat()}." for v in versions(metadata)[:1]]
+    raise UsageError(f"Nothing was published at or before {moment.isoformat()}.{''.join(first)}")

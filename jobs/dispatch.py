@@ -47,10 +47,12 @@ class Dispatcher:
         # Largest first, so that the cores finish together.
         missing = sorted((at for at, receipt in enumerate(found) if receipt is None), key=lambda at: -work[at].size)
         self.progress.begin(label, sum(work[at].size for at in missing))
-        computed = 0
+        computed, documents, done = 0, 0, len(work) - len(missing)
+        self.progress.count(done, len(work), documents)
         perform = partial(receipts.perform, function, self.work_folder)
         for position, receipt in self.engine.map(perform, [(work[at].key, work[at].task) for at in missing]):
             found[missing[position]] = receipt
-            computed += receipt.documents_seen
+            computed, documents, done = computed + receipt.documents_seen, documents + receipt.documents_in, done + 1
             self.progress.advance(work[missing[position]].size)
+            self.progress.count(done, len(work), documents)
         return Done([receipt for receipt in found if receipt is not None], computed)

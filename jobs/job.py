@@ -1,10 +1,12 @@
 """A job, as its file describes it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from calve.catalog.connection import Connection, connect
 from calve.catalog.errors import Place
 from calve.jobs.located_yaml import Node
 from calve.jobs.sources.source import Source
@@ -46,3 +48,6 @@ class Job:
     lookups: Mapping[str, Lookup]
     stages: tuple[Stage, ...]
     exports: Mapping[str, Node]
+    audits: tuple[Node, ...] = ()
+    connect: Callable[[], Connection] = field(default=partial(connect, None, None, create=False), repr=False)
+    """Opens the catalog, for a source or a stage that reads another table."""

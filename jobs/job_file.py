@@ -15,7 +15,7 @@ from calve.tables.columns import INGEST, is_column_name
 from calve.tables.corpus import TABLE_NAMES
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
-JOB_KEYS = ("corpus", "sources", "lookups", "stages", "exports")
+JOB_KEYS = ("corpus", "sources", "lookups", "stages", "audits", "exports")
 STAGE_KINDS = ("use", "sql", "python", "keep", "drop")
 STAGE_KEYS = (*STAGE_KINDS, "name", "with", "where", "reason")
 
@@ -53,6 +53,7 @@ def load_job(job: PathLike, inputs: Sequence[PathLike] = (), settings: Mapping[s
         lookups={name: _lookup(name, node, folder) for name, node in lookups.items()},
         stages=_with_settings(stages, settings or {}),
         exports=keys["exports"].mapping("`exports`") if "exports" in keys else {},
+        audits=tuple(items("audits")),
     )
 
 

@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from calve.catalog.storage import file_sha256, fingerprint
+from calve.jobs.audit_plan import Audits, plan_audits
 from calve.jobs.job import Job, Stage
 from calve.jobs.plan_stages import Draft, draft_stage
 from calve.jobs.sources.plan import PlannedSource, plan_source, source_columns
@@ -37,6 +38,7 @@ class PlannedStage:
     definition: Mapping[str, Any]
     columns: tuple[Column, ...]
     """The columns of `documents` after the stage."""
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,20 +47,29 @@ class Plan:
     ingest_columns: tuple[Column, ...]
     stages: tuple[PlannedStage, ...]
     warnings: tuple[str, ...]
+    audits: Audits = field(default_factory=Audits)
 
 
 def plan_job(job: Job) -> Plan:
     warnings: list[str] = []
     sources = tuple(plan_source(source, warnings) for source in job.sources)
-    ingest_columns = columns = DOCUMENT_COLUMNS + source_columns(sources)
+    ingest_columns = DOCUMENT_COLUMNS + source_columns(sources)
     lookups = {name: read_lookup(lookup.path, lookup.place) for name, lookup in job.lookups.items()}
+    stages = plan_stages(job, ingest_columns, lookups)
+    steps, columns = [stage.step for stage in stages], stages[-1].columns if stages else ingest_columns
+    audits = plan_audits(job, steps, columns, visible_tables(columns, lookups), lookups)
+    warnings += [f"Stage '{stage.step.name}': {warning}" for stage in stages for warning in stage.warnings]
+    return Plan(sources, ingest_columns, stages, (*warnings, *_stale_signal_warnings(steps)), audits)
+
+
+def plan_stages(job: Job, columns: tuple[Column, ...], lookups: Mapping[str, pa.Table]) -> tuple[PlannedStage, ...]:
+    """The job's stages, for documents that have `columns` before the first."""
     stages = []
     for stage in job.stages:
         with redirect_stdout(sys.stderr):  # Planning imports users' files, which may print.
             stages.append(_plan_stage(stage, job, columns, lookups))
         columns = stages[-1].columns
-    warnings += _stale_signal_warnings([stage.step for stage in stages])
-    return Plan(sources, ingest_columns, tuple(stages), tuple(warnings))
+    return tuple(stages)
 
 
 def visible_tables(columns: Sequence[Column], lookups: Mapping[str, pa.Table]) -> dict[str, pa.Schema]:
@@ -68,7 +79,7 @@ def visible_tables(columns: Sequence[Column], lookups: Mapping[str, pa.Table]) -
 
 def _plan_stage(stage: Stage, job: Job, columns: tuple[Column, ...], lookups: Mapping[str, pa.Table]) -> PlannedStage:
     tables = visible_tables(columns, lookups)
-    draft = draft_stage(stage, job.folder, tables)
+    draft = draft_stage(stage, job.folder, tables, job.connect)
     where = compile_where(stage.where, tables) if stage.where else None
     used = sorted({*draft.lookups, *(where.lookups if where else ())})
     hashes = {name: file_sha256(job.lookups[name].path) for name in used}
@@ -87,7 +98,7 @@ def _plan_stage(stage: Stage, job: Job, columns: tuple[Column, ...], lookups: Ma
     definition = {"name": stage.name, **draft.record, **{key: value for key, value in extras.items() if value}}
     existing = {column.name for column in columns} | WRITABLE
     added = tuple(column for column in writes if column.name not in existing)
-    return PlannedStage(step, definition_id, definition, columns + added)
+    return PlannedStage(step, definition_id, definition, columns + added, draft.warnings)
 
 
 def _written_column(column: Column, draft: Draft, columns: Sequence[Column]) -> Column:

@@ -10,5 +10,8 @@ class Progress:
     def advance(self, amount: int) -> None:
         pass
 
+    def count(self, shards_done: int, shards: int, documents: int) -> None:
+        """Where the step that last began stands. Reused shards are done, but their documents do not count."""
+
     def warn(self, message: str) -> None:
         pass

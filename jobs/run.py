@@ -1,133 +1,159 @@
-"""Runs a plan: each stage is reused or computed and committed to a run branch, and then the run is published."""
+"""Runs a plan: each stage is reused or computed and committed to a run branch, audited, and then published."""
 
 import time
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table
+from pyiceberg.table.refs import MAIN_BRANCH
 from pyiceberg.table.snapshots import Snapshot
 
-from calve.catalog.errors import CalveError, ConflictError, UsageError
-from calve.catalog.publish import add_tag, publish
-from calve.catalog.refs import from_millis, version_of, versions
-from calve.catalog.storage import fingerprint
+from calve.catalog.commits import ref_target
+from calve.catalog.errors import AuditError, CalveError, UsageError
+from calve.catalog.publish import add_tag, is_tag, move_branch, publish, remove_ref, tag_conflict
+from calve.catalog.refs import check_ref_name, version_of
+from calve.jobs.audit import bounds_problems, drift_problems, query_problems
 from calve.jobs.dispatch import Dispatcher, Done
-from calve.jobs.execute import execute_stage
+from calve.jobs.execute import execute_stage, target_of
 from calve.jobs.local_engine import Engine, WorkerDied
-from calve.jobs.plan import Plan, PlannedStage
+from calve.jobs.plan import Plan
 from calve.jobs.progress import Progress
+from calve.jobs.schedule import Schedule, schedule
 from calve.jobs.sources.ingest import execute_ingest, plan_ingest
+from calve.jobs.status import Recorder, recording
 from calve.jobs.tasks.step import Target
 from calve.sql.duck import Stored
 from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.history import StageResult
-from calve.tables.schemas import columns_at, file_schema, register_schemas
+from calve.tables.schemas import columns_at, register_schemas
 from calve.tables.side_tables import store_definitions
-from calve.tables.snapshots import commit_files, data_folder, files_of
+from calve.tables.snapshots import commit_files, files_of
+
+PILOT_BRANCH = "pilot"
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    job: str
+    """What `calve status` calls the run."""
+    tag: str | None = None
+    branch: str | None = None
+    until: str | None = None
+    accept_drift: bool = False
+
+    def __post_init__(self) -> None:
+        for kind, name in (("tag", self.tag), ("branch", self.branch)):
+            if name is not None:
+                check_ref_name(name, kind)
+        if self.tag == self.destination:
+            raise UsageError(f"'{self.tag}' cannot be both the tag and the branch.")
+
+    @property
+    def is_pilot(self) -> bool:
+        return self.until is not None
+
+    @property
+    def destination(self) -> str:
+        return self.branch or (PILOT_BRANCH if self.is_pilot else MAIN_BRANCH)
 
 
 @dataclass(frozen=True)
 class RunResult:
-    """A finished run. When it `changed` nothing, `version` is the one that already held its result."""
+    """A finished run. When it `changed` nothing, `version` is the one that already held its result.
+
+    A pilot, or a run to another `branch` than main, has no version.
+    """
 
     corpus: str
-    version: str
+    version: str | None
     snapshot_id: int
     changed: bool
     stages: tuple[StageResult, ...]
     warnings: tuple[str, ...]
+    branch: str = MAIN_BRANCH
 
 
 @dataclass(frozen=True)
 class _Run:
     corpus: CorpusTables
+    schedule: Schedule
+    options: RunOptions
     dispatcher: Dispatcher
-    branch: str
+    recorder: Recorder
+    began_at: Snapshot
+    snapshots: list[Snapshot] = field(default_factory=list)
+    results: list[StageResult] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        self.recorder.warn(message)
 
 
-def run_plan(corpus: CorpusTables, plan: Plan, engine: Engine, progress: Progress, tag: str | None) -> RunResult:
-    table = corpus.documents.refresh()
-    began_at = table.current_snapshot()
-    assert began_at is not None
-    published = _last_published(table, began_at)
-    warnings = list(plan.warnings)
-
-    progress.begin("checking sources", 0)
-    ingest = plan_ingest(corpus, plan.sources, engine.workers)
-    definition_ids = [ingest.definition_id, *(stage.definition_id for stage in plan.stages)]
-    snapshots = history.reusable(table, definition_ids, prefer=published)
-    is_complete = len(snapshots) == len(definition_ids)
-    if tag in table.metadata.refs and not (is_complete and table.snapshot_by_name(tag) == snapshots[-1]):
-        raise UsageError(f"The tag '{tag}' already names another snapshot, and tags never move. Choose another.")
-    results = [replace(history.stage_result(snapshot), documents_computed=0, seconds=0.0) for snapshot in snapshots]
-    run = _Run(
-        corpus, Dispatcher(engine, progress, corpus.work_folder), history.RUN_BRANCH + fingerprint(definition_ids)[:12]
-    )
-
-    if not is_complete:
-        definitions = [ingest.definition, *(stage.definition for stage in plan.stages)]
-        store_definitions(corpus.definitions, dict(zip(definition_ids, definitions, strict=True)))
-        schemas = register_schemas(table, [plan.ingest_columns, *(stage.columns for stage in plan.stages)])
-        for at in range(len(snapshots), len(definition_ids)):
-            if at == 0:
-                name, parent, execute = INGEST, began_at, partial(execute_ingest, corpus, run.dispatcher, ingest)
-            else:
-                stage, parent = plan.stages[at - 1], snapshots[-1]
-                name, execute = stage.step.name, partial(_stage, run, stage, parent)
-            snapshots.append(_commit_stage(run, name, definition_ids[at], parent, schemas[at], execute))
-            results.append(history.stage_result(snapshots[-1]))
-
-    for result in results:
-        if result.documents_in and not result.documents_out:
-            warnings.append(f"Stage '{result.name}' dropped every document.")
-            progress.warn(warnings[-1])
-    final = snapshots[-1].snapshot_id
-    version = version_of(table.metadata, final) if final == published.snapshot_id else None
-    changed = version is None
-    if version is None:
-        stages = {result.name: result.snapshot_id for result in results}
-        version = publish(table, stages, began_at=began_at.snapshot_id, branch=run.branch, tag=tag)
-    elif tag is not None:
-        add_tag(table, tag, final)
-    return RunResult(corpus.name, version, final, changed, tuple(results), tuple(warnings))
+def run_plan(corpus: CorpusTables, plan: Plan, engine: Engine, progress: Progress, options: RunOptions) -> RunResult:
+    names = [INGEST, *(stage.step.name for stage in plan.stages)]
+    with recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder:
+        began_at = corpus.documents.refresh().current_snapshot()
+        assert began_at is not None
+        recorder.begin("checking sources", 0)
+        ingest = plan_ingest(corpus, plan.sources, engine.workers)
+        scheduled = schedule(corpus, plan, ingest, publishes=options.destination == MAIN_BRANCH)
+        _check_names(corpus.documents, options, scheduled)
+        run = _Run(corpus, scheduled, options, Dispatcher(engine, recorder, corpus.work_folder), recorder, began_at)
+        for warning in plan.warnings:
+            run.warn(warning)
+        _run_stages(run)
+        _audit(run)
+        return _finish(run)
 
 
-def _last_published(table: Table, main: Snapshot) -> Snapshot:
-    snapshot = history.before_compaction(table, main)
-    if history.stage_name(snapshot) is None and not history.is_first(snapshot):
-        latest = versions(table.metadata)[-1:]
-        back = table.metadata.refs[latest[0]].snapshot_id if latest else table.metadata.snapshots[0].snapshot_id
-        raise ConflictError(
-            f"Another engine committed snapshot {snapshot.snapshot_id} to main at "
-            f"{from_millis(snapshot.timestamp_ms):%Y-%m-%d %H:%M:%S} UTC, and a run would undo it. Make that change "
-            f"a stage of the job, and set main back to snapshot {back} with the engine that made it."
-        )
-    return snapshot
+def _check_names(table: Table, options: RunOptions, scheduled: Schedule) -> None:
+    final = scheduled.reused[-1].snapshot_id if scheduled.is_complete else None
+    if options.tag is not None and (conflict := tag_conflict(table.metadata, options.tag, final)):
+        raise UsageError(conflict)
+    branch = options.destination
+    if is_tag(table.metadata, branch):
+        raise UsageError(f"'{branch}' is a tag, and tags never move. Choose another --branch.")
+    if branch != MAIN_BRANCH and (head := table.snapshot_by_name(branch)) and not history.lineage(table, head):
+        raise UsageError(f"The branch '{branch}' holds another engine's commits. Choose another --branch.")
 
 
-def _stage(run: _Run, stage: PlannedStage, parent: Snapshot, target: Target) -> Done:
-    table = run.corpus.documents
-    documents = Stored(columns_at(table, parent), tuple(files_of(table, parent)))
-    return execute_stage(run.dispatcher, stage, documents, run.corpus.content_files(), target)
+def _run_stages(run: _Run) -> None:
+    scheduled, table = run.schedule, run.corpus.documents
+    for snapshot in scheduled.reused:
+        _take(run, snapshot, replace(history.stage_result(snapshot), documents_computed=0, seconds=0.0))
+    if scheduled.is_complete:
+        return
+    store_definitions(run.corpus.definitions, scheduled.definitions)
+    for schema in register_schemas(table, scheduled.columns)[len(run.snapshots) :]:
+        snapshot = _commit_stage(run, len(run.snapshots), schema)
+        _take(run, snapshot, history.stage_result(snapshot))
 
 
-def _commit_stage(
-    run: _Run, name: str, definition_id: str, parent: Snapshot, schema: Schema, execute: Callable[[Target], Done]
-) -> Snapshot:
+def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
+    """Judges a stage at once, so that no later one is paid for in a run that cannot publish."""
+    run.snapshots.append(snapshot)
+    run.results.append(result)
+    branch = run.schedule.run_branch
+    run.recorder.reached(len(run.results), branch if branch in run.corpus.documents.metadata.refs else None)
+    if result.documents_in and not result.documents_out:
+        run.warn(f"Stage '{result.name}' dropped every document.")
+    _stop_for(run, list(bounds_problems(run.schedule.plan.audits.bounds, result)))
+
+
+def _commit_stage(run: _Run, at: int, schema: Schema) -> Snapshot:
     started = time.monotonic()
-    documents, content = run.corpus.documents, run.corpus.content
-    content_schema, work = file_schema(content.schema()), run.corpus.work_folder
+    name, parent = run.schedule.names[at], run.snapshots[-1] if at else run.began_at
     try:
-        done = execute(Target(data_folder(documents), file_schema(schema), data_folder(content), content_schema, work))
+        done = _execute(run, at, parent, target_of(run.corpus, schema))
     except WorkerDied as error:
         raise CalveError(f"Stage '{name}' failed: {error}") from None
     # Texts go first, so that no snapshot of `documents` ever names one that is not there.
-    append_texts(content, (texts for receipt in done.receipts for texts in receipt.texts))
+    append_texts(run.corpus.content, (texts for receipt in done.receipts for texts in receipt.texts))
 
     dropped: Counter[str] = Counter()
     notes: Counter[str] = Counter()
@@ -135,9 +161,70 @@ def _commit_stage(
         dropped.update(receipt.dropped)
         notes.update(receipt.notes)
     documents_in = sum(receipt.documents_in for receipt in done.receipts)
-    counts = documents_in, documents_in - dropped.total(), done.documents_computed
+    documents_out = documents_in - dropped.total() + sum(receipt.added for receipt in done.receipts)
+    counts = documents_in, documents_out, done.documents_computed
     result = StageResult(name, 0, *counts, time.monotonic() - started, history.commonest(dropped), dict(notes))
-    summary = history.stage_summary(result, definition_id)
+    summary = history.stage_summary(result, list(run.schedule.definitions)[at])
+    branch = run.schedule.run_branch
     return commit_files(
-        documents, done.files, parent=parent, schema_id=schema.schema_id, branch=run.branch, summary=summary
+        run.corpus.documents, done.files, parent=parent, schema_id=schema.schema_id, branch=branch, summary=summary
     )
+
+
+def _execute(run: _Run, at: int, parent: Snapshot, target: Target) -> Done:
+    if at == 0:
+        return execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, target)
+    table = run.corpus.documents
+    documents = Stored(columns_at(table, parent), tuple(files_of(table, parent)))
+    stage = run.schedule.plan.stages[at - 1]
+    return execute_stage(run.dispatcher, stage, documents, run.corpus.content_files(), target)
+
+
+def _audit(run: _Run) -> None:
+    audits, published, final = run.schedule.plan.audits, run.schedule.published, run.snapshots[-1]
+    threads = run.dispatcher.engine.workers
+    if audits.queries or (audits.drifts and published not in (None, final)):
+        run.recorder.begin("audits", 0)
+    problems = [problem for audit in audits.queries for problem in query_problems(run.corpus, audit, final, threads)]
+    drifts = []
+    for audit in audits.drifts:
+        for problem in drift_problems(run.corpus, audit, published, final, threads) if published else ():
+            if audit.place is None or run.options.accept_drift:
+                run.warn(problem)
+            else:
+                drifts.append(problem)
+    _stop_for(run, [*problems, *drifts], ["If the drift is intended, run again with --accept-drift."] if drifts else [])
+
+
+def _stop_for(run: _Run, problems: list[str], advice: Iterable[str] = ()) -> None:
+    if run.options.is_pilot or not problems:
+        for problem in problems:
+            run.warn(problem)
+        return
+    branch = run.schedule.run_branch
+    move_branch(run.corpus.documents, branch, run.snapshots[-1].snapshot_id)
+    run.recorder.reached(len(run.results), branch)
+    lines = [
+        f"{'An audit' if len(problems) == 1 else 'Audits'} failed, so {run.options.destination} has not moved.",
+        *problems,
+        f'The run is kept, and can be read: calve sql --corpus {run.corpus.name} --at {branch} "SELECT ..."',
+        *advice,
+    ]
+    raise AuditError("\n".join(lines), problems, branch)
+
+
+def _finish(run: _Run) -> RunResult:
+    table, published, branch = run.corpus.documents, run.schedule.published, run.schedule.run_branch
+    final, destination, tag = run.snapshots[-1].snapshot_id, run.options.destination, run.options.tag
+    if destination != MAIN_BRANCH:
+        version, changed = None, ref_target(table.metadata, destination) != final
+        move_branch(table, destination, final, replacing=branch, tag=tag)
+    elif published and published.snapshot_id == final and (version := version_of(table.metadata, final)):
+        changed = False
+        remove_ref(table, branch)
+        if tag is not None:
+            add_tag(table, tag, final)
+    else:
+        stages = {result.name: result.snapshot_id for result in run.results}
+        version, changed = publish(table, stages, began_at=run.began_at.snapshot_id, branch=branch, tag=tag), True
+    return RunResult(run.corpus.name, version, final, changed, tuple(run.results), tuple(run.warnings), destination)

@@ -11,7 +11,7 @@ from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
 from pyiceberg.table.snapshots import Operation, Snapshot
 
 from calve.catalog.errors import UsageError
-from calve.catalog.refs import Ref, published_at, resolve, versions
+from calve.catalog.refs import ROLLBACK, STAGE_KEY, Ref, published_at, resolve, versions
 from calve.tables.columns import INGEST
 from calve.tables.corpus import FORMAT_KEY, FORMAT_VERSION
 
@@ -34,6 +34,11 @@ class StageResult:
     notes: Mapping[str, int] = field(default_factory=dict)
     """Other counts, such as casts that failed during ingest."""
 
+    @property
+    def documents_lost(self) -> int:
+        """Those dropped, but for any that live on as chunks."""
+        return sum(count for reason, count in self.dropped.items() if reason != "chunked")
+
 
 @dataclass(frozen=True)
 class Version:
@@ -44,6 +49,8 @@ class Version:
     published: datetime
     tags: tuple[str, ...]
     stages: tuple[StageResult, ...]
+    rollback_to: str | None = None
+    """The earlier version that `calve rollback` published again as this one."""
 
 
 def commonest(reasons: Counter[str]) -> dict[str, int]:
@@ -57,7 +64,7 @@ def commonest(reasons: Counter[str]) -> dict[str, int]:
 def stage_summary(result: StageResult, definition_id: str) -> dict[str, str]:
     return {
         FORMAT_KEY: str(FORMAT_VERSION),
-        "calve.stage": result.name,
+        STAGE_KEY: result.name,
         "calve.definition": definition_id,
         "calve.documents-in": str(result.documents_in),
         "calve.documents-out": str(result.documents_out),
@@ -71,7 +78,7 @@ def stage_summary(result: StageResult, definition_id: str) -> dict[str, str]:
 def stage_result(snapshot: Snapshot) -> StageResult:
     summary = summary_of(snapshot)
     return StageResult(
-        name=summary["calve.stage"],
+        name=summary[STAGE_KEY],
         snapshot_id=snapshot.snapshot_id,
         documents_in=int(summary["calve.documents-in"]),
         documents_out=int(summary["calve.documents-out"]),
@@ -88,7 +95,7 @@ def summary_of(snapshot: Snapshot) -> Mapping[str, str]:
 
 def stage_name(snapshot: Snapshot) -> str | None:
     """None for the empty first snapshot, and for those of other engines."""
-    return summary_of(snapshot).get("calve.stage")
+    return summary_of(snapshot).get(STAGE_KEY)
 
 
 def is_first(snapshot: Snapshot) -> bool:
@@ -145,8 +152,8 @@ def published_snapshot(table: Table, ref: Ref | None) -> Snapshot:
         snapshot = resolve(table.metadata, MAIN_BRANCH if ref is None else ref)
         if not is_first(snapshot):
             return snapshot
-    branches = [name for name in table.metadata.refs if name.startswith(RUN_BRANCH)]
-    hint = f" An unfinished run can be read with --at {branches[-1]}." if branches else ""
+    branches = [name for name in table.metadata.refs if name != MAIN_BRANCH]
+    hint = f" An unpublished run can be read with --at {branches[-1]}." if branches else ""
     when = "yet" if ref in (None, MAIN_BRANCH) else f"at {ref}"
     raise UsageError(f"Corpus '{table.name()[0]}' has no published version {when}.{hint}")
 
@@ -165,7 +172,8 @@ def version_log(table: Table) -> list[Version]:
         snapshot = resolve(metadata, name)
         tags = tuple(sorted(tag for tag, target in users_tags.items() if target == snapshot.snapshot_id))
         stages = tuple(map(stage_result, lineage(table, snapshot)))
-        log.append(Version(name, snapshot.snapshot_id, published_at(metadata, name), tags, stages))
+        rollback_to = metadata.properties.get(ROLLBACK + name)
+        log.append(Version(name, snapshot.snapshot_id, published_at(metadata, name), tags, stages, rollback_to))
     return log
 
 

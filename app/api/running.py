@@ -1,10 +1,13 @@
-"""Running jobs."""
+"""Running jobs, and moving refs."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from calve.api.base import CorpusBase, PathLike
@@ -13,9 +16,14 @@ from calve.progress import showing_progress
 
 if TYPE_CHECKING:
     from calve.catalog.connection import Connection
+    from calve.jobs.job import Job
+    from calve.jobs.preview import RunPlan
     from calve.jobs.run import RunResult
+    from calve.jobs.status import Status
+    from calve.tables.versioning import NamedRef, Rollback
 
 ENGINES = ("local",)
+Inputs = Sequence[PathLike] | PathLike
 
 
 class Running(CorpusBase):
@@ -23,49 +31,107 @@ class Running(CorpusBase):
         self,
         job: PathLike,
         *,
-        inputs: Sequence[PathLike] | PathLike = (),
+        inputs: Inputs = (),
         settings: Mapping[str, Any] | None = None,
         engine: str = "local",
         workers: int | None = None,
         tag: str | None = None,
+        branch: str | None = None,
+        until: str | None = None,
+        accept_drift: bool = False,
         progress: bool = False,
     ) -> RunResult:
-        """Runs a job file or a built-in recipe, and publishes a version if anything changed.
+        """Runs a job file or a built-in recipe, and publishes a version if anything changed and the audits pass.
 
         `inputs` replace the job's sources, and `settings` change options: {"gopher_quality.min_words": 30}.
+        With `branch` the result goes there, and `main` stays. `until` makes the run a pilot, which never publishes.
         """
-        from calve.catalog.refs import check_tag_name
-        from calve.jobs.job_file import load_job
         from calve.jobs.local_engine import LocalEngine, available_cores
         from calve.jobs.plan import plan_job
-        from calve.jobs.run import run_plan
-        from calve.tables.corpus import check_corpus_name, open_or_create_corpus
+        from calve.jobs.run import RunOptions, run_plan
+        from calve.jobs.schedule import up_to
+        from calve.tables.corpus import open_or_create_corpus
 
         if engine not in ENGINES:
             raise UsageError(f"There is no engine '{engine}'. {suggestion(engine, ENGINES)}")
         if workers is not None and workers < 1:
             raise UsageError("A run needs at least one worker.")
-        if tag is not None:
-            check_tag_name(tag)
+        options = RunOptions(os.fspath(job), tag=tag, branch=branch, until=until, accept_drift=accept_drift)
+        loaded = self._load(job, inputs, settings)
+        plan = plan_job(loaded) if until is None else up_to(plan_job(loaded), until)
+        connection = self._connect(create=True)
+        corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
+        self.name = corpus.name
+        with showing_progress(progress) as watcher, LocalEngine(workers or available_cores()) as placer:
+            return run_plan(corpus, plan, placer, watcher, options)
+
+    def plan(self, job: PathLike, *, inputs: Inputs = (), settings: Mapping[str, Any] | None = None) -> RunPlan:
+        """What `run` would do with the same arguments, and why. Nothing is written."""
+        from calve.catalog.connection import NoWarehouse
+        from calve.jobs.local_engine import available_cores
+        from calve.jobs.plan import plan_job
+        from calve.jobs.preview import preview
+        from calve.tables.corpus import corpus_names, open_corpus
+
+        loaded = self._load(job, inputs, settings)
+        plan = plan_job(loaded)
+        try:
+            connection = self._connect(create=False)
+        except NoWarehouse:
+            connection = None
+        name = loaded.corpus or _default_name(connection, loaded.name)
+        corpus = open_corpus(connection, name) if connection and name in corpus_names(connection) else None
+        return preview(name, corpus, plan, available_cores())
+
+    def status(self) -> Status:
+        """The current version, and the runs that are going, or that ended without finishing."""
+        from calve.catalog.refs import versions
+        from calve.jobs.status import Status, unfinished_runs
+
+        corpus = self._open()[1]
+        newest = next(reversed(versions(corpus.documents.metadata)), None)
+        return Status(corpus.name, newest, tuple(unfinished_runs(corpus.work_folder)))
+
+    def tag(self, name: str, *, at: str | int | datetime | None = None) -> NamedRef:
+        """Gives a snapshot a name that never moves. By default it is `main`'s."""
+        from calve.tables.versioning import tag_snapshot
+
+        return tag_snapshot(self._open()[1].documents, name, at)
+
+    def refs(self) -> list[NamedRef]:
+        """The tags and branches, besides `main`, the versions and their stages."""
+        from calve.tables.versioning import named_refs
+
+        return named_refs(self._open()[1].documents)
+
+    def delete_ref(self, name: str) -> NamedRef:
+        """Removes the name of a tag or a branch, and no data."""
+        from calve.tables.versioning import delete_ref
+
+        return delete_ref(self._open()[1].documents, name)
+
+    def rollback(self, to: str | int | datetime) -> Rollback:
+        """Publishes an earlier version's snapshot again, as the next version. Nothing is computed or lost."""
+        from calve.tables.versioning import roll_back
+
+        return roll_back(self._open()[1].documents, to)
+
+    def _load(self, job: PathLike, inputs: Inputs, settings: Mapping[str, Any] | None) -> Job:
+        from calve.jobs.job_file import load_job
+        from calve.tables.corpus import check_corpus_name
+
         loaded = load_job(job, [inputs] if isinstance(inputs, str | os.PathLike) else inputs, settings)
         name = self.name or loaded.corpus
         if name is not None:
             check_corpus_name(name)
-        plan = plan_job(loaded)
-        connection = self._connect(create=True)
-        corpus = open_or_create_corpus(connection, name or _default_name(connection, loaded.name))
-        self.name = corpus.name
-        with showing_progress(progress) as watcher, LocalEngine(workers or available_cores()) as placer:
-            for warning in plan.warnings:
-                watcher.warn(warning)
-            return run_plan(corpus, plan, placer, watcher, tag)
+        return replace(loaded, corpus=name, connect=partial(self._connect, create=False))
 
 
-def _default_name(connection: Connection, job_name: str) -> str:
+def _default_name(connection: Connection | None, job_name: str) -> str:
     """The only corpus there is, or else one named after the job."""
     from calve.tables.corpus import corpus_names
 
-    names = corpus_names(connection)
+    names = corpus_names(connection) if connection else []
     own = re.sub(r"[^a-z0-9_]|^(?=[0-9])", "_", job_name.lower())
     if len(names) > 1 and own not in names:
         raise UsageError(f"There are several corpora in {connection}. Give --corpus: {', '.join(names)} or a new one.")

@@ -1,27 +1,33 @@
-"""The commands that run jobs."""
+"""The commands that run jobs and move refs."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from calve.api.running import ENGINES
-from calve.cli import display
-from calve.cli.shared import Shared, calve, read_settings, shared_options
-from calve.terminal import printable, table_lines
+from calve.catalog.errors import UsageError
+from calve.cli import display, run_display
+from calve.cli.shared import REF_HELP, Shared, calve, read_settings, shared_options
 
-if TYPE_CHECKING:
-    from calve.jobs.run import RunResult
-    from calve.tables.history import StageResult
+_inputs = click.option(
+    "--input", "inputs", multiple=True, metavar="PATH", help="A source, in place of the job's. Repeatable."
+)
+_settings = click.option(
+    "--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change an option. Repeatable."
+)
 
 
 @calve.command(epilog="Example: calve run fineweb --input crawl/ --corpus web")
 @click.argument("job")
-@click.option("--input", "inputs", multiple=True, metavar="PATH", help="A source, in place of the job's. Repeatable.")
-@click.option("--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change an option. Repeatable.")
+@_inputs
+@_settings
 @click.option("--engine", type=click.Choice(ENGINES), default="local", help="Where the work runs.")
 @click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Processes.  [default: one per core]")
-@click.option("--tag", metavar="NAME", help="One more name for the resulting version.")
+@click.option("--tag", metavar="NAME", help="One more name for the result.")
+@click.option("--branch", metavar="NAME", help="Put the result on this branch, and leave main alone.")
+@click.option("--until", metavar="STAGE", help="A pilot that stops after this stage. It never publishes.")
+@click.option("--accept-drift", is_flag=True, help="Publish although signals have drifted.")
 @shared_options
 @click.pass_obj
 def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:
@@ -30,23 +36,56 @@ def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) ->
     Only what changed is computed, and a stopped run goes on where it was.
     """
     result = shared.open().run(job, settings=read_settings(settings), progress=True, **options)
-    display.print_json(display.as_data(result)) if shared.json else _print_run(result)
+    display.print_json(display.as_data(result)) if shared.json else run_display.print_run(result)
 
 
-def _print_run(result: "RunResult") -> None:
-    def row(stage: "StageResult") -> list[str]:
-        dropped = stage.documents_in - stage.documents_out
-        share = f"{dropped / stage.documents_in:.1%}" if dropped else ""
-        reasons = ", ".join(f"{reason} {count:,}" for reason, count in list(stage.dropped.items())[:2])
-        more = ", ..." if len(stage.dropped) > 2 else ""
-        took = f"{stage.seconds:.1f}s" if stage.seconds else "reused"
-        return [stage.name, f"{stage.documents_in:,}", f"{stage.documents_out:,}", share, took, reasons + more]
+@calve.command(epilog="Example: calve plan fineweb --input crawl/ --set gopher_quality.min_words=30")
+@click.argument("job")
+@_inputs
+@_settings
+@shared_options
+@click.pass_obj
+def plan(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:
+    """Show what a run would reuse and compute, and why."""
+    result = shared.open().plan(job, settings=read_settings(settings), **options)
+    display.print_json(display.as_data(result)) if shared.json else run_display.print_plan(result)
 
-    header = ["stage", "in", "out", "dropped", "time", "why"]
-    print(*table_lines(header, map(row, result.stages), [False, True, True, True, True, False]), sep="\n")
-    for stage in result.stages:
-        for note, count in stage.notes.items():
-            print(printable(f"{stage.name}: {count:,} {note}"))
-    what = f"{result.corpus} {result.version} (snapshot {result.snapshot_id})"
-    size = f"{result.stages[-1].documents_out:,} documents"
-    print(f"\nPublished {what}: {size}." if result.changed else f"\nNothing changed: {what} still holds {size}.")
+
+@calve.command(epilog="Example: calve status --corpus web")
+@shared_options
+@click.pass_obj
+def status(shared: Shared) -> None:
+    """Show the runs that are going, or that failed or died."""
+    result = shared.open().status()
+    display.print_json(display.as_data(result)) if shared.json else run_display.print_status(result)
+
+
+@calve.command(epilog="Example: calve tag acme-2026-03 --at v4")
+@click.argument("name", required=False)
+@click.option("--at", metavar="REF", help=REF_HELP)
+@click.option("--delete", is_flag=True, help="Remove the tag or branch NAME. No data is deleted.")
+@shared_options
+@click.pass_obj
+def tag(shared: Shared, name: str | None, at: str | None, delete: bool) -> None:
+    """Name a snapshot. Without NAME, list the tags and branches."""
+    if name is None and (delete or at):
+        raise UsageError("Give the tag's NAME.")
+    if delete and at:
+        raise UsageError("Give --at or --delete, not both.")
+    corpus = shared.open()
+    if name is None:
+        refs = corpus.refs()
+        display.print_json(list(map(display.as_data, refs))) if shared.json else run_display.print_refs(refs)
+    else:
+        ref = corpus.delete_ref(name) if delete else corpus.tag(name, at=at)
+        display.print_json(display.as_data(ref)) if shared.json else run_display.print_ref(ref, was_deleted=delete)
+
+
+@calve.command(epilog="Example: calve rollback v3")
+@click.argument("ref")
+@shared_options
+@click.pass_obj
+def rollback(shared: Shared, ref: str) -> None:
+    """Publish an earlier version again. Later ones stay readable."""
+    result = shared.open().rollback(ref)
+    display.print_json(display.as_data(result)) if shared.json else run_display.print_rollback(result)

@@ -22,8 +22,10 @@ class Receipt:
     documents_seen: int = 0
     dropped: Mapping[str, int] = field(default_factory=dict)
     notes: Mapping[str, int] = field(default_factory=dict)
-    records: Sequence[tuple[int, int]] = ()
-    """From ingest: for each source file, the records read and the records excluded."""
+    records: Sequence[Any] = ()
+    """From ingest: what became of each source file's records."""
+    added: int = 0
+    """Rows that the stage derived, such as chunks."""
 
 
 def perform(function: Callable[[Any], Receipt], work_folder: Path, keyed_task: tuple[str, Any]) -> Receipt:

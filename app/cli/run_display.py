@@ -1,0 +1,128 @@
+"""Prints runs, plans and refs for people."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from calve.terminal import printable, table_lines
+
+if TYPE_CHECKING:
+    from calve.jobs.preview import RunPlan, StagePlan
+    from calve.jobs.run import RunResult
+    from calve.jobs.status import RunStatus, Status
+    from calve.tables.history import StageResult
+    from calve.tables.versioning import NamedRef, Rollback
+
+
+def print_run(result: RunResult) -> None:
+    def row(stage: StageResult) -> list[str]:
+        share = f"{stage.documents_lost / stage.documents_in:.1%}" if stage.documents_lost else ""
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in list(stage.dropped.items())[:2])
+        more = ", ..." if len(stage.dropped) > 2 else ""
+        took = f"{stage.seconds:.1f}s" if stage.seconds else "reused"
+        return [stage.name, f"{stage.documents_in:,}", f"{stage.documents_out:,}", share, took, reasons + more]
+
+    header = ["stage", "in", "out", "dropped", "time", "why"]
+    print(*table_lines(header, map(row, result.stages), [False, True, True, True, True, False]), sep="\n")
+    for stage in result.stages:
+        for note, count in stage.notes.items():
+            print(printable(f"{stage.name}: {count:,} {note}"))
+    what = f"{result.corpus} {result.version} (snapshot {result.snapshot_id})"
+    size = f"{result.stages[-1].documents_out:,} documents"
+    if result.version is None:
+        print(f"\nNot published: branch {result.branch} (snapshot {result.snapshot_id}) holds {size}.")
+        print(f'Read it with: calve sql --corpus {result.corpus} --at {result.branch} "SELECT ..."')
+    else:
+        print(f"\nPublished {what}: {size}." if result.changed else f"\nNothing changed: {what} still holds {size}.")
+    for stage in result.stages:
+        if stage.documents_in and not stage.documents_out:
+            print(printable(f"WARNING: it is empty, because stage '{stage.name}' dropped every document."))
+
+
+def print_plan(plan: RunPlan) -> None:
+    def row(stage: StagePlan) -> list[str]:
+        shards = f"{'~' * stage.estimated}{stage.shards_to_compute:,} of " * bool(stage.shards_to_compute)
+        return [stage.name, stage.action, f"{shards}{stage.shards:,}", "; ".join(each.what for each in stage.why)]
+
+    for warning in plan.warnings:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
+    header, aligned = ["stage", "action", "shards", "why"], [False, False, True, False]
+    print(*table_lines(header, map(row, plan.stages), aligned, cut=False), sep="\n")
+    for stage in plan.stages:
+        for change in stage.why:
+            if change.diff:
+                print("", printable(f"{stage.name}: {change.what}"), _indented(change.diff), sep="\n")
+    print()
+    if plan.removed_stages:
+        print(printable(f"Removed stages: {', '.join(plan.removed_stages)}."))
+    if plan.audits:
+        print(printable(f"Audits: {'; '.join(plan.audits)}."))
+    what = f"{plan.corpus} {plan.version}"
+    print(f"A run would publish {what}." if plan.changed else f"A run would change nothing: {what} is up to date.")
+
+
+def print_status(status: Status) -> None:
+    version = f"main is {status.version}" if status.version else "nothing is published yet"
+    print(f"{status.corpus}: {version}.{'' if status.runs else ' No run is going.'}")
+    for run in status.runs:
+        print("", printable(f"{run.state}: {run.job} to {run.destination}, on {run.host} (pid {run.pid})"), sep="\n")
+        for label, text in _facts(run).items():
+            first, _, rest = text.partition("\n")
+            print(f"  {label:<8} {printable(first)}", *([_indented(rest, 11)] if rest else []), sep="\n")
+
+
+def _facts(run: RunStatus) -> dict[str, str]:
+    def moment(when: datetime) -> str:
+        return f"{when:%Y-%m-%d %H:%M:%S} UTC, {_duration((datetime.now(UTC) - when).total_seconds())} ago"
+
+    is_running = run.state == "running"
+    shards = [
+        f"{run.shards_done:,} of {run.shards:,} done" if run.shards else "",
+        f"{run.documents_per_second:,.0f} documents a second" if run.documents_per_second else "",
+        f"about {_duration(run.seconds_left)} left in this step" if run.seconds_left is not None else "",
+    ]
+    facts = {
+        "started": moment(run.started),
+        "stopped": "" if is_running else moment(run.updated),
+        "step": f"{run.step} ({run.stages_done} of {len(run.stages)} stages done)",
+        "shards": ", ".join(filter(None, shards)),
+        "error": run.error or "",
+        "so far": f'calve sql --at {run.branch} "SELECT ..."' if run.branch else "",
+        "next": "" if is_running else "Run the job again: finished shards are kept.",
+    }
+    return {label: text for label, text in facts.items() if text}
+
+
+def print_refs(refs: Sequence[NamedRef]) -> None:
+    rows = [[ref.name, ref.kind, ref.version or "", ref.snapshot_id] for ref in refs]
+    lines = table_lines(["name", "kind", "version", "snapshot"], rows, [False, False, False, True])
+    print(*(lines if refs else ["There are no tags or branches. `calve log` lists the versions."]), sep="\n")
+
+
+def print_ref(ref: NamedRef, *, was_deleted: bool) -> None:
+    target = f"{ref.version} (snapshot {ref.snapshot_id})" if ref.version else f"snapshot {ref.snapshot_id}"
+    deleted = f"Deleted the {ref.kind} '{ref.name}', which named {target}."
+    print(printable(deleted if was_deleted else f"Tagged {target} as '{ref.name}'."))
+
+
+def print_rollback(result: Rollback) -> None:
+    what = f"{result.version} (snapshot {result.snapshot_id})"
+    if result.changed:
+        print(f"Published {what}, which is {result.rollback_to} again.")
+        print("The next run publishes whatever its job gives, so undo the change there too.")
+    else:
+        print(f"Nothing changed: main is {what} already.")
+
+
+def _indented(text: str, spaces: int = 2) -> str:
+    return "\n".join(" " * spaces + printable(line) for line in text.split("\n"))
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"

@@ -1,0 +1,171 @@
+"""A run keeps a record of where it stands in the warehouse, so that any machine can tell a live run from a dead one."""
+
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from calve.catalog.errors import AuditError
+from calve.catalog.storage import write_json
+from calve.jobs.progress import Progress
+
+HEARTBEAT_SECONDS = 1.0
+# Long enough for two machines' clocks to disagree.
+SILENCE_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    """A run that has not finished. Its `state` is running, failed, interrupted or dead."""
+
+    job: str
+    destination: str
+    """`main`, or the branch that it will move."""
+    state: str
+    host: str
+    pid: int
+    started: datetime
+    updated: datetime
+    stages: Sequence[str]
+    stages_done: int = 0
+    step: str = "starting"
+    shards_done: int = 0
+    shards: int = 0
+    documents_per_second: float | None = None
+    seconds_left: float | None = None
+    """Of this step."""
+    branch: str | None = None
+    """The REF of the stages that it has committed."""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    """A corpus's newest version, and its unfinished runs, the newest first."""
+
+    corpus: str
+    version: str | None
+    runs: tuple[RunStatus, ...]
+
+
+class Recorder(Progress):
+    """Passes progress on, and keeps a `RunStatus` of it."""
+
+    def __init__(self, shown: Progress, status: RunStatus) -> None:
+        self.status, self._shown = status, shown
+        self._began = self._advanced = time.monotonic()
+        self._total = self._done = 0
+
+    def begin(self, label: str, total: int) -> None:
+        self._began, self._total, self._done = time.monotonic(), total, 0
+        self.status = replace(self.status, step=label, shards_done=0, shards=0, documents_per_second=None)
+        self._shown.begin(label, total)
+
+    def advance(self, amount: int) -> None:
+        self._advanced, self._done = time.monotonic(), self._done + amount
+        self._shown.advance(amount)
+
+    def count(self, shards_done: int, shards: int, documents: int) -> None:
+        rate = documents / (time.monotonic() - self._began) if documents else None
+        self.status = replace(self.status, shards_done=shards_done, shards=shards, documents_per_second=rate)
+
+    def warn(self, message: str) -> None:
+        self._shown.warn(message)
+
+    def reached(self, stages_done: int, branch: str | None) -> None:
+        self.status = replace(self.status, stages_done=stages_done, branch=branch)
+
+    def save(self, path: Path) -> None:
+        status, done, left = self.status, self._done, None
+        if done and status.state == "running":
+            expected = (self._advanced - self._began) * self._total / done
+            left = max(self._began + expected - time.monotonic(), 0.0)
+        record = asdict(replace(status, seconds_left=left))
+        times = {"started": status.started.timestamp(), "updated": time.time()}
+        # A record that cannot be written must not end the run.
+        with suppress(OSError):
+            write_json(path, {**record, **times, "pid_space": _pid_space()})
+
+
+@contextmanager
+def recording(work: Path, shown: Progress, job: str, destination: str, stages: Sequence[str]) -> Iterator[Recorder]:
+    """The record goes when the run succeeds. Otherwise it stays until the next run to the same destination."""
+    for earlier, status in _records(work):
+        if status.state != "running" and status.destination == destination:
+            earlier.unlink(missing_ok=True)
+    now = datetime.now(UTC)
+    recorder = Recorder(
+        shown, RunStatus(job, destination, "running", socket.gethostname(), os.getpid(), now, now, stages)
+    )
+    path, ended = work / "runs" / f"{uuid.uuid4().hex}.json", threading.Event()
+
+    def beat() -> None:
+        recorder.save(path)
+        while not ended.wait(HEARTBEAT_SECONDS):
+            recorder.save(path)
+
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        try:
+            yield recorder
+        finally:
+            ended.set()
+            heart.join()
+    except BaseException as error:
+        if isinstance(error, Exception):
+            recorder.status = replace(recorder.status, state="failed", error=_summary(error))
+        else:
+            recorder.status = replace(recorder.status, state="interrupted")
+        recorder.save(path)
+        raise
+    path.unlink(missing_ok=True)
+
+
+def unfinished_runs(work: Path) -> list[RunStatus]:
+    """The newest first."""
+    return sorted((status for _, status in _records(work)), key=lambda status: status.started, reverse=True)
+
+
+def _summary(error: Exception) -> str:
+    """First lines only: the rest may be rows of the corpus."""
+    texts = error.problems if isinstance(error, AuditError) else [str(error) or type(error).__name__]
+    return "\n".join(text.partition("\n")[0] for text in texts)
+
+
+def _records(work: Path) -> Iterator[tuple[Path, RunStatus]]:
+    for path in (work / "runs").glob("*.json"):
+        try:
+            record = json.loads(path.read_text())
+            is_here = record.pop("pid_space") == _pid_space()
+            times = {key: datetime.fromtimestamp(record[key], UTC) for key in ("started", "updated")}
+            status = RunStatus(**{**record, **times})
+        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+            continue
+        is_silent = time.time() - record["updated"] > SILENCE_SECONDS
+        if status.state == "running" and (is_silent or (is_here and not _is_alive(status.pid))):
+            status = replace(status, state="dead", seconds_left=None)
+        yield path, status
+
+
+def _pid_space() -> str:
+    """Where a process id has its meaning. Containers may share a host name."""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+    return socket.gethostname()
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
