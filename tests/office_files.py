@@ -26,7 +26,7 @@ def placed(text, x, y, size=11):
     return b"BT /F %g Tf %g %g Td <%s> Tj ET\n" % (size, x, 792 - y, text.encode("cp1252").hex().encode())
 
 
-def drawn_pdf(contents, *, page=b"/MediaBox [0 0 612 792]", trailer=b"", to_unicode=b""):
+def drawn_pdf(contents, *, page=b"/MediaBox [0 0 612 792]", trailer=b"", to_unicode=b"", stream=b""):
     kids = b" ".join(b"%d 0 R" % (5 + 2 * number) for number in range(len(contents)))
     objects = [
         b"<< /Type /Catalog /Pages 2 0 R >>",
@@ -38,7 +38,7 @@ def drawn_pdf(contents, *, page=b"/MediaBox [0 0 612 792]", trailer=b"", to_unic
     for content in contents:
         resources = b"/Resources << /Font << /F 3 0 R >> >>"
         objects.append(b"<< /Type /Page /Parent 2 0 R %s %s /Contents %d 0 R >>" % (page, resources, len(objects) + 2))
-        objects.append(_stream(content))
+        objects.append(_stream(content, stream))
     data, table = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
     for number, content in enumerate(objects, 1):
         table += b"%010d 00000 n \n" % len(data)
@@ -54,8 +54,8 @@ def encrypted_pdf():
     return drawn_pdf([body(["Not for you."])], trailer=trailer)
 
 
-def _stream(content):
-    return b"<< /Length %d >>\nstream\n%s\nendstream" % (len(content), content)
+def _stream(content, settings=b""):
+    return b"<< /Length %d %s >>\nstream\n%s\nendstream" % (len(content), settings, content)
 
 
 def docx_bytes(paragraphs: list[str]) -> bytes:

@@ -4,15 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import median
 
 _WIDEST = 200  # A longer line was not wrapped.
+_USUAL_WIDTH = 40  # A shorter line before a capital is more often a heading, or part of an address.
 _WIDE = "\u2e80-\u303f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uff60\U00020000-\U0003ffff"
 _DOUBLE_WIDTH = re.compile(f"[{_WIDE}\uac00-\ud7af]")
 _UNSPACED = re.compile(f"[{_WIDE}\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]")  # Also Thai, Lao, Tibetan, Burmese, Khmer.
 _FENCE = re.compile(r" {0,3}(?:```|~~~)")
 _NOT_PROSE = re.compile(
-    r"^\s*(?:#|>|\||//|/\*|\$ |<[/!a-z]|(?:import|from) [\w.]+(?: import |;?$))"  # Markup, comments and prompts.
-    r"|[{}]\s*$|\w\([^()]*\)[;:]\s*$(?<!\(s\)[;:])|\w [-+*:=!]?= |\S\t|\.{6}|^[\W_]*$"  # Code, tables and rules.
+    r"^\s*(?:#|>|\||//|/\*|\$ |<[/!a-z]|(?:import|from) [\w.]+(?: import | as |;?$))"  # Markup, comments, prompts.
+    r"|[{}]\s*$|\w\([^()]*\)[;:]\s*$(?<!\(s\)[;:])|[\w\])] [-+*:=!]?= |\S\t|\.{6}|^[\W_]*$"  # Code, tables, rules.
 )
 _ITEM = re.compile(
     r"\s*(?:[•●○◦▪■‣·\uf0a7\uf0b7]|[-*+–] |\[\d{1,3}\] |\d{1,2}(?:\.\d{1,2})+\.? +[^a-z ]"
@@ -36,8 +38,12 @@ class _Spelling:
 
 def join_wrapped(text: str) -> str:
     lines = text.split("\n")
-    if not (candidates := set(_candidates(lines))):
+    if not (candidates := list(_candidates(lines, _USUAL_WIDTH))):
         return text
+    # Lines that break in mid-sentence show how wide the column is.
+    widths = [_width(lines[index]) for index in candidates if lines[index + 1].lstrip()[0].islower()]
+    if len(widths) >= 5 and (narrow := 0.7 * median(widths)) < _USUAL_WIDTH:
+        candidates = list(_candidates(lines, narrow))
     wraps = {index for index in candidates if _is_full(lines, index)}
     spelling = _spelling(text, [(lines[index], lines[index + 1]) for index in wraps])
     pieces = []
@@ -47,20 +53,20 @@ def join_wrapped(text: str) -> str:
         pieces.append(_with_joint(line.rstrip(), lines[index + 1], spelling) if index in wraps else line + "\n")
     lines = "".join(pieces)[:-1].split("\n")
     # Joining loses the width that told these breaks from wraps. A blank line keeps a second run from joining them.
-    kept = set(_candidates(lines))
+    kept = set(_candidates(lines, _USUAL_WIDTH))
     return "\n".join(line + "\n" if index in kept else line for index, line in enumerate(lines))
 
 
-def _candidates(lines: list[str]) -> Iterator[int]:
+def _candidates(lines: list[str], shortest: float) -> Iterator[int]:
     fenced = False
     for index in range(len(lines) - 1):
         if _FENCE.match(lines[index]):
             fenced = not fenced
-        elif not fenced and _may_wrap(lines[index], lines[index + 1]):
+        elif not fenced and _may_wrap(lines[index], lines[index + 1], shortest):
             yield index
 
 
-def _may_wrap(line: str, following: str) -> bool:
+def _may_wrap(line: str, following: str, shortest: float) -> bool:
     """Judges by these two lines alone."""
     if len(line) > _WIDEST:
         return False
@@ -69,7 +75,7 @@ def _may_wrap(line: str, following: str) -> bool:
         return False
     start = following.lstrip()
     mid_sentence = (start[0].islower() and not _SENTENCE_END.search(line[-2:])) or _UNSPACED.match(line[-1])
-    if _width(line.lstrip()) < (8 if mid_sentence and _ends_in_hyphen(line) else 24 if mid_sentence else 40):
+    if _width(line.lstrip()) < (8 if mid_sentence and _ends_in_hyphen(line) else 24 if mid_sentence else shortest):
         return False
     if _NOT_PROSE.search(line) or _NOT_PROSE.search(following) or _FENCE.match(following):
         return False

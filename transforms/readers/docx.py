@@ -45,9 +45,12 @@ def docx_text(data: bytes, limits: Limits) -> str:
             parts = _related(package, main)
             lists = _read_lists(package, parts.get("numbering"), parts.get("styles"))
             names = [main, *(parts[kind] for kind in ("footnotes", "endnotes") if kind in parts)]
-            return "\n\n".join(block for name in names for block in _blocks(package, name, lists))
+            text = "\n\n".join(block for name in names for block in _blocks(package, name, lists))
     except _DAMAGE as error:
         raise BadRecord("damaged_docx", ascii(error)[:200]) from None
+    if not text and "image" in parts:
+        raise BadRecord("image_only_docx", "the document has pictures and no text; a scan needs OCR first")
+    return text
 
 
 @dataclass
@@ -143,12 +146,12 @@ def _read_lists(package: _Package, numbering: str | None, styles: str | None) ->
             lists.definition_of[owner[1]] = attributes.get("val", "")
         elif name in ("lvl", "lvlOverride"):
             settings = lists.levels.setdefault((*owner, _integer(attributes.get("ilvl"))), {})
-        elif parent in ("lvl", "lvlOverride"):
+        elif parent in ("lvl", "lvlOverride") and name in ("start", "startOverride", "numFmt", "lvlText", "isLgl"):
             settings[name] = attributes.get("val", "")[:100]
-    for kind, name, parent, attributes in package.events(styles) if styles else ():
+    for kind, name, _, attributes in package.events(styles) if styles else ():
         if kind == "start" and name == "style":
             settings = lists.styles.setdefault(attributes.get("styleId", ""), {})
-        elif kind == "start" and (name == "basedOn" or parent == "numPr"):
+        elif kind == "start" and name in ("basedOn", "numId", "ilvl"):
             settings[name] = attributes.get("val", "")
     return lists
 
@@ -241,7 +244,7 @@ def _blocks(package: _Package, part: str, lists: _Lists) -> list[str]:
                 inner.settings["numId"] = ""  # A deleted paragraph takes no number.
         elif name in ("p", "tc", "tr", "tbl"):
             stack.append(_Open(name))
-        elif name == "pStyle" or parent == "numPr":
+        elif name in ("pStyle", "numId", "ilvl"):
             inner.settings[name] = attributes.get("val", "")
         elif name == "r":
             hidden = False

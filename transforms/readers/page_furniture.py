@@ -16,6 +16,8 @@ class Line:
     right: float
     baseline: float
     size: float
+    is_artifact: bool
+    """Whether a tagged PDF itself says that the line is no part of the content."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ def without_furniture(pages: Sequence[Page]) -> list[list[Line]]:
     body_size = max(sizes, key=sizes.__getitem__, default=0.0)
     side_margin = min((line.left for page in pages for line in page.lines), default=0.0)
     spacing = line_spacing(pages)
+    # Some programs mark a whole document as an artifact.
+    tagged = sum(len(line.text) * (-1 if line.is_artifact else 1) for page in pages for line in page.lines) > 0
 
     furniture: set[Line] = set()
     for top in (True, False):
@@ -91,6 +95,7 @@ def without_furniture(pages: Sequence[Page]) -> list[list[Line]]:
                 if _names_its_page(row) or (outside and (in_margin or like_others or small_header)):
                     found.append(row)
         furniture.update(line for row in found for line in row.lines)
+        furniture.update(line for rows in edges for row in rows for line in row.lines if line.is_artifact and tagged)
     return [[line for line in page.lines if line not in furniture] for page in pages]
 
 
@@ -132,10 +137,11 @@ def _repeats(rows: Sequence[_Row], body_size: float) -> dict[_Row, bool]:
             for key in set(_signatures(row, body_size)):
                 groups[key].append(row)
         here: dict[_Row, bool] = {}
-        for (kind, _), group in groups.items():
+        for (kind, value), group in groups.items():
             count = len({row.page for row in group})
             # Footnotes and headings begin with a number that may keep step with the pages, but do not end with one.
-            if kind == "folio" and (count < 3 or not any(row.text[-1].isdigit() for row in group)):
+            fewest = 2 if value == 0 else 3
+            if kind == "folio" and (count < fewest or not any(row.text[-1].isdigit() for row in group)):
                 continue
             for row in group if count > 1 else ():
                 sure = kind in ("same", "label") or (kind == "counting" and count > 3)

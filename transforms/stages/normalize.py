@@ -15,6 +15,7 @@ from calve.transforms.reflow import join_wrapped
 
 VERSION = 1
 _Form = Literal["NFC", "NFKC"]
+_Step = Callable[[str], str]
 _JOINED_FORMATS: dict[str, tuple[str | None, ...]] = {"pdf": ("pdf",), "text": ("pdf", "text", None), "never": ()}
 _MOST_PASSES = 8
 
@@ -36,6 +37,7 @@ _MOJIBAKE = "|".join(
         f"‚Ä|[A-Za-z]√{_trailing_bytes('mac-roman')}",
     ]
 )
+_DAMAGE = "|".join([_MOJIBAKE, _LINE_END, _CONTROL])
 # Correct text that happens to be valid UTF-8 too: the last letter of "IRMÃ”" or "Fuß“", and Czech "ÚŽ" or "těž".
 _INNOCENT = re.compile("(?:(?<=[A-ZÀ-Þ])[Ã-Þ]|ß)[\xa0\xad’”“»«›‹…–—®™]|[Ç-Ý][ŠŽšž]")
 _MARK_RUN = re.compile(r"(?:[^\w\s\x00-\xff]|[\uff9e\uff9f]){200,}+")
@@ -51,30 +53,31 @@ def normalize(
     line_ends: bool = True,
     join_lines: Literal["pdf", "text", "never"] = "pdf",
 ) -> dict[str, Any]:
-    column = batch["text"]
-    texts, formats = column.to_pylist(), batch["text_format"].to_pylist()
-    # Mojibake comes first, because it is partly made of control characters.
-    repairs = [(mojibake, _MOJIBAKE, _fix_mojibake), (line_ends, _LINE_END, _fix_line_ends)]
-    repairs = [repair for repair in [*repairs, (controls, _CONTROL, _remove_controls)] if repair[0]]
-    suspect = _matches(column, "|".join(pattern for _, pattern, _ in repairs)) if repairs else [False] * len(texts)
+    rows = zip(
+        batch["text"].to_pylist(), batch["text_format"].to_pylist(), _matches(batch["text"], _DAMAGE), strict=True
+    )
+    results = []
+    for text, text_format, damaged in rows:
+        # Mojibake comes first, because it is partly made of control characters.
+        repairs: list[_Step] = [_fix_mojibake] if mojibake else []
+        repairs += [_fix_returns if text_format == "code" else _fix_line_ends] if line_ends else []
+        repairs += [_remove_controls] if controls else []
+        later: list[_Step] = [] if form == "none" else [partial(_compose, form=form)]
+        later += [join_wrapped] if text_format in _JOINED_FORMATS[join_lines] else []
+        result = _settled(text, repairs + later if damaged else later, repairs + later)
+        results.append(None if result == text else result)
+    return {"text": pa.array(results, pa.large_string())}
 
-    changed = False
-    for row, (text, text_format) in enumerate(zip(texts, formats, strict=True)):
-        if not text:
-            continue
-        later: list[Callable[[str], str]] = [] if form == "none" else [partial(_compose, form=form)]
-        if text_format in _JOINED_FORMATS[join_lines]:
-            later.append(join_wrapped)
-        steps = [*(_fix_returns if text_format == "code" and f is _fix_line_ends else f for _, _, f in repairs), *later]
-        # One step can make work for another, as when a removed character stood between a letter and its accent.
-        for attempt in range(_MOST_PASSES):
-            before = text
-            for step in steps if attempt or suspect[row] else later:
-                text = step(text)
-            if text == before:
-                break
-            texts[row], changed = text, True
-    return {"text": pa.array(texts, pa.large_string()) if changed else column}
+
+def _settled(text: str, first_pass: list[_Step], later_passes: list[_Step]) -> str:
+    """One step can make work for another, as when a removed character stood between a letter and its accent."""
+    for attempt in range(_MOST_PASSES):
+        before = text
+        for step in later_passes if attempt else first_pass:
+            text = step(text)
+        if text == before:
+            break
+    return text
 
 
 def _matches(column: pa.ChunkedArray, pattern: str) -> list[bool]:
