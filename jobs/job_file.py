@@ -41,17 +41,18 @@ def load_job(job: PathLike, inputs: Sequence[PathLike] = (), settings: Mapping[s
         sources = [input_source(os.fspath(each)) for each in inputs]
     if not sources:
         raise UsageError(f"{job} has no sources. Give --input PATH, or add `sources:` to the job file.")
-    _check_distinct("source", [(source.name, source.place) for source in sources])
-    stages = [_stage(node, folder) for node in items("stages")]
-    _check_distinct("stage", [(stage.name, stage.body.place) for stage in stages])
+    check_distinct("source", [(source.name, source.place) for source in sources])
+    stages = [read_stage(node, folder) for node in items("stages")]
+    check_distinct("stage", [(stage.name, stage.body.place) for stage in stages])
     lookups = keys["lookups"].mapping("`lookups`") if "lookups" in keys else {}
+    options = {key: Option(value, Place(f"--set {key}"), Path.cwd()) for key, value in (settings or {}).items()}
     return Job(
         name=path.stem,
         folder=folder,
         corpus=keys["corpus"].text("`corpus`") if "corpus" in keys else None,
         sources=tuple(sources),
-        lookups={name: _lookup(name, node, folder) for name, node in lookups.items()},
-        stages=_with_settings(stages, settings or {}),
+        lookups={name: read_lookup_file(name, node, folder) for name, node in lookups.items()},
+        stages=with_settings(stages, options),
         exports=keys["exports"].mapping("`exports`") if "exports" in keys else {},
         audits=tuple(items("audits")),
     )
@@ -75,7 +76,7 @@ def missing_file(path: Path, named_at: Place) -> UsageError:
     return named_at.error(f"There is no {path}. {hint if hint.startswith('Did') else ''}".strip())
 
 
-def _stage(node: Node, folder: Path) -> Stage:
+def read_stage(node: Node, folder: Path) -> Stage:
     keys = node.mapping("a stage", STAGE_KEYS)
     kinds = [key for key in keys if key in STAGE_KINDS]
     if len(kinds) != 1:
@@ -102,7 +103,7 @@ def _stage(node: Node, folder: Path) -> Stage:
     )
 
 
-def _lookup(name: str, node: Node, folder: Path) -> Lookup:
+def read_lookup_file(name: str, node: Node, folder: Path) -> Lookup:
     if not is_column_name(name) or name in TABLE_NAMES or name.startswith("calve_"):
         raise node.place.error(f"'{name}' cannot name a lookup. Use a lower-case SQL name that is not one of calve's.")
     path = folder / node.text("a lookup's file")
@@ -111,7 +112,7 @@ def _lookup(name: str, node: Node, folder: Path) -> Lookup:
     return Lookup(path, node.place)
 
 
-def _check_distinct(what: str, names: Sequence[tuple[str, Place]]) -> None:
+def check_distinct(what: str, names: Sequence[tuple[str, Place]]) -> None:
     seen = set()
     for name, place in names:
         if name in seen:
@@ -119,15 +120,13 @@ def _check_distinct(what: str, names: Sequence[tuple[str, Place]]) -> None:
         seen.add(name)
 
 
-def _with_settings(stages: Sequence[Stage], settings: Mapping[str, Any]) -> tuple[Stage, ...]:
+def with_settings(stages: Sequence[Stage], settings: Mapping[str, Option]) -> tuple[Stage, ...]:
     named = {stage.name: stage for stage in stages}
-    for key, value in settings.items():
-        place = Place(f"--set {key}")
+    for key, setting in settings.items():
         name, dot, option = key.partition(".")
         if not dot:
-            raise place.error("Write it as STAGE.OPTION=VALUE.")
+            raise setting.place.error("Write it as STAGE.OPTION=VALUE.")
         if name not in named:
-            raise place.error(f"The job has no stage '{name}'. {suggestion(name, named)}")
-        options = {**named[name].options, option: Option(value, place, Path.cwd())}
-        named[name] = replace(named[name], options=options)
+            raise setting.place.error(f"The job has no stage '{name}'. {suggestion(name, named)}")
+        named[name] = replace(named[name], options={**named[name].options, option: setting})
     return tuple(named.values())

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from calve.jobs.job import Job
     from calve.jobs.preview import RunPlan
     from calve.jobs.run import RunResult
+    from calve.jobs.stage_tests import StageTestResult
     from calve.jobs.status import Status
     from calve.tables.versioning import NamedRef, Rollback
 
@@ -125,6 +126,13 @@ class Running(CorpusBase):
         if name is not None:
             check_corpus_name(name)
         return replace(loaded, corpus=name, connect=partial(self._connect, create=False))
+
+
+def run_tests(*paths: PathLike) -> list[StageTestResult]:
+    """Runs the unit tests in some files or folders, by default the current one. It needs no catalog."""
+    from calve.jobs.stage_tests import run_test_files
+
+    return run_test_files([os.fspath(path) for path in paths])
 
 
 def _default_name(connection: Connection | None, job_name: str) -> str:

@@ -12,6 +12,7 @@ from calve.terminal import printable, table_lines
 if TYPE_CHECKING:
     from calve.jobs.preview import RunPlan, StagePlan
     from calve.jobs.run import RunResult
+    from calve.jobs.stage_tests import StageTestResult
     from calve.jobs.status import RunStatus, Status
     from calve.tables.history import StageResult
     from calve.tables.versioning import NamedRef, Rollback
@@ -94,6 +95,13 @@ def _facts(run: RunStatus) -> dict[str, str]:
         "next": "" if is_running else "Run the job again: finished shards are kept.",
     }
     return {label: text for label, text in facts.items() if text}
+
+
+def print_tests(results: Sequence[StageTestResult]) -> None:
+    for result in results:
+        print(printable(f"{'FAILED' if result.problems else 'ok    '}  {result.place}  {result.name}"))
+        for problem in result.problems:
+            print(_indented(problem, 8))
 
 
 def print_refs(refs: Sequence[NamedRef]) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from calve.api.running import ENGINES
-from calve.catalog.errors import UsageError
+from calve.api.running import ENGINES, run_tests
+from calve.catalog.errors import CalveError, UsageError
 from calve.cli import display, run_display
 from calve.cli.shared import REF_HELP, Shared, calve, read_settings, shared_options
 
@@ -58,6 +58,34 @@ def status(shared: Shared) -> None:
     """Show the runs that are going, or that failed or died."""
     result = shared.open().status()
     display.print_json(display.as_data(result)) if shared.json else run_display.print_status(result)
+
+
+class _TestsFailed(CalveError):
+    def __init__(self, message: str, tests: list[Any]) -> None:
+        super().__init__(message)
+        self._tests = tests
+
+    @property
+    def details(self) -> dict[str, object]:
+        return {"tests": self._tests}
+
+
+@calve.command(epilog="Example: calve test rules/short.test.yaml")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@shared_options
+@click.pass_obj
+def test(shared: Shared, paths: Sequence[str]) -> None:
+    """Run unit tests of rules and stages: rows in, rows expected.
+
+    A PATH is a test file, or a folder to search for *.test.yaml.
+    """
+    results = run_tests(*paths)
+    tests = list(map(display.as_data, results))
+    if not shared.json:
+        run_display.print_tests(results)
+    if failed := sum(bool(result.problems) for result in results):
+        raise _TestsFailed(f"{failed} of {len(results)} tests failed.", tests)
+    display.print_json({"tests": tests}) if shared.json else print(f"{len(results)} passed.")
 
 
 @calve.command(epilog="Example: calve tag acme-2026-03 --at v4")
