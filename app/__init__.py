@@ -9,22 +9,32 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from calve.api import Corpus
     from calve.api.delivery import verify
-    from calve.catalog.errors import CalveError, ConflictError, UsageError, VerificationError
+    from calve.api.projects import init
+    from calve.catalog.errors import AuditError, CalveError, ConflictError, UsageError, VerificationError
     from calve.jobs.manifest import Export
+    from calve.jobs.preview import RunPlan
     from calve.jobs.run import RunResult
+    from calve.jobs.status import Status
     from calve.tables.history import StageResult, Version
+    from calve.tables.versioning import NamedRef, Rollback
     from calve.transforms.contract import stage
 
 __all__ = [
+    "AuditError",
     "CalveError",
     "ConflictError",
     "Corpus",
     "Export",
+    "NamedRef",
+    "Rollback",
+    "RunPlan",
     "RunResult",
     "StageResult",
+    "Status",
     "UsageError",
     "VerificationError",
     "Version",
+    "init",
     "stage",
     "verify",
 ]
@@ -33,10 +43,14 @@ __all__ = [
 _HOMES = {
     "api": ("Corpus",),
     "api.delivery": ("verify",),
-    "catalog.errors": ("CalveError", "ConflictError", "UsageError", "VerificationError"),
+    "api.projects": ("init",),
+    "catalog.errors": ("AuditError", "CalveError", "ConflictError", "UsageError", "VerificationError"),
     "jobs.manifest": ("Export",),
+    "jobs.preview": ("RunPlan",),
     "jobs.run": ("RunResult",),
+    "jobs.status": ("Status",),
     "tables.history": ("StageResult", "Version"),
+    "tables.versioning": ("NamedRef", "Rollback"),
     "transforms.contract": ("stage",),
 }
 

@@ -23,7 +23,7 @@ from calve.tables.files import ShardFile
 from calve.tables.schemas import columns_of
 from calve.tables.side_tables import load_definitions, rows_for
 from calve.tables.snapshots import files_of
-from calve.transforms.readers.records import estimated_text_bytes
+from calve.transforms.readers.names import estimated_text_bytes
 
 _LISTED_FILES = 10
 
@@ -117,7 +117,7 @@ def _ingested(ingest: PlannedIngest, content: Mapping[int, tuple[ShardFile, ...]
 
 
 def _expected_shards(group: Group) -> int:
-    return max(-(-sum(estimated_text_bytes(file.path, file.size) for file in group.files) // group.shard_bytes), 1)
+    return max(-(-sum(estimated_text_bytes(file.name, file.size) for file in group.files) // group.shard_bytes), 1)
 
 
 def _computed(

@@ -1,8 +1,12 @@
 """Compiles SQL over a source's raw fields."""
 
+from contextlib import suppress
+
 from sqlglot import exp
 
+from calve.catalog.errors import Place, UsageError
 from calve.sql.analysis import check_repeatable, is_aggregate
+from calve.sql.duck import quote_name
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.raw_values import FieldPath, RawExpression
 
@@ -29,6 +33,15 @@ def compile_raw(source: SqlText, *, lenient_casts: bool = False) -> RawExpressio
             tree = lenient if cast is tree else tree
             cast.replace(lenient)
     return RawExpression(to_sql(tree), tuple(paths), is_plain, is_plain or is_cast, str(source.place))
+
+
+def field_sql(path: FieldPath) -> str:
+    """SQL that reads a field, with quotes only where its name needs them."""
+    plain = ".".join(path)
+    with suppress(UsageError):
+        if (compiled := compile_raw(SqlText(plain, Place("")))).is_plain and compiled.paths == (path,):
+            return plain
+    return ".".join(map(quote_name, path))
 
 
 def _position(paths: list[FieldPath], path: FieldPath) -> int:

@@ -3,10 +3,14 @@
 Each record is evaluated with the types of its own values, so its result never depends on its neighbours.
 """
 
+import itertools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import duckdb
@@ -18,6 +22,9 @@ from calve.sql.duck import explain_error, session
 
 FieldPath = tuple[str, ...]
 Record = Mapping[str, Any]
+_NUMBER = re.compile(r" *[-+]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})? *")
+_SQL_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN"}
+_MOST_TRIED = 8
 
 
 @dataclass(frozen=True)
@@ -52,26 +59,53 @@ def evaluate(expression: RawExpression, inputs: Sequence[Sequence[Any]]) -> Iter
     """For each set of rows of `inputs` that have the same types: their positions, and the expression's values."""
     groups = defaultdict(list)
     for position, row in enumerate(inputs):
-        groups[tuple(map(_kind, row))].append(position)
-    for kinds, positions in groups.items():
-        columns = {
-            f"field_{index}": _to_arrow([inputs[position][index] for position in positions], kind)
-            for index, kind in enumerate(kinds)
-        }
-        records = pa.table({"position": np.arange(len(positions)), **columns})
-        # An untyped NULL fits any function, which a column of NULLs does not.
-        fields = [f"NULL AS {name}" if kind is type(None) else name for name, kind in zip(columns, kinds, strict=True)]
-        query = f"SELECT {expression.sql} FROM (SELECT {', '.join(['position', *fields])} FROM records)"
+        kinds = tuple(map(_kind, row))
+        if numeric := _fields_used_as_numbers(expression.sql, kinds):
+            row = [_as_number(value) if index in numeric else value for index, value in enumerate(row)]
+            kinds = tuple(map(_kind, row))
+        groups[kinds].append((position, row))
+    for kinds, members in groups.items():
         try:
-            with session({"records": records}) as database:
-                values = database.sql(query).to_arrow_table()[0].combine_chunks()
+            values = _select(expression.sql, kinds, [row for _, row in members])
         except duckdb.Error as error:
             message = explain_error(error)
             for index, path in reversed(list(enumerate(expression.paths))):
                 message = message.replace(f"field_{index}", ".".join(path))
             hint = "If a field's type varies between records, wrap it in TRY_CAST."
             raise CalveError(f"{expression.place}: {message}\n{hint}") from None
-        yield positions, values
+        yield [position for position, _ in members], values
+
+
+def _select(sql: str, kinds: Sequence[Any], rows: Sequence[Sequence[Any]]) -> pa.Array:
+    columns = {f"field_{index}": _to_arrow([row[index] for row in rows], kind) for index, kind in enumerate(kinds)}
+    records = pa.table({"position": np.arange(len(rows)), **columns})
+    # An untyped NULL fits any function, which a column of NULLs does not.
+    fields = [f"NULL AS {name}" if kind is type(None) else name for name, kind in zip(columns, kinds, strict=True)]
+    with session({"records": records}) as database:
+        query = f"SELECT {sql} FROM (SELECT {', '.join(['position', *fields])} FROM records)"
+        return database.sql(query).to_arrow_table()[0].combine_chunks()
+
+
+@lru_cache(maxsize=1024)
+def _fields_used_as_numbers(sql: str, kinds: tuple[Any, ...]) -> tuple[int, ...]:
+    """The fewest text fields that must be numbers for the SQL to make sense. In a CSV, every field is text."""
+    texts = [index for index, kind in enumerate(kinds) if kind is str][:_MOST_TRIED]
+    for numeric in (subset for size in range(len(texts) + 1) for subset in itertools.combinations(texts, size)):
+        types = ["BIGINT" if index in numeric else _SQL_TYPES.get(kind) for index, kind in enumerate(kinds)]
+        fields = [
+            f"CAST(NULL AS {kind}) AS field_{at}" if kind else f"NULL AS field_{at}" for at, kind in enumerate(types)
+        ]
+        with session({}) as database, suppress(duckdb.BinderException):
+            with suppress(duckdb.CatalogException, duckdb.DataError, duckdb.ParserException):
+                database.sql(f"SELECT {sql} FROM (SELECT {', '.join(['0', *fields])})")
+            return numeric
+    return ()
+
+
+def _as_number(text: str) -> Any:
+    if not _NUMBER.fullmatch(text):
+        return text
+    return int(text) if text.strip().lstrip("+-").isdigit() else float(text)
 
 
 def _kind(value: Any) -> Any:

@@ -23,6 +23,8 @@ _SIZED = ("decimal(P, S)", "list<TYPE>")
 
 INGEST = "ingest"
 """The name of every job's first stage, in `filter_stage` and elsewhere."""
+NO_ROW = "records counted, with no row: "
+"""With a reason after it, a key of ingest's notes."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ import os
 import pytest
 from helpers import REAL_DATA, Project
 from hypothesis import HealthCheck, settings
+from services import running_s3
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200, suppress_health_check=list(HealthCheck)
@@ -10,6 +11,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 # An index out of range in a kernel raises here, where in production it would read or write stray memory.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("CALVE_WAREHOUSE", None)
 
 
@@ -30,3 +32,14 @@ def real_data():
     if not REAL_DATA.is_dir():
         pytest.skip(f"there is no real text at {REAL_DATA}; set CALVE_TEST_DATA")
     return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """An s3fs client of a real S3 server that has the bucket `bucket`. The environment leads calve to it too."""
+    with running_s3(tmp_path_factory.mktemp("s3")) as environment, pytest.MonkeyPatch.context() as patch:
+        import s3fs
+
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        yield s3fs.S3FileSystem(use_listings_cache=False)

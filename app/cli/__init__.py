@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import click
 
-from calve.catalog.errors import CalveError, UsageError, VerificationError
-from calve.cli import delivery, display, reading, running  # noqa: F401 (importing a module adds its commands)
+from calve.catalog.errors import CalveError, UsageError
+from calve.cli import delivery, display, projects, reading, running  # noqa: F401 (importing a module adds its commands)
 from calve.cli.shared import Shared, calve
 from calve.terminal import printable
 
@@ -49,5 +49,4 @@ def _report(shared: Shared, error: BaseException, message: str) -> None:
     details = "".join(traceback.format_exception(error)) if shared.debug else ""
     print(printable(f"{details}error: {message}", keep="\n"), file=sys.stderr)
     if shared.json:
-        problems = {"problems": error.problems} if isinstance(error, VerificationError) else {}
-        display.print_json({"error": message, **problems})
+        display.print_json({"error": message, **(error.details if isinstance(error, CalveError) else {})})

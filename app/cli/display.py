@@ -14,6 +14,8 @@ from calve.terminal import printable, table_lines
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from calve.tables.history import StageResult
+
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -25,6 +27,22 @@ def print_json(value: Any) -> None:
 def as_data(result: Any) -> Any:
     """Snapshot ids become strings, because they overflow JavaScript's numbers."""
     return asdict(result, dict_factory=lambda pairs: {k: str(v) if k == "snapshot_id" else v for k, v in pairs})
+
+
+def note_lines(stage: "StageResult") -> Iterator[str]:
+    """A stage's counts. For ingest, first the sum that shows that nothing was lost."""
+    from calve.tables.columns import INGEST, NO_ROW
+
+    notes = dict(stage.notes)
+    if stage.name == INGEST:
+        counted = {note.removeprefix(NO_ROW): notes.pop(note) for note in stage.notes if note.startswith(NO_ROW)}
+        total = sum(counted.values())
+        rows = stage.documents_in - total
+        bad = f" ({rows - stage.documents_out:,} of them bad records)" if rows > stage.documents_out else ""
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.items())
+        sums = f"{stage.documents_in:,} records read = {rows:,} rows written{bad} + {total:,} counted"
+        yield f"{INGEST}: {sums}{f' ({reasons})' if reasons else ''}"
+    yield from (printable(f"{stage.name}: {count:,} {note}") for note, count in notes.items())
 
 
 def print_rows(batches: "pa.RecordBatchReader", format: str) -> None:

@@ -1,5 +1,6 @@
-# FineWeb's text filters in datatrove's order, then deduplication. The thresholds are in the rules' .sql files.
+# FineWeb's extraction and text filters in datatrove's order, then deduplication. The thresholds are in the rules' .sql files.
 stages:
+  - use: extract
   - use: language
   - use: english
   - use: text_signals

@@ -1,14 +1,17 @@
 """The first stage of every run: what it will read, and the reading."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import fingerprint
 from calve.jobs.dispatch import Dispatcher, Done, Work
+from calve.jobs.sources.bad_records import check_bad_records
 from calve.jobs.sources.placement import FileKey, Group, Listing, hash_files, place
 from calve.jobs.sources.plan import PlannedSource
 from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, IngestTask, ingest
@@ -17,6 +20,7 @@ from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
+from calve.tables.json_text import to_json
 from calve.tables.side_tables import append_once, rows_for
 
 
@@ -37,7 +41,7 @@ def plan_ingest(corpus: CorpusTables | None, sources: Sequence[PlannedSource], t
         {**source.record, "files": len(source.files), "files_sha256": digest}
         for source, digest in zip(sources, digests, strict=True)
     ]
-    definition_id = fingerprint([source.identity for source in sources], digests)
+    definition_id = fingerprint([[each.identity, each.salvage, each.max_bad_records] for each in sources], digests)
     return PlannedIngest(definition_id, {"name": INGEST, "sources": records}, hashes, place(sources, earlier))
 
 
@@ -49,7 +53,9 @@ def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, .
     for group in planned.groups:
         source, where = group.source, (group.first_shard, group.shard_bytes)
         inputs = [[file.name, planned.hashes[source.name, file.name]] for file in group.files]
-        task = IngestTask(source.name, source.mapping, group.files, *where, content_of.get(where[0], {}), target)
+        task = IngestTask(
+            source.name, source.mapping, source.options, group.files, *where, content_of.get(where[0], {}), target
+        )
         key = fingerprint(source.identity, inputs, where, target.field_ids())
         work.append(Work(key, task, sum(file.size for file in group.files)))
     return work
@@ -58,9 +64,15 @@ def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, .
 def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: PlannedIngest, target: Target) -> Done:
     content = corpus.content_files()
     done = dispatcher.run(INGEST, ingest, ingest_work(planned, content, target), content)
+    of_source = defaultdict(list)
+    for group, receipt in zip(planned.groups, done.receipts, strict=True):
+        of_source[group.source.name].append(receipt)
+    for source in {group.source.name: group.source for group in planned.groups}.values():
+        check_bad_records(source, of_source[source.name])
     if not done.files:
-        read = sum(receipt.documents_in for receipt in done.receipts)
-        why = f"`where` excluded all {read:,} records" if read else "the sources hold no records"
+        counted = sum((Counter(receipt.dropped) for receipt in done.receipts), Counter[str]())
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.most_common())
+        why = f"no record is a document ({reasons})" if counted else "the sources hold no records"
         raise CalveError(f"There is nothing to curate: {why}.")
     listing = [
         {
@@ -72,21 +84,30 @@ def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: Planne
             "stamp": file.stamp,
             "first_shard": group.first_shard,
             "shard_bytes": group.shard_bytes,
-            "records": records,
-            "excluded": excluded,
-            "reasons": "{}",
+            "records": tally["records"],
+            "excluded": sum(tally["without_row"].values()),
+            "reasons": to_json(tally["dropped"] | tally["without_row"]),
         }
         for group, receipt in zip(planned.groups, done.receipts, strict=True)
-        for file, (records, excluded) in zip(group.files, receipt.records, strict=True)
+        for file, tally in zip(group.files, receipt.records, strict=True)
     ]
     append_once(corpus.source_files, pa.Table.from_pylist(listing))
     return done
 
 
+def listing_of(corpus: CorpusTables, ingest: Snapshot) -> Listing:
+    rows = rows_for(corpus.source_files, [history.definition_id(ingest) or ""])
+    return {(row["source"], row["path"]): row for row in rows}
+
+
 def _latest_listing(corpus: CorpusTables) -> Listing:
-    """The files of the newest ingest, published or not: a failed run's shards are worth keeping too."""
-    ingests = [snapshot for snapshot in corpus.documents.snapshots() if history.stage_name(snapshot) == INGEST]
-    if not ingests:
-        return {}
-    newest = history.definition_id(max(ingests, key=lambda snapshot: snapshot.sequence_number or 0))
-    return {(row["source"], row["path"]): row for row in rows_for(corpus.source_files, [newest or ""])}
+    """The files of `main`, and those that the newest ingest added: a failed run's shards are worth keeping too."""
+    table = corpus.documents
+    ingests = [snapshot for snapshot in table.snapshots() if history.stage_name(snapshot) == INGEST]
+    ingests.sort(key=lambda snapshot: snapshot.sequence_number or 0, reverse=True)
+    newest = next(filter(None, (listing_of(corpus, ingest) for ingest in ingests)), {})
+    main = table.current_snapshot()
+    line = history.lineage(table, main) if main else []
+    published = listing_of(corpus, line[0]) if line else {}
+    taken = {row["first_shard"] for row in published.values()}
+    return {**{key: row for key, row in newest.items() if row["first_shard"] not in taken}, **published}

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from calve.catalog.storage import file_sha256
 from calve.jobs.sources.plan import PlannedSource
-from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, SourceFile
-from calve.transforms.readers.records import estimated_text_bytes
+from calve.jobs.tasks.ingest import ROW_OVERHEAD, SHARDS_PER_GROUP
+from calve.jobs.tasks.locations import LocalFile, SourceFile
+from calve.transforms.readers.names import estimated_text_bytes
 
 LARGEST_SHARD, SMALLEST_SHARD = 128 << 20, 4 << 20
 # From the data alone and not from the cores, so that a run resumes with any number of workers.
@@ -34,16 +36,29 @@ def hash_files(sources: Sequence[PlannedSource], earlier: Listing, threads: int)
         key: earlier[key]["sha256"] for key in files if key in earlier and earlier[key]["stamp"] == files[key].stamp
     }
     changed = [key for key in files if key not in hashes]
+    # A task for each of a million small files would cost more than hashing them.
+    step = max(1, len(changed) // (64 * threads))
+    slices = [[files[key] for key in changed[at : at + step]] for at in range(0, len(changed), step)]
     pool = ThreadPoolExecutor(threads)
     try:
-        return hashes | dict(zip(changed, pool.map(file_sha256, [files[key].path for key in changed]), strict=True))
+        found = (digest for digests in pool.map(_digests, slices) for digest in digests)
+        return hashes | dict(zip(changed, found, strict=True))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _digests(files: Sequence[SourceFile]) -> list[str]:
+    """A remote file's stamp is its store's hash of it."""
+    return [file_sha256(Path(f.location.path)) if isinstance(f.location, LocalFile) else f.stamp for f in files]
+
+
+def _text_bytes(file: SourceFile) -> int:
+    return estimated_text_bytes(file.name, file.size) + ROW_OVERHEAD
+
+
 def place(sources: Sequence[PlannedSource], earlier: Listing) -> list[Group]:
     """Files keep their groups, and new files get new ones, so a change touches only the shards of what changed."""
-    total = sum(estimated_text_bytes(file.path, file.size) for source in sources for file in source.files)
+    total = sum(_text_bytes(file) for source in sources for file in source.files)
     shard_bytes = min(LARGEST_SHARD, max(SMALLEST_SHARD, total // SHARDS_IN_A_SMALL_CORPUS))
     last_start = max((row["first_shard"] for row in earlier.values()), default=-SHARDS_PER_GROUP)
     groups = []
@@ -54,7 +69,7 @@ def place(sources: Sequence[PlannedSource], earlier: Listing) -> list[Group]:
             if row := earlier.get((source.name, file.name)):
                 members[row["first_shard"], row["shard_bytes"]].append(file)
                 continue
-            size = max(estimated_text_bytes(file.path, file.size), 1)
+            size = _text_bytes(file)
             if size > room:
                 last_start, room = last_start + SHARDS_PER_GROUP, shard_bytes
             room -= size

@@ -1,48 +1,65 @@
 """Checks each source's mapping against a sample of its records, before any work starts."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
 
+from calve.catalog.connection import Connection, connect
 from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.jobs.sources.listing import list_files
-from calve.jobs.sources.source import Source
-from calve.jobs.tasks.ingest import SourceFile
+from calve.jobs.sources.source import Source, TableName
+from calve.jobs.tasks.locations import SourceFile
 from calve.sql.parsing import SqlText
-from calve.sql.raw_fields import compile_raw
+from calve.sql.raw_fields import compile_raw, field_sql
 from calve.sql.raw_values import RawExpression, evaluate, key_in
 from calve.tables.columns import RESERVED, Column, is_column_name, type_name
-from calve.transforms.readers.mapping import TEXT_FIELDS, FieldMapping, find_text_field, in_batches, inputs_of
-from calve.transforms.readers.records import RawRecord, read_records
+from calve.transforms.readers.mapping import CONTENT_FIELDS, FieldMapping, in_batches, inputs_of, map_records
+from calve.transforms.readers.problems import Limits
+from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions
+from calve.transforms.readers.text_fields import TEXT_FIELDS, likeliest_field, named_values
 
 READER_VERSION = 1
 """Raise it whenever the same file and mapping would give other rows."""
 _SAMPLED_FILES, _SAMPLED_BATCHES = 50, 4
+_DEFAULT_WAREHOUSE = partial(connect, None, None, create=False)
+
+Sample = Iterator[tuple[list[RawRecord], bool]]
+"""Readable records, and whether records next to them were left out."""
 
 
 @dataclass(frozen=True)
 class PlannedSource:
     name: str
     mapping: FieldMapping
+    options: ReadOptions
     files: tuple[SourceFile, ...]
     identity: Any
     """What decides its rows, apart from the files."""
     record: Mapping[str, Any]
+    salvage: bool
+    max_bad_records: int | float | None
 
 
-def plan_source(source: Source, warnings: list[str]) -> PlannedSource:
+def plan_source(
+    source: Source, warnings: list[str], connect: Callable[[], Connection] = _DEFAULT_WAREHOUSE
+) -> PlannedSource:
     for name, text in source.columns.items():
         if name in RESERVED or not is_column_name(name):
             raise text.place.error(f"'{name}' cannot name a column. Use a lower-case SQL name that is not reserved.")
     fields = {name: compile_raw(text) for name, text in source.fields.items()}
     columns = {name: compile_raw(text, lenient_casts=True) for name, text in source.columns.items()}
     where = compile_raw(source.where) if source.where else None
-    files = list_files(source, warnings)
-    types = _check_sample(source, files, [*fields.values(), *columns.values(), *([where] if where else [])], warnings)
+    expressions = [*fields.values(), *columns.values(), *([where] if where else [])]
+    files, format, provenance = source_files(source, warnings, connect)
+    names = frozenset(path[0].lower() for each in fields.values() for path in each.paths)
+    options = ReadOptions(format, source.encoding, source.limits, names)
+    types = _check_sample(source, sample(files, options), expressions, warnings)
     typed = {
         Column(name, _column_type(types[each]), f"From the source: {source.columns[name].text.strip()}"): each
         for name, each in columns.items()
@@ -54,13 +71,29 @@ def plan_source(source: Source, warnings: list[str]) -> PlannedSource:
             "fields": {name: render(text) for name, text in source.fields.items()},
             "columns": {column.name: [render(source.columns[column.name]), column.type] for column in typed},
             "where": source.where and render(source.where),
-            "license": source.license,
+            **source.labels,
+            "format": format,
+            "encoding": source.encoding,
+            "limits": {name: value for name, value in vars(source.limits).items() if value != getattr(Limits, name)},
         }
         return {key: value for key, value in found.items() if value}
 
-    mapping = FieldMapping(fields, typed, where, source.license)
+    mapping = FieldMapping(fields, typed, where, source.labels)
     identity = [READER_VERSION, parts(SqlText.canonical)]
-    return PlannedSource(source.name, mapping, files, identity, parts(lambda text: text.text))
+    record = parts(lambda text: text.text) | provenance
+    return PlannedSource(source.name, mapping, options, files, identity, record, source.salvage, source.max_bad_records)
+
+
+def source_files(
+    source: Source, warnings: list[str], connect: Callable[[], Connection]
+) -> tuple[tuple[SourceFile, ...], str | None, dict[str, str]]:
+    """The files, the format that they are all in, and what to record of a table."""
+    if not isinstance(source.origin, TableName):
+        return *list_files(source, source.origin, warnings), {}
+    from calve.jobs.sources.iceberg import table_files
+
+    files, snapshot_id = table_files(source.origin, source.place, connect)
+    return files, None, {"table": source.origin.name, "snapshot_id": str(snapshot_id)}
 
 
 def source_columns(sources: Sequence[PlannedSource]) -> tuple[Column, ...]:
@@ -77,21 +110,23 @@ def source_columns(sources: Sequence[PlannedSource]) -> tuple[Column, ...]:
 
 
 def _check_sample(
-    source: Source, files: Sequence[SourceFile], expressions: Sequence[RawExpression], warnings: list[str]
+    source: Source, batches: Sample, expressions: Sequence[RawExpression], warnings: list[str]
 ) -> dict[RawExpression, set[pa.DataType]]:
     """Reads until every field has been seen with a value, or the sample ends. Returns the expressions' types."""
     unseen = {path: each for each in expressions for path in each.paths if path not in (("_key",), ("_file",))}
     types: dict[RawExpression, set[pa.DataType]] = {each: set() for each in expressions}
-    needs_text, is_whole = "text" not in source.fields, len(files) <= _SAMPLED_FILES
+    needs_text, is_whole = source.fields.keys().isdisjoint(CONTENT_FIELDS), True
     known: dict[str, None] = {}
-    for file, batch, is_last in _sample(files):
-        is_whole &= not is_last
-        known |= dict.fromkeys(name for record in batch for name in _field_names(record.fields))
+    guess = None
+    for batch, is_partial in batches:
+        is_whole &= not is_partial
+        known |= dict.fromkeys(".".join(name) for record in batch for name, _ in named_values(record.fields))
         unseen = {path: each for path, each in unseen.items() if key_in(known, ".".join(path)) is None}
-        needs_text &= find_text_field(batch) is None
+        if needs_text and (needs_text := not has_content(batch, source.where is not None)):
+            guess = guess or likeliest_field([record.fields for record in batch])
         for each in expressions:
             try:
-                results = [values for _, values in evaluate(each, inputs_of(each, batch, file.name))]
+                results = [values for _, values in evaluate(each, inputs_of(each, batch))]
             except CalveError as error:
                 if each.is_plain or each in unseen.values() or source.where:
                     continue  # Perhaps a record that `where` leaves out. Ingest reports it if not.
@@ -103,8 +138,9 @@ def _check_sample(
 
     if needs_text and known:
         raise source.place.error(
-            f"Source '{source.name}' has no field named {', '.join(TEXT_FIELDS)}. Its fields are: "
-            f"{', '.join(itertools.islice(known, 30))}. Name the right one in a job file: fields: {{text: FIELD}}"
+            f"Source '{source.name}' has no field named {', '.join(TEXT_FIELDS[:4])}. Its fields are: "
+            f"{', '.join(itertools.islice(known, 30))}. Name the right one in a job file, which `calve init` writes: "
+            f"fields: {{text: {field_sql(guess) if guess else 'FIELD'}}}"
         )
     for path, each in unseen.items() if known else ():
         name = ".".join(path)
@@ -117,19 +153,30 @@ def _check_sample(
     return types
 
 
-def _sample(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, list[RawRecord], bool]]:
-    """Readable records from the starts of files, and whether each batch is the last that its file may give."""
-    for file in files[:: -(-len(files) // _SAMPLED_FILES)]:
-        with closing(read_records(file.path)) as records:
-            for number, batch in enumerate(itertools.islice(in_batches(records), _SAMPLED_BATCHES), 1):
-                yield file, [record for record in batch if not record.problem], number == _SAMPLED_BATCHES
+def has_content(records: Sequence[RawRecord], is_filtered: bool = False) -> bool:
+    """Whether any record gives a text without a mapping. Raises if one gives two, unless a filter may leave it out."""
+    try:
+        rows = map_records(records, FieldMapping(), Counter())
+    except UsageError:
+        if is_filtered:
+            return True
+        raise
+    return any(not isinstance(row, str) and row.get("filter_reason") != "missing_text" for row in rows)
 
 
-def _field_names(record: Mapping[str, Any], depth: int = 8) -> Iterator[str]:
-    for key, value in record.items():
-        yield str(key)
-        if isinstance(value, dict) and depth:
-            yield from (f"{key}.{name}" for name in _field_names(value, depth - 1))
+def sampled_files(files: Sequence[SourceFile]) -> Sequence[SourceFile]:
+    return files[:: -(-len(files) // _SAMPLED_FILES)]
+
+
+def sample(files: Sequence[SourceFile], options: ReadOptions) -> Sample:
+    """The starts of files from all over a source."""
+    for file in sampled_files(files):
+        batches = in_batches(file.location.records(file.name, Reading(options)), attrgetter("size"))
+        for number, batch in enumerate(itertools.islice(batches, _SAMPLED_BATCHES), 1):
+            yield (
+                [each for each in batch if not each.problem],
+                number == _SAMPLED_BATCHES or len(files) > _SAMPLED_FILES,
+            )
 
 
 def _column_type(types: set[pa.DataType]) -> str:

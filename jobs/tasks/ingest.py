@@ -1,45 +1,37 @@
 """Reads a group of source files into shards."""
 
-import os
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from operator import itemgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
+from calve.jobs.tasks.locations import SourceFile
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.step import Target
 from calve.tables.batching import Numbers, in_parts, row_bytes
-from calve.tables.columns import INGEST
+from calve.tables.columns import INGEST, NO_ROW
 from calve.tables.content import TextWriter, content_ids
 from calve.tables.files import ShardFile, ShardWriter
 from calve.transforms.readers.identity import FileIds
-from calve.transforms.readers.mapping import FieldMapping, map_file
-from calve.transforms.readers.records import read_records
+from calve.transforms.readers.mapping import FieldMapping, Row, in_batches, map_records
+from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions, broken
 
 SHARDS_PER_GROUP = 100_000
 """Each group owns a range of shard numbers, since nobody knows how many it fills until it has been read."""
-EXCLUDED = "excluded_by_where"
 # About what a row's ids and signals come to, so that tiny documents make shards of a sane number of rows.
-_ROW_OVERHEAD = 400
-
-
-@dataclass(frozen=True)
-class SourceFile:
-    path: Path
-    name: str
-    """The path within its source."""
-    size: int
-    stamp: str
+ROW_OVERHEAD = 400
 
 
 @dataclass(frozen=True)
 class IngestTask:
     source: str
     mapping: FieldMapping
+    options: ReadOptions
     files: tuple[SourceFile, ...]
     first_shard: int
     shard_bytes: int
@@ -47,55 +39,90 @@ class IngestTask:
     target: Target
 
 
-def stamp_of(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+@dataclass
+class _Tally:
+    """What became of one file's records."""
+
+    records: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    without_row: Counter[str] = field(default_factory=Counter)
 
 
 def ingest(task: IngestTask) -> Receipt:
     target = task.target
-    records: list[tuple[int, int]] = []
+    tallies = [_Tally() for _ in task.files]
     notes: Counter[str] = Counter()
-    dropped: Counter[str] = Counter()
     files, texts = [], []
-    for part, pieces in in_parts(_documents(task, records, notes), _sizes, task.shard_bytes):
+    for part, pieces in in_parts(_documents(task, tallies, notes), _sizes, task.shard_bytes):
         if part >= SHARDS_PER_GROUP:
-            raise CalveError(f"{task.files[0].path} would fill more than {SHARDS_PER_GROUP:,} shards. Split the file.")
+            raise CalveError(f"{task.files[0].name} would fill more than {SHARDS_PER_GROUP:,} shards. Split the file.")
         shard = task.first_shard + part
         with (
             ShardWriter(target.documents_folder, shard, target.documents_schema) as documents,
             TextWriter(target.content_folder, shard, target.content_schema, task.content.get(shard, ())) as content,
         ):
             for rows in pieces:
-                content.add(rows["content_id"].to_pylist(), rows["text"].combine_chunks())
+                content.add(
+                    rows["content_id"].to_pylist(), *(rows[name].combine_chunks() for name in ("text", "structure"))
+                )
                 documents.write(_as_stored(rows, shard, target.documents_schema))
-                dropped.update(rows["filter_reason"].drop_null().to_pylist())
         assert documents.file is not None
         files.append(documents.file)
         texts.append(content.new_texts())
-    total = sum(read for read, _ in records)
-    dropped[EXCLUDED] = sum(excluded for _, excluded in records)
-    return Receipt(files, texts, total, total, dict(+dropped), dict(notes), records)
+    total = sum(tally.records for tally in tallies)
+    dropped: Counter[str] = Counter()
+    counted = Counter({f"{note} in {task.source}": count for note, count in notes.items() if count})
+    for tally in tallies:
+        dropped.update(tally.dropped + tally.without_row)
+        counted.update({NO_ROW + reason: count for reason, count in tally.without_row.items()})
+    return Receipt(files, texts, total, total, dict(dropped), dict(counted), [_as_data(tally) for tally in tallies])
 
 
-def _documents(task: IngestTask, records: list[tuple[int, int]], notes: Counter[str]) -> Iterator[pa.Table]:
-    for file in task.files:
-        ids = FileIds(task.source, file.name)
-        read = kept = 0
-        for mapped in map_file(read_records(file.path), file.name, task.mapping):
-            rows = mapped.rows
-            read, kept = read + mapped.records, kept + rows.num_rows
-            notes.update({f"failed casts to {name}": count for name, count in mapped.failed_casts.items()})
-            if rows.num_rows:
-                keys = content_ids(rows["text"].combine_chunks())
-                rows = rows.append_column("id", pa.array(ids.assign(keys))).append_column("content_id", pa.array(keys))
-                yield rows.append_column("source", pa.repeat(task.source, rows.num_rows))
-        if stamp_of(file.path.stat()) != file.stamp:
-            raise CalveError(f"{file.path} changed during the run. Run again when it is complete.")
-        records.append((read, read - kept))
+def _as_data(tally: _Tally) -> dict[str, object]:
+    return {"records": tally.records, "dropped": dict(tally.dropped), "without_row": dict(tally.without_row)}
+
+
+def _records(task: IngestTask, notes: Counter[str]) -> Iterator[tuple[int, RawRecord]]:
+    """The records of all the files, each with its file's position, so that tiny files share a batch."""
+    for position, file in enumerate(task.files):
+        reading = Reading(task.options, notes)
+        for record in itertools.islice(file.location.records(file.name, reading), file.limit):
+            if record.size > reading.limits.record_bytes:
+                path, record = record.path, broken(record.key, reading.too_large())
+                record.path = path
+            yield position, record
+        if file.location.stamp() != file.stamp:
+            raise CalveError(f"{file.location} changed during the run. Run again when it is complete.")
+
+
+def _documents(task: IngestTask, tallies: Sequence[_Tally], notes: Counter[str]) -> Iterator[pa.Table]:
+    ids: dict[int, FileIds] = {}
+    for batch in in_batches(_records(task, notes), lambda item: item[1].size):
+        kept: list[tuple[int, Row]] = []
+        results = map_records([record for _, record in batch], task.mapping, notes)
+        for (position, _), result in zip(batch, results, strict=True):
+            tallies[position].records += 1
+            if isinstance(result, str):
+                tallies[position].without_row[result] += 1
+            else:
+                kept.append((position, result))
+                if reason := result.get("filter_reason"):
+                    tallies[position].dropped[reason] += 1
+        if not kept:
+            continue
+        rows = pa.Table.from_pylist([row for _, row in kept], task.mapping.schema)
+        keys = content_ids(rows["text"].combine_chunks(), rows["structure"].combine_chunks())
+        assigned = []
+        for position, own in itertools.groupby(zip(map(itemgetter(0), kept), keys, strict=True), itemgetter(0)):
+            if position not in ids:
+                ids = {position: FileIds(task.source, task.files[position].name)}
+            assigned += ids[position].assign([key for _, key in own])
+        rows = rows.append_column("id", pa.array(assigned)).append_column("content_id", pa.array(keys))
+        yield rows.append_column("source", pa.repeat(task.source, rows.num_rows))
 
 
 def _sizes(rows: pa.Table) -> Numbers:
-    return row_bytes(rows.select(["text", "metadata"])) + _ROW_OVERHEAD
+    return row_bytes(rows.select(["text", "structure", "metadata"])) + ROW_OVERHEAD
 
 
 def _as_stored(rows: pa.Table, shard: int, schema: pa.Schema) -> pa.Table:

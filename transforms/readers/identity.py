@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 NAMESPACE = uuid.UUID("6f0c1d3e-5b8a-5c47-9d21-ca17e0000001")
+_MOST_RECENT = 100_000
 
 
 class FileIds:
@@ -17,22 +18,36 @@ class FileIds:
 
     def __init__(self, source: str, file: str) -> None:
         self._prefix = NAMESPACE.bytes + f"{source}\0{file}\0".encode()
-        # Sorted runs of the hashes so far take 16 bytes a record, where a dict would take over 100.
+        self._recent: dict[bytes, int] = {}
+        self._recent_count = 0
+        # Sorted runs of the earlier hashes take 16 bytes a record, where a dict takes over 100.
         self._runs: list[np.ndarray[tuple[int], np.dtype[np.bytes_]]] = []
 
     def assign(self, content_ids: Sequence[str]) -> list[str]:
-        keys = np.array([bytes.fromhex(content_id[:32]) for content_id in content_ids], "S16")
-        order = np.argsort(keys, kind="stable")
-        run = keys[order]
-        earlier = np.arange(len(run)) - np.searchsorted(run, run)
-        for other in self._runs:
-            earlier += np.searchsorted(other, run, "right") - np.searchsorted(other, run)
-        occurrences = np.empty(len(run), np.int64)
-        occurrences[order] = earlier
+        keys = [bytes.fromhex(content_id[:32]) for content_id in content_ids]
+        ids = []
+        for content_id, key, earlier in zip(content_ids, keys, self._counts_in_runs(keys), strict=True):
+            recent = self._recent.get(key, 0)
+            self._recent[key] = recent + 1
+            ids.append(self._uuid5(f"{content_id}\0{earlier + recent}"))
+        self._recent_count += len(keys)
+        if self._recent_count >= _MOST_RECENT:
+            self._add_run()
+        return ids
+
+    def _counts_in_runs(self, keys: Sequence[bytes]) -> list[int]:
+        if not self._runs:
+            return [0] * len(keys)
+        wanted = np.array(keys, "S16")
+        counts = [np.searchsorted(run, wanted, "right") - np.searchsorted(run, wanted) for run in self._runs]
+        return list(np.sum(counts, axis=0).tolist())
+
+    def _add_run(self) -> None:
+        run = np.sort(np.repeat(np.array(list(self._recent), "S16"), list(self._recent.values())))
         while self._runs and len(self._runs[-1]) <= len(run):
             run = np.sort(np.concatenate([self._runs.pop(), run]), kind="stable")
         self._runs.append(run)
-        return [self._uuid5(f"{key}\0{n}") for key, n in zip(content_ids, occurrences.tolist(), strict=True)]
+        self._recent, self._recent_count = {}, 0
 
     def _uuid5(self, name: str) -> str:
         # The same as uuid.uuid5, at a third of the cost.

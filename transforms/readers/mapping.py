@@ -1,23 +1,35 @@
 """Maps raw records to a document's fields, typed columns and metadata."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from calve.catalog.errors import CalveError
+from calve.catalog.errors import CalveError, UsageError
 from calve.sql.raw_values import FieldPath, RawExpression, evaluate, key_in, value_at
+from calve.tables import chats
 from calve.tables.columns import Column, arrow_schema, arrow_type
 from calve.tables.json_text import as_text, to_json
-from calve.transforms.readers.records import RawRecord
+from calve.transforms.readers.chat_shapes import as_chat
+from calve.transforms.readers.problems import BadRecord
+from calve.transforms.readers.raw import RawRecord
+from calve.transforms.readers.text_fields import text_field
 
-FIELDS = ("text", "url", "source_id", "license")
-TEXT_FIELDS = ("text", "content", "contents", "body")
+LABELS = ("license", "category", "content_type", "text_format")
+"""The fields that a source may give one value for all its records."""
+CHAT_PARTS = ("messages", "system", "prompt", "response", "chosen", "rejected")
+CONTENT_FIELDS = ("text", *CHAT_PARTS)
+_PLAIN_FIELDS = ("url", "source_id", *LABELS)
+FIELDS = (*CONTENT_FIELDS, *_PLAIN_FIELDS)
+EXCLUDED = "excluded_by_where"
 _USUAL_NAMES = {"url": "url", "source_id": "id"}
 _BATCH_BYTES, _BATCH_RECORDS = 4 << 20, 8192
-_STRINGS = pa.schema([(name, pa.string()) for name in (*FIELDS, "origin", "metadata", "filter_reason")])
+_STRINGS = ("text", "structure", *_PLAIN_FIELDS, "origin", "metadata", "filter_reason")
+
+Row = dict[str, Any]
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -25,23 +37,19 @@ class FieldMapping:
     fields: Mapping[str, RawExpression] = field(default_factory=dict)
     columns: Mapping[Column, RawExpression] = field(default_factory=dict)
     where: RawExpression | None = None
-    license: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([*((name, pa.string()) for name in _STRINGS), *arrow_schema(self.columns)])
 
 
-@dataclass(frozen=True)
-class Mapped:
-    rows: pa.Table
-    """`FIELDS`, `origin`, `metadata`, `filter_reason` and the typed columns."""
-    records: int
-    failed_casts: Counter[str]
-
-
-def in_batches(records: Iterable[RawRecord]) -> Iterator[list[RawRecord]]:
-    batch: list[RawRecord] = []
+def in_batches(items: Iterable[_Item], size_of: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    batch: list[_Item] = []
     size = 0
-    for record in records:
-        batch.append(record)
-        size += record.size
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
         if size >= _BATCH_BYTES or len(batch) == _BATCH_RECORDS:
             yield batch
             batch, size = [], 0
@@ -49,96 +57,155 @@ def in_batches(records: Iterable[RawRecord]) -> Iterator[list[RawRecord]]:
         yield batch
 
 
-def map_file(records: Iterable[RawRecord], file: str, mapping: FieldMapping) -> Iterator[Mapped]:
-    fields = {name: _named(raw) for name, raw in _USUAL_NAMES.items()} | dict(mapping.fields)
-    for batch in in_batches(records):
-        if "text" not in fields and (found := find_text_field(batch)):
-            fields["text"] = _named(found)
-        try:
-            yield _map_batch(batch, file, replace(mapping, fields=fields))
-        except CalveError as error:
-            raise CalveError(f"In {file}, records {batch[0].number} to {batch[-1].number}: {error}") from None
-
-
-def find_text_field(records: Sequence[RawRecord]) -> str | None:
-    good = [record.fields for record in records if not record.problem]
-    return next((n for n in TEXT_FIELDS if any(isinstance(value_at(r, (n,)), str | bytes) for r in good)), None)
-
-
-def inputs_of(expression: RawExpression, records: Sequence[RawRecord], file: str) -> list[list[Any]]:
+def inputs_of(expression: RawExpression, records: Sequence[RawRecord]) -> list[list[Any]]:
     def read(record: RawRecord, path: FieldPath) -> Any:
         if path == ("_file",):
-            return file
-        return str(record.number) if path == ("_key",) else value_at(record.fields, path)
+            return record.path
+        return record.key if path == ("_key",) else value_at(record.fields, path)
 
     return [[read(record, path) for path in expression.paths] for record in records]
+
+
+def map_records(records: Sequence[RawRecord], mapping: FieldMapping, notes: Counter[str]) -> list[Row | str]:
+    """For each record its row, or the reason why it has none. No record's result depends on another."""
+    good = [record for record in records if not record.problem]
+    try:
+        wanted = _verdicts(mapping.where, good)
+        rows = iter(_rows([record for record, verdict in zip(good, wanted, strict=True) if verdict], mapping, notes))
+    except UsageError:
+        raise
+    except CalveError as error:
+        raise CalveError(f"In the records from {_origin(good[0])} to {_origin(good[-1])}: {error}") from None
+    verdicts = iter(wanted)
+    results: list[Row | str] = []
+    for record in records:
+        if record.problem:
+            results.append(record.problem if record.skipped else _broken_row(record))
+        else:
+            results.append(next(rows) if next(verdicts) else EXCLUDED)
+    return results
+
+
+def _origin(record: RawRecord) -> str:
+    return f"{record.path}:{record.key}"
+
+
+def _broken_row(record: RawRecord) -> Row:
+    rest = dict(record.fields)
+    row = {"text": rest.pop("text"), "url": rest.pop("url", None), "source_id": record.name}
+    return row | {"origin": _origin(record), "metadata": to_json(rest), "filter_reason": record.problem}
+
+
+def _values(expression: RawExpression, records: Sequence[RawRecord]) -> list[Any]:
+    inputs = inputs_of(expression, records)
+    return [value for (value,) in inputs] if expression.is_plain else _gather(evaluate(expression, inputs), len(inputs))
+
+
+def _verdicts(where: RawExpression | None, records: Sequence[RawRecord]) -> list[bool | None]:
+    if where is None:
+        return [True] * len(records)
+    verdicts = _values(where, records)
+    if where.is_plain:  # A CSV's booleans are text.
+        verdicts = [{"true": True, "false": False}.get(v.lower(), v) if isinstance(v, str) else v for v in verdicts]
+    if not all(verdict is None or isinstance(verdict, bool) for verdict in verdicts):
+        raise CalveError(f"{where.place}: `where` should be true or false for each record.")
+    return verdicts
+
+
+def _rows(records: Sequence[RawRecord], mapping: FieldMapping, notes: Counter[str]) -> list[Row]:
+    fields = {name: _named(raw) for name, raw in _USUAL_NAMES.items()} | dict(mapping.fields)
+    found = {name: _values(expression, records) for name, expression in fields.items()}
+    typed = {}
+    for column, expression in mapping.columns.items():
+        inputs = inputs_of(expression, records)
+        typed[column.name] = _gather(((at, _cast(a, column)) for at, a in evaluate(expression, inputs)), len(inputs))
+        pairs = zip(typed[column.name], inputs, strict=True)
+        failed = sum(value is None and None not in row and bool(row) for value, row in pairs)
+        notes[f"failed casts to {column.name}"] += failed
+
+    rows = []
+    for position, record in enumerate(records):
+        row = {name: values[position] for name, values in found.items()}
+        # A field leaves `metadata` once a column holds it. Text always does, or a copy would outlive every rewrite.
+        taken = [path for name in _PLAIN_FIELDS if row.get(name) is not None for path in _paths_taken(fields[name])]
+        try:
+            taken += _set_content(row, record, mapping, notes)
+        except BadRecord as error:
+            row |= {"text": "", "filter_reason": error.reason}
+        _set_plain_fields(row, record, mapping)
+        for column, expression in mapping.columns.items():
+            row[column.name] = typed[column.name][position]
+            taken += _paths_taken(expression) if row[column.name] is not None else ()
+        rest = record.fields
+        for path in taken:
+            rest = _without(rest, path)
+        row["origin"], row["metadata"] = _origin(record), to_json(rest)
+        rows.append(row)
+    return rows
 
 
 def _named(name: str) -> RawExpression:
     return RawExpression("field_0", ((name,),), is_plain=True, takes_field=True, place=name)
 
 
-def _map_batch(batch: list[RawRecord], file: str, mapping: FieldMapping) -> Mapped:
-    def values(expression: RawExpression) -> list[Any]:
-        inputs = inputs_of(expression, good, file)
-        if expression.is_plain:
-            return [value for (value,) in inputs]
-        return _gather(evaluate(expression, inputs), len(good))
-
-    good = [record for record in batch if not record.problem]
-    if mapping.where is not None:
-        verdicts = values(mapping.where)
-        if not all(verdict is None or isinstance(verdict, bool) for verdict in verdicts):
-            raise CalveError(f"{mapping.where.place}: `where` should be true or false for each record.")
-        good = [record for record, verdict in zip(good, verdicts, strict=True) if verdict]
-
-    found = {name: values(expression) for name, expression in mapping.fields.items()}
-    failed_casts: Counter[str] = Counter()
-    for column, expression in mapping.columns.items():
-        inputs = inputs_of(expression, good, file)
-        converted = ((at, _cast(array, column)) for at, array in evaluate(expression, inputs))
-        found[column.name] = _gather(converted, len(good))
-        pairs = zip(found[column.name], inputs, strict=True)
-        failed_casts[column.name] += sum(value is None and None not in row and bool(row) for value, row in pairs)
-
-    # A field leaves `metadata` once a column holds it. Text always does, or a copy would outlive every rewrite.
-    expressions = {**mapping.fields, **{column.name: expression for column, expression in mapping.columns.items()}}
-    taken = {name: each.paths for name, each in expressions.items() if each.takes_field or name == "text"}
-    rows = {}
-    for position, record in enumerate(good):
-        row = {name: column[position] for name, column in found.items()}
-        rows[record.number] = _document(row, record, taken, mapping.license)
-    for record in batch:
-        if record.problem:
-            metadata = to_json({"error": record.fields["error"]})
-            rows[record.number] = {"text": record.fields["line"], "metadata": metadata, "filter_reason": record.problem}
-    ordered = [row | {"origin": f"{file}:{number}"} for number, row in sorted(rows.items())]
-    schema = pa.schema([*_STRINGS, *arrow_schema(mapping.columns)])
-    return Mapped(pa.Table.from_pylist(ordered, schema), len(batch), +failed_casts)
+def _paths_taken(expression: RawExpression) -> Sequence[FieldPath]:
+    return expression.paths if expression.takes_field else ()
 
 
-def _document(
-    row: dict[str, Any], record: RawRecord, taken: Mapping[str, Sequence[FieldPath]], license: str | None
-) -> dict[str, Any]:
-    text = row.get("text")
-    if isinstance(text, bytes):
+def _set_content(row: Row, record: RawRecord, mapping: FieldMapping, notes: Counter[str]) -> list[FieldPath]:
+    """Gives the row its text, or its structure and the text of that. Returns the fields that they came from."""
+    if "text" in mapping.fields:
+        row["text"] = _as_text(row["text"])
+        return list(mapping.fields["text"].paths)
+    if not mapping.fields.keys().isdisjoint(CHAT_PARTS):
+        chat = as_chat({name: row.pop(name) for name in CHAT_PARTS if name in row}, has_text=False)
+        paths = [path for name in CHAT_PARTS if name in mapping.fields for path in mapping.fields[name].paths]
+    else:
         try:
-            text = row["text"] = text.decode()
+            key = text_field(record.fields)
+        except UsageError as error:
+            raise UsageError(f"{_origin(record)}: {error}") from None
+        chat = as_chat(record.fields, has_text=isinstance(record.fields.get(key or ""), str))
+        paths = [(name,) for name in (*(chat[1] if chat else ()), key) if name]
+        if chat is None and key is not None:
+            row["text"] = _as_text(record.fields[key])
+            if record.text_format is None:
+                notes[f"texts from the field '{key}'"] += 1
+            return paths
+    if chat is None:
+        raise BadRecord("missing_text", "")
+    row["text"], row["structure"] = chats.stored_form(chat[0])
+    is_pair = "chosen" in chat[0]
+    notes[f"{'preference pairs' if is_pair else 'chats'} from the fields {', '.join(sorted(set(chat[1]))[:5])}"] += 1
+    row["category"] = row.get("category") or mapping.labels.get("category") or ("dpo" if is_pair else "sft")
+    row["text_format"] = "chat"
+    return paths
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
         except UnicodeDecodeError:
-            row["filter_reason"] = "invalid_utf8"
-    if not isinstance(text, str):
-        row.setdefault("filter_reason", "missing_text" if text is None else "text_not_a_string")
-        row["text"] = None
-    for name in FIELDS[1:]:
+            raise BadRecord("invalid_utf8", "") from None
+    if not isinstance(value, str):
+        raise BadRecord("missing_text" if value is None else "text_not_a_string", "")
+    return value
+
+
+def _set_plain_fields(row: Row, record: RawRecord, mapping: FieldMapping) -> None:
+    defaults = {
+        "source_id": record.name,
+        "category": "pretrain",
+        "content_type": "code" if record.text_format == "code" else None,
+        "text_format": record.text_format or "text",
+    }
+    for name in _PLAIN_FIELDS:
         value = row.get(name)
-        if value is not None and not isinstance(value, str):
+        if value is None:
+            row[name] = mapping.labels.get(name) or defaults.get(name)
+        elif not isinstance(value, str):
             row[name] = to_json(value) if isinstance(value, dict | list | bool) else as_text(value)
-    rest = record.fields
-    for name, paths in taken.items():
-        if row[name] is not None:
-            for path in paths:
-                rest = _without(rest, path)
-    return row | {"text": row["text"] or "", "license": row.get("license") or license, "metadata": to_json(rest)}
 
 
 def _without(record: dict[str, Any], path: FieldPath) -> dict[str, Any]:

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+DEEPEST_NESTING = 200
+"""Python's own limit on recursion is not far beyond."""
+
 
 class BadRecord(Exception):
     """One record cannot be read. It becomes a dropped row with this `reason`, and reading goes on."""
@@ -22,5 +25,5 @@ class Limits:
     record_bytes: int = 128 << 20
     nesting: int = 100
     archive_depth: int = 3
-    expansion: int = 1000
+    expansion: int = 500
     """How many times its own size a file may unpack to, beyond a first `2 * record_bytes`."""

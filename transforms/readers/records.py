@@ -1,177 +1,171 @@
-"""Streams a source file's records. Format and compression are told by content, then by name."""
+"""Streams the records of a file in any format, however it is compressed or archived."""
 
-import codecs
-import gzip
-import io
-import json
-import re
-import sys
-import zlib
+import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO
 
-import pyarrow as pa
-import pyarrow.parquet as pq
+from calve.transforms.readers import detect
+from calve.transforms.readers.archives import open_zip, tar_members, zip_members
+from calve.transforms.readers.chunks import Chunks, TooExpansive, file_chunks, read_whole, sound, unpacking, with_head
+from calve.transforms.readers.columnar import arrow_records, parquet_records
+from calve.transforms.readers.compressed import decompressed
+from calve.transforms.readers.decoding import as_ascii_superset, with_line_feeds
+from calve.transforms.readers.delimited import delimited_records
+from calve.transforms.readers.documents import DOCUMENT_FORMATS, document_record
+from calve.transforms.readers.json_document import json_document_records
+from calve.transforms.readers.json_lines import json_lines_records
+from calve.transforms.readers.names import format_by_name
+from calve.transforms.readers.problems import BadFile, BadRecord
+from calve.transforms.readers.raw import DAMAGED_FILE, RawRecord, Reading, ReadOptions, broken, skipped
+from calve.transforms.readers.sheets import sheet_records
+from calve.transforms.readers.warc import warc_records
 
-from calve.catalog.errors import CalveError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-_COMPRESSED_SUFFIXES = (".gz", ".zst", ".zstd")
-_JSONL_SUFFIXES = (".jsonl", ".ndjson", ".jsonlines")
-_BUFFER_BYTES = 1 << 20
-_PARQUET_BATCH_BYTES = 8 << 20
-_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_DECODER = json.JSONDecoder(strict=False)
-
-
-@dataclass(frozen=True, slots=True)
-class RawRecord:
-    number: int
-    """The line or row, from 1."""
-    size: int
-    fields: dict[str, Any]
-    problem: str | None = None
-    """Why the record cannot be read. Its `fields` then hold the `line` itself and the `error`."""
+_MOST_COMPRESSIONS = 3
 
 
-def is_data_file(path: Path) -> bool:
-    """Whether a file that was found in a folder is one to read."""
-    name = path.name.lower()
-    for suffix in _COMPRESSED_SUFFIXES:
-        name = name.removesuffix(suffix)
-    if name.endswith((*_JSONL_SUFFIXES, ".json", ".parquet", ".parq")):
-        return True
-    with ExitStack() as stack:
-        try:
-            return _is_parquet(path) or _open(path, stack).peek(64).lstrip().startswith(b'{"')
-        except (EOFError, zlib.error, zstd.ZstdError, gzip.BadGzipFile, UnicodeError):
-            return True  # Reading it reports the damage.
+@dataclass(frozen=True)
+class _Part:
+    """A source file, or a member of an archive."""
+
+    path: str
+    chunks: Chunks
+    depth: int = 0
+    file: IO[bytes] | None = None
+    """The same bytes as `chunks`, if they can be read in any order."""
 
 
-def estimated_text_bytes(path: Path, size: int) -> int:
-    return size if path.name.lower().endswith((*_JSONL_SUFFIXES, ".json")) else 3 * size
-
-
-def read_records(path: Path) -> Generator[RawRecord, None, None]:
-    number = 0
-    try:
-        for record in _parquet_records(path) if _is_parquet(path) else _jsonl_records(path):
-            number = record.number
-            yield record
-    except (OSError, EOFError, zlib.error, zstd.ZstdError, pa.ArrowException, ValueError, OverflowError) as error:
-        where = f" after record {number}" if number else ""
-        raise CalveError(f"Cannot read {path}{where}: {error}. Replace the file or leave it out.") from error
-
-
-def _is_parquet(path: Path) -> bool:
+def read_records(path: Path, options: ReadOptions | None = None) -> Generator[RawRecord, None, None]:
     with path.open("rb") as file:
-        start = file.read(4)
-    return start == b"PAR1" or (bool(start) and path.suffix.lower() == ".parquet")
+        yield from file_records(file, path.name, Reading(options or ReadOptions()))
 
 
-def _open(path: Path, stack: ExitStack) -> "io.BufferedReader[Any]":
-    """The file's bytes, decompressed, as UTF-8 without a byte-order mark."""
-    stream: Any = stack.enter_context(path.open("rb", _BUFFER_BYTES))
-    magic = stream.peek(4)[:4]
-    if magic.startswith(b"\x1f\x8b"):
-        stream = io.BufferedReader(cast(Any, gzip.GzipFile(fileobj=stream)), _BUFFER_BYTES)
-    elif magic == b"\x28\xb5\x2f\xfd" or magic[1:] == b"\x2a\x4d\x18":  # A frame, or a skippable frame before one.
-        long_window = {zstd.DecompressionParameter.window_log_max: 31}
-        stream = io.BufferedReader(cast(Any, zstd.ZstdFile(stream, options=cast(Any, long_window))), _BUFFER_BYTES)
-    start = stream.peek(3)[:3]
-    if start == codecs.BOM_UTF8:
-        stream.read(3)
-    elif start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        stream = io.BufferedReader(_AsUtf8(stream, "utf-16"), _BUFFER_BYTES)
-    return cast("io.BufferedReader[Any]", stream)
-
-
-class _AsUtf8(io.RawIOBase):
-    def __init__(self, stream: IO[bytes], encoding: str) -> None:
-        self._text = io.TextIOWrapper(stream, encoding, errors="replace", newline="")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._text.read(len(buffer) // 4).encode()
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _jsonl_records(path: Path) -> Iterator[RawRecord]:
-    with ExitStack() as stack:
-        stream = _open(path, stack)
-        start = stream.peek(64)[:4096].lstrip()
-        is_named_jsonl = any(suffix.lower() in _JSONL_SUFFIXES for suffix in path.suffixes)
-        if start and not is_named_jsonl and not re.match(rb'\{[ \t]*["}]', start):
-            raise ValueError("it is neither Parquet nor JSON Lines (one JSON object on each line)")
-        for number, line in enumerate(stream, 1):
-            if not line.isspace():
-                yield _parse_line(number, line)
-
-
-def _parse_line(number: int, line: bytes) -> RawRecord:
+def file_records(file: IO[bytes], name: str, reading: Reading) -> Iterator[RawRecord]:
+    """Damage that ends a file or a member is its last record, with the problem `DAMAGED_FILE`."""
     try:
-        # Joining files with `cat` leaves their byte-order marks at the starts of lines.
-        fields = _DECODER.decode(line.decode().removeprefix("\ufeff"))
-        if _SURROGATE_ESCAPE.search(line):
-            fields = _without_surrogates(fields)
-    except UnicodeDecodeError as error:
-        return _broken(number, line, "invalid_utf8", f"{error.reason} at byte {error.start + 1}")
-    except json.JSONDecodeError as error:
-        return _broken(number, line, "invalid_json", f"{error.msg}: character {error.pos + 1}")
-    except (RecursionError, ValueError):
-        return _broken(number, line, "invalid_json", "nested too deeply, or a number is too long")
-    if not isinstance(fields, dict):
-        return _broken(number, line, "invalid_json", "not a JSON object")
-    return RawRecord(number, len(line), fields)
+        yield from _part_records(_Part(name, file_chunks(file, reading), file=file), reading)
+    except TooExpansive as error:
+        yield _damage(name, None, error, reading)
 
 
-def _broken(number: int, line: bytes, problem: str, error: str) -> RawRecord:
-    fields = {"line": line.rstrip(b"\r\n").decode(errors="backslashreplace"), "error": error}
-    return RawRecord(number, len(line), fields, problem)
+def _part_records(part: _Part, reading: Reading) -> Iterator[RawRecord]:
+    last = None
+    try:
+        for record in _read(part, reading):
+            if not record.path:
+                record.path, last = part.path, record.key
+            yield record
+    except BadFile as error:
+        yield _damage(part.path, last, error, reading)
 
 
-def _without_surrogates(value: Any) -> Any:
-    """JSON can spell half of a UTF-16 pair, which UTF-8 cannot hold."""
-    if isinstance(value, str):
-        return _SURROGATE.sub("\ufffd", value)
-    if isinstance(value, list):
-        return list(map(_without_surrogates, value))
-    if isinstance(value, dict):
-        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
-    return value
+def _damage(path: str, last: str | None, error: Exception, reading: Reading) -> RawRecord:
+    where = f"after record {last}, " if last else ""
+    detail = f"{where}by byte offset {reading.consumed}: {error}"
+    return replace(broken("end", BadRecord(DAMAGED_FILE, detail)), path=path)
 
 
-def _parquet_records(path: Path) -> Iterator[RawRecord]:
-    number = 0
-    with pq.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-        schema = pa.schema([field.with_type(_python_safe(field.type)) for field in file.schema_arrow])
-        for group in range(file.num_row_groups):
-            shape = file.metadata.row_group(group)
-            rows = min(1024, max(1, _PARQUET_BATCH_BYTES * shape.num_rows // max(shape.total_byte_size, 1)))
-            for batch in file.iter_batches(rows, [group], use_threads=False):
-                size = batch.nbytes // max(batch.num_rows, 1)
-                for fields in batch.cast(schema, safe=False).to_pylist(maps_as_pydicts="lossy"):
-                    number += 1
-                    yield RawRecord(number, size, fields)
+def _read(part: _Part, reading: Reading) -> Iterator[RawRecord]:
+    head, chunks = with_head(part.chunks)
+    for _ in range(_MOST_COMPRESSIONS):
+        if (inner := decompressed(head, chunks)) is None:
+            break
+        head, chunks = with_head(unpacking(inner, reading))
+        part = replace(part, file=None)
+    named = reading.options.format or format_by_name(part.path)
+    format = detect.by_signature(head, named)
+    if format is None:
+        if named != "html" or reading.options.encoding:
+            head, chunks = as_ascii_superset(head, chunks, reading)
+        format = _text_format(head, part.path, reading)
+    if not head:
+        list(sound(chunks))
+        reading.notes["empty files"] += 1
+        return
+    yield from _read_as(format, named, head, replace(part, chunks=chunks), reading)
 
 
-def _python_safe(kind: pa.DataType) -> pa.DataType:
-    """Python's times stop at microseconds, and so do Iceberg's."""
-    if pa.types.is_timestamp(kind) and kind.unit == "ns":
-        return pa.timestamp("us", kind.tz)
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_python_safe(field.type)) for field in kind])
-    if pa.types.is_list(kind):
-        return pa.list_(kind.value_field.with_type(_python_safe(kind.value_type)))
-    return {pa.duration("ns"): pa.duration("us"), pa.time64("ns"): pa.time64("us")}.get(kind, kind)
+def _text_format(head: bytes, path: str, reading: Reading) -> str:
+    given, named = reading.options.format, format_by_name(path)
+    if given is None:
+        return detect.text_format(head, named, reading)
+    if given not in DOCUMENT_FORMATS:
+        return given
+    if named is None and detect.is_binary(head):
+        return detect.UNSUPPORTED
+    return named if given == "code" and named in ("markdown", "latex") else given
+
+
+def _read_as(format: str, named: str | None, head: bytes, part: _Part, reading: Reading) -> Iterator[RawRecord]:
+    chunks = part.chunks
+    if format in ("json", "jsonl", "csv", "tsv"):
+        head, chunks = with_line_feeds(head, chunks)
+    if format in ("json", "jsonl"):
+        is_lines = reading.options.format == "jsonl" or detect.is_json_lines(head, named)
+        yield from (json_lines_records if is_lines else json_document_records)(head, chunks, reading)
+    elif format in ("csv", "tsv"):
+        yield from delimited_records(head, chunks, reading, "\t" if format == "tsv" else ",")
+    elif format == "warc":
+        yield from warc_records(head, chunks, reading)
+    elif format == "tar":
+        yield from _members(tar_members(chunks), part, reading)
+    elif format in DOCUMENT_FORMATS or (format == "zip" and named == "docx"):
+        yield _document("docx" if format == "zip" else format, part, reading)
+    elif format == detect.UNSUPPORTED:
+        yield skipped("1", "unsupported_file")
+    else:
+        with _seekable(part, reading) as file:
+            yield from _read_seekable(format, named, file, part, reading)
+
+
+def _read_seekable(
+    format: str, named: str | None, file: IO[bytes], part: _Part, reading: Reading
+) -> Iterator[RawRecord]:
+    if format == "zip":
+        with open_zip(file) as archive:
+            format = detect.zipped_format(archive, named)
+            if format == "zip":
+                yield from _members(zip_members(archive), part, reading)
+                return
+        file.seek(0)
+    if format == "xlsx":
+        yield from sheet_records(file, reading)
+    elif format in ("parquet", "arrow"):
+        yield from (parquet_records if format == "parquet" else arrow_records)(file)
+    else:
+        yield from _read_as(format, named, b"", replace(part, chunks=iter(lambda: file.read(1 << 20), b"")), reading)
+
+
+def _document(format: str, part: _Part, reading: Reading) -> RawRecord:
+    charset = "utf-8" if reading.options.encoding else None
+    try:
+        record = document_record("1", read_whole(part.chunks, reading), format, reading, charset)
+    except BadRecord as error:
+        record = broken("1", error)
+    record.name = part.path
+    return record
+
+
+def _members(members: Iterator[tuple[str, Chunks]], archive: _Part, reading: Reading) -> Iterator[RawRecord]:
+    if archive.depth >= reading.limits.archive_depth:
+        raise BadFile(f"archives are nested beyond the limit archive_depth: {reading.limits.archive_depth}")
+    for name, chunks in members:
+        yield from _part_records(
+            _Part(f"{archive.path}/{name}", unpacking(chunks, reading), archive.depth + 1), reading
+        )
+
+
+@contextmanager
+def _seekable(part: _Part, reading: Reading) -> Iterator[IO[bytes]]:
+    if part.file is not None:
+        reading.consumed = part.file.seek(0, 2)
+        part.file.seek(0)
+        yield part.file
+        return
+    with tempfile.SpooledTemporaryFile(16 << 20) as spool:
+        for chunk in sound(part.chunks):
+            spool.write(chunk)
+        spool.seek(0)
+        yield spool

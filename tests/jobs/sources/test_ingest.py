@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import json
 import uuid
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,17 +11,16 @@ import pytest
 from helpers import numbered
 from hypothesis import given
 from hypothesis import strategies as st
+from source_files import zstd
 
 import calve
+from calve.tables.columns import NO_ROW
+from calve.transforms.readers import identity
 from calve.transforms.readers.identity import NAMESPACE, FileIds
 
 
 def lines(*texts):
     return "".join(json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts).encode()
-
-
-def zstd(data):
-    return pa.compress(data, "zstd", asbytes=True)
 
 
 def test_files_as_they_come(project):
@@ -63,7 +63,7 @@ def test_bad_records_become_dropped_rows(project):
         ("a.jsonl:4", "ingest", "missing_text", ""),
         ("a.jsonl:5", "ingest", "missing_text", ""),
         ("a.jsonl:6", "ingest", "text_not_a_string", ""),
-        ("a.jsonl:7", "ingest", "invalid_json", "[" * 20),
+        ("a.jsonl:7", "ingest", "nested_too_deeply", "[" * 20),
     ]
     assert project.values("SELECT metadata FROM documents WHERE origin = 'a.jsonl:6'") == ['{"text":{"a":1}}']
 
@@ -102,7 +102,7 @@ def test_field_mapping(project):
         ("B: two", None, "a.jsonl#2", None, 3, "CC0-1.0", '{"date":"soon","year":1990.5}'),
     ]
     assert (ingest.documents_in, ingest.dropped) == (4, {"excluded_by_where": 2})
-    assert ingest.notes == {"failed casts to decided": 1}
+    assert ingest.notes == {"failed casts to decided in docs": 1, NO_ROW + "excluded_by_where": 2}
     assert project.rows("SELECT path, records, excluded FROM source_files") == [("a.jsonl", 4, 2)]
 
 
@@ -146,8 +146,12 @@ def test_inputs_are_sources_and_calves_own_folders_are_not(project):
         ("data", "2024/a.jsonl:1"),
     ]
     project.corpus.export("out")
-    result = project.corpus.run(job, inputs=".", workers=1)
-    assert result.stages[0].documents_in == 2 and "job.yaml" in result.warnings[0]
+    project.corpus.run(job, inputs=".", workers=1)
+    assert project.values("SELECT origin FROM documents ORDER BY 1") == [
+        "data/2024/a.jsonl:1",
+        "data/2025/b.jsonl:1",
+        "job.yaml:1",
+    ]
 
 
 def test_one_big_file_makes_many_shards_and_many_tiny_files_few(project, small_shards):
@@ -176,4 +180,5 @@ def test_ids_are_uuid5_of_source_file_hash_and_occurrence(batches):
         for key in keys:
             expected.append(str(uuid.uuid5(NAMESPACE, "\0".join(["source", "é.jsonl", key, str(seen.count(key))]))))
             seen.append(key)
-        assert ids.assign(keys) == expected
+        with mock.patch.object(identity, "_MOST_RECENT", 7):
+            assert ids.assign(keys) == expected

@@ -1,0 +1,28 @@
+"""The command that starts a project."""
+
+import shlex
+from typing import Any
+
+import click
+
+from calve.api import projects
+from calve.cli import display
+from calve.cli.shared import Shared, calve, shared_options
+from calve.terminal import printable
+
+
+@calve.command(epilog="Example: calve init law --input opinions/ --input contracts/ --recipe legal")
+@click.argument("folder", metavar="DIR")
+@click.option("--input", "inputs", multiple=True, required=True, metavar="PATH", help="A source. Repeatable.")
+@click.option("--recipe", default="fineweb", show_default=True, metavar="NAME", help="The recipe to start from.")
+@shared_options
+@click.pass_obj
+def init(shared: Shared, /, folder: str, **options: Any) -> None:
+    """Write a job file and rules to edit, for your data."""
+    files = list(map(str, projects.init(folder, corpus=shared.corpus, **options)))
+    if shared.json:
+        return display.print_json({"job": files[0], "files": files})
+    for file in files:
+        print(printable(f"Wrote {file}"))
+    print(printable(f"\nCheck the fields in the job file, then: calve run {shlex.quote(files[0])}"))
+    return None

@@ -1,0 +1,67 @@
+"""Fails a run whose sources are damaged, or hold more bad records than they allow.
+
+Ingest always reads all that it can, so a run that then allows more need not read anything again.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow.compute as pc
+
+from calve.catalog.errors import CalveError
+from calve.jobs.sources.plan import PlannedSource
+from calve.jobs.tasks.receipts import Receipt
+from calve.tables.files import read_file
+from calve.transforms.readers.raw import DAMAGED_FILE
+
+_ALLOWED_COUNT, _ALLOWED_SHARE = 100, 0.05
+_LISTED = 5
+
+
+def check_bad_records(source: PlannedSource, receipts: Sequence[Receipt]) -> None:
+    if source.salvage:
+        return
+    tallies = [tally for receipt in receipts for tally in receipt.records]
+    bad: Counter[str] = Counter()
+    for tally in tallies:
+        bad.update(tally["dropped"])
+    salvage = "give --salvage or the source `salvage: true`"
+    if bad[DAMAGED_FILE]:
+        rows = _first_rows(receipts, DAMAGED_FILE)
+        lines = [f"Cannot read {row['origin'].rpartition(':')[0]} {_detail(row)}." for row in rows]
+        more = [f"And {bad[DAMAGED_FILE] - len(rows):,} more files."] if bad[DAMAGED_FILE] > len(rows) else []
+        advice = f"Mend source '{source.name}', or to keep all that could be read, {salvage}."
+        raise CalveError("\n".join([*lines, *more, advice]))
+    count = sum(tally["records"] for tally in tallies)
+    allowed = source.max_bad_records
+    if allowed is None:
+        allowed = max(_ALLOWED_COUNT, int(_ALLOWED_SHARE * count))
+    elif isinstance(allowed, float):
+        allowed = int(allowed * count)
+    if bad.total() > allowed:
+        reason = bad.most_common(1)[0][0]
+        reasons = ", ".join(f"{name} {number:,}" for name, number in bad.most_common())
+        examples = [f"  {row['origin']}: {reason}: {_detail(row)}" for row in _first_rows(receipts, reason)]
+        summary = (
+            f"Source '{source.name}' has {bad.total():,} bad records of {count:,} ({reasons}), and allows {allowed:,}."
+        )
+        advice = f"Check its `fields`, raise its `max_bad_records`, or to allow any number, {salvage}."
+        raise CalveError("\n".join([summary, *examples, advice]))
+
+
+def _first_rows(receipts: Sequence[Receipt], reason: str) -> list[dict[str, Any]]:
+    def rows() -> Iterator[dict[str, Any]]:
+        for file in (file for receipt in receipts if reason in receipt.dropped for file in receipt.files):
+            table = read_file(file.path, ["origin", "filter_reason", "metadata"])
+            yield from table.filter(pc.equal(table["filter_reason"], reason)).slice(0, _LISTED).to_pylist()
+
+    return [row for _, row in zip(range(_LISTED), rows(), strict=False)]
+
+
+def _detail(row: dict[str, Any]) -> str:
+    metadata = json.loads(row["metadata"])
+    if row["filter_reason"] in ("missing_text", "text_not_a_string", "invalid_chat") or "error" not in metadata:
+        return f"its fields are {', '.join(list(metadata)[:20]) or 'none'}"
+    return str(metadata["error"])

@@ -1,0 +1,130 @@
+"""Where a source's file is, and how a worker reads it from there."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any, Protocol
+
+from calve.catalog.errors import CalveError
+from calve.transforms.extras import require
+from calve.transforms.readers.raw import RawRecord, Reading
+from calve.transforms.readers.records import file_records
+
+_REMOTE_BLOCK_BYTES = 8 << 20
+
+
+class Location(Protocol):
+    def records(self, name: str, reading: Reading) -> Iterator[RawRecord]: ...
+
+    def stamp(self) -> str:
+        """Changes whenever the file does."""
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    location: Location
+    name: str
+    """The path within its source."""
+    size: int
+    stamp: str
+    limit: int | None = None
+    """A pilot reads only so many records."""
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    path: str
+
+    def __str__(self) -> str:
+        return self.path
+
+    def records(self, name: str, reading: Reading) -> Iterator[RawRecord]:
+        with open(self.path, "rb", 0) as file:
+            yield from file_records(_guarded(file, self), name, reading)
+
+    def stamp(self) -> str:
+        with failing_as(self):
+            return local_stamp(os.stat(self.path))
+
+
+def local_stamp(status: os.stat_result) -> str:
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    scheme: str
+    path: str
+    is_anonymous: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.path}"
+
+    def file_system(self) -> Any:
+        if self.scheme == "hf":
+            from huggingface_hub import HfFileSystem
+
+            return HfFileSystem()
+        s3fs = require("s3fs", extra="s3", purpose="Reading from S3")
+        return s3fs.S3FileSystem(anon=self.is_anonymous, use_listings_cache=False)
+
+    def records(self, name: str, reading: Reading) -> Iterator[RawRecord]:
+        with failing_as(self):
+            file = self.file_system().open(self.path, "rb", block_size=_REMOTE_BLOCK_BYTES)
+        with file:
+            yield from file_records(_guarded(file, self), name, reading)
+
+    def stamp(self) -> str:
+        with failing_as(self):
+            return remote_stamp(self.details())
+
+    def details(self) -> Any:
+        # The hub leaves a file's hash out of its short answer.
+        return self.file_system().info(
+            self.path, refresh=True, **({"expand_info": True} if self.scheme == "hf" else {})
+        )
+
+
+def remote_stamp(details: Mapping[str, Any]) -> str:
+    """The store's own hash of the file, so that nothing is downloaded just to learn that it has not changed."""
+    mark = details.get("blob_id") or details["ETag"].strip('"')
+    return f"{details['size']}:{mark}"
+
+
+@contextmanager
+def failing_as(location: object) -> Iterator[None]:
+    """Each store's client has errors of its own."""
+    try:
+        yield
+    except CalveError:
+        raise
+    except Exception as error:
+        raise CalveError(f"Cannot read {location}: {type(error).__name__}: {error}") from error
+
+
+def _guarded(file: IO[bytes], location: Location) -> IO[bytes]:
+    return io.BufferedReader(_Guarded(file, location))
+
+
+class _Guarded(io.RawIOBase):
+    """A failing disk or network must not look like damage in the file, since that is remembered."""
+
+    def __init__(self, file: IO[bytes], location: Location) -> None:
+        self._file, self._location = file, location
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        with failing_as(self._location):
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

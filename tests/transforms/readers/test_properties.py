@@ -1,0 +1,103 @@
+"""Whatever is written is read back, and whatever damage is done is told."""
+
+import bz2
+import csv
+import gzip
+import json
+import lzma
+from collections import Counter
+from unittest import mock
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from source_files import (
+    arrow,
+    delimited,
+    jsonl,
+    outcomes,
+    parquet,
+    read,
+    response,
+    tarred,
+    warc_record,
+    workbook,
+    zipped,
+    zstd,
+)
+
+from calve.transforms.readers import json_document
+from calve.transforms.readers.mapping import FieldMapping, map_records
+
+texts = st.lists(
+    st.text(st.sampled_from('ab é中😀"\\,;\t\n\r{}[]:\u2028'), max_size=30).map("x{}".format), min_size=1, max_size=8
+)
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=6,
+)
+packers = st.sampled_from([gzip.compress, zstd, bz2.compress, lzma.compress])
+archivers = st.sampled_from([zipped, tarred])
+
+
+def rows(texts):
+    return [{"id": n, "text": text} for n, text in enumerate(texts)]
+
+
+WRITERS = {
+    "a.jsonl": lambda texts: jsonl(rows(texts)),
+    "a.json": lambda texts: json.dumps(rows(texts), ensure_ascii=False, indent=1).encode(),
+    "keyed.json": lambda texts: json.dumps({f"k{row['id']}": row for row in rows(texts)}).encode(),
+    "a.csv": lambda texts: delimited([("id", "text"), *enumerate(texts)]),
+    "semicolons.csv": lambda texts: delimited(
+        [("id", "text"), *enumerate(texts)], delimiter=";", quoting=csv.QUOTE_ALL
+    ),
+    "a.tsv": lambda texts: delimited([("text", "id"), *((text, 1) for text in texts)], delimiter="\t"),
+    "a.parquet": lambda texts: parquet(rows(texts), row_group_size=3),
+    "a.arrow": lambda texts: arrow(rows(texts)),
+    "a.warc": lambda texts: b"".join(warc_record(response(text, media_type="text/plain")) for text in texts),
+}
+names = st.sampled_from(list(WRITERS))
+
+
+@given(texts, names, st.lists(packers, max_size=1), st.lists(archivers, max_size=2))
+def test_texts_come_back_exactly(texts, name, packers, archivers):
+    data = WRITERS[name](texts)
+    for pack in packers:
+        data = pack(data)
+    for archive in archivers:
+        data, name = archive({name: data}), "archive"
+    assert outcomes(data, name) == texts
+
+
+@given(st.lists(st.tuples(st.text(max_size=300), values), max_size=8), st.sampled_from([None, 2]), st.booleans())
+def test_a_json_array_reads_alike_through_a_small_window(items, indent, is_ascii):
+    records = [{"text": text, "more": more} for text, more in items]
+    data = json.dumps(records, indent=indent, ensure_ascii=is_ascii)
+    with mock.patch.multiple(json_document, CHUNK_BYTES=7, _LOOK_AHEAD=16):
+        assert [record.fields for record in read(data, "a.json")] == records
+
+
+@given(texts, names, packers | archivers.map(lambda archive: lambda data: archive({"a.jsonl": data})), st.data())
+def test_a_packed_file_that_is_cut_short_is_never_taken_for_whole(texts, name, pack, data):
+    whole = pack(WRITERS[name](texts))
+    is_tar = whole[257:262] == b"ustar"
+    cut = data.draw(st.integers(265, len(whole.rstrip(b"\0"))) if is_tar else st.integers(10, len(whole) - 1))
+    assert outcomes(whole[:cut], name)[-1] == "damaged_file"
+
+
+@settings(max_examples=600)
+@given(texts, names | st.just("a.xlsx"), st.sampled_from([bytes, gzip.compress, lambda d: zipped({"a": d})]), st.data())
+def test_damage_never_crashes_a_reader(texts, name, pack, data):
+    file = bytearray(pack(SHEET if name == "a.xlsx" else WRITERS[name](texts)))
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(file) - 1))
+        file[at : at + data.draw(st.integers(0, 2))] = data.draw(st.binary(min_size=1, max_size=3))
+    records = read(bytes(file), name)
+    mapped = map_records(records, FieldMapping(), Counter())
+    assert len(mapped) == len(records)
+    for row in (row for row in mapped if isinstance(row, dict)):
+        json.dumps(row, ensure_ascii=False).encode()
+
+
+SHEET = workbook(Sheet=[["id", "text"], [1, "one"]])

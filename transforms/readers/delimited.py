@@ -1,0 +1,126 @@
+"""CSV and TSV, with whatever separator and title the file has."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from calve.transforms.readers.chunks import Chunks, bounded_lines
+from calve.transforms.readers.decoding import Decoder, check_decoded
+from calve.transforms.readers.problems import BadRecord
+from calve.transforms.readers.raw import RawRecord, Reading, broken
+from calve.transforms.readers.tabular import SEARCHED_ROWS, Table, find_header, is_blank, names_a_field
+
+_SEPARATORS = ",;\t|"
+_ONE_COLUMN = "\x1f"
+_DECLARED = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    padded: bool
+    header: list[str]
+    lines_above: int
+    header_lines: int
+
+
+def has_text_column(head: bytes, reading: Reading) -> bool:
+    """Whether a file whose name does not say so begins with the header of a table of texts."""
+    line = head[:2000].partition(b"\n")[0].decode(errors="replace")
+    rows = (line.replace('"', "").split(separator) for separator in _SEPARATORS)
+    return any(
+        len(row) > 1 and all(re.fullmatch(r"[\w.-]*\r?", cell) for cell in row) and names_a_field(row, reading)
+        for row in rows
+    )
+
+
+def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: str) -> Iterator[RawRecord]:
+    csv.field_size_limit(max(csv.field_size_limit(), min(reading.limits.record_bytes, 2**31 - 1)))
+    dialect = _sniff(Decoder(head, Reading(reading.options)).decode(head), likeliest, reading)
+    table = Table(dialect.header, reading)
+    decoder = Decoder(head, reading)
+    unread = enumerate(bounded_lines(chunks, reading.limits.record_bytes), 1)
+    lines = ((number, None if data is None else decoder.decode(data)) for number, data in unread)
+    titles = [
+        line for _, line in itertools.islice(lines, dialect.lines_above) if line and line.strip(_SEPARATORS + "\r\n ")
+    ]
+    reading.notes["lines above a header passed over"] += len(titles)
+    deque(itertools.islice(lines, dialect.header_lines), maxlen=0)
+
+    again: deque[tuple[int, str | None]] = deque()
+    taken: list[tuple[int, str | None]] = []
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while size <= reading.limits.record_bytes and (item := again.popleft() if again else next(lines, None)):
+            taken.append(item)
+            if item[1] is None:
+                return
+            size += len(item[1])
+            yield item[1]
+
+    while True:
+        taken.clear()
+        try:
+            row = next(
+                csv.reader(feed(), delimiter=dialect.separator, skipinitialspace=dialect.padded, strict=True), []
+            )
+        except csv.Error:
+            row = None
+        if not taken:
+            return
+        number, first = taken[0]
+        if first is None:
+            yield broken(str(number), reading.too_large())
+            continue
+        if row is None:
+            # A stray quote must not swallow the rows below it.
+            again.extendleft(reversed(taken[1:]))
+            del taken[1:]
+        text = "".join(line or "" for _, line in taken).rstrip("\r\n")
+        try:
+            check_decoded(text)
+            record = table.record(str(number), _unquoted(text, dialect) if row is None else row, text)
+        except BadRecord as error:
+            record = broken(str(number), error, text)
+        if record is not None and text != "\x1a":
+            yield record
+
+
+def _unquoted(line: str, dialect: _Dialect) -> list[str]:
+    """Many tab-separated files quote nothing, so a quote in them is just a character."""
+    row = line.split(dialect.separator)
+    if dialect.separator not in ("\t", _ONE_COLUMN) or len(row) != len(dialect.header):
+        raise BadRecord("invalid_csv", "a quote is left open, or is not doubled inside a quoted cell")
+    return row
+
+
+def _sniff(start: str, likeliest: str, reading: Reading) -> _Dialect:
+    declared = _DECLARED.match(start)
+    separators = declared[1] if declared else dict.fromkeys(likeliest + _SEPARATORS + _ONE_COLUMN)
+    return max((_try(start, separator, reading) for separator in separators), key=lambda tried: tried[0])[1]
+
+
+def _try(start: str, separator: str, reading: Reading) -> tuple[tuple[bool, bool, float], _Dialect]:
+    """How well a separator fits, and the dialect that goes with it."""
+    reader = csv.reader(io.StringIO(start, newline="\n"), delimiter=separator, skipinitialspace=True)
+    rows, ends = [], [0]
+    with suppress(csv.Error):
+        for row in itertools.islice(reader, SEARCHED_ROWS):
+            rows.append(row)
+            ends.append(reader.line_num)
+    if not rows:
+        return (False, False, 0), _Dialect(separator, False, [], 0, 0)
+    at = find_header(rows, reading)
+    header = rows[at]
+    widths = Counter(len(row) for row in rows[at:] if not is_blank(row))
+    is_padded = f"{separator} " in start.split("\n", ends[at] + 1)[ends[at]]
+    is_split = len(header) > 1 or separator == _ONE_COLUMN
+    agreement = widths[len(header)] / max(sum(not is_blank(row) for row in rows), 1) if len(header) > 1 else 0.3
+    dialect = _Dialect(separator, is_padded, header, ends[at], ends[at + 1] - ends[at])
+    return (is_split, names_a_field(header, reading), agreement), dialect

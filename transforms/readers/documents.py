@@ -1,0 +1,25 @@
+"""Files, and bodies of HTTP responses, that are one document each."""
+
+from calve.transforms.html.charset import decode_html
+from calve.transforms.readers.decoding import Decoder, replace_undecoded
+from calve.transforms.readers.detect import is_binary
+from calve.transforms.readers.docx import docx_text
+from calve.transforms.readers.pdf import pdf_text
+from calve.transforms.readers.problems import BadRecord
+from calve.transforms.readers.raw import RawRecord, Reading
+
+DOCUMENT_FORMATS = ("html", "text", "markdown", "latex", "code", "pdf", "docx")
+
+
+def document_record(key: str, data: bytes, format: str, reading: Reading, charset: str | None = None) -> RawRecord:
+    """Raises BadRecord."""
+    if format in ("pdf", "docx"):
+        text = (pdf_text if format == "pdf" else docx_text)(data, reading.limits)
+    else:
+        if format == "html" or charset:
+            text = decode_html(data, charset)
+        else:
+            text = replace_undecoded(Decoder(data, reading).decode(data), reading)
+        if is_binary(text[:8192].encode()):
+            raise BadRecord("binary_data", f"it should be {format}, but is not text")
+    return RawRecord(key, len(text), {"text": text}, text_format="text" if format == "docx" else format)

@@ -1,0 +1,180 @@
+"""Streams the records of a JSON document: an array, an object of records, an object around arrays, or one record."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from calve.transforms.readers.chunks import CHUNK_BYTES, Chunks, as_file
+from calve.transforms.readers.decoding import Decoder
+from calve.transforms.readers.json_lines import DECODER, as_record, parse_record, without_surrogates
+from calve.transforms.readers.problems import BadFile
+from calve.transforms.readers.raw import RawRecord, Reading
+from calve.transforms.readers.text_fields import is_record_field
+
+_FILLER = re.compile(r"(?:[\s,\ufeff\x1a]+|(?://|```)[^\n]*\n|```\Z)*+")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+("?)|[\[\]{},]', re.DOTALL)
+_KEY = re.compile(r'("(?:[^"\\]++|\\.)*+")\s*:\s*', re.DOTALL)
+_ARRAY_OF_OBJECTS = re.compile(r"\[\s*\{")
+_UNREADABLE = object()
+_LOOK_AHEAD = 2 * CHUNK_BYTES
+
+
+class _Cursor:
+    """A place in a text of which only a window is in memory."""
+
+    def __init__(self, head: bytes, chunks: Chunks, reading: Reading) -> None:
+        self.text, self.at = "", 0
+        self._file, self._decoder, self._reading = as_file(chunks), Decoder(head, reading), reading
+        self._left = b""
+        self._damage: BadFile | None = None
+        self._has_ended = False
+
+    def fill(self, count: int) -> None:
+        """Reads until `count` characters lie ahead, or there are no more."""
+        pieces, ahead = [], len(self.text) - self.at
+        while ahead < count and not self._has_ended:
+            try:
+                data = self._file.read1(CHUNK_BYTES)  # type: ignore[attr-defined]
+            except BadFile as error:
+                data, self._damage = b"", error
+            self._has_ended = not data
+            data = self._left + data
+            # No encoding has a byte below '0' inside a character.
+            whole = data if self._has_ended else data.rstrip(_MAY_CONTINUE) or data[:-1].rstrip(_TRAILING)[:-1]
+            self._left = data[len(whole) :]
+            pieces.append(self._decoder.decode(whole))
+            ahead += len(pieces[-1])
+        if pieces:
+            self.text, self.at = "".join([self.text[self.at :], *pieces]), 0
+
+    def next_character(self) -> str:
+        """Passes over space, commas and comments. Empty at the end."""
+        while True:
+            if len(self.text) - self.at < _LOOK_AHEAD:
+                self.fill(2 * _LOOK_AHEAD)
+            self.at = _skip(self.text, self.at)
+            if len(self.text) - self.at >= _LOOK_AHEAD // 2 or self._has_ended:
+                if self.at == len(self.text) and self._damage:
+                    raise self._damage
+                return self.text[self.at : self.at + 1]
+
+    def take_value(self) -> tuple[Any, str]:
+        """The next value and its JSON. One that is not valid ends where its brackets close."""
+        try:
+            value, end = DECODER.raw_decode(self.text, self.at)
+        except (ValueError, RecursionError):
+            value, end = _UNREADABLE, self._find_end()
+        text, self.at = self.text[self.at : end], end
+        return value, text
+
+    def _find_end(self) -> int:
+        limit = self._reading.limits.record_bytes
+        while (end := _value_end(self.text, self.at)) is None:
+            ahead = len(self.text) - self.at
+            if ahead > limit:
+                raise BadFile(f"a value never ends, or is over the limit record_bytes: {limit}")
+            if self._has_ended:
+                raise self.cut_short()
+            self.fill(min(4 * ahead, limit + 1))
+        return end
+
+    def cut_short(self) -> BadFile:
+        return self._damage or BadFile("it ends in the middle of its JSON")
+
+
+_MAY_CONTINUE = bytes(range(0x30, 0x100))
+_TRAILING = bytes(range(0x80, 0xC0))
+
+
+def _skip(text: str, at: int) -> int:
+    filler = _FILLER.match(text, at)
+    assert filler is not None
+    return filler.end()
+
+
+def _value_end(text: str, start: int) -> int | None:
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        first = text[token.start()]
+        if first == '"' and not token[1]:
+            return None
+        if not depth and first in ",]}":
+            return max(token.start(), start + 1)
+        depth += (first in "[{") - (first in "]}")
+        if not depth:
+            return token.end()
+    return None
+
+
+def json_document_records(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
+    cursor = _Cursor(head, chunks, reading)
+    count = 0
+    while first := cursor.next_character():
+        if first == "[":
+            for record in _items(cursor, "", count, reading):
+                count += 1
+                yield record
+        elif first != "{":
+            raise BadFile("it is not JSON: an array or an object should start here")
+        elif (layout := _layout(cursor, reading)) == "record":
+            count += 1
+            yield _record(str(count), *cursor.take_value(), reading)
+        else:
+            yield from _members(cursor, layout, reading)
+
+
+def _record(key: str, value: Any, text: str, reading: Reading) -> RawRecord:
+    return parse_record(key, text, reading) if value is _UNREADABLE else as_record(key, value, text, reading)
+
+
+def _items(cursor: _Cursor, prefix: str, count: int, reading: Reading) -> Iterator[RawRecord]:
+    cursor.at += 1
+    holds_texts = cursor.next_character() == '"'
+    while (first := cursor.next_character()) != "]":
+        if not first:
+            raise cursor.cut_short()
+        value, text = cursor.take_value()
+        if holds_texts and first == '"':
+            value, text = _UNREADABLE, f'{{"text":{text}}}'
+        count += 1
+        yield _record(f"{prefix}{count}", value, text, reading)
+    cursor.at += 1
+
+
+def _layout(cursor: _Cursor, reading: Reading) -> str:
+    """What the object at the cursor is, by those of its members that lie in the window."""
+    text, at = cursor.text, cursor.at + 1
+    objects = others = arrays = 0
+    while key := _KEY.match(text, _skip(text, at)):
+        is_object = text.startswith("{", key.end())
+        name = key[1][1:-1].lower()
+        if name in reading.options.field_names or (is_record_field(name) and not (is_object and objects)):
+            return "record"
+        arrays += bool(_ARRAY_OF_OBJECTS.match(text, key.end()))
+        objects, others = objects + is_object, others + (not is_object)
+        if objects > 100 or (end := _value_end(text, key.end())) is None:
+            break
+        at = end
+    return "arrays" if arrays and objects < 10 else "objects" if objects > others else "record"
+
+
+def _members(cursor: _Cursor, layout: str, reading: Reading) -> Iterator[RawRecord]:
+    cursor.at += 1
+    while (first := cursor.next_character()) != "}":
+        if not (key := _KEY.match(cursor.text, cursor.at)):
+            raise BadFile("it is not JSON: a key should start here") if first else cursor.cut_short()
+        try:
+            name = without_surrogates(DECODER.decode(key[1]))
+        except ValueError:
+            raise BadFile("it is not JSON: a key has a wrong escape") from None
+        cursor.at = key.end()
+        if layout == "objects":
+            record = _record(name, *cursor.take_value(), reading)
+            record.name = name
+            yield record
+        elif _ARRAY_OF_OBJECTS.match(cursor.text, cursor.at):
+            yield from _items(cursor, f"{name}/", 0, reading)
+        else:
+            cursor.take_value()
+            reading.notes["JSON values beside the records passed over"] += 1
+    cursor.at += 1

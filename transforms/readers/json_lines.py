@@ -1,0 +1,82 @@
+"""JSON Lines, and the parsing of one JSON record."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from calve.transforms.readers.chunks import Chunks, bounded_lines
+from calve.transforms.readers.decoding import Decoder, check_decoded
+from calve.transforms.readers.problems import BadRecord
+from calve.transforms.readers.raw import RawRecord, Reading, broken
+
+DECODER = json.JSONDecoder(strict=False)
+REMARKS = "comment lines passed over"
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def json_lines_records(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
+    decoder = Decoder(head, reading)
+    for number, data in enumerate(bounded_lines(chunks, reading.limits.record_bytes), 1):
+        if data is None:
+            yield broken(str(number), reading.too_large())
+            continue
+        # Joining files with `cat` leaves their byte-order marks at the starts of lines.
+        line = decoder.decode(data.strip()).lstrip("\ufeff\x1e")
+        if line.startswith(("//", "```")):
+            reading.notes[REMARKS] += 1
+        elif line.strip("\x1a\xa0"):
+            yield parse_record(str(number), line[:-1] if line.endswith("},") else line, reading)
+
+
+def parse_record(key: str, text: str, reading: Reading) -> RawRecord:
+    try:
+        value = DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        return broken(key, BadRecord("invalid_json", f"{error.msg}: character {error.pos + 1}"), text)
+    except RecursionError:
+        return broken(key, _too_deep(reading), text)
+    except ValueError:
+        return broken(key, BadRecord("invalid_json", "a number is too long"), text)
+    return as_record(key, value, text, reading)
+
+
+def as_record(key: str, value: Any, text: str, reading: Reading) -> RawRecord:
+    """`text` is the JSON that `value` was read from."""
+    try:
+        check_decoded(text)
+        if _is_deeper(value, reading.limits.nesting):
+            raise _too_deep(reading)
+        if isinstance(value, list) and value and all(isinstance(item, dict) and "role" in item for item in value):
+            value = {"messages": value}
+        if not isinstance(value, dict):
+            raise BadRecord("invalid_json", "not a JSON object")
+    except BadRecord as error:
+        return broken(key, error, text)
+    return RawRecord(key, len(text), without_surrogates(value) if _SURROGATE_ESCAPE.search(text) else value)
+
+
+def _too_deep(reading: Reading) -> BadRecord:
+    return BadRecord("nested_too_deeply", f"it is over the limit nesting: {reading.limits.nesting}")
+
+
+def _is_deeper(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        level = [item for item in level if type(item) is dict or type(item) is list]
+        if not level:
+            return False
+        level = [item for each in level for item in (each.values() if type(each) is dict else each)]
+    return True
+
+
+def without_surrogates(value: Any) -> Any:
+    """JSON can spell half of a UTF-16 pair, which UTF-8 cannot hold."""
+    if isinstance(value, str):
+        return _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, list):
+        return list(map(without_surrogates, value))
+    if isinstance(value, dict):
+        return {without_surrogates(key): without_surrogates(item) for key, item in value.items()}
+    return value

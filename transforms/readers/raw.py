@@ -1,0 +1,62 @@
+"""What every reader takes and gives."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from calve.transforms.readers.problems import BadRecord, Limits
+
+DAMAGED_FILE = "damaged_file"
+
+
+@dataclass(slots=True)
+class RawRecord:
+    key: str
+    """Its line, row or name within its file."""
+    size: int
+    fields: dict[str, Any]
+    problem: str | None = None
+    """Why it cannot be read. It becomes a dropped row, and `fields` hold the `error` and what `text` there is."""
+    skipped: bool = False
+    """It is no document, as an HTTP request or a picture is not. It is only counted, under `problem`."""
+    text_format: str | None = None
+    """Set when the format itself says that `text` is the document."""
+    name: str | None = None
+    """What it is called in its source, if it has no `id`."""
+    path: str = ""
+    """Its file within the source, followed by its path within any archives."""
+
+
+def broken(key: str, error: BadRecord, text: str = "") -> RawRecord:
+    fields = {"text": text.encode(errors="backslashreplace").decode(), "error": str(error)}
+    return RawRecord(key, len(text), fields, error.reason)
+
+
+def skipped(key: str, reason: str) -> RawRecord:
+    return RawRecord(key, 0, {}, reason, skipped=True)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    format: str | None = None
+    encoding: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    field_names: frozenset[str] = frozenset()
+    """Lower-case names that the job expects in a record. They show which row is a header, or object a record."""
+
+
+@dataclass
+class Reading:
+    """The state of reading one source file, and all that is packed in it."""
+
+    options: ReadOptions
+    notes: Counter[str] = field(default_factory=Counter)
+    consumed: int = 0
+    unpacked: int = 0
+
+    @property
+    def limits(self) -> Limits:
+        return self.options.limits
+
+    def too_large(self) -> BadRecord:
+        return BadRecord("record_too_large", f"it is over the limit record_bytes: {self.limits.record_bytes}")

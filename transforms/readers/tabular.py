@@ -1,0 +1,65 @@
+"""Rows of cells to records: finding the header, and naming the cells by it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from calve.transforms.readers.problems import BadRecord
+from calve.transforms.readers.raw import RawRecord, Reading, broken
+from calve.transforms.readers.text_fields import is_record_field
+
+SEARCHED_ROWS = 40
+Row = Sequence[Any]
+
+
+def column_name(cell: Any) -> str:
+    return re.sub(r"\s+", " ", str(cell).replace("\ufeff", "")).strip()
+
+
+def is_blank(row: Row) -> bool:
+    return all(cell == "" or (isinstance(cell, str) and cell.isspace()) for cell in row)
+
+
+def names_a_field(row: Row, reading: Reading) -> bool:
+    names = (column_name(cell).lower() for cell in row if isinstance(cell, str) and len(cell) < 200)
+    return any(is_record_field(name) or name in reading.options.field_names for name in names)
+
+
+def find_header(rows: Sequence[Row], reading: Reading) -> int:
+    """The position of the header. A title above it is narrower than the table, and names none of its fields."""
+    widths = [sum(cell != "" for cell in row) for row in rows]
+    usual = max(Counter(filter(None, widths)).items(), key=lambda item: (item[1], item[0]), default=(0, 0))[0]
+    named = [at for at, row in enumerate(rows) if names_a_field(row, reading)]
+    wide = [at for at, width in enumerate(widths) if width >= usual - (usual > 2)]
+    return next(iter([at for at in named if at in wide] or named or wide), 0)
+
+
+class Table:
+    """A header, which turns each row below it into a record."""
+
+    def __init__(self, header: Row, reading: Reading) -> None:
+        self._header, self._reading = list(header), reading
+        self._names: dict[str, None] = {}
+        for at, cell in enumerate(header, 1):
+            name = column_name(cell).encode(errors="replace").decode() or f"column_{at}"
+            self._names[f"{name}_{at}" if name in self._names else name] = None
+        self._unnamed = [name for name, cell in zip(self._names, header, strict=False) if not column_name(cell)]
+
+    def fits(self, row: Row) -> bool:
+        return is_blank(row[len(self._names) :])
+
+    def record(self, key: str, row: Row, source_text: str = "") -> RawRecord | None:
+        if is_blank(row):
+            return None
+        if row == self._header:
+            self._reading.notes["repeated header rows passed over"] += 1
+            return None
+        if not self.fits(row):
+            detail = f"it has {len(row)} cells, and the header has {len(self._names)}"
+            return broken(key, BadRecord("invalid_csv", detail), source_text)
+        fields = dict.fromkeys(self._names) | {n: cell for n, cell in zip(self._names, row, strict=False) if cell != ""}
+        for name in self._unnamed:
+            if fields[name] is None:
+                del fields[name]
+        return RawRecord(key, sum(len(cell) if isinstance(cell, str) else 8 for cell in row), fields)
