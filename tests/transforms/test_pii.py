@@ -1,6 +1,7 @@
 """What `pii` finds and what it leaves. Every value here is made up, or published as an example."""
 
 import re
+import shutil
 
 import pyarrow as pa
 import pytest
@@ -8,10 +9,12 @@ from helpers import prose
 from hypothesis import given
 from hypothesis import strategies as st
 
+import calve
 from calve.transforms.kernels.pii_clue_kinds import NUMBER, TOKEN
 from calve.transforms.kernels.pii_clues import find_clues
 from calve.transforms.pii import kinds
-from calve.transforms.stages.pii import pii, spans_in
+from calve.transforms.pii.search import Search
+from calve.transforms.stages.pii import pii
 
 # Joined here, so that no scanner takes this file for a leak.
 AWS, GITHUB = "AKIA" + "IOSFODNN7EXAMPLE", "ghp" + "_" + "a1B2c3" * 6
@@ -37,6 +40,9 @@ FOUND = [
     ("Paid with {} today", "4111 1111 1111 1111", "CREDIT_CARD"),
     ("7,{},visa", "378282246310005", "CREDIT_CARD"),
     ("{}", "2223-0031-2200-3222", "CREDIT_CARD"),
+    ("My card number is {}", "4131034282458809939", "CREDIT_CARD"),
+    ("Call about {}", "054-28-6917", "NATIONAL_ID"),
+    ("Desk {}", "+44 7700 900123", "PHONE_NUMBER"),
     ("Pay to {} by Monday", "DE89 3704 0044 0532 0130 00", "IBAN_CODE"),
     ("Pay to {}.", "MT84 MALT 0110 0001 2345 MTLC AST0 01S", "IBAN_CODE"),
     ("Pay to {}.", "gb82west12345698765432", "IBAN_CODE"),
@@ -162,6 +168,51 @@ def test_users_recognizers():
     }
 
 
+@pytest.fixture(scope="module")
+def small_pipeline(tmp_path_factory):
+    """A spaCy pipeline that tags a few fixed names."""
+    import spacy
+
+    folder, pipeline = tmp_path_factory.mktemp("model"), spacy.blank("en")
+    names = {"Ann Lee": "PERSON", "Lee": "PERSON", "Lee jane@example.com": "PERSON", "Ohio": "GPE", "Acme": "ORG"}
+    pipeline.add_pipe("entity_ruler").add_patterns([{"label": label, "pattern": name} for name, label in names.items()])
+    pipeline.to_disk(folder)
+    return str(folder)
+
+
+def test_a_model_finds_names_and_places_but_not_case_names(small_pipeline):
+    cases = " See Ann Lee v. State of Ohio, 1 U.S. 2; In re Lee."
+    (row,) = run([f"Ann Lee of Acme, in Ohio. Ask Lee jane@example.com{cases}"], model=small_pipeline)
+    assert row["text"] == f"<PERSON> of Acme, in <LOCATION>. Ask <PERSON> <EMAIL_ADDRESS>{cases}"
+    assert (row["pii_person"], row["pii_location"], row["pii_count"]) == (2, 1, 4)
+    assert redacted("Lee of Acme", model=small_pipeline, kinds=["ORGANIZATION"]) == "Lee of <ORGANIZATION>"
+    assert redacted("Ann Lee went home. " * 400, model=small_pipeline) == "<PERSON> went home. " * 400
+
+
+def test_a_models_files_are_its_revision(small_pipeline, project):
+    shutil.copytree(small_pipeline, project.folder / "ner")
+    project.records("data/a.jsonl", ["Ann Lee met Bob."])
+    stage = "{use: pii, with: {model: ner}}"
+    project.run(stage)
+    with (project.folder / "ner" / "entity_ruler" / "patterns.jsonl").open("a") as patterns:
+        patterns.write('{"label": "PERSON", "pattern": "Bob"}\n')
+    project.run(stage)
+    assert project.values("SELECT text FROM documents", at="v1") == ["<PERSON> met Bob."]
+    assert project.values("SELECT text FROM documents", at="v2") == ["<PERSON> met <PERSON>."]
+    with pytest.raises(calve.UsageError, match="would find none of the `kinds`"):
+        project.run("{use: pii, with: {model: ner, kinds: [SECRET]}}")
+
+
+@pytest.mark.heavy
+def test_a_transformers_model_from_the_hub(project):
+    filler = "字" * 1400  # More tokens than the model takes at once.
+    project.records("data/a.jsonl", [f"{filler} My name is Wolfgang Meier and I live in Berlin.", "🙂" * 50])
+    project.run("{use: pii, with: {model: dslim/distilbert-NER}}")
+    (text,) = project.values("SELECT text FROM documents WHERE pii_count > 0")
+    assert text.endswith(" My name is <PERSON> and I live in <LOCATION>.")
+    assert re.search(r'"model_revision": "[0-9a-f]{40}"', str(project.values("SELECT definition FROM definitions")))
+
+
 def test_empty_texts_and_batches():
     assert run([]) == []
     assert [(row["text"], row["pii_count"]) for row in run(["", None, "@"])] == [("", 0), (None, 0), ("@", 0)]
@@ -188,7 +239,7 @@ def test_windows_find_what_presidio_finds_in_whole_real_texts(real_data):
         for _, stop, score in kinds.matches_of(recognizer)(text)
         if score >= 0.5
     ]
-    found = spans_in(pa.array(texts), spare_lookalikes=False)
+    found = Search(spare_lookalikes=False).spans(pa.array(texts))
     assert len(expected) >= 10
     assert set(expected) <= {(row, span.stop) for row, spans in found.items() for span in spans}
 

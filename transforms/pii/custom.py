@@ -9,9 +9,9 @@ from pydantic import ConfigDict, StringConstraints, with_config
 from typing_extensions import TypedDict
 
 from calve.catalog.errors import CalveError, UsageError
-from calve.transforms.pii.find import CONTEXT_REACH, Span
 from calve.transforms.pii.kinds import any_word
 from calve.transforms.pii.values import DenyList
+from calve.transforms.pii.windows import CONTEXT_REACH, Span
 
 Kind = Annotated[str, StringConstraints(pattern="^[A-Za-z][A-Za-z0-9_]*$", to_upper=True)]
 _PATTERN_SECONDS, _PATTERN_SECONDS_PER_CHARACTER = 10, 1e-5

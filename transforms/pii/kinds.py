@@ -13,6 +13,7 @@ from calve.transforms.pii import patterns
 EMAIL, PHONE, CARD, IBAN = "EMAIL_ADDRESS", "PHONE_NUMBER", "CREDIT_CARD", "IBAN_CODE"
 NATIONAL_ID, IP, SECRET = "NATIONAL_ID", "IP_ADDRESS", "SECRET"
 DEFAULT_KINDS = (EMAIL, PHONE, CARD, IBAN, NATIONAL_ID, IP, SECRET)
+PERSON, LOCATION, ORGANIZATION = MODEL_KINDS = "PERSON", "LOCATION", "ORGANIZATION"
 PATTERN_SCORE, WEAK_SCORE = 0.8, 0.4
 _FIVE_DIGITS = re.compile(r"\d(?:[-. ()/]{0,3}\d){4}")
 
@@ -98,8 +99,8 @@ def _emails() -> Recognize:
 
 def _cards() -> Recognize:
     known = presidio().CreditCardRecognizer
-    newer = type(known.PATTERNS[0])("Mastercard's 2-series", patterns.MASTERCARD_2, known.PATTERNS[0].score)
-    return matches_of(known(patterns=[*known.PATTERNS, newer]))
+    more = [type(known.PATTERNS[0])("card", expression, known.PATTERNS[0].score) for expression in patterns.CARDS]
+    return matches_of(known(patterns=[*known.PATTERNS, *more]))
 
 
 def _ibans() -> Recognize:
@@ -149,11 +150,7 @@ _IP = _named("Ip")
 _EIGHT_AND_LETTER = r"\d{7}-?[A-Za-z]\b"
 DETECTORS = (
     _detector(EMAIL, AT, r"@[\w-]{1,63}\.\w", _late(_emails), before=96, after=96),
-    _detector(PHONE, NUMBER, r"\d(?:\D{0,2}\d){6}", _own(*patterns.PHONES, any_case=True)),
-    _detector(
-        PHONE, NUMBER, "", _late(_phones), _PHONE_WORDS, layout=re.compile(patterns.PHONE_LAYOUT), before=4, after=12
-    ),
-    _detector(CARD, NUMBER, r"\d{4}(?:[- ]?\d{3,4}){3}", _late(_cards)),
+    _detector(CARD, NUMBER, r"\d(?:[- ]?\d){11}", _late(_cards)),
     _detector(IBAN, NUMBER, r"[A-Za-z]{2}\d\d(?:[- ]?[A-Za-z0-9]{4}){2}", _late(_ibans)),
     _detector(NATIONAL_ID, NUMBER, r"\d{3}[- .]?\d\d[- .]?\d{4}\b", _named("UsSsn"), ["social security", "ssn"]),
     _detector(NATIONAL_ID, NUMBER, r"9\d\d[- ]?\d\d[- ]?\d{4}\b", _named("UsItin"), ["itin", "taxpayer", "tax id"]),
@@ -168,6 +165,11 @@ DETECTORS = (
     _detector(SECRET, SETTING, "", _own(*patterns.SETTINGS), after=1024),
     _detector(SECRET, AT, "://", _own(patterns.URL_PASSWORD), before=200),
     _detector(SECRET, ARMOR, "PRIVATE KEY", _own(patterns.PRIVATE_KEY), before=1, after=16384),
+    # Last, since the first kind wins when two find the same span, and many a number passes for a phone's.
+    _detector(PHONE, NUMBER, r"\d(?:\D{0,2}\d){6}", _own(*patterns.PHONES, any_case=True)),
+    _detector(
+        PHONE, NUMBER, "", _late(_phones), _PHONE_WORDS, layout=re.compile(patterns.PHONE_LAYOUT), before=4, after=12
+    ),
 )
 
 

@@ -3,7 +3,7 @@
 import re
 
 from calve.transforms.pii import patterns
-from calve.transforms.pii.kinds import CARD, EMAIL, IP, NATIONAL_ID, PHONE
+from calve.transforms.pii.kinds import CARD, EMAIL, IP, MODEL_KINDS, NATIONAL_ID, PHONE
 
 _REACH = 48
 
@@ -48,7 +48,7 @@ _PARTY_AFTER = re.compile(r"[.,]?(?: [A-Z][\w.,'&-]*| of| the| and| et al\.,?| e
 
 def is_lookalike(kind: str, text: str, start: int, stop: int) -> bool:
     before, value, after = text[max(start - _REACH, 0) : start], text[start:stop], text[stop : stop + _REACH]
-    if kind in ("PERSON", "LOCATION", "ORGANIZATION"):
+    if kind in MODEL_KINDS:
         return bool(" v. " in value or _PARTY_BEFORE.search(before) or _PARTY_AFTER.match(after))
     if kind == EMAIL:
         return "/@" in value  # A page's address, such as example.com/@a.name

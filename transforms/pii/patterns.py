@@ -9,6 +9,8 @@ PHONES = (
     # North American, whether or not the area code is in use.
     r"(?<!\w|\d[.-])(?:(?:\+ ?|00)?1[-. ]?)?(?:\(\d{3}\)[-. ]{0,2}|\d{3}[-.])\d{3}[-. ]\d{4}"
     rf"{_EXTENSION}\b(?!-\d)",
+    # International, and too long to be a signed amount.
+    rf"(?<![\w+)])\+[1-9](?:[-. ()]{{0,2}}\d){{9,14}}{_EXTENSION}\b",
     # Any number that is labelled as one.
     rf"{PHONE_LABEL}\K\+? ?\(?\d(?:[-. ()]{{0,2}}\d){{6,14}}{_EXTENSION}\b",
 )
@@ -18,7 +20,10 @@ PHONE_LAYOUT = (
 )
 """How phone numbers are laid out, and other numbers seldom are."""
 
-MASTERCARD_2 = r"\b2[2-7]\d\d([- ]?)\d{4}\1\d{4}\1\d{4}\b"
+CARDS = (
+    r"(?<=\b(?:card|cc)\b\D{1,20})\b\d(?:[- ]?\d){11,18}\b",  # Any issuer and length, if it is called a card.
+    r"\b2[2-7]\d\d([- ]?)\d{4}\1\d{4}\1\d{4}\b",  # Mastercard's newer range.
+)
 
 _BASE64 = "A-Za-z0-9+/="
 PRIVATE_KEY = (

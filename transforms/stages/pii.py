@@ -1,8 +1,7 @@
 """Finds personal data and secrets, counts them by kind, and takes them out of the text or drops the document."""
 
 import importlib.util
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,11 +14,12 @@ from calve.catalog.errors import UsageError, suggestion
 from calve.transforms.contract import Prepared, stage
 from calve.transforms.extras import require
 from calve.transforms.option_marks import Mark
-from calve.transforms.pii.custom import Kind, Recognizer, checked, custom_spans, entries
-from calve.transforms.pii.find import Span, find_spans, merged
-from calve.transforms.pii.kinds import DEFAULT_KINDS, DETECTORS, IP, other_detectors
-from calve.transforms.pii.lookalikes import is_lookalike
-from calve.transforms.pii.values import AllowList, is_public_address, pseudonym
+from calve.transforms.pii.custom import Kind, Recognizer, checked, entries
+from calve.transforms.pii.kinds import DEFAULT_KINDS, LOCATION, MODEL_KINDS, PERSON, other_detectors
+from calve.transforms.pii.names import Model, find_model, kinds_of
+from calve.transforms.pii.search import Search
+from calve.transforms.pii.values import pseudonym
+from calve.transforms.pii.windows import Span
 
 VERSION = 1
 SHORTEST_KEY = 8
@@ -33,6 +33,7 @@ def pii(
     mode: Mode | None = None,
     key: Annotated[str | None, Mark.SECRET] = None,
     kinds: list[Kind] | None = None,
+    model: str | None = None,
     score: Annotated[float, Interval(gt=0, le=1)] = 0.5,
     private_ips: bool = True,
     spare_lookalikes: bool = True,
@@ -40,8 +41,12 @@ def pii(
     recognizers: Annotated[list[Recognizer] | None, Mark.PRIVATE] = None,
 ) -> dict[str, Any]:
     mode, texts = _mode(mode, key), batch["text"]
-    counts = {kind: np.zeros(len(texts), np.int64) for kind in _all_kinds(kinds, recognizers)}
-    found = spans_in(texts, kinds, score, private_ips, spare_lookalikes, allow, recognizers)
+    named = find_model(model, Path()) if isinstance(model, str) else model  # In a job, `prepare` has done this.
+    search = Search(
+        _kinds(kinds, named), named, score, private_ips, spare_lookalikes, entries(allow or []), recognizers or []
+    )
+    found = search.spans(texts)
+    counts = {kind: np.zeros(len(texts), np.int64) for kind in _with_own(search.kinds, search.recognizers)}
     for row, spans in found.items():
         for span in spans:
             counts[span.kind][row] += 1
@@ -60,8 +65,10 @@ def prepare(
     mode: Mode | None,
     key: str | None,
     kinds: list[str] | None,
+    model: str | None,
     allow: list[str] | Path | None,
     recognizers: list[Recognizer] | None,
+    job_folder: Path,
 ) -> Prepared:
     if importlib.util.find_spec("presidio_analyzer") is None:  # Importing it would take over a second.
         require("presidio_analyzer", extra="pii", purpose="The pii stage")
@@ -72,63 +79,48 @@ def prepare(
             "Make one with `openssl rand -hex 32`, and keep it."
         )
     recognizers = [checked(recognizer) for recognizer in recognizers or []]
-    own = [recognizer["kind"] for recognizer in recognizers]
-    for kind in kinds or []:
-        if kind not in (*DEFAULT_KINDS, *own) and kind not in other_detectors():
-            begun = [known for known in DEFAULT_KINDS if kind in known.split("_")]
-            hint = suggestion(begun[0] if begun else kind, [*DEFAULT_KINDS, *other_detectors()])
-            raise UsageError(f"There is no kind '{kind}'. {hint}")
-    if not (every := _all_kinds(kinds, recognizers)):
+    named = None if model is None else find_model(model, job_folder)
+    _check_kinds(_kinds(kinds, named), named, _with_own([], recognizers))
+    if not (every := _with_own(_kinds(kinds, named), recognizers)):
         raise UsageError("`kinds` is empty, so the stage would find nothing. Name some, or leave the option out.")
     if "COUNT" in every:
         raise UsageError("A kind cannot be named COUNT: pii_count is the total. Choose another name.")
     writes: dict[str, Any] = {_column(kind): ("long", f"Values of the kind {kind} that `pii` found.") for kind in every}
     if mode != "count":
         writes["filter_reason" if mode == "drop" else "text"] = "string"
-    return Prepared(writes=writes, options={"allow": entries(allow or []), "recognizers": recognizers})
+    return Prepared(
+        writes=writes,
+        pins={"model_revision": named.revision} if named else {},
+        options={"model": named, "allow": entries(allow or []), "recognizers": recognizers},
+    )
 
 
-def spans_in(
-    texts: pa.Array | pa.ChunkedArray,
-    kinds: Collection[str] | None = None,
-    score: float = 0.5,
-    private_ips: bool = True,
-    spare_lookalikes: bool = True,
-    allow: Sequence[str] | Path | None = None,
-    recognizers: Sequence[Recognizer] | None = None,
-) -> dict[int, list[Span]]:
-    """What the stage acts on, for each text that has any: in order, and without overlaps."""
-    kinds = DEFAULT_KINDS if kinds is None else kinds
-    detectors = [detector for detector in DETECTORS if detector.kind in kinds]
-    others = [kind for kind in kinds if kind not in DEFAULT_KINDS]
-    detectors += [other_detectors()[kind] for kind in others if kind in other_detectors()]
-    own: dict[int, list[Span]] = defaultdict(list)
-    for recognizer in recognizers or []:
-        for row, span in custom_spans(recognizer, texts.fill_null("").to_pylist()):
-            own[row].append(span)
-    found, allowed = find_spans(texts, detectors, score), AllowList(entries(allow or []))
-    result = {}
-    for row in found.keys() | own.keys():
-        text = texts[row].as_py()
-        built_in = [
-            Span(start, stop, kind)
-            for start, stop, kind in found.get(row, [])
-            if not (spare_lookalikes and is_lookalike(kind, text, start, stop))
-            and (private_ips or kind != IP or is_public_address(text[start:stop]))
-        ]
-        spans = [*own[row], *built_in]
-        if spans := merged(span for span in spans if not allowed.allows(span.kind, text[span.start : span.stop])):
-            result[row] = spans
-    return result
+def _check_kinds(kinds: Sequence[str], model: Model | None, own: Sequence[str]) -> None:
+    of_model = kinds_of(model) if model else set()
+    if model and not of_model.intersection(kinds):
+        hint = f"Add one of its kinds: {', '.join(sorted(of_model))}." if of_model else "Choose one that tags names."
+        raise UsageError(f"The model would find none of the `kinds`. {hint}")
+    for kind in kinds:
+        if kind in (*DEFAULT_KINDS, *own, *of_model):
+            continue
+        if kind in MODEL_KINDS:
+            raise UsageError(f"{kind} needs a `model` that finds it, such as model: dslim/bert-base-NER")
+        if kind not in other_detectors():
+            meant = next((known for known in DEFAULT_KINDS if kind in known.split("_")), kind)
+            hint = suggestion(meant, [*DEFAULT_KINDS, *MODEL_KINDS, *other_detectors()])
+            raise UsageError(f"There is no kind '{kind}'. {hint}")
 
 
 def _mode(mode: Mode | None, key: str | None) -> Mode:
     return mode or ("redact" if key is None else "pseudonymize")
 
 
-def _all_kinds(kinds: Sequence[str] | None, recognizers: Sequence[Recognizer] | None) -> list[str]:
-    own = [recognizer["kind"] for recognizer in recognizers or []]
-    return list(dict.fromkeys([*(DEFAULT_KINDS if kinds is None else kinds), *own]))
+def _kinds(kinds: Sequence[str] | None, model: Model | None) -> Sequence[str]:
+    return kinds if kinds is not None else (*DEFAULT_KINDS, PERSON, LOCATION) if model else DEFAULT_KINDS
+
+
+def _with_own(kinds: Sequence[str], recognizers: Sequence[Recognizer]) -> list[str]:
+    return list(dict.fromkeys([*kinds, *(recognizer["kind"] for recognizer in recognizers)]))
 
 
 def _column(kind: str) -> str:

@@ -16,6 +16,7 @@ _LONGEST_CORE = 2048
 """Some of Presidio's expressions take more than linear time, so none gets a long text at once."""
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _UNSPACED_PHONE_LABEL = re.compile("电话|電話|手机|手機|携帯|전화")
+_WORDS = re.compile(r"\w(?:.*\w)?[\u0300-\u036f]*", re.DOTALL)
 _PLAIN = str.maketrans(dict.fromkeys("\xa0\u2009\u202f", " ") | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"))
 
 Range = tuple[int, int]
@@ -100,6 +101,19 @@ def _is_supported(text: str, start: int, stop: int, detector: Detector) -> bool:
     if detector.layout and detector.layout.search(_plain(text[max(start - 3, 0) : stop + 1])):
         return True
     return bool(detector.context and detector.context.search(text, max(start - CONTEXT_REACH, 0), start))
+
+
+def outside(spans: Iterable[Span], others: Sequence[Span], text: str) -> Iterator[Span]:
+    """The words of the spans that are in none of the others, which must be in order and apart."""
+    stops = [other.stop for other in others]
+    for start, stop, kind in spans:
+        at = bisect_right(stops, start)
+        while start < stop:
+            end = min(others[at].start, stop) if at < len(others) else stop
+            if words := _WORDS.search(text, start, end):
+                yield Span(*words.span(), kind)
+            start = others[at].stop if at < len(others) else stop
+            at += 1
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
