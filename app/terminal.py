@@ -19,16 +19,21 @@ def printable(text: str, keep: str = "") -> str:
 
 
 def table_lines(
-    header: Sequence[str], rows: Iterable[Sequence[Any]], right_aligned: Sequence[bool], *, cut: bool = True
+    header: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    right_aligned: Sequence[bool],
+    *,
+    cut: bool = True,
+    indent: int = 0,
 ) -> Iterator[str]:
-    """An aligned table. On a terminal, and only there, long cells are `cut` to fit."""
+    """An aligned table. On a terminal, and only there, long cells are `cut` to fit beside an `indent`."""
     from rich.cells import cell_len, set_cell_size
 
     cells = ([printable(str(value)) for value in row] for row in itertools.chain([header], rows))
     first = list(itertools.islice(cells, _MEASURED_ROWS))
     widths = [max(cell_len(cell[:500]) for cell in column) for column in zip(*first, strict=True)]
     cut = cut and sys.stdout.isatty()
-    room = shutil.get_terminal_size().columns - 2 * (len(widths) - 1)
+    room = shutil.get_terminal_size().columns - indent - 2 * (len(widths) - 1)
     while cut and sum(widths) > room and max(widths) > _NARROWEST_CUT:
         widths[widths.index(max(widths))] -= 1
     widths = widths if cut else [min(width, _WIDEST_PADDING) for width in widths]
@@ -39,5 +44,6 @@ def table_lines(
             return set_cell_size(cell[: 4 * width], width - 1) + "…"
         return " " * (width - length) + cell if right else cell + " " * (width - length)
 
-    for row in itertools.chain(first[:1], [["-" * width for width in widths]], first[1:], cells):
+    rule = ["-" * width if name else "" for name, width in zip(header, widths, strict=True)]
+    for row in itertools.chain(first[:1], [rule], first[1:], cells):
         yield "  ".join(itertools.starmap(fit, zip(row, widths, right_aligned, strict=True))).rstrip()

@@ -21,15 +21,23 @@ DIALECT = "duckdb"
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
+class UnknownColumn(UsageError):
+    place: Place
+    column: str
+
+
 @dataclass(frozen=True)
 class SqlText:
     text: str
     place: Place
     """Where the first line of `text` is."""
 
-    def error_at(self, node: exp.Expr | None, message: str) -> UsageError:
+    def place_of(self, node: exp.Expr | None) -> Place:
         lines = [part.meta["line"] for part in node.walk() if "line" in part.meta] if node else []
-        return self.place.down(min(lines, default=1) - 1).error(message)
+        return self.place.down(min(lines, default=1) - 1)
+
+    def error_at(self, node: exp.Expr | None, message: str) -> UsageError:
+        return self.place_of(node).error(message)
 
     def canonical(self) -> list[str]:
         """The tokens as they were typed: the same whatever the comments, the layout and sqlglot's version."""
@@ -112,7 +120,10 @@ def _located(error: duckdb.Error, tree: exp.Expr, source: SqlText, tables: Mappi
         columns = [column for table, schema in tables.items() if table in used for column in schema.names]
         columns += [alias.alias for alias in tree.find_all(exp.Alias) if "line" in alias.args["alias"].meta]
         hint = suggestion(name, [column for column in columns if column.lower() != name.lower()])
-        return source.error_at(node, f"There is no column '{name}' at this point of the job. {hint}")
+        place = source.place_of(node)
+        unknown = UnknownColumn(f"{place}: There is no column '{name}' at this point of the job. {hint}")
+        unknown.place, unknown.column = place, name
+        return unknown
     match = re.search(r"Function with name (\w+) does not exist", str(error))
     calls = (call for call in tree.find_all(exp.Anonymous) if match and call.name.lower() == match[1].lower())
     return source.error_at(next(calls, None), explain_error(error))

@@ -20,6 +20,7 @@ from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.catalog.refs import Ref, parse_timestamp, resolve
 from calve.sql.duck import Stored, connect, explain_error, paths_of, quote_name, scratch_folder, select_stored
 from calve.sql.parsing import DIALECT, unknown_column
+from calve.tables.column_history import whereabouts
 from calve.tables.corpus import TABLE_NAMES, CorpusTables, corpus_names, open_corpus
 from calve.tables.history import published_snapshot
 from calve.tables.schemas import columns_at
@@ -56,10 +57,12 @@ def run_query(connection: Connection, home: CorpusTables, query: str, at: Ref | 
         return _stored(open_corpus(connection, corpus) if corpus else home, table, ref)
 
     views: dict[str, tuple[Stored, Stored | None]] = {}
+    versions_read = []
     for number, mention in reversed(list(enumerate(mentions))):
         is_documents = mention.table == "documents"
         is_home = mention.corpus in (None, home.name)
         ref = at if mention.ref is None and is_documents and is_home else mention.ref
+        versions_read += [ref] if is_documents and is_home else []
         name = mention.table
         if mention.corpus or mention.ref is not None:
             # A schema of its own keeps the table's name usable as a qualifier.
@@ -80,6 +83,8 @@ def run_query(connection: Connection, home: CorpusTables, query: str, at: Ref | 
                 database.execute(f"CREATE VIEW {name} AS {select_stored(database, table, content)}")
             reader = database.sql(query).to_arrow_reader(_BATCH_ROWS)
         except duckdb.Error as error:
+            for ref in versions_read:
+                _check_column(home, ref, unknown_column(error))
             raise _query_error(error, [table for table, _ in views.values()]) from None
         yield pa.RecordBatchReader.from_batches(reader.schema, _batches(reader))
 
@@ -89,6 +94,15 @@ def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
         yield from reader
     except (OSError, pa.ArrowException) as error:
         raise CalveError(f"The query failed: {error}") from None
+
+
+def _check_column(corpus: CorpusTables, ref: Ref | None, name: str | None) -> None:
+    """Raises if `name` is a column that this version of `documents` lacks, and another has."""
+    table = corpus.documents
+    snapshot = published_snapshot(table, ref)
+    is_missing = name and all(column.name != name.lower() for column in columns_at(table, snapshot))
+    if name and is_missing and (found := whereabouts(table, snapshot, name)):
+        raise UsageError(f"There is no column '{name}' at this version. {found}") from None
 
 
 def _query_error(error: duckdb.Error, tables: Sequence[Stored]) -> CalveError:

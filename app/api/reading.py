@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from calve.api.base import CorpusBase
+from calve.api.base import CorpusBase, PathLike
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from calve.jobs.explore.dictionary import ColumnEntry
+    from calve.jobs.explore.difference import Difference
+    from calve.jobs.explore.story import Explanation
+    from calve.jobs.explore.trial import Trial
+    from calve.jobs.explore.view import View
     from calve.tables.history import Version
+
+Ref = str | int | datetime
 
 
 class Reading(CorpusBase):
-    def sql(self, query: str, *, at: str | int | datetime | None = None) -> pa.Table:
+    def sql(self, query: str, *, at: Ref | None = None) -> pa.Table:
         """A query's result. `at` is a snapshot id, a version, VERSION/STAGE, a tag or a time; by default, `main`."""
         with self.sql_batches(query, at=at) as batches:
             return batches.read_all()
 
     @contextmanager
-    def sql_batches(self, query: str, *, at: str | int | datetime | None = None) -> Iterator[pa.RecordBatchReader]:
+    def sql_batches(self, query: str, *, at: Ref | None = None) -> Iterator[pa.RecordBatchReader]:
         """Like `sql`, for results that do not fit in memory: `with corpus.sql_batches(query) as batches: ...`."""
         from calve.sql.query import run_query
 
@@ -34,3 +43,49 @@ class Reading(CorpusBase):
         from calve.tables.history import version_log
 
         return version_log(self._open()[1].documents)
+
+    def columns(self, *, at: Ref | None = None) -> list[ColumnEntry]:
+        """The columns of `documents`, with their meanings and the stages that add them."""
+        from calve.jobs.explore.dictionary import column_dictionary
+
+        return column_dictionary(self._view(at))
+
+    def try_rule(
+        self,
+        rule: PathLike | None = None,
+        *,
+        keep: bool = False,
+        settings: Mapping[str, Any] | None = None,
+        sweep: str | bool = False,
+        values: Sequence[Any] = (),
+        at: Ref | None = None,
+        samples: int = 3,
+        lookups: Mapping[str, PathLike] | None = None,
+    ) -> Trial:
+        """What a rule would drop, or what other `settings` of the job's rules would lose and gain.
+
+        `rule` is a .sql file, a SELECT, or a predicate that says what to drop, or with `keep` what to keep. `sweep`
+        names an option to try at each of `values`, or at values that suit the data.
+        """
+        from calve.jobs.explore.trial import Request, try_rule
+
+        paths = {name: Path(path).expanduser() for name, path in (lookups or {}).items()}
+        text = None if rule is None else os.fspath(rule)
+        return try_rule(self._view(at), Request(text, keep, settings, sweep, values, samples, paths))
+
+    def why(self, document: str, *, at: Ref | None = None) -> Explanation:
+        """What each stage did to the documents that have this id, URL or source id."""
+        from calve.jobs.explore.story import explain
+
+        return explain(self._view(at), str(document))
+
+    def diff(self, old: Ref | None = None, new: Ref | None = None, *, samples: int = 3) -> Difference:
+        """How two snapshots differ. By default `new` is `main`, and `old` is the version before `new`."""
+        from calve.jobs.explore.difference import compare_refs
+
+        return compare_refs(self._open()[1], old, new, samples)
+
+    def _view(self, at: Ref | None) -> View:
+        from calve.jobs.explore.view import View
+
+        return View(self._open()[1], at)

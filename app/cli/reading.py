@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from calve.catalog.errors import UsageError
-from calve.cli import display
+from calve.cli import display, explaining, trying  # noqa: F401 (importing a module adds its commands)
 from calve.cli.shared import REF_HELP, Shared, calve, shared_options
 from calve.terminal import printable, table_lines
 
@@ -39,12 +39,26 @@ def log(shared: Shared) -> None:
     display.print_json(list(map(display.as_data, versions))) if shared.json else _print_log(versions)
 
 
+@calve.command(epilog="Example: calve columns --at v1/ingest")
+@click.option("--at", metavar="REF", help=REF_HELP)
+@shared_options
+@click.pass_obj
+def columns(shared: Shared, at: str | None) -> None:
+    """List the columns of `documents`: type, meaning, and the stage that adds each."""
+    entries = shared.open().columns(at=at)
+    if shared.json:
+        return display.print_json(list(map(display.as_data, entries)))
+    rows = [[entry.name, entry.type, entry.stage or "", entry.description] for entry in entries]
+    return print(*table_lines(["column", "type", "stage", "meaning"], rows, [False] * 4, cut=False), sep="\n")
+
+
 def _print_log(versions: Sequence["Version"]) -> None:
     if not versions:
         print("No version has been published yet.")
     for version in versions:
         tags = f"  ({', '.join(version.tags)})" if version.tags else ""
-        print(printable(f"{version.name}  {version.published.isoformat(' ', 'milliseconds')}{tags}"))
+        rollback = f"  (rollback to {version.rollback_to})" if version.rollback_to else ""
+        print(printable(f"{version.name}  {version.published.isoformat(' ', 'milliseconds')}{tags}{rollback}"))
         rows = [
             [
                 stage.name,

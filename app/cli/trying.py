@@ -1,0 +1,224 @@
+"""The command that tries a rule."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from calve.catalog.errors import Place, UsageError
+from calve.cli import display, prose
+from calve.cli.prose import documents, heading, rounded, say, share, table
+from calve.cli.shared import REF_HELP, Shared, calve, read_settings, shared_options
+from calve.tables.json_text import to_json
+
+if TYPE_CHECKING:
+    from calve.jobs.explore.trial import Effect, Sweep, Trial
+
+_BAR = 24
+_GROUPS = {
+    "lost": ("Lost", "red"),
+    "dropped": ("Still dropped", "red"),
+    "gained": ("Gained", "green"),
+    "kept": ("Kept", "green"),
+    "rewritten": ("With new values", "cyan"),
+}
+_EXAMPLES = """\b
+Examples:
+  calve try "word_count < 100"
+  calve try sql/short.sql --sweep min_words=30,50,80
+  calve try --set gopher_quality.min_words=30"""
+
+
+@calve.command("try", epilog=_EXAMPLES)
+@click.argument("rule", required=False)
+@click.option("--keep", is_flag=True, help="The predicate says what to keep, not what to drop.")
+@click.option("--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Another value. Repeatable.")
+@click.option("--sweep", is_flag=False, flag_value="", metavar="[STAGE.OPTION][=A,B,C]", help="Show a curve of values.")
+@click.option("--at", metavar="REF", help=REF_HELP)
+@click.option(
+    "--samples", type=click.IntRange(0, 1000), metavar="N", help="Documents to show on each side.  [default: 3]"
+)
+@click.option("--lookup", "lookups", multiple=True, metavar="NAME=PATH", help="A table that a rule joins. Repeatable.")
+@shared_options
+@click.pass_obj
+def try_rule(
+    shared: Shared,
+    /,
+    settings: Sequence[str],
+    sweep: str | None,
+    samples: int | None,
+    lookups: Sequence[str],
+    **options: Any,
+) -> None:
+    """Show what a rule would drop, or what another threshold would change. Nothing is committed.
+
+    RULE is a .sql file, or a predicate that says which documents to drop.
+    """
+    if bad := [text for text in lookups if "=" not in text]:
+        raise UsageError(f"--lookup {bad[0]}: Write it as NAME=PATH.")
+    if sweep == "" and len(settings) == 1 and "," in settings[0] and "[" not in settings[0]:
+        sweep, settings = settings[0], ()
+    name, values = _read_sweep(sweep)
+    trial = shared.open().try_rule(
+        settings=read_settings(settings),
+        sweep=name,
+        values=values,
+        samples=samples if samples is not None else 3 if sweep is None else 0,
+        lookups=dict(text.split("=", 1) for text in lookups),
+        **options,
+    )
+    display.print_json(display.as_data(trial)) if shared.json else _print_trial(trial)
+
+
+def _read_sweep(text: str | None) -> tuple[str | bool, list[Any]]:
+    from calve.jobs.located_yaml import read_value
+
+    if text is None:
+        return False, []
+    name, equals, listed = text.partition("=")
+    if not equals and text[:1] in set("0123456789.-+"):
+        name, listed = "", text
+    values = [read_value(value.strip(), Place("--sweep")) for value in listed.split(",") if value.strip()]
+    return name.strip() or True, values
+
+
+def _print_trial(trial: "Trial") -> None:
+    _print_proposal(trial)
+    total = trial.total
+    if trial.sweep is None or total.lost or total.gained:
+        _print_outcome(trial)
+    if trial.sweep is None and (total.lost or total.gained):
+        _print_sources(trial.sources, total)
+    if trial.sweep is None:
+        _print_stages(trial)
+    else:
+        _print_sweep(trial.sweep, trial.is_new)
+    for group, chosen in trial.samples.items():
+        (title, colour), near = _GROUPS[group], trial.near.get(group)
+        nearest = f", nearest to {near.measure} {near.operator} {near.value}" if near else ""
+        prose.samples(title + nearest, chosen, colour)
+    say()
+    if trial.settings and not trial.is_new and all(setting.is_option for setting in trial.settings):
+        flags = " ".join(f"--set {s.stage}.{s.option}={_as_argument(s.new)}" for s in trial.settings)
+        say(f"To apply it: calve run JOB {flags}", wrap=False, dim=True)
+    say(f"Nothing was committed. {trial.token_estimate}", dim=True)
+
+
+def _as_argument(value: Any) -> str:
+    return shlex.quote(value if isinstance(value, str) else to_json(value))
+
+
+def _print_proposal(trial: "Trial") -> None:
+    where = f"{trial.corpus} {trial.version}"
+    if trial.kind != "sql" and trial.is_new:
+        others = ", and dropping all others" if trial.kind == "keep" else ""
+        predicate = " ".join(trial.sql.split())
+        say(f"On {where}, {'keeping' if others else 'dropping'} the documents where {predicate}{others}")
+    elif trial.is_new:
+        say(f"On {where}, with {'the rule' if trial.rule == 'rule' else trial.rule} as a new last stage")
+    else:
+        edited = f", with the file's SQL in stage {trial.rule}" if trial.is_edited else ""
+        say(f"On {where}{edited}{', changing' if trial.settings else ''}")
+    for setting in trial.settings:
+        old = "" if setting.old is None else f"{prose.shown(setting.old)} -> "
+        stage = "" if trial.is_new else f"{setting.stage}."
+        say(f"{stage}{setting.option}: {old}{prose.shown(setting.new)}", indent=2)
+
+
+def _print_outcome(trial: "Trial") -> None:
+    total = trial.total
+    say()
+    for verb, count, tokens, colour in (
+        ("Loses", total.lost, total.lost_tokens, "red"),
+        ("Gains", total.gained, total.gained_tokens, "green"),
+    ):
+        if count:
+            shares = [
+                f" ({text})" if text else "" for text in (share(count, total.documents), share(tokens, total.tokens))
+            ]
+            sentence = f"{verb} {documents(count)}{shares[0]} and about {rounded(tokens)} tokens{shares[1]}."
+            say(sentence, bold=True, fg=colour)
+    if total.lost or total.gained:
+        after = total.documents - total.lost + total.gained
+        say(f"The corpus would go from {total.documents:,} to {'at most ' * bool(total.unscored)}{documents(after)}.")
+    else:
+        say(f"No document is lost or gained: all {total.documents:,} stay.", bold=True)
+    if total.unscored:
+        say(f"{total.unscored:,} of the gained have no later scores yet, so these stages may still drop them:")
+        say(", ".join(trial.unscored_by), indent=2)
+    if trial.rewritten:
+        say(f"Writes {', '.join(trial.writes)} for {documents(trial.rewritten)}.")
+
+
+def _print_sources(sources: Mapping[str, "Effect"], total: "Effect") -> None:
+    def row(name: str, effect: "Effect") -> list[str]:
+        cells = [name, f"{effect.documents:,}"]
+        for count, tokens, any_at_all in (
+            (effect.lost, effect.lost_tokens, total.lost),
+            (effect.gained, effect.gained_tokens, total.gained),
+        ):
+            figures = [f"{count:,}", share(count, effect.documents), rounded(tokens), share(tokens, effect.tokens)]
+            cells += figures if any_at_all else []
+        return cells
+
+    header = ["source", "documents"]
+    header += ["lost", "%", "tokens", "%"] * bool(total.lost) + ["gained", "%", "tokens", "%"] * bool(total.gained)
+    heading("By source")
+    table(header, [row(name, effect) for name, effect in sources.items()])
+
+
+def _print_stages(trial: "Trial") -> None:
+    if len(trial.reasons) > 1:
+        heading("Lost, by reason")
+        table(["reason", "documents", "%"], _counts(trial.reasons, trial.total.lost))
+    if trial.overlap:
+        count = sum(trial.overlap.values())
+        heading(f"Overlap: it would also drop {documents(count)} that other stages drop already")
+        rows = [[name, f"{n:,}", share(n, trial.stage_drops.get(name, 0))] for name, n in trial.overlap.items()]
+        table(["stage", "documents", "of its drops"], rows)
+    elif trial.total.lost:
+        heading("Overlap: it would drop nothing that another stage drops")
+    if trial.unjudged and (trial.overlap or trial.total.lost):
+        say(
+            f"Not counted: {documents(trial.unjudged)} dropped before the rule's columns were measured.",
+            indent=2,
+            dim=True,
+        )
+    if trial.caught:
+        heading(f"Let through, but dropped by another rule: {documents(sum(trial.caught.values()))}")
+        table(["stage", "documents", "%"], _counts(trial.caught, sum(trial.caught.values())))
+
+
+def _counts(counts: Mapping[str, int], whole: int) -> list[list[str]]:
+    return [[name, f"{count:,}", share(count, whole)] for name, count in counts.items()]
+
+
+def _print_sweep(sweep: "Sweep", is_new: bool) -> None:
+    effects = [point.effect for point in sweep.points]
+    largest = max(max(effect.lost, effect.gained) for effect in effects) or 1
+    has_gains = any(effect.gained for effect in effects)
+
+    def row(value: Any, effect: "Effect") -> list[str]:
+        change, tokens = effect.gained - effect.lost, effect.gained_tokens - effect.lost_tokens
+        bars = (sign * -(-_BAR * count // largest) for sign, count in (("-", effect.lost), ("+", effect.gained)))
+        return [
+            prose.shown(value),
+            f"{effect.lost:,}",
+            *([f"{effect.gained:,}", f"{effect.unscored:,}"] if has_gains else []),
+            f"{effect.documents + change:,}",
+            _signed(change, effect.documents),
+            rounded(effect.tokens + tokens),
+            _signed(tokens, effect.tokens),
+            "".join(bars) or ("now" if value == sweep.current and not is_new else ""),
+        ]
+
+    header = [sweep.option, "lost", *(["gained", "unscored"] if has_gains else []), "documents", "%", "tokens", "%", ""]
+    heading(f"What is left at each value of {sweep.option if is_new else f'{sweep.stage}.{sweep.option}'}")
+    table(header, [row(point.value, point.effect) for point in sweep.points], left=[len(header) - 1])
+    if any(effect.unscored for effect in effects):
+        say("Unscored documents have yet to go through later stages, which may drop them.", indent=2, dim=True)
+
+
+def _signed(change: int, whole: int) -> str:
+    return f"{change / whole:+.1%}" if change and whole else ""

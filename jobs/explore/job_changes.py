@@ -1,0 +1,58 @@
+"""How the jobs behind two snapshots differ."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from calve.jobs.definition_changes import Change, changes_between
+from calve.jobs.explore.view import View
+from calve.tables.columns import INGEST
+from calve.tables.history import definition_id
+from calve.tables.side_tables import rows_for
+
+_NAMED_FILES = 3
+
+
+@dataclass(frozen=True)
+class StageChange:
+    stage: str
+    what: str
+    diff: str = ""
+
+
+def job_changes(old: View, new: View) -> Iterator[StageChange]:
+    before, after = ({stage.name: stage for stage in view.stages} for view in (old, new))
+    old_order, new_order = ([name for name in names if name in before and name in after] for names in (before, after))
+    for name, stage in after.items():
+        if name not in before:
+            sql = next((stage.definition[kind] for kind in ("sql", "keep", "drop") if kind in stage.definition), "")
+            own = "" if "use" in stage.definition else sql
+            yield StageChange(name, "is new", "\n".join(f"+{line}" for line in own.splitlines()))
+            continue
+        if definition_id(before[name].snapshot) != definition_id(stage.snapshot):
+            changes = changes_between(before[name].definition, stage.definition)
+            changes += _file_changes(old, new) if name == INGEST else []
+            yield from (StageChange(name, change.what, change.diff) for change in changes or [Change("changed")])
+        if old_order.index(name) > new_order.index(name):
+            yield StageChange(name, f"now runs before '{old_order[new_order.index(name)]}'")
+    yield from (StageChange(name, "is gone") for name in before if name not in after)
+
+
+def _file_changes(old: View, new: View) -> list[Change]:
+    ids = [definition_id(view.stages[0].snapshot) or "" for view in (old, new)]
+    rows = rows_for(new.corpus.source_files, ids)
+    before, after = (
+        {f"{row['source']}/{row['path']}": row["sha256"] for row in rows if row["definition_id"] == own} for own in ids
+    )
+    groups = {
+        "new": after.keys() - before.keys(),
+        "changed": {name for name in before.keys() & after.keys() if before[name] != after[name]},
+        "removed": before.keys() - after.keys(),
+    }
+    return [
+        Change(
+            f"{len(names):,} {what} file{'s' * (len(names) > 1)}: "
+            + ", ".join([*sorted(names)[:_NAMED_FILES], *["..."] * (len(names) > _NAMED_FILES)])
+        )
+        for what, names in groups.items()
+        if names
+    ]

@@ -1,0 +1,73 @@
+"""Pairs the rows of two snapshots whose files do not line up.
+
+An id depends on the file's name, so a dump that was renamed or cut up anew has new ids for the same documents.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from calve.sql.duck import MEMORY_LIMIT, Database, Stored, connect, paths_of, quote_name, scratch_folder, select_stored
+
+_BATCH_ROWS = 1 << 16
+_KEYS = "id, source, source_id, raw_content_id, content_id, is_valid, parent_id IS NULL AS is_original"
+# A chunk may share its parent's source id and ingested text.
+_SAME_RECORD = ("is_original", "raw_content_id", "source_id")
+
+
+def paired_rows(old: Stored, new: Stored, names: Sequence[str]) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Batches of the named columns on either side, row by row. A document that one side lacks is all NULL there."""
+    if not old.files and not new.files:
+        return
+    with (
+        scratch_folder(None) as scratch,
+        connect(paths_of(old, new), scratch=scratch, threads=None, memory_limit=MEMORY_LIMIT) as database,
+    ):
+        for side, stored in (("old", old), ("new", new)):
+            database.execute(f"CREATE VIEW {side}_rows AS {select_stored(database, stored)}")
+        _create_pairs(database)
+        columns = ", ".join(
+            f"{side}_rows.{quote_name(name)} AS {side}_{number}"
+            for side in ("old", "new")
+            for number, name in enumerate(names)
+        )
+        query = f"""
+            SELECT {columns} FROM (
+                SELECT coalesce(pairs.new_id, old_rows.id) AS calve_new_id, old_rows.*
+                FROM old_rows LEFT JOIN pairs ON old_rows.id = pairs.old_id
+            ) AS old_rows FULL JOIN new_rows ON calve_new_id = new_rows.id
+        """
+        for batch in database.sql(query).to_arrow_reader(_BATCH_ROWS):
+            yield pa.table(batch.columns[: len(names)], names), pa.table(batch.columns[len(names) :], names)
+
+
+def _create_pairs(database: Database) -> None:
+    """Makes `pairs`, of the documents whose id changed. The surest kind of match goes first."""
+    database.execute(f"""
+        CREATE TABLE old_left AS SELECT {_KEYS} FROM old_rows ANTI JOIN new_rows USING (id);
+        CREATE TABLE new_left AS SELECT {_KEYS} FROM new_rows ANTI JOIN old_rows USING (id);
+        CREATE TABLE pairs (old_id VARCHAR, new_id VARCHAR, old_source VARCHAR, new_source VARCHAR)
+    """)
+    for keys in (_SAME_RECORD, _SAME_RECORD[:2]):
+        # Equal records pair off in an order that gives a kept one a kept partner.
+        copy = f"row_number() OVER (PARTITION BY {', '.join(keys)} ORDER BY is_valid DESC, content_id, id) AS copy"
+        same = " AND ".join(f"old.{key} IS NOT DISTINCT FROM new.{key}" for key in (*keys, "copy"))
+        _pair(database, f"SELECT *, {copy} FROM {{}} WHERE raw_content_id IS NOT NULL", same)
+    # An edited record keeps only its source id, which means something just within one source, or its renamed self.
+    _pair(
+        database,
+        "FROM {} WHERE is_original QUALIFY count(*) OVER (PARTITION BY source, source_id) = 1",
+        """
+        old.source_id = new.source_id
+        SEMI JOIN (SELECT old_source, new_source FROM pairs UNION SELECT source, source FROM old_left) AS sources
+        ON old.source = sources.old_source AND new.source = sources.new_source
+        QUALIFY count(*) OVER (PARTITION BY old.id) = 1 AND count(*) OVER (PARTITION BY new.id) = 1
+        """,
+    )
+
+
+def _pair(database: Database, candidates: str, on: str) -> None:
+    old, new = (candidates.format(f"(FROM {s}_left ANTI JOIN pairs ON id = {s}_id)") for s in ("old", "new"))
+    database.execute(f"""
+        INSERT INTO pairs SELECT old.id, new.id, old.source, new.source FROM ({old}) AS old JOIN ({new}) AS new ON {on}
+    """)

@@ -1,0 +1,236 @@
+"""Works out what becomes of each document if a rule is added or changed, from stored columns alone.
+
+The answer is the table FATES. It lists documents whose fate may differ, with the stage that `was` their end and the one
+that is `now`, NULL standing for kept. One is `waiting` if it has yet to meet a stage that cannot be replayed here.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from calve.catalog.errors import CalveError, UsageError
+from calve.jobs.explore.rules import TEXT_COLUMNS, Bound, Rule, bind, stored_rule
+from calve.jobs.explore.view import Stage
+from calve.jobs.explore.workbench import Workbench
+from calve.sql.duck import quote_name, quote_text
+from calve.sql.parsing import SqlText, parse
+from calve.tables.columns import INGEST
+
+FINAL, FATES = "calve_final", "calve_fates"
+LOST, GAINED = "was IS NULL AND now IS NOT NULL", "was IS NOT NULL AND now IS NULL"
+_STATE = ("source", "is_valid", "filter_stage")
+_CREATE_FATES = f"""
+    CREATE OR REPLACE TABLE {FATES} (
+        id VARCHAR, shard BIGINT, source VARCHAR, tokens DOUBLE,
+        was VARCHAR, now VARCHAR, reason VARCHAR, waiting VARCHAR
+    )
+"""
+_FROM_FINAL = f"INSERT INTO {FATES} SELECT final.id, final.shard, final.source, calve_tokens, final.filter_stage"
+
+
+@dataclass(frozen=True)
+class Replayed:
+    rule: Bound
+    seen: str
+    """A table of the documents that it sees, with the columns that it reads."""
+    returned: str
+    """A table of what it returned."""
+    returned_before: str | None
+    """And of what the stage in whose place it stands returned, if there is one."""
+    rewritten: int
+    """Documents to which it gives other values than before."""
+    unjudged: int = 0
+    """Dropped documents that it could not be tried on."""
+
+
+class Addition:
+    """A new rule, after the version's last stage."""
+
+    def __init__(self, bench: Workbench, rule: Rule) -> None:
+        self._bench, self._rule = bench, rule
+        self._is_loaded = False
+
+    def replay(self, options: Mapping[str, Mapping[str, object]], *, overlap: bool = True) -> list[Replayed]:
+        bench, view = self._bench, self._bench.view
+        rule = bind(self._rule.having(options.get(self._rule.name, {})), view.columns(), bench.lookups)
+        if not self._is_loaded:
+            size = f"{bench.tokens.sql} AS calve_tokens"
+            bench.load(FINAL, bench.scan(), [*_STATE, *rule.reads], rule.reading.conditions, size)
+            self._is_loaded = True
+        valid = f"(FROM {FINAL} WHERE is_valid)"
+        bench.run(rule, valid, "calve_new")
+        _check_ids(bench, rule, "calve_new", valid)
+        bench.database.execute(_CREATE_FATES)
+        self._record(rule, "calve_new", "is_valid")
+        ((rewritten,),) = bench.rows("SELECT count(*) FROM calve_new WHERE filter_reason IS NULL")
+        unjudged = self._record_overlap(rule) if overlap and rule.can_drop else 0
+        return [Replayed(rule, FINAL, "calve_new", None, rewritten, unjudged)]
+
+    def _record(self, rule: Bound, returned: str, where: str) -> None:
+        self._bench.database.execute(f"""
+            {_FROM_FINAL}, {quote_text(rule.name)}, returned.filter_reason, NULL FROM {FINAL} AS final
+            JOIN {returned} AS returned USING (id) WHERE returned.filter_reason IS NOT NULL AND final.{where}
+        """)
+
+    def _record_overlap(self, rule: Bound) -> int:
+        """Tries the rule on the dropped documents that got far enough to have its columns, and counts the others."""
+        bench, view = self._bench, self._bench.view
+        needs = set(rule.reads) - TEXT_COLUMNS.keys()
+        late = [s.name for s in view.stages if s.name != INGEST and needs <= view.columns(s.snapshot).keys()]
+        judged = f"list_contains([{', '.join(map(quote_text, late))}]::VARCHAR[], filter_stage)"
+        try:
+            rows = judged if rule.query.row_local else f"is_valid OR {judged}"
+            bench.run(rule, f"(FROM {FINAL} WHERE {rows})", "calve_also")
+            self._record(rule, "calve_also", "is_valid = false")
+        except CalveError:
+            judged = "false"  # The rule may count on what earlier rules drop.
+        ((unjudged,),) = bench.rows(f"SELECT count(*) FROM {FINAL} WHERE NOT is_valid AND NOT {judged}")
+        return int(unjudged)
+
+
+class Revision:
+    """Changes to rules that the version has. Each is run on what its stage saw, and so can let documents back in."""
+
+    def __init__(self, bench: Workbench, rules: Mapping[str, Rule], *, is_repeated: bool) -> None:
+        self._bench, self._rules = bench, rules
+        self._stages = [stage for stage in bench.view.stages if stage.name in rules]
+        self._loaded: dict[str, tuple[Bound, list[str]]] = {}
+        self._bound: dict[str, Bound] = {}
+        rows = {sum(file.rows for file in bench.view.stored(at).files) for at in (None, self._stages[0].before)}
+        self._has_derived_rows = len(rows) > 1
+        columns = ", ".join(["id", "shard", *_STATE, *(["parent_id"] if self._has_derived_rows else [])])
+        # A copy costs as much as three scans of the files.
+        kind = "TABLE" if is_repeated or self._has_derived_rows else "VIEW"
+        bench.create(FINAL, f"SELECT {columns}, {bench.tokens.sql} AS calve_tokens FROM {bench.scan()}", kind)
+
+    def replay(self, options: Mapping[str, Mapping[str, object]], *, overlap: bool = True) -> list[Replayed]:
+        self._bench.database.execute(_CREATE_FATES)
+        rules = {name: rule.having(options.get(name, {})) for name, rule in self._rules.items()}
+        replays = [self._replay_from(number, stage, rules) for number, stage in enumerate(self._stages)]
+        if self._has_derived_rows:
+            self._pass_on_to_derived_rows()
+        return replays
+
+    def _bind(self, stage: Stage, rule: Rule) -> Bound:
+        key = repr(rule)
+        if key not in self._bound:
+            self._bound[key] = bind(rule, self._bench.view.columns(stage.before), self._bench.lookups)
+        return self._bound[key]
+
+    def _chain(self, first: Stage, rules: Mapping[str, Rule]) -> tuple[list[Bound], str | None]:
+        """The rules from `first` on that can run on a few documents alone, and the first stage that cannot."""
+        chain = [self._bind(first, rules[first.name])]
+        for stage in self._bench.view.after(first):
+            rule, bound = rules.get(stage.name) or stored_rule(stage), None
+            if rule is not None and TEXT_COLUMNS.keys().isdisjoint(chain[-1].writes):
+                with suppress(UsageError):  # Its lookups or secrets are not at hand.
+                    bound = self._bind(stage, rule)
+            if bound is None or not bound.query.row_local:
+                return chain, stage.name
+            chain.append(bound)
+        return chain, None
+
+    def _replay_from(self, number: int, stage: Stage, rules: Mapping[str, Rule]) -> Replayed:
+        bench = self._bench
+        seen, old, new = (f"calve_{name}_{number}" for name in ("seen", "old", "new"))
+        chain, waiting = self._chain(stage, rules)
+        if stage.name not in self._loaded:
+            recorded = stored_rule(stage)
+            assert recorded is not None
+            was = self._bind(stage, recorded)
+            stored = {*bench.view.columns(stage.before), *TEXT_COLUMNS}
+            names = [name for rule in (was, *chain) for name in (*rule.reads, *rule.writes) if name in stored]
+            bench.load(seen, f"(FROM {bench.scan(stage.before)} WHERE is_valid)", names, chain[0].reading.conditions)
+            bench.run(was, seen, old)
+            self._loaded[stage.name] = was, names
+        was, names = self._loaded[stage.name]
+        bench.run(chain[0], seen, new)
+        _check_ids(bench, chain[0], new, seen)
+        rewritten = self._find_moved(was, chain[0], old, new, seen)
+
+        columns = set(names)
+        for position, rule in enumerate(chain):
+            if position:
+                bench.run(rule, "(FROM calve_moved WHERE calve_now IS NULL)", "calve_later")
+            self._apply(rule, "calve_later" if position else new, columns)
+        # What a stage beyond the chain did to a document that it has seen still stands.
+        in_chain = f"final.filter_stage IN ({', '.join(quote_text(rule.name) for rule in chain)})"
+        bench.database.execute(f"""
+            {_FROM_FINAL}, calve_now, calve_reason, {quote_text(waiting) if waiting else "NULL"}
+            FROM {FINAL} AS final JOIN (FROM calve_moved ANTI JOIN {FATES} USING (id)) USING (id)
+            WHERE {f"calve_now IS NOT NULL OR {in_chain}" if waiting else "true"}
+        """)
+        return Replayed(chain[0], seen, new, old, rewritten)
+
+    def _find_moved(self, was: Bound, rule: Bound, old: str, new: str, seen: str) -> int:
+        """Makes `calve_moved`, of the documents that the two rules treat differently. Counts those with new values."""
+
+        def differs(name: str) -> str:
+            sides = (f"{t}.{quote_name(name)}" if name in r.writes else "NULL" for t, r in ((old, was), (new, rule)))
+            return " IS DISTINCT FROM ".join(sides)
+
+        values = " OR ".join(map(differs, sorted({*was.writes, *rule.writes}))) or "false"
+        self._bench.create(
+            f"{new}_differing",
+            f"""
+            SELECT id, ({values}) AND {new}.filter_reason IS NULL AS is_rewritten FROM {old} FULL JOIN {new} USING (id)
+            WHERE ({old}.filter_reason IS NULL) <> ({new}.filter_reason IS NULL) OR {values}
+            """,
+        )
+        fresh = "NULL::VARCHAR AS calve_now, NULL::VARCHAR AS calve_reason"
+        self._bench.create("calve_moved", f"SELECT *, {fresh} FROM {seen} SEMI JOIN {new}_differing USING (id)")
+        ((rewritten,),) = self._bench.rows(f"SELECT count(*) FROM {new}_differing WHERE is_rewritten")
+        return int(rewritten)
+
+    def _apply(self, rule: Bound, returned: str, columns: set[str]) -> None:
+        """The stage contract, on `calve_moved`. `columns` are those that it has."""
+        drops = f"CASE WHEN returned.filter_reason IS NOT NULL THEN {quote_text(rule.name)} END"
+        replaced = [
+            f"coalesce(calve_now, {drops}) AS calve_now",
+            "coalesce(calve_reason, returned.filter_reason) AS calve_reason",
+        ]
+        added = []
+        for name in (name for name in rule.writes if name not in TEXT_COLUMNS):
+            column = quote_name(name)
+            if name in columns:
+                replaced.append(f"if(returned.id IS NULL, moved.{column}, returned.{column}) AS {column}")
+            else:
+                added.append(f", returned.{column}")
+                columns.add(name)
+        self._bench.create(
+            "calve_moved",
+            f"""
+            SELECT moved.* REPLACE ({", ".join(replaced)}){"".join(added)}
+            FROM calve_moved AS moved LEFT JOIN {returned} AS returned ON moved.id = returned.id
+            """,
+        )
+
+    def _pass_on_to_derived_rows(self) -> None:
+        """A chunk goes with the document that it was cut from, and then stands for it in the counts."""
+        added = 1
+        while added:
+            ((added,),) = self._bench.rows(f"""
+                {_FROM_FINAL}, parent.now, parent.reason, NULL
+                FROM (FROM {FINAL} ANTI JOIN {FATES} USING (id)) AS final
+                JOIN {FATES} AS parent ON final.parent_id = parent.id WHERE parent.now IS NOT NULL
+            """)
+        parents = f"SELECT parent_id FROM {FINAL} WHERE parent_id IS NOT NULL"
+        self._bench.database.execute(f"DELETE FROM {FATES} WHERE was IS NOT NULL AND id IN ({parents})")
+
+
+def _check_ids(bench: Workbench, rule: Bound, returned: str, given: str) -> None:
+    """A run would refuse such a rule, and counts of it would be wrong."""
+    if rule.query.row_local and _returns_rows_as_they_come(rule):
+        return
+    place = rule.reading.source.place.file
+    for (found,) in bench.rows(f"SELECT id FROM {returned} GROUP BY id HAVING count(*) > 1 LIMIT 1"):
+        raise CalveError(f"{place} returned document {found} more than once. Does a join match it several times?")
+    for (found,) in bench.rows(f"SELECT id FROM {returned} ANTI JOIN {given} USING (id) LIMIT 1"):
+        raise CalveError(f"{place} returned the id {found!r}, which is not one of the documents that it was given.")
+
+
+def _returns_rows_as_they_come(rule: Bound) -> bool:
+    tree = parse(SqlText(rule.query.sql, rule.reading.source.place))
+    return tree.find(exp.Join, exp.Unnest, exp.Explode, exp.Lateral) is None

@@ -1,0 +1,180 @@
+"""One document's way through the stages."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from calve.catalog.errors import UsageError
+from calve.catalog.refs import versions
+from calve.jobs.explore.edits import text_edits
+from calve.jobs.explore.samples import Pick, Sample, fetch_samples, find_rows, in_parallel, read_texts
+from calve.jobs.explore.view import Label, Stage, View
+from calve.tables.columns import DOCUMENT_COLUMNS, INGEST, WRITABLE, arrow_schema
+
+_MOST_STORIES = 5
+_MOST_VERSIONS_SEARCHED = 3
+_LONGEST_TEXT = 20_000
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_IDENTITY = ("id", "source", "source_id", "url", "origin", "license", "parent_id")
+_VERDICT = ("is_valid", "filter_stage", "filter_reason", "duplicate_of")
+# Told apart from the values that stages write.
+_STRUCTURAL = {column.name for column in DOCUMENT_COLUMNS} - WRITABLE | set(_VERDICT)
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A test that the document failed, such as word_count < 50, with its values as the rule saw them."""
+
+    condition: str | None
+    option: str | None
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    stage: str
+    effect: str
+    """`added`, `dropped`, `rewrote`, `measured`, `passed`, or `skipped` for a document that was already dropped."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """The columns that the stage set or changed."""
+    edits: Sequence[str] = ()
+    causes: Sequence[Cause] = ()
+
+
+@dataclass(frozen=True)
+class Story:
+    id: str
+    source: str
+    source_id: str | None
+    url: str | None
+    origin: str | None
+    license: str | None
+    parent_id: str | None
+    is_valid: bool
+    filter_stage: str | None
+    filter_reason: str | None
+    duplicate_of: Sample | None
+    steps: tuple[Step, ...]
+    text: str | None
+
+
+@dataclass(frozen=True)
+class Explanation(Label):
+    matches: int
+    documents: tuple[Story, ...]
+    """The first few matches."""
+
+
+def explain(view: View, key: str) -> Explanation:
+    key = key.strip()
+    found = _search(view, key)
+    if not found:
+        raise UsageError(
+            f"{view.label.version} has no document whose id, URL or source id is '{key}'.{_elsewhere(view, key)}"
+        )
+    stories = tuple(_story(view, row["shard"], row["id"]) for row in found[:_MOST_STORIES])
+    return Explanation(**vars(view.label), matches=len(found), documents=stories)
+
+
+def _search(view: View, key: str) -> list[dict[str, Any]]:
+    """The rows that have the key in the likeliest column that has it at all."""
+    columns = ["url", "source_id"] if "://" in key else ["source_id", "url"]
+    for column, value in [*([("id", key.lower())] if _UUID.fullmatch(key) else []), *((name, key) for name in columns)]:
+        if found := _rows_with(view, column, value):
+            return sorted(found, key=lambda row: (not row["is_valid"], row["id"]))
+    return []
+
+
+def _rows_with(view: View, column: str, value: str) -> list[dict[str, Any]]:
+    files = view.stored().files
+    found = in_parallel(lambda file: find_rows([file], column, [value], ["id", "shard", "is_valid"]), files)
+    return [row for rows in found for row in rows]
+
+
+def _elsewhere(view: View, key: str) -> str:
+    """Looks in the newest versions that were made of other files."""
+    searched = {view.stages[0].snapshot.snapshot_id} if view.stages else set()
+    for version in reversed(versions(view.corpus.documents.metadata)):
+        other = View(view.corpus, version)
+        if other.stages and other.stages[0].snapshot.snapshot_id not in searched:
+            searched.add(other.stages[0].snapshot.snapshot_id)
+            if _search(other, key):
+                return f" {version} has one: use --at {version}."
+            if len(searched) > _MOST_VERSIONS_SEARCHED:
+                break
+    return ""
+
+
+def _story(view: View, shard: int, document: str) -> Story:
+    stages = view.stages
+    snapshots = [view.snapshot, *(stage.snapshot for stage in stages)]
+    reads = [(view.shards(at).get(shard, ()), view.columns(at)) for at in snapshots]
+
+    def row_at(position: int) -> Row | None:
+        files, columns = reads[position]
+        changing = [name for name in columns if name not in _STRUCTURAL or name in (*_VERDICT, "content_id")]
+        names = [*(_IDENTITY if position == 0 else ()), *changing]
+        return next(iter(find_rows(files, "id", [document], list(dict.fromkeys(names)))), None)
+
+    last, *rows = in_parallel(row_at, range(len(snapshots)))
+    assert last is not None
+    texts = read_texts(view, shard, filter(None, [last, *rows]))
+    steps = [
+        _step(stage, before, row, texts)
+        for stage, before, row in zip(stages, [None, *rows], rows, strict=False)
+        if row is not None
+    ]
+    for position, step in enumerate(steps):
+        if step.effect == "dropped" and step.stage != INGEST:
+            causes = _causes(view, view.stage(step.stage), shard, last, texts)
+            steps[position] = replace(step, causes=causes)
+    text = texts.get(last["content_id"])
+    return Story(
+        **{name: last[name] for name in (*_IDENTITY, "is_valid", "filter_stage", "filter_reason")},
+        duplicate_of=_survivor(view, last["duplicate_of"]),
+        steps=tuple(steps),
+        text=text if text is None or len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…",
+    )
+
+
+def _step(stage: Stage, before: Row | None, row: Row, texts: Mapping[str, str]) -> Step:
+    if before is not None and not before["is_valid"]:
+        return Step(stage.name, "skipped")
+    old = before or {}
+    values = {
+        name: value
+        for name, value in row.items()
+        # NaN differs from itself.
+        if name not in _STRUCTURAL and value != old.get(name) and repr(value) != repr(old.get(name))
+    }
+    is_rewritten = before is not None and before["content_id"] != row["content_id"]
+    edits = text_edits(texts.get(old["content_id"], ""), texts.get(row["content_id"], "")) if is_rewritten else []
+    effects = {"dropped": not row["is_valid"], "added": before is None, "rewrote": is_rewritten, "measured": values}
+    return Step(stage.name, next((name for name, holds in effects.items() if holds), "passed"), values, edits)
+
+
+def _causes(view: View, stage: Stage, shard: int, last: Row, texts: Mapping[str, str]) -> list[Cause]:
+    # Only a document that a rule dropped needs the SQL machinery, which is slow to import.
+    if stage.before is None or not any(kind in stage.definition for kind in ("sql", "keep", "drop")):
+        return []
+    from calve.jobs.explore.causes import failed_tests
+
+    columns = view.columns(stage.before)
+    found = find_rows(view.shards(stage.before).get(shard, ()), "id", [last["id"]], list(columns))
+    if not found:
+        return []
+    row = pa.Table.from_pylist(found, arrow_schema(columns.values()))
+    row = row.append_column("text", pa.array([texts.get(found[0]["content_id"])], pa.string()))
+    return [Cause(*cause) for cause in failed_tests(stage, columns, row, last["filter_reason"])]
+
+
+def _survivor(view: View, document: str | None) -> Sample | None:
+    for row in _rows_with(view, "id", document) if document else ():
+        pick = Pick(row["shard"], row["id"], None if row["is_valid"] else "dropped later")
+        return fetch_samples(view, {"": [pick]})[""][0]
+    return None

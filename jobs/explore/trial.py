@@ -1,0 +1,254 @@
+"""What a new rule, or another value in an old one, would do to a version."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.errors import UsageError
+from calve.jobs.explore.proposal import Options, Proposal, propose
+from calve.jobs.explore.replay import FATES, FINAL, GAINED, LOST, Addition, Replayed, Revision
+from calve.jobs.explore.rules import read_rule, stored_rule
+from calve.jobs.explore.samples import Sample, fetch_samples
+from calve.jobs.explore.trial_samples import choose_samples
+from calve.jobs.explore.view import Label, View
+from calve.jobs.explore.workbench import Workbench, measure_of, open_workbench
+from calve.sql.conditions import Condition, Threshold
+from calve.sql.duck import quote_text
+from calve.sql.parsing import UnknownColumn
+from calve.tables.column_history import whereabouts
+
+_SWEPT_SHARES = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
+_MOST_REASONS = 30
+
+
+@dataclass(frozen=True)
+class Effect:
+    """`documents` and `tokens` are the valid ones as the version stands. Tokens are estimates."""
+
+    documents: int = 0
+    tokens: int = 0
+    lost: int = 0
+    lost_tokens: int = 0
+    gained: int = 0
+    gained_tokens: int = 0
+    unscored: int = 0
+    """Of the gained, those that have yet to go through later stages, which may still drop them."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    stage: str
+    option: str
+    old: Any
+    new: Any
+    is_option: bool
+    """False for a number that is written into the SQL."""
+
+
+@dataclass(frozen=True)
+class Point:
+    value: Any
+    effect: Effect
+
+
+@dataclass(frozen=True)
+class Sweep:
+    stage: str
+    option: str
+    current: Any
+    points: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class Trial(Label):
+    rule: str
+    kind: str
+    """`drop` or `keep` for a predicate, and `sql` for a SELECT."""
+    sql: str
+    is_new: bool
+    """Whether the rule comes after the last stage, and not in place of the stage of its name."""
+    is_edited: bool
+    """Whether it has other SQL than that stage."""
+    settings: tuple[Setting, ...]
+    total: Effect
+    sources: Mapping[str, Effect]
+    reasons: Mapping[str, int]
+    """The lost documents, by reason."""
+    overlap: Mapping[str, int]
+    """Documents that the rule would drop and that another stage already drops, by that stage."""
+    stage_drops: Mapping[str, int]
+    """All that each stage in `overlap` drops."""
+    unjudged: int
+    """Dropped documents that `overlap` cannot speak for, as they lack the rule's columns."""
+    caught: Mapping[str, int]
+    """Documents that the rule would let in and a later rule would drop, by that rule."""
+    unscored_by: tuple[str, ...]
+    writes: tuple[str, ...]
+    rewritten: int
+    """Documents that get new values in the columns that the rules write."""
+    near: Mapping[str, Threshold]
+    """For each group of samples that is the nearest to a threshold, that threshold."""
+    samples: Mapping[str, Sequence[Sample]]
+    """Under `lost` or else `dropped`, under `gained` or else `kept`, and under `rewritten`."""
+    sweep: Sweep | None
+    token_estimate: str
+
+
+@dataclass(frozen=True)
+class Request:
+    rule: str | None = None
+    keep: bool = False
+    settings: Mapping[str, Any] | None = None
+    sweep: str | bool = False
+    values: Sequence[Any] = ()
+    samples: int = 3
+    lookups: Mapping[str, Path] | None = None
+
+
+def try_rule(view: View, request: Request) -> Trial:
+    if request.samples < 0:
+        raise UsageError("The number of samples cannot be negative.")
+    proposal = propose(view, request.rule, request.keep, request.settings or {}, request.sweep, request.values)
+    lookups = proposal.read_lookups(view, request.lookups or {})
+    with open_workbench(view, [stage.before for stage in proposal.stages], lookups) as bench:
+        try:
+            return _try(bench, proposal, request)
+        except UnknownColumn as error:
+            at = proposal.stages[0].before if proposal.stages else None
+            if found := whereabouts(view.corpus.documents, at or view.snapshot, error.column):
+                when = f"before stage '{proposal.stages[0].name}'" if at else f"at {view.label.version}"
+                hint = found.partition(": use")[0] + "." if at else found
+                raise error.place.error(f"There is no column '{error.column}' {when}. {hint}") from None
+            raise UsageError(str(error).replace("at this point of the job", f"at {view.label.version}")) from None
+
+
+def _try(bench: Workbench, proposal: Proposal, request: Request) -> Trial:
+    first = next(iter(proposal.rules.values()))
+    is_swept = proposal.swept is not None
+    replayer = Revision(bench, proposal.rules, is_repeated=is_swept) if proposal.stages else Addition(bench, first)
+    replays = replayer.replay(proposal.options)
+    replayed = replays[0]
+    standing = _standing(bench)
+    sources = _effects(bench, standing)
+    total = _sum(sources)
+    changed = ", ".join(map(quote_text, proposal.rules))
+    picks, near = choose_samples(bench, replays, proposal, request.samples)
+    waiting = _count(bench, "waiting", f"{GAINED} AND waiting IS NOT NULL")
+    overlap = _count(bench, "was", f"now IN ({changed}) AND was NOT IN ({changed})")
+    names = [stage.name for stage in bench.view.stages]
+    trial = Trial(
+        **vars(bench.view.label),
+        rule=first.name,
+        kind=first.kind,
+        sql=first.source.text.strip(),
+        is_new=not proposal.stages,
+        is_edited=bool(proposal.stages) and first.source.text != proposal.stages[0].definition.get(first.kind),
+        settings=_settings(bench.view, proposal),
+        total=total,
+        sources=sources,
+        reasons=_count(bench, "reason", LOST),
+        overlap=overlap,
+        stage_drops={name: sum(bench.view.stage(name).result.dropped.values()) for name in overlap if name in names},
+        unjudged=replayed.unjudged,
+        caught=_count(bench, "now", f"was IN ({changed}) AND now <> was"),
+        unscored_by=tuple(names[min(map(names.index, waiting)) :] if waiting else ()),
+        writes=tuple(name for each in replays for name in each.rule.writes),
+        rewritten=max(each.rewritten for each in replays),
+        near=near,
+        samples=fetch_samples(bench.view, picks),
+        sweep=None,
+        token_estimate="",
+    )
+    sweep = _sweep(bench, replayer, replays, proposal, request.values, standing) if is_swept else None
+    return replace(trial, sweep=sweep, token_estimate=bench.tokens.explanation())
+
+
+def _tally(bench: Workbench, rows: str, tokens: str) -> dict[str, tuple[int, int]]:
+    """Documents and tokens by source."""
+    sums: dict[str, list[float]] = defaultdict(lambda: [0, 0])
+    for source, shard, count, total, measured in bench.rows(
+        f"SELECT source, shard, count(*), sum({tokens}), count({tokens}) FROM {rows} GROUP BY ALL ORDER BY ALL"
+    ):
+        sums[source][0] += count
+        sums[source][1] += bench.tokens.of_shard(shard, total, count - measured)
+    return {source: (int(count), round(total)) for source, (count, total) in sums.items()}
+
+
+def _standing(bench: Workbench) -> dict[str, tuple[int, int]]:
+    return _tally(bench, f"{FINAL} WHERE is_valid", "calve_tokens")
+
+
+def _effects(bench: Workbench, standing: Mapping[str, tuple[int, int]]) -> dict[str, Effect]:
+    lost, gained = (_tally(bench, f"{FATES} WHERE {which}", "tokens") for which in (LOST, GAINED))
+    unscored = dict(bench.rows(f"SELECT source, count(waiting) FROM {FATES} WHERE {GAINED} GROUP BY ALL"))
+    none = (0, 0)
+    return {
+        name: Effect(*standing.get(name, none), *lost.get(name, none), *gained.get(name, none), unscored.get(name, 0))
+        for name in sorted({*standing, *gained})
+    }
+
+
+def _sum(sources: Mapping[str, Effect]) -> Effect:
+    return Effect(*(sum(getattr(effect, field.name) for effect in sources.values()) for field in fields(Effect)))
+
+
+def _count(bench: Workbench, column: str, where: str) -> dict[str, int]:
+    query = f"SELECT {column}, count(*) FROM {FATES} WHERE {where} GROUP BY ALL ORDER BY 2 DESC, 1"
+    return dict(bench.rows(f"{query} LIMIT {_MOST_REASONS}"))
+
+
+def _settings(view: View, proposal: Proposal) -> tuple[Setting, ...]:
+    settings = []
+    for name, options in proposal.options.items():
+        rule, current = proposal.rules[name], _current_values(view, proposal, name)
+        parameters = rule.header.parameters
+        settings += [Setting(name, key, current.get(key), value, key in parameters) for key, value in options.items()]
+    return tuple(settings)
+
+
+def _current_values(view: View, proposal: Proposal, name: str) -> dict[str, Any]:
+    stage = view.stage(name) if proposal.stages else None
+    rule = (stored_rule(stage) if stage else None) or proposal.rules[name]
+    given = {key: value for key, value in proposal.options.get(name, {}).items() if key in rule.header.parameters}
+    thresholds = read_rule(rule.having(given), view.columns(stage.before if stage else None)).thresholds.values()
+    return {each.name: each.value for each in thresholds if not each.is_option} | rule.defaults | dict(rule.options)
+
+
+def _sweep(
+    bench: Workbench,
+    replayer: Addition | Revision,
+    replays: Sequence[Replayed],
+    proposal: Proposal,
+    values: Sequence[Any],
+    standing: Mapping[str, tuple[int, int]],
+) -> Sweep:
+    assert proposal.swept is not None
+    stage, option = proposal.swept
+    current = _current_values(bench.view, proposal, stage).get(option)
+    if not values:
+        (replayed,) = (each for each in replays if each.rule.name == stage)
+        condition = replayed.rule.reading.condition(option)
+        if condition is None or condition.threshold is None:
+            raise UsageError(f"Say which values to try: --sweep {stage}.{option}=A,B,C")
+        given = {condition.threshold.value, *([current] if isinstance(current, int | float) else [])}
+        values = sorted(given | _spread(bench, replayed, condition))
+
+    def effect(value: Any) -> Effect:
+        options: Options = {**proposal.options, stage: {**proposal.options.get(stage, {}), option: value}}
+        replayer.replay(options, overlap=False)
+        return _sum(_effects(bench, standing))
+
+    return Sweep(stage, option, current, tuple(Point(value, effect(value)) for value in values))
+
+
+def _spread(bench: Workbench, replayed: Replayed, condition: Condition) -> set[float]:
+    """Round values at which a threshold would drop from a few of the documents up to half of them."""
+    assert condition.threshold is not None
+    shares = [share if "<" in condition.threshold.operator else 1 - share for share in _SWEPT_SHARES]
+    measure = f"CAST({measure_of(condition)} AS DOUBLE)"
+    rows = f"{FINAL} WHERE is_valid AND" if replayed.seen == FINAL else f"{replayed.seen} WHERE"
+    ((quantiles,),) = bench.rows(f"SELECT quantile_disc({measure}, {shares}) FROM {rows} isfinite({measure})")
+    rounded = (float(f"{quantile:.2g}") for quantile in quantiles or ())
+    return {int(value) if value.is_integer() else value for value in rounded}

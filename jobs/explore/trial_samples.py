@@ -1,0 +1,88 @@
+"""Which documents a trial shows: on each side, those that change, or else those that nearly do."""
+
+from collections.abc import Sequence
+
+from calve.jobs.explore.borderline import busiest, explains, nearest_dropped, nearest_kept
+from calve.jobs.explore.proposal import Proposal
+from calve.jobs.explore.replay import FATES, FINAL, GAINED, LOST, Replayed
+from calve.jobs.explore.samples import Pick, excerpt
+from calve.jobs.explore.workbench import Workbench
+from calve.sql.conditions import Condition, Threshold
+
+_NO_NOTE = "NULL::VARCHAR AS calve_note"
+
+
+def choose_samples(
+    bench: Workbench, replays: Sequence[Replayed], proposal: Proposal, count: int
+) -> tuple[dict[str, list[Pick]], dict[str, Threshold]]:
+    """Groups of documents, and for some groups the threshold that they are nearest to."""
+    picks: dict[str, list[Pick]] = {}
+    near: dict[str, Condition | None] = {}
+    if not count:
+        return picks, {}
+    losing, gaining = _responsible(bench, replays, "now", LOST), _responsible(bench, replays, "was", GAINED)
+    replayed = losing or gaining or replays[0]
+    rule, seen, focus = replayed.rule, replayed.seen, _moved(replayed, proposal)
+    conditions = rule.reading.conditions
+    group, dropped = "lost", _lost(replayed)
+    if not losing:
+        group, dropped = "dropped", _dropped(replayed, focus)
+    if losing or (replayed.returned_before and rule.can_drop):
+        picks[group], near[group] = nearest_dropped(bench, conditions, seen, dropped, focus, count), focus
+
+    columns = f"id, shard AS calve_shard, {_NO_NOTE}"
+    if gaining:
+        kept, near["gained"] = f"SELECT {columns} FROM {FATES} WHERE {GAINED}", _moved(gaining, proposal)
+        picks["gained"] = nearest_kept(
+            bench, gaining.rule.reading.conditions, gaining.seen, kept, near["gained"], count, is_few=True
+        )
+    elif rule.can_drop:
+        kept = f"SELECT {columns} FROM {FINAL} ANTI JOIN (FROM {FATES} WHERE {LOST}) USING (id) WHERE is_valid"
+        near["kept"] = focus or busiest(bench, conditions, seen, dropped)
+        picks["kept"] = nearest_kept(bench, conditions, seen, kept, near["kept"], count)
+    if rewriting := next((each for each in replays if each.rewritten), None):
+        picks["rewritten"] = _rewritten(bench, rewriting, count)
+    return picks, {group: each.threshold for group, each in near.items() if each and each.threshold}
+
+
+def _responsible(bench: Workbench, replays: Sequence[Replayed], column: str, which: str) -> Replayed | None:
+    """The rule behind most of the lost or the gained. None if there are none."""
+    counts = dict(bench.rows(f"SELECT {column}, count(*) FROM {FATES} WHERE {which} GROUP BY ALL"))
+    return max(replays, key=lambda each: counts.get(each.rule.name, 0)) if counts else None
+
+
+def _moved(replayed: Replayed, proposal: Proposal) -> Condition | None:
+    """The one threshold of this rule that the user moved, or the only one that it has."""
+    reading = replayed.rule.reading
+    swept = [proposal.swept[1]] if proposal.swept and proposal.swept[0] == replayed.rule.name else []
+    only = list(reading.thresholds) if len(reading.conditions) == 1 else []
+    names = list(proposal.options.get(replayed.rule.name, ())) or swept or only
+    return reading.condition(names[0]) if len(names) == 1 else None
+
+
+def _lost(replayed: Replayed) -> str:
+    has_own_reasons = replayed.returned_before or replayed.rule.reading.rule.kind == "sql"
+    note = "reason AS calve_note" if has_own_reasons else _NO_NOTE
+    return f"SELECT id, shard AS calve_shard, reason AS calve_reason, {note} FROM {FATES} WHERE {LOST}"
+
+
+def _dropped(replayed: Replayed, focus: Condition | None) -> str:
+    return f"""
+        SELECT id, shard AS calve_shard, returned.filter_reason AS calve_reason, calve_reason AS calve_note
+        FROM {replayed.returned} AS returned JOIN {replayed.seen} USING (id)
+        WHERE {explains(focus) if focus else "calve_reason IS NOT NULL"}
+    """
+
+
+def _rewritten(bench: Workbench, replayed: Replayed, count: int) -> list[Pick]:
+    changed = f"SEMI JOIN {replayed.returned}_differing USING (id)" if replayed.returned_before else ""
+    rows = bench.records(f"""
+        SELECT returned.* EXCLUDE (filter_reason), shard FROM {replayed.returned} AS returned
+        JOIN {replayed.seen} USING (id) {changed} WHERE returned.filter_reason IS NULL ORDER BY id LIMIT {count}
+    """)
+    return [
+        Pick(
+            row.pop("shard"), row.pop("id"), None, {k: excerpt(v) if isinstance(v, str) else v for k, v in row.items()}
+        )
+        for row in rows
+    ]

@@ -1,0 +1,108 @@
+"""A throwaway database in which rules run on a snapshot's columns."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from pyiceberg.table.snapshots import Snapshot
+
+from calve.catalog.errors import CalveError
+from calve.jobs.explore.rules import TEXT_COLUMNS, Bound
+from calve.jobs.explore.tokens import Tokens
+from calve.jobs.explore.view import View
+from calve.jobs.tasks.step import hide_secrets
+from calve.sql.conditions import Condition
+from calve.sql.duck import (
+    MEMORY_LIMIT,
+    Database,
+    connect,
+    explain_error,
+    paths_of,
+    quote_name,
+    scratch_folder,
+    select_stored,
+    stored_content,
+)
+
+
+@dataclass(frozen=True)
+class Workbench:
+    view: View
+    database: Database
+    tokens: Tokens
+    lookups: Mapping[str, pa.Table]
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return self.database.execute(query).fetchall()
+
+    def records(self, query: str) -> list[dict[str, Any]]:
+        records: list[dict[str, Any]] = self.database.sql(query).to_arrow_table().to_pylist()
+        return records
+
+    def create(self, table: str, query: str, kind: str = "TABLE") -> None:
+        self.database.execute(f"CREATE OR REPLACE {kind} {table} AS {query}")
+
+    def scan(self, snapshot: Snapshot | None = None) -> str:
+        return f"({select_stored(self.database, self.view.stored(snapshot))})"
+
+    def load(
+        self, table: str, rows: str, columns: Iterable[str], conditions: Sequence[Condition] = (), more: str = ""
+    ) -> None:
+        """Copies some columns of `rows`, and each condition's measure as a column that its SQL names.
+
+        Text is never copied. In its place comes `content_id`, for `with_text`.
+        """
+        measured = [name for condition in conditions for name in condition.columns]
+        names = dict.fromkeys("content_id" if n in TEXT_COLUMNS else n for n in ["id", "shard", *columns, *measured])
+        measures = dict.fromkeys(condition.measure for condition in conditions if condition.measure not in names)
+        # In the rule, an earlier test may guard a measure that fails on some rows.
+        items = [*map(quote_name, names), *(f"TRY({sql}) AS {quote_name(sql)}" for sql in measures), more]
+        self.create(table, f"SELECT {', '.join(filter(None, items))} FROM {self.with_text(rows, measured)}")
+
+    def with_text(self, rows: str, reads: Iterable[str]) -> str:
+        if TEXT_COLUMNS.keys().isdisjoint(reads):
+            return rows
+        content = stored_content(file for files in self.view.content.values() for file in files)
+        return f"(FROM {rows} JOIN ({select_stored(self.database, content)}) USING (shard, content_id))"
+
+    def run(self, rule: Bound, rows: str, into: str) -> None:
+        """Makes a table of what `rule` returns for `rows`, less the rows that say nothing. It has a `filter_reason`."""
+        reason = "CAST(filter_reason AS VARCHAR)" if rule.can_drop else "CAST(NULL AS VARCHAR)"
+        returned = ", ".join(["id", f"{reason} AS filter_reason", *map(quote_name, rule.writes)])
+        says_something = "true" if rule.writes or not rule.can_drop else "filter_reason IS NOT NULL"
+        try:
+            self.database.execute(f"""
+                CREATE OR REPLACE VIEW documents AS SELECT {", ".join(map(quote_name, rule.query.reads))}
+                FROM {self.with_text(rows, rule.reads)} AS documents WHERE {rule.where.sql if rule.where else "true"}
+            """)
+            self.create(into, f"SELECT {returned} FROM ({rule.query.sql}) WHERE {says_something}")
+        except duckdb.Error as error:
+            message = f"{rule.reading.source.place.file} failed: {explain_error(error)}"
+            raise CalveError(hide_secrets(message, rule.reading.secrets)) from None
+
+
+def measure_of(condition: Condition) -> str:
+    """The column that `Workbench.load` made of a condition's measure."""
+    return quote_name(condition.measure)
+
+
+@contextmanager
+def open_workbench(
+    view: View, snapshots: Iterable[Snapshot | None] = (), lookups: Mapping[str, pa.Table] | None = None
+) -> Iterator[Workbench]:
+    """A workbench that may read the view's own snapshot, `snapshots`, and text."""
+    paths = paths_of(view.stored(), *map(view.stored, snapshots))
+    paths += [file.path for files in view.content.values() for file in files]
+    with (
+        scratch_folder(None) as scratch,
+        connect(set(paths), scratch=scratch, threads=None, memory_limit=MEMORY_LIMIT) as database,
+    ):
+        for name, table in (lookups or {}).items():
+            database.register(name, table)
+        try:
+            yield Workbench(view, database, Tokens(view), lookups or {})
+        except duckdb.Error as error:
+            raise CalveError(f"Cannot read {view.label.version}: {explain_error(error)}") from None

@@ -1,0 +1,169 @@
+"""The tests that a rule makes of each document, turned so that true means dropped."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlglot import exp
+
+from calve.sql.analysis import is_aggregate
+from calve.sql.parsing import to_sql, with_parameters
+
+_OPERATORS: dict[type[exp.Expr], str] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_DEEPEST_ALIAS = 8
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A rule drops documents where `measure operator value`, such as word_count < 50."""
+
+    name: str
+    measure: str
+    operator: str
+    value: float
+    reason: str | None
+    is_option: bool
+    """False for a number that is written into the SQL. It is then named after its measure."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    measure: str
+    """What a threshold bounds, or else the whole test."""
+    columns: tuple[str, ...]
+    reason: str | None
+    null_drops: bool
+    threshold: Threshold | None = None
+
+    def __str__(self) -> str:
+        bound = self.threshold
+        return f"{self.measure} {bound.operator} {bound.value}" if bound else self.measure
+
+    def trips(self, measure: str) -> str:
+        """SQL for whether the condition speaks for dropping a row, given SQL for its measure."""
+        bound = self.threshold
+        test = f"{measure} {bound.operator} {to_sql(exp.convert(bound.value))}" if bound else measure
+        return f"coalesce({test}, {self.null_drops})"
+
+
+@dataclass(frozen=True)
+class _Test:
+    node: exp.Expr
+    drops_when: bool
+    reason: str | None
+
+
+def conditions_of(
+    tree: exp.Expr, values: Mapping[str, Any], columns: Collection[str], *, keep: bool = False, reason: str = ""
+) -> list[tuple[Condition, exp.Expr | None]]:
+    """The conditions of a rule or a predicate that one document's columns decide, each with its threshold's node.
+
+    Tests that need a join, a subquery or a window are left out, so the list explains a rule but cannot stand for it.
+    """
+    tests = _tests(tree) if isinstance(tree, exp.Query) else iter([_Test(tree, not keep, reason)])
+    found: list[tuple[Condition, exp.Expr | None]] = []
+    names = Counter(values.keys())
+    for test in (leaf for whole in tests for leaf in _leaves(whole)):
+        for subject, operator, constant in _comparisons(test.node, values):
+            measure = _over_documents(subject, tree, columns)
+            if measure is None:
+                continue
+            measure = with_parameters(measure, values).unnest()
+            read = tuple(dict.fromkeys(column.name for column in measure.find_all(exp.Column, bfs=False)))
+            if constant is None:
+                text = to_sql(measure if test.drops_when else _negation(measure))
+                found.append((Condition(text, read, test.reason, not test.drops_when), None))
+                continue
+            operator = operator if test.drops_when else _NEGATED[operator]
+            name, is_option = constant.name, isinstance(constant, exp.Placeholder)
+            if not is_option:
+                words = re.findall(r"[a-z0-9_]+", to_sql(measure).lower())
+                name = "_".join(["min" if "<" in operator else "max", *words[:4]])
+                names[name] += 1
+                name += f"_{names[name]}" if names[name] > 1 else ""
+            threshold = Threshold(name, to_sql(measure), operator, _number(constant, values), test.reason, is_option)
+            found.append((Condition(threshold.measure, read, test.reason, not test.drops_when, threshold), constant))
+    return found
+
+
+def _tests(query: exp.Expr) -> Iterator[_Test]:
+    for select in query.find_all(exp.Select, bfs=False):
+        for item in select.expressions:
+            if not isinstance(item, exp.Alias) or item.alias.lower() != "filter_reason":
+                continue
+            verdict = item.this.unnest()
+            for clause in filter(None, [select.args.get("where"), select.args.get("qualify")]):
+                yield _Test(clause.this, True, _text(verdict))
+            is_case = isinstance(verdict, exp.Case) and not verdict.this
+            for branch in verdict.args["ifs"] if is_case else [verdict] if isinstance(verdict, exp.If) else []:
+                if isinstance(branch.args["true"], exp.Null):
+                    yield _Test(branch.this, False, _text(verdict.args.get("default") or verdict.args.get("false")))
+                else:
+                    yield _Test(branch.this, True, _text(branch.args["true"]))
+
+
+def _text(node: exp.Expr | None) -> str | None:
+    return node.name if node is not None and node.is_string else None
+
+
+def _leaves(test: _Test) -> Iterator[_Test]:
+    node = test.node.unnest()
+    if isinstance(node, exp.And | exp.Or):
+        yield from _leaves(replace(test, node=node.this))
+        yield from _leaves(replace(test, node=node.expression))
+    elif isinstance(node, exp.Not) and not isinstance(node.this, exp.Is):
+        yield from _leaves(replace(test, node=node.this, drops_when=not test.drops_when))
+    else:
+        yield replace(test, node=node)
+
+
+def _comparisons(node: exp.Expr, values: Mapping[str, Any]) -> list[tuple[exp.Expr, str, exp.Expr | None]]:
+    """A test as (subject, operator, constant), or as just a subject if it is no comparison with a number."""
+    sides = []
+    if isinstance(node, exp.Between):
+        sides = [(node.this, ">=", node.args["low"]), (node.this, "<=", node.args["high"])]
+    elif operator := _OPERATORS.get(type(node)):
+        sides = [(node.this, operator, node.expression)]
+        if _is_number(node.this, values):
+            sides = [(node.expression, _MIRRORED[operator], node.this)]
+    if sides and all(_is_number(constant, values) for _, _, constant in sides):
+        return [(subject, operator, constant) for subject, operator, constant in sides]
+    return [(node, "", None)]
+
+
+def _is_number(node: exp.Expr, values: Mapping[str, Any]) -> bool:
+    return type(values[node.name]) in (int, float) if isinstance(node, exp.Placeholder) else node.is_number
+
+
+def _number(node: exp.Expr, values: Mapping[str, Any]) -> float:
+    number = values[node.name] if isinstance(node, exp.Placeholder) else node.to_py()
+    return number if isinstance(number, int) else float(number)
+
+
+def _negation(test: exp.Expr) -> exp.Expr:
+    if isinstance(test, exp.EQ):
+        return exp.NEQ(this=test.this, expression=test.expression)
+    return test.this if isinstance(test, exp.Not) else exp.not_(test)
+
+
+def _over_documents(node: exp.Expr, tree: exp.Expr, columns: Collection[str], depth: int = 0) -> exp.Expr | None:
+    """`node` in terms of one document's own columns, with the rule's aliases spelled out. None if it needs more."""
+    if depth > _DEEPEST_ALIAS or node.find(exp.Select, exp.Window) or any(map(is_aggregate, node.walk())):
+        return None
+    whole = exp.paren(node)
+    for column in list(whole.find_all(exp.Column)):
+        name = column.name.lower()
+        made = [alias.this for alias in tree.find_all(exp.Alias) if alias.alias.lower() == name]
+        meaning: exp.Expr | None = None
+        if name in columns and not made and not (column.table and tree.find(exp.Join)):
+            meaning = exp.column(name, quoted=column.this.args.get("quoted"))
+        elif name not in columns and len(made) == 1:
+            meaning = _over_documents(made[0], tree, columns, depth + 1)
+        if meaning is None:
+            return None
+        column.replace(exp.paren(meaning) if isinstance(meaning, exp.Binary) else meaning)
+    return whole.this if whole.find(exp.Column) or depth else None
