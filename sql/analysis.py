@@ -9,6 +9,7 @@ from sqlglot import exp
 from calve.catalog.errors import suggestion
 from calve.sql.duck import session
 from calve.sql.parsing import SqlText, to_sql
+from calve.tables.columns import CONTENT_NAMES
 
 DOCUMENTS = "documents"
 # Macros that hide an aggregate, out of reach of the ordering that makes aggregates repeatable.
@@ -74,7 +75,7 @@ def tables_read(tree: exp.Expr, source: SqlText, known: Collection[str]) -> set[
 
 
 def columns_read(tree: exp.Expr, columns: Sequence[str]) -> tuple[str, ...]:
-    """A superset of the `columns` that the query reads. A star does not bring in `text`: naming it does."""
+    """A superset of the `columns` that the query reads. A star brings in neither `text` nor `structure`."""
     made = {id(alias.args["alias"]) for alias in tree.find_all(exp.Alias)}
     named = {identifier.name.lower() for identifier in tree.find_all(exp.Identifier) if id(identifier) not in made}
     tables = {table.alias_or_name.lower() for table in tree.find_all(exp.Table)}
@@ -85,7 +86,9 @@ def columns_read(tree: exp.Expr, columns: Sequence[str]) -> tuple[str, ...]:
         or any(alias.columns for alias in tree.find_all(exp.TableAlias) if isinstance(alias.parent, exp.Table))
         or tree.find(exp.Columns, exp.Pivot, exp.PositionalColumn) is not None
     )
-    return tuple(name for name in columns if name == "id" or name in named or (everything and name != "text"))
+    return tuple(
+        name for name in columns if name == "id" or name in named or (everything and name not in CONTENT_NAMES)
+    )
 
 
 def is_row_local(tree: exp.Expr) -> bool:

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from calve.sql.analysis import DOCUMENTS, function_name, is_aggregate, own_nodes
 from calve.sql.parsing import SqlText, to_sql
+from calve.tables.columns import CONTENT_NAMES
 
 _BLIND_TO_ORDER = {
     *("count", "count_if", "countif", "count_star", "min", "max", "bool_and", "bool_or", "bit_and", "bit_or"),
@@ -194,5 +195,5 @@ def _source_columns(table: exp.Expr, tables: Mapping[str, pa.Schema]) -> list[st
         hidden = {column.name for column in star.find_all(exp.Column)}
         for source in inner:
             found = [name for name in _source_columns(source, tables) if name not in hidden]
-            names += ["id"] if "id" in found else [name for name in found if name != "text"]
+            names += ["id"] if "id" in found else [name for name in found if name not in CONTENT_NAMES]
     return list(dict.fromkeys(names))

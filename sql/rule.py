@@ -62,7 +62,7 @@ def read_header(source: SqlText, *, is_predicate: bool = False) -> Header:
 
 
 def compile_rule(source: SqlText, parameters: Mapping[str, Any], tables: Tables) -> Compiled:
-    tree = with_parameters(parse(source), parameters)
+    tree = _bound(parse(source), parameters, source)
     while isinstance(tree, exp.Subquery) and not any(tree.args.get(key) for key in ("order", "limit", "with_")):
         tree = tree.this.pop()
     return _compile(tree, source, tables)
@@ -72,7 +72,7 @@ def compile_filter(
     source: SqlText, parameters: Mapping[str, Any], tables: Tables, *, keep: bool, reason: str
 ) -> Compiled:
     """The rule that `keep:` or `drop:` stands for. A NULL is neither kept by the one nor dropped by the other."""
-    predicate = _predicate(with_parameters(parse_expression(source), parameters), source, tables)
+    predicate = _predicate(_bound(parse_expression(source), parameters, source), source, tables)
     when_true, otherwise = (exp.null(), exp.convert(reason)) if keep else (exp.convert(reason), exp.null())
     verdict = exp.case().when(predicate, when_true).else_(otherwise).as_("filter_reason")
     return _compile(exp.select("id", verdict).from_(DOCUMENTS), source, tables)
@@ -100,6 +100,20 @@ def compile_ordering(source: SqlText, tables: Tables) -> Compiled:
     if not compiled.row_local:
         raise source.place.error("`prefer` ranks each document by its own columns, without windows or aggregates.")
     return Compiled(", ".join([*map(to_sql, order.expressions), "id"]), compiled.reads, compiled.lookups, True)
+
+
+def _bound(tree: exp.Expr, parameters: Mapping[str, Any], source: SqlText) -> exp.Expr:
+    """With values for its parameters. `identifier(:name)` is the column that the value names, or NULL for none."""
+
+    def column(node: exp.Expr) -> exp.Expr:
+        if not isinstance(node, exp.Anonymous) or node.name.lower() != "identifier" or len(node.expressions) != 1:
+            return node
+        (name,) = node.expressions
+        if not name.is_string and not isinstance(name, exp.Null):
+            raise source.error_at(node, f"Expected the name of a column, but got {to_sql(name)}.")
+        return exp.column(name.name, quoted=True) if name.is_string else exp.null()
+
+    return with_parameters(tree, parameters).transform(column)
 
 
 def _predicate(predicate: exp.Expr, source: SqlText, tables: Tables) -> exp.Expr:

@@ -33,6 +33,11 @@ def _is_message(message: Any) -> bool:
     return isinstance(message, dict) and isinstance(message.get("role"), str) and "content" in message
 
 
+def messages(chat: Chat) -> list[Chat]:
+    """A pair's come in the order prompt, chosen, rejected."""
+    return [message for key in _CONVERSATIONS for message in chat.get(key, ())]
+
+
 def parts(chat: Chat) -> list[str]:
     """The pieces of text in the messages, in order."""
     found: list[str] = []

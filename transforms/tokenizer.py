@@ -43,6 +43,10 @@ class Tokenizer:
         flags = {"add_special_tokens": add_special_tokens, "encode_special_tokens": not read_special_tokens}
         return list(backend.encode_batch(texts, **flags))
 
+    def special_tokens(self) -> list[str]:
+        added = json.loads(self.files[MODEL_FILE].read_bytes()).get("added_tokens") or []
+        return [token["content"] for token in added if token.get("special")]
+
     def config(self) -> dict[str, Any]:
         """The settings beside the model, such as `eos_token` and `chat_template`. Tokens are given as strings."""
         config: dict[str, Any] = {}

@@ -1,0 +1,63 @@
+"""What the signal stages share: shares, patterns over lines, and the lists that users supply."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.catalog.errors import UsageError
+
+Numbers = npt.NDArray[Any]
+Entries = Path | Sequence[str]
+"""A list, as a file with an entry on each line or as the entries themselves."""
+_BLOCK_BYTES = 4 << 20
+
+
+def share(part: Numbers, whole: Numbers) -> Numbers:
+    """0 where there is nothing to divide by."""
+    return np.asarray(np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0))
+
+
+class TextLines:
+    """All the lines of some texts. Patterns run in RE2, which takes linear time."""
+
+    def __init__(self, texts: pa.ChunkedArray) -> None:
+        split = pc.split_pattern(texts.combine_chunks().fill_null(""), "\n")
+        self.texts, self.rows = split.flatten(), pc.list_parent_indices(split).to_numpy()
+        self._count = len(texts)
+        self.lengths = pc.utf8_length(self.texts).to_numpy()
+
+    def match(self, pattern: str) -> Numbers:
+        return np.asarray(pc.match_substring_regex(self.texts, pattern).to_numpy(zero_copy_only=False))
+
+    def total(self, values: Numbers) -> Numbers:
+        """The sum of a value over each text's lines."""
+        return np.bincount(self.rows, values, self._count)
+
+
+def entries_of(source: Entries) -> Iterator[pa.Array]:
+    """A list's trimmed entries, some at a time. A file's blank lines and `#` comments are left out."""
+    if not isinstance(source, Path):
+        yield pc.utf8_trim_whitespace(pa.array(source, pa.string()))
+        return
+    try:
+        with gzip.open(source) if source.suffix == ".gz" else source.open("rb") as file:
+            yield from entries_in(file)
+    except (OSError, EOFError, UnicodeError) as error:
+        raise UsageError(f"Cannot read the list {source} ({error}). It should be UTF-8, an entry a line.") from None
+
+
+def entries_in(file: Any) -> Iterator[pa.Array]:
+    while block := file.read(_BLOCK_BYTES) + file.readline():
+        lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([block.decode("utf-8-sig")]), "\n").flatten())
+        yield lines.filter(pc.and_not(pc.not_equal(lines, ""), pc.starts_with(lines, "#")))
+
+
+def stamp(source: Entries) -> Any:
+    """A key for caching what is made of a list, which changes when the list does."""
+    return (source, source.stat().st_mtime_ns, source.stat().st_size) if isinstance(source, Path) else tuple(source)

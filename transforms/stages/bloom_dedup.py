@@ -1,0 +1,32 @@
+"""Drops near-duplicates by LSHBloom, which needs a few bytes of memory for each document."""
+
+from typing import Annotated
+
+from annotated_types import Interval
+
+from calve.tables.columns import Column
+from calve.transforms.bloom import bloom_library
+from calve.transforms.dedup import FILTER_REASON, Bloom, Dedup, MinHash
+from calve.transforms.stages.near_dedup import Size, Threshold, shape
+
+VERSION = MinHash.version
+
+
+def bloom_dedup(
+    *,
+    prefer: str = "id",
+    bands: Annotated[int, Interval(ge=2, le=1000)] | None = None,
+    rows: Size | None = None,
+    threshold: Threshold | None = None,
+    ngram: Size = 5,
+    digits: bool = True,
+    seed: int = 1,
+    false_positive_rate: Annotated[float, Interval(ge=1e-15, le=0.01)] = 1e-6,
+    max_megabytes: Annotated[float, Interval(gt=0)] = 4000,
+    against: str | None = None,
+) -> Dedup:
+    bloom_library()
+    minhash = MinHash(*shape(bands, rows, threshold), ngram, digits, seed)
+    seen = Column("seen_bands", "long", "How many of its MinHash bands an earlier document has.")
+    method = Bloom(false_positive_rate, max_megabytes)
+    return Dedup("near_duplicate", (seen, FILTER_REASON), prefer, minhash, method, against)

@@ -1,0 +1,30 @@
+"""Cuts the lines or paragraphs that many documents have, such as menus and notices."""
+
+from typing import Annotated, Literal
+
+from annotated_types import Interval
+
+from calve.tables.columns import TEXT, Column
+from calve.transforms.dedup import FILTER_REASON, Dedup, Lines, Repeats
+
+VERSION = Lines.version
+_WRITES = (
+    TEXT,
+    Column("repeated_lines", "long", "Lines or paragraphs that were cut because other documents have them."),
+    Column("repeated_line_chars", "long", "Characters in those."),
+    FILTER_REASON,
+)
+
+
+def line_dedup(
+    *,
+    unit: Literal["line", "paragraph"] = "line",
+    min_documents: Annotated[int, Interval(ge=2, lt=2**63)] = 2,
+    min_share: Annotated[float, Interval(ge=0, le=1)] = 0,
+    min_words: Annotated[int, Interval(ge=0, lt=2**31)] = 1,
+    keep_first: bool = True,
+    prefer: str = "id",
+    group: str | None = None,
+) -> Dedup:
+    method = Repeats(min_documents, min_share, keep_first, group)
+    return Dedup("only_repeated_lines", _WRITES, prefer, Lines(unit == "paragraph", min_words), method)

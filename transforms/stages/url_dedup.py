@@ -1,0 +1,13 @@
+"""Keeps one document of each canonical URL."""
+
+from calve.tables.columns import Column
+from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, Url
+from calve.transforms.stages.canonical_url import CANONICAL_URL, VERSION
+
+__all__ = ["VERSION", "url_dedup"]
+
+
+def url_dedup(*, prefer: str = "id", against: str | None = None) -> Dedup:
+    size = Column("url_cluster_size", "long", "Documents with this canonical URL, this one included.")
+    writes = (CANONICAL_URL, size, DUPLICATE_OF, FILTER_REASON)
+    return Dedup("url_duplicate", writes, prefer, Url(), Clusters(size.name), against)
