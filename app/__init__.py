@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from calve.api.delivery import verify
     from calve.api.projects import init
     from calve.catalog.errors import AuditError, CalveError, ConflictError, UsageError, VerificationError
-    from calve.jobs.manifest import Export
+    from calve.jobs.delivery.manifest import Export
     from calve.jobs.preview import RunPlan
     from calve.jobs.run import RunResult
     from calve.jobs.status import Status
@@ -45,7 +45,7 @@ _HOMES = {
     "api.delivery": ("verify",),
     "api.projects": ("init",),
     "catalog.errors": ("AuditError", "CalveError", "ConflictError", "UsageError", "VerificationError"),
-    "jobs.manifest": ("Export",),
+    "jobs.delivery.manifest": ("Export",),
     "jobs.preview": ("RunPlan",),
     "jobs.run": ("RunResult",),
     "jobs.status": ("Status",),

@@ -42,13 +42,34 @@ SOURCE_FILE_COLUMNS = (
     Column("reasons", "string", "JSON counts, by reason, of the records with no row or a dropped one."),
 )
 # `documents` comes last, so that a corpus that has it has them all.
-_TABLES = {
+_TABLES: dict[str, tuple[Column, ...]] = {
     "content": CONTENT_COLUMNS,
     "definitions": DEFINITION_COLUMNS,
     "source_files": SOURCE_FILE_COLUMNS,
     "documents": DOCUMENT_COLUMNS,
 }
-TABLE_NAMES = tuple(_TABLES)
+# These are made when they are first needed.
+_LATER_TABLES: dict[str, tuple[Column, ...]] = {
+    "exports": (
+        Column("export_id", "string", "Hash of the snapshot and the options. The tag export/ID pins the snapshot."),
+        Column("exported_at", "timestamptz", "When the export was finished."),
+        Column("recipient", "string", "Who it was for."),
+        Column("version", "string", "The version that was exported."),
+        Column("snapshot_id", "long", "Its snapshot of documents."),
+        Column("format", "string", "The format of the shards."),
+        Column("documents", "long", "Documents, repeats aside."),
+        Column("samples", "long", "Samples."),
+        Column("tokens", "long", "Tokens, if there was a tokenizer."),
+        Column("digest", "string", "The digest of the samples."),
+        Column("path", "string", "The folder that it was written to."),
+        Column("options", "string", "The export's options, as JSON."),
+    ),
+    "exported_documents": (
+        Column("digest", "string", "The export's digest."),
+        Column("id", "string", "A document that is in it. One that is in several of its shards has a row for each."),
+    ),
+}
+TABLE_NAMES = (*_TABLES, *_LATER_TABLES)
 _PROPERTIES = {
     "format-version": "2",
     FORMAT_KEY: str(FORMAT_VERSION),
@@ -60,6 +81,7 @@ _PROPERTIES = {
 
 @dataclass(frozen=True)
 class CorpusTables:
+    connection: Connection
     name: str
     content: Table
     definitions: Table
@@ -72,8 +94,16 @@ class CorpusTables:
         return to_path(self.documents.location()) / "work"
 
     def table(self, name: str) -> Table:
-        table: Table = getattr(self, name)
-        return table
+        return self.existing(name) or _load_or_create(self.connection, self.name, name)
+
+    def existing(self, name: str) -> Table | None:
+        """None for a table that nothing has needed yet."""
+        if name in _TABLES:
+            table: Table = getattr(self, name)
+            return table
+        with suppress(NoSuchTableError):
+            return _load(self.connection, self.name, name)
+        return None
 
     def content_files(self) -> dict[int, tuple[ShardFile, ...]]:
         """The newest content, which serves every snapshot of `documents` because it only grows."""
@@ -100,13 +130,13 @@ def open_corpus(connection: Connection, name: str | None) -> CorpusTables:
     if name is not None and name not in names:
         raise UsageError(f"There is no corpus '{name}' in {connection}. {suggestion(name, names)}")
     name = name or names[0]
-    return CorpusTables(name, **{table: _load(connection, name, table) for table in _TABLES})
+    return CorpusTables(connection, name, **{table: _load(connection, name, table) for table in _TABLES})
 
 
 def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
     with suppress(NamespaceAlreadyExistsError, IntegrityError):
         connection.catalog.create_namespace(name)
-    tables = CorpusTables(name, **{table: _load_or_create(connection, name, table) for table in _TABLES})
+    tables = CorpusTables(connection, name, **{table: _load_or_create(connection, name, table) for table in _TABLES})
     if not tables.documents.metadata.snapshots:
         # A branch cannot take a table's first snapshot, so `main` starts with an empty one.
         append_files(tables.documents, lambda _: [])
@@ -135,7 +165,7 @@ def append_texts(content: Table, additions: Iterable[NewTexts]) -> None:
 def _load_or_create(connection: Connection, corpus: str, name: str) -> Table:
     with suppress(NoSuchTableError):
         return _load(connection, corpus, name)
-    schema = first_schema(_TABLES[name])
+    schema = first_schema((_TABLES | _LATER_TABLES)[name])
     shard = [field for field in schema.fields if field.name == "shard"]
     spec = PartitionSpec(*(PartitionField(field.field_id, 1000, IdentityTransform(), "shard") for field in shard))
     location = to_location(connection.warehouse / corpus / name) if connection.warehouse else None

@@ -1,7 +1,7 @@
-"""The small append-only tables that say how each snapshot was made. Their rows are grouped by `definition_id`."""
+"""The small append-only tables that say how each snapshot was made, and what was done with it."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -24,6 +24,17 @@ def append_once(table: Table, rows: pa.Table) -> None:
         return [write_shard_file(data_folder(table), 0, file_schema(table.schema()), fresh)] if fresh.num_rows else []
 
     append_files(table, choose)
+
+
+def append_rows(table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    schema = file_schema(table.schema())
+    file = write_shard_file(data_folder(table), 0, schema, pa.Table.from_pylist(rows, schema))
+    append_files(table, lambda stored: [] if file in stored else [file])
+
+
+def all_rows(table: Table | None) -> list[dict[str, Any]]:
+    files = files_of(table, table.refresh().current_snapshot()) if table else []
+    return [row for file in files for row in read_file(file.path).to_pylist()]
 
 
 def rows_for(table: Table, definition_ids: Collection[str]) -> list[dict[str, Any]]:

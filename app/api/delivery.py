@@ -1,17 +1,25 @@
-"""Exports, and checks of them."""
+"""Exports, and what is done with them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from calve.api.base import CorpusBase, PathLike
+from calve.catalog.errors import UsageError
 from calve.progress import showing_progress
 
 if TYPE_CHECKING:
-    from calve.jobs.manifest import Export
+    from calve.jobs.delivery.manifest import Export
+    from calve.jobs.delivery.records import ExportRecord
+    from calve.jobs.delivery.stage import Staged
+    from calve.jobs.local_engine import Engine
+
+_WORTH_A_WORKER = 16 << 20
 
 
 class Delivery(CorpusBase):
@@ -20,23 +28,102 @@ class Delivery(CorpusBase):
         folder: PathLike,
         *,
         at: str | int | datetime | None = None,
-        format: str = "parquet",
-        columns: Sequence[str] = (),
-        seed: int = 0,
+        job: PathLike | None = None,
+        name: str | None = None,
+        workers: int | None = None,
         progress: bool = False,
+        **options: Any,
     ) -> Export:
-        """Writes a snapshot's valid documents, shuffled by `seed`, with a manifest. `columns` join the usual ones."""
-        from calve.jobs.export import export_snapshot
+        """Writes a snapshot's valid documents as an artifact, pins the snapshot, and records the delivery.
 
+        `options` are those of `calve export`, as in format="mds", tokenizer="openai-community/gpt2", readers=8.
+        With `job`, they replace values of the export that the job file declares under `name`.
+        """
+        from calve.jobs.delivery.export import export_snapshot
+        from calve.jobs.delivery.options import declared_options, read_options
+        from calve.jobs.job_file import load_job
+
+        if "://" in os.fspath(folder):
+            raise UsageError(f"An export is written to a local folder. `calve stage` then copies it to {folder}.")
+        if job is not None:
+            loaded = load_job(job)
+            chosen, self.name = declared_options(loaded, name, options), self.name or loaded.corpus
+        elif name is not None:
+            raise UsageError("--name picks one of the exports that a job declares. Give the job with --job.")
+        else:
+            chosen = read_options(options)
         corpus = self._open()[1]
-        with showing_progress(progress) as watcher:
-            return export_snapshot(
-                corpus, Path(folder), at=at, format=format, columns=columns, seed=seed, progress=watcher
-            )
+        size = sum(file.size for files in corpus.content_files().values() for file in files)
+        with showing_progress(progress) as watcher, _engine(workers, size) as engine:
+            return export_snapshot(corpus, Path(folder), at, chosen, engine, watcher)
+
+    def exports(self, *, recipient: str | None = None) -> list[ExportRecord]:
+        """Who got what, newest first."""
+        from calve.jobs.delivery.records import export_records
+
+        return [each for each in reversed(export_records(self._open()[1])) if recipient in (None, each.recipient)]
+
+    def reproduce(
+        self, folder: PathLike, *, key: PathLike | None = None, workers: int | None = None, progress: bool = False
+    ) -> Export:
+        """Verifies an export, and then builds its samples again. Raises VerificationError if they differ."""
+        from calve.jobs.delivery.reproduce import reproduce
+
+        export = verify(folder, key=key, workers=workers, progress=progress)
+        self.name = self.name or export.manifest["corpus"]
+        corpus = self._open()[1]
+        with showing_progress(progress) as watcher, _engine(workers, _size_of(folder)) as engine:
+            reproduce(corpus, Path(folder), export.manifest, engine, watcher)
+        return export
 
 
-def verify(folder: PathLike) -> Export:
-    """Checks an export's files, counts and digest, offline. Raises VerificationError with each difference."""
-    from calve.jobs.verify import verify_export
+def verify(
+    folder: PathLike,
+    *,
+    key: PathLike | None = None,
+    node: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Export:
+    """Checks an export's files, counts and digest, offline. Raises VerificationError with each difference.
 
-    return verify_export(Path(folder))
+    `key` is the public key that must have signed it. `node`, such as "0/8", checks a share that `stage_export` made.
+    """
+    from calve.jobs.delivery.verify import verify_export
+
+    if "://" in os.fspath(folder):
+        raise UsageError(f"Only a local folder can be verified. `calve stage` checks each file as it copies {folder}.")
+    with showing_progress(progress) as watcher, _engine(workers, _size_of(folder)) as engine:
+        trusted = None if key is None else Path(key)
+        return verify_export(Path(folder), key=trusted, node=node, engine=engine, progress=watcher)
+
+
+def stage_export(
+    source: PathLike,
+    destination: PathLike,
+    *,
+    key: PathLike | None = None,
+    node: str | None = None,
+    progress: bool = False,
+) -> Staged:
+    """Copies an export between folders or s3:// URLs, checking each file. Run again, it goes on where it stopped."""
+    from calve.jobs.delivery.stage import stage
+
+    with showing_progress(progress) as watcher:
+        trusted = None if key is None else Path(key)
+        return stage(os.fspath(source), os.fspath(destination), key=trusted, node=node, progress=watcher)
+
+
+def _size_of(folder: PathLike) -> int:
+    return sum(path.stat().st_size for path in Path(folder, "data").rglob("*") if path.is_file())
+
+
+@contextmanager
+def _engine(workers: int | None, size: int) -> Iterator[Engine]:
+    """A small job is done before a worker would have started."""
+    from calve.jobs.local_engine import LocalEngine, available_cores
+
+    if workers is not None and workers < 1:
+        raise UsageError("There must be at least one worker.")
+    with LocalEngine(workers or min(available_cores(), 1 + size // _WORTH_A_WORKER)) as engine:
+        yield engine

@@ -1,51 +1,193 @@
-"""The commands that write and check exports."""
+"""The commands that write, list, check and copy exports."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from calve.api.delivery import verify as verify_export
+from calve.api import delivery
+from calve.catalog.errors import UsageError
 from calve.cli import display
 from calve.cli.shared import REF_HELP, Shared, calve, shared_options
-from calve.terminal import printable
+from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
-    from calve.jobs.manifest import Export
+    from calve.jobs.delivery.manifest import Export
+    from calve.jobs.delivery.records import ExportRecord
+
+_workers = click.option("--workers", type=int, metavar="N", help="Processes to use.  [default: one for each core]")
+_key = click.option("--key", metavar="FILE", help="The public key that must have signed the export.")
+_node = click.option("--node", metavar="I/N", help="Only the share of node I of N, counting from 0.")
 
 
-@calve.command(epilog="Example: calve export out --at v1 --format jsonl --columns language,word_count")
+@calve.command(epilog="Example: calve export out --at v1 --format mds --tokenizer openai-community/gpt2 --readers 8")
 @click.argument("folder", metavar="DIR")
 @click.option("--at", metavar="REF", help=REF_HELP)
-@click.option("--format", type=click.Choice(["parquet", "jsonl"]), default="parquet", show_default=True)
-@click.option("--columns", default="", metavar="A,B", help="Columns besides id, text, source, url and license.")
-@click.option("--seed", type=int, default=0, metavar="N", show_default=True, help="Decides the documents' order.")
+@click.option(
+    "--format",
+    type=click.Choice(["parquet", "jsonl", "mds", "webdataset", "megatron", "iceberg"]),
+    help="[default: parquet]",
+)
+@click.option("--job", metavar="FILE", help="Take the options from this job file's `exports:`. Flags replace them.")
+@click.option("--name", metavar="NAME", help="Which of the job's exports, if it has several.")
+@click.option("--where", metavar="SQL", help="Only the documents for which this is true.")
+@click.option("--columns", metavar="A,B", help="More columns to go with each sample.")
+@click.option("--by", metavar="A,B", help="A folder for each value of these columns, such as split or category.")
+@click.option("--seed", type=int, metavar="N", help="Decides the shuffle.  [default: 0]")
+@click.option("--readers", type=int, metavar="N", help="The number of shards is a multiple of this.  [default: 1]")
+@click.option("--shard-size", metavar="SIZE", help="About the most that a shard holds.  [default: 512MB]")
+@click.option("--location", metavar="URL", help="Where an Iceberg export will be read from.")
+@click.option("--tokenizer", metavar="NAME", help="A name on the Hugging Face hub, a tokenizer.json, or its folder.")
+@click.option("--special-token", "special_tokens", multiple=True, metavar="TOKEN", help="Add it. May be repeated.")
+@click.option("--bos", metavar="TOKEN", help="Starts each document, or `none`.  [default: as the tokenizer does]")
+@click.option("--eos", metavar="TOKEN", help="Ends each document, or `none`.  [default: the tokenizer's]")
+@click.option("--chat-template", metavar="FILE", help="A Jinja template for chats, in place of the tokenizer's.")
+@click.option("--sequence-length", type=int, metavar="N", help="Pack the tokens into samples of this length.")
+@click.option("--as-text", is_flag=True, help="Write text. The tokenizer only counts, for the mix and the shards.")
+@click.option("--tokens", metavar="N", help="A budget, such as 500M or 10B.")
+@click.option("--mix", metavar="A=W,B=W", help="Each group's weight, such as web=0.7,code=0.3.")
+@click.option("--mix-by", metavar="SQL", help="A document's group in the mix.  [default: source]")
+@click.option("--max-epochs", type=float, metavar="N", help="How often a mix may use a group.  [default: 1]")
+@click.option("--recipient", metavar="NAME", help="Who gets it, for `calve exports`.")
+@click.option("--sign", metavar="FILE", help="The private key to sign it with.")
+@click.option("--license", metavar="TEXT", help="The export's own licence, for the card and the Croissant file.")
+@click.option("--url", metavar="URL", help="Its home page, likewise.")
+@click.option("--creator", metavar="NAME", help="Who made it, likewise.")
+@click.option("--allow-unredacted", is_flag=True, help="Export a snapshot from before the job's pii stage.")
+@_workers
 @shared_options
 @click.pass_obj
-def export(shared: Shared, /, folder: str, columns: str, **options: Any) -> None:
-    """Write a snapshot's valid documents, with a manifest."""
-    result = shared.open().export(folder, columns=columns.replace(",", " ").split(), progress=True, **options)
-    display.print_json(_export_data(result)) if shared.json else _print_export("Exported", result)
+def export(shared: Shared, /, folder: str, **options: Any) -> None:
+    """Write a snapshot as shards to train on, with a manifest."""
+    given = {name: value for name, value in options.items() if value is not False and value != ()}
+    result = shared.open().export(folder, progress=True, **given)
+    if shared.json:
+        return display.print_json(_export_data(result))
+    _print_export("Exported", result)
+    if result.manifest["mix"]:
+        from calve.jobs.delivery.card import cell, mix_table
+
+        header, rows = mix_table(result.manifest)
+        numeric = [name not in ("Phase", "Group") for name in header]
+        print("", *table_lines(header, ([cell(value) for value in row] for row in rows), numeric), sep="\n")
+    return None
 
 
-@calve.command(epilog="Example: calve verify out")
+@calve.command(epilog="Example: calve exports --recipient acme")
+@click.option("--recipient", metavar="NAME", help="Only what this recipient got.")
+@shared_options
+@click.pass_obj
+def exports(shared: Shared, recipient: str | None) -> None:
+    """List who got which export."""
+    records = shared.open().exports(recipient=recipient)
+    if shared.json:
+        display.print_json(list(map(display.as_data, records)))
+    else:
+        print_records(records) if records else print("No export is recorded.")
+
+
+def print_records(records: "Iterable[ExportRecord]") -> None:
+    header = ["exported (UTC)", "recipient", "version", "format", "documents", "tokens", "digest", "path"]
+    rows = (
+        [
+            *(f"{each.exported_at:%Y-%m-%d %H:%M}", each.recipient or "", each.version or str(each.snapshot_id)),
+            *(
+                each.format,
+                f"{each.documents:,}",
+                f"{each.tokens:,}" if each.tokens else "",
+                each.digest[:16],
+                each.path,
+            ),
+        ]
+        for each in records
+    )
+    print(*table_lines(header, rows, [name in ("documents", "tokens") for name in header]), sep="\n")
+
+
+@calve.command(epilog="Example: calve verify out --key maker.pub")
 @click.argument("folder", metavar="DIR")
+@_key
+@_node
+@click.option("--reproduce", is_flag=True, help="Also build the samples again from the warehouse, and compare.")
+@_workers
 @shared_options
 @click.pass_obj
-def verify(shared: Shared, folder: str) -> None:
-    """Check an export against its manifest, offline."""
-    result = verify_export(folder)
-    display.print_json(_export_data(result)) if shared.json else _print_export("Verified", result)
+def verify(
+    shared: Shared, folder: str, key: str | None, node: str | None, reproduce: bool, workers: int | None
+) -> None:
+    """Check an export against its manifest and a key, offline."""
+    if reproduce and node:
+        raise UsageError("--reproduce needs the whole export, not one --node's share.")
+    if reproduce:
+        result = shared.open().reproduce(folder, key=key, workers=workers, progress=True)
+    else:
+        result = delivery.verify(folder, key=key, node=node, workers=workers, progress=True)
+    signature = "trusted" if key else "unchecked" if result.manifest["public_key"] else "none"
+    if shared.json:
+        return display.print_json(_export_data(result) | {"signature": signature, "reproduced": reproduce})
+    _print_export(f"Verified node {node}'s share of" if node else "Verified", result)
+    verdicts = {"trusted": f"made with {key}", "unchecked": "present, but only --key shows whose it is", "none": "none"}
+    print(printable(f"Signature: {verdicts[signature]}."))
+    if reproduce:
+        print("Reproduced: the warehouse gives the same samples.")
+    return None
+
+
+@calve.command(epilog="Example: calve stage s3://deliveries/law-v3 /scratch/law --node 0/8 --key maker.pub")
+@click.argument("source", metavar="FROM")
+@click.argument("destination", metavar="TO")
+@_key
+@_node
+@shared_options
+@click.pass_obj
+def stage(shared: Shared, source: str, destination: str, key: str | None, node: str | None) -> None:
+    """Copy an export between folders and S3, checking each file."""
+    result = delivery.stage_export(source, destination, key=key, node=node, progress=True)
+    if shared.json:
+        return display.print_json(_export_data(result.export) | {"copied": result.copied, "kept": result.kept})
+    _print_export(f"Staged node {node}'s share at" if node else "Staged", result.export)
+    return print(f"Files: {result.copied:,} copied, {result.kept:,} already there.")
+
+
+@calve.command(epilog="Example: calve keygen keys/maker")
+@click.argument("file", metavar="FILE")
+@shared_options
+@click.pass_obj
+def keygen(shared: Shared, file: str) -> None:
+    """Make a key to sign exports with, and FILE.pub to verify them with."""
+    from calve.jobs.delivery.signing import generate_keys
+
+    private, public = generate_keys(Path(file))
+    if shared.json:
+        display.print_json({"private_key": str(private), "public_key": str(public)})
+    else:
+        print(printable(f"Keep {private} secret, and give {public} to whoever verifies your exports."))
 
 
 def _export_data(export: "Export") -> dict[str, Any]:
-    keys = ("corpus", "version", "snapshot_id", "format", "documents", "digest", "files")
-    return {"path": str(export.path), **{key: export.manifest[key] for key in keys}}
+    keys = (
+        "export_id",
+        "corpus",
+        "version",
+        "snapshot_id",
+        "format",
+        "documents",
+        "samples",
+        "tokens",
+        "digest",
+        "mix",
+    )
+    shards = sum(len(folder["shards"]) for folder in export.manifest["folders"])
+    found = {key: export.manifest.get(key) for key in keys}
+    return {"path": str(export.path), **found, "shards": shards, "files": export.manifest["files"]}
 
 
 def _print_export(verb: str, export: "Export") -> None:
-    manifest = export.manifest
-    source = " ".join(filter(None, [manifest["corpus"], manifest["version"], f"(snapshot {export.snapshot_id})"]))
-    files = len(manifest["files"])
-    size = f"{export.documents:,} documents in {files:,} {manifest['format']} file{'s' * (files != 1)}"
+    data = _export_data(export)
+    source = " ".join(filter(None, [data["corpus"], data["version"], f"(snapshot {export.snapshot_id})"]))
+    tokens = f", {data['tokens']:,} tokens," if data["tokens"] else ""
+    shards = f"{data['shards']:,} {data['format']} shard{'s' * (data['shards'] != 1)}"
+    size = f"{export.documents:,} documents{tokens} in {shards}"
     print(printable(f"{verb} {export.path}: {size}, from {source}."))
     print(printable(f"Digest: {export.digest}"))

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import UsageError
+from calve.jobs.delivery.manifest import is_export
 from calve.jobs.job_file import missing_file
-from calve.jobs.manifest import is_export
 from calve.jobs.sources.source import Source
 from calve.jobs.tasks.locations import LocalFile, RemoteFile, SourceFile, failing_as, local_stamp, remote_stamp
 from calve.transforms.readers.names import format_by_name, is_about_a_dataset, is_stray

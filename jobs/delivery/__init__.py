@@ -1,0 +1,1 @@
+"""Internal: exports, and what is done with them."""

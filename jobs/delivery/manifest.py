@@ -1,0 +1,100 @@
+"""An export's manifest.json, and the checksums that cover it and every other file."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.errors import VerificationError
+from calve.catalog.storage import fingerprint
+
+MANIFEST, CHECKSUMS, SIGNATURE = "manifest.json", "SHA256SUMS", "SHA256SUMS.sig"
+DATA, INDEX, TOKENIZER = "data", "index", "tokenizer"
+MANIFEST_VERSION = 1
+_VERSION_KEY = "calve_manifest_version"
+
+Manifest = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Export:
+    """An export that was just written, verified or staged."""
+
+    path: Path | str
+    """A folder, or the URL of one on S3."""
+    snapshot_id: int
+    documents: int
+    digest: str
+    manifest: Manifest
+
+
+def as_export(path: Path | str, manifest: Manifest) -> Export:
+    return Export(path, int(manifest["snapshot_id"]), manifest["documents"], manifest["digest"], manifest)
+
+
+def content_digest(folders: Sequence[Mapping[str, Any]]) -> str:
+    return fingerprint([[folder["path"], [shard["digest"] for shard in folder["shards"]]] for folder in folders])
+
+
+def describe_file(root: Path, name: str) -> dict[str, Any]:
+    """A finished file's entry in the manifest. Once listed it must outlast a power cut, so it is flushed too."""
+    with (root / name).open("rb") as file:
+        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        os.fsync(file.fileno())
+        return {"path": name, "bytes": file.tell(), "sha256": sha256}
+
+
+def manifest_text(fields: Manifest) -> bytes:
+    return (json.dumps({_VERSION_KEY: MANIFEST_VERSION, **fields}, indent=2) + "\n").encode()
+
+
+def checksums_text(files: Sequence[Mapping[str, Any]], manifest: bytes) -> bytes:
+    """As sha256sum writes and checks them."""
+    lines = [(hashlib.sha256(manifest).hexdigest(), MANIFEST), *((file["sha256"], file["path"]) for file in files)]
+    return "".join(f"{sha256}  {path}\n" for sha256, path in lines).encode()
+
+
+def is_export(folder: Path) -> bool:
+    try:
+        with (folder / MANIFEST).open("rb") as file:
+            return _VERSION_KEY.encode() in file.read(100)
+    except OSError:
+        return False
+
+
+def failure(place: Path | str, problems: Sequence[str]) -> VerificationError:
+    shown = [*problems[:20], *([f"and {len(problems) - 20:,} more"] if len(problems) > 20 else [])]
+    return VerificationError("\n  ".join([f"{place} fails verification:", *shown]), problems)
+
+
+def parse_manifest(place: Path | str, text: bytes | None, checksums: bytes | None) -> dict[str, Any]:
+    """The manifest, if it agrees with the checksums and names no file outside the export. None is a missing file."""
+
+    def problem(what: str) -> VerificationError:
+        return failure(place, [what])
+
+    if text is None or checksums is None:
+        raise problem(f"{MANIFEST if text is None else CHECKSUMS} is missing")
+    try:
+        manifest = json.loads(text)
+    except (ValueError, RecursionError):
+        raise problem(f"{MANIFEST} was changed: it is not valid JSON") from None
+    if not isinstance(manifest, dict) or not isinstance(manifest.get(_VERSION_KEY), int):
+        raise problem(f"{MANIFEST} is not calve's")
+    if manifest[_VERSION_KEY] > MANIFEST_VERSION:
+        raise problem(f"{MANIFEST} has version {manifest[_VERSION_KEY]}, which needs a newer calve")
+    try:
+        if checksums != checksums_text(manifest["files"], text):
+            raise problem(f"{MANIFEST} or {CHECKSUMS} was changed: they do not agree")
+        listed = {file["path"] for file in manifest["files"]}
+        shards = [shard for folder in manifest["folders"] for shard in folder["shards"]]
+        unlisted = [path for shard in shards for path in (*shard["files"], shard["index"]) if path not in listed]
+        outside = [path for path in listed if not {"", ".", ".."}.isdisjoint(path.split("/")) or "\0" in path]
+    except (KeyError, TypeError, AttributeError, UnicodeError):
+        raise problem(f"{MANIFEST} was changed: it does not list its files") from None
+    if outside or unlisted:
+        raise problem(f"{MANIFEST} names {(outside or unlisted)[0]}, which is outside the export")
+    return manifest

@@ -1,0 +1,104 @@
+"""What the warehouse keeps of each export: a tag on its snapshot, who got it, and which documents it held."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyiceberg.table.update import RemoveSnapshotRefUpdate, TableUpdate
+
+from calve.catalog.commits import commit, ref_target, set_tag
+from calve.catalog.errors import ConflictError
+from calve.jobs.delivery.manifest import Manifest
+from calve.jobs.delivery.options import Options
+from calve.tables.corpus import CorpusTables
+from calve.tables.files import ShardFile, ShardWriter, read_file
+from calve.tables.schemas import file_schema
+from calve.tables.side_tables import all_rows, append_rows
+from calve.tables.snapshots import append_files, data_folder
+
+PIN = "export/"
+
+
+@dataclass(frozen=True)
+class ExportRecord:
+    """One delivery of one export."""
+
+    export_id: str
+    exported_at: datetime
+    recipient: str | None
+    version: str | None
+    snapshot_id: int
+    format: str
+    documents: int
+    samples: int
+    tokens: int | None
+    digest: str
+    path: str
+
+
+def export_records(corpus: CorpusTables) -> list[ExportRecord]:
+    """Oldest first."""
+    rows = sorted(all_rows(corpus.existing("exports")), key=lambda row: row["exported_at"])
+    return [ExportRecord(**{field.name: row[field.name] for field in fields(ExportRecord)}) for row in rows]
+
+
+def recorded_options(corpus: CorpusTables, export_id: str) -> dict[str, Any] | None:
+    """The options as they were given. The manifest may withhold some."""
+    rows = all_rows(corpus.existing("exports"))
+    return next((json.loads(row["options"]) for row in rows if row["export_id"] == export_id), None)
+
+
+@contextmanager
+def pinned(corpus: CorpusTables, export_id: str, snapshot_id: int) -> Iterator[None]:
+    """Tags the snapshot before the work, so that it cannot expire meanwhile. Only a failure takes the tag off."""
+    table, tag = corpus.documents, PIN + export_id
+
+    def pin() -> list[TableUpdate]:
+        if table.snapshot_by_id(snapshot_id) is None:
+            raise ConflictError(f"Snapshot {snapshot_id} was just removed by `calve gc` or `calve purge`. Run again.")
+        return [] if ref_target(table.metadata, tag) == snapshot_id else [set_tag(tag, snapshot_id)]
+
+    commit(table, pin)
+    try:
+        yield
+    except Exception:
+        if all(record.export_id != export_id for record in export_records(corpus)):
+            commit(table, lambda: [RemoveSnapshotRefUpdate(ref_name=tag)] if tag in table.metadata.refs else [])
+        raise
+
+
+def record(corpus: CorpusTables, manifest: Manifest, options: Options, root: Path, destination: Path) -> None:
+    """Notes a delivery, unless this very one is noted. `root` holds the files for now."""
+    earlier = export_records(corpus)
+    if all(each.digest != manifest["digest"] for each in earlier):
+        indexes = [root / shard["index"] for folder in manifest["folders"] for shard in folder["shards"]]
+        _record_documents(corpus, manifest["digest"], indexes)
+    key = (manifest["export_id"], options.recipient, str(destination.resolve()))
+    if all((each.export_id, each.recipient, each.path) != key for each in earlier):
+        copied = ("export_id", "version", "format", "documents", "samples", "tokens", "digest")
+        row = {name: manifest.get(name) for name in copied} | {
+            "exported_at": datetime.now(UTC),
+            "recipient": options.recipient,
+            "snapshot_id": int(manifest["snapshot_id"]),
+            "path": key[2],
+            "options": json.dumps(options.recorded()),
+        }
+        append_rows(corpus.table("exports"), [row])
+
+
+def _record_documents(corpus: CorpusTables, digest: str, indexes: Iterable[Path]) -> None:
+    table = corpus.table("exported_documents")
+    with ShardWriter(data_folder(table), 0, file_schema(table.schema())) as writer:
+        for path in indexes:
+            ids = read_file(str(path), ["id"])["id"].unique()
+            writer.write(pa.table({"digest": pa.repeat(digest, len(ids)), "id": ids}))
+
+    def choose(stored: list[ShardFile]) -> list[ShardFile]:
+        return [writer.file] if writer.file is not None and writer.file not in stored else []
+
+    append_files(table, choose)

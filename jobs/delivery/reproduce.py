@@ -1,0 +1,64 @@
+"""Builds an export's samples again from the warehouse, and compares them with its manifest."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pyiceberg.table.snapshots import Snapshot
+
+from calve.catalog.errors import CalveError
+from calve.jobs.delivery.build import Workplace, build
+from calve.jobs.delivery.manifest import TOKENIZER, Manifest, content_digest, failure
+from calve.jobs.delivery.options import NO_TOKEN, read_options
+from calve.jobs.delivery.provenance import WITHHELD
+from calve.jobs.delivery.records import PIN, recorded_options
+from calve.jobs.delivery.request import bind
+from calve.jobs.delivery.tokens import load_encoder
+from calve.jobs.local_engine import Engine
+from calve.jobs.progress import Progress
+from calve.sql.duck import scratch_folder
+from calve.tables import history
+from calve.tables.corpus import CorpusTables
+
+
+def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: Engine, progress: Progress) -> None:
+    """For an export that has been verified: its files have the manifest's digest, so only digests are compared."""
+    snapshot = _snapshot(corpus, folder, manifest)
+    given = dict(manifest["options"])
+    for name in (name for name in ("where", "mix_by") if WITHHELD in given.get(name, "")):
+        if (recorded := recorded_options(corpus, manifest["export_id"])) is None:
+            raise CalveError(f"The manifest withholds the export's `{name}`, and only its own warehouse has it.")
+        given[name] = recorded[name]
+    options = read_options(given | {"tokenizer": manifest["tokenizer"] and folder / TOKENIZER})
+    encoder = options.tokenizer and load_encoder(folder / TOKENIZER, options.bos, options.eos, no_token=NO_TOKEN)
+    with scratch_folder(corpus.work_folder) as scratch:
+        built = build(bind(corpus, snapshot, options), encoder or None, Workplace(engine, progress, scratch, None))
+    problems = list(_differences(corpus, snapshot, manifest))
+    if (digest := content_digest(built.folders)) != manifest["digest"]:
+        problems.append(f"the warehouse gives the digest {digest}, not {manifest['digest']}")
+    elif differing := [key for key, value in built.contents.items() if manifest.get(key) != value]:
+        problems.append(f"the warehouse gives other figures for: {', '.join(differing)}")
+    if problems:
+        raise failure(folder, problems)
+
+
+def _snapshot(corpus: CorpusTables, folder: Path, manifest: Manifest) -> Snapshot:
+    """The export's own, or in another warehouse, the one that the same job made of the same files."""
+    table = corpus.documents.refresh()
+    if snapshot := table.snapshot_by_id(int(manifest["snapshot_id"])):
+        return snapshot
+    if PIN + manifest["export_id"] in table.metadata.refs:
+        raise failure(folder, [f"snapshot {manifest['snapshot_id']} was withdrawn by `calve purge`"])
+    wanted, main = [stage["definition_id"] for stage in manifest["funnel"]], table.current_snapshot()
+    stages = history.reusable(table, wanted, prefer=main) if main else []
+    if len(stages) < len(wanted):
+        raise CalveError(
+            f"Corpus '{corpus.name}' has neither snapshot {manifest['snapshot_id']} nor one from the same job and "
+            "files. Give the export's --warehouse, or run its job here."
+        )
+    return stages[-1]
+
+
+def _differences(corpus: CorpusTables, snapshot: Snapshot, manifest: Manifest) -> Iterator[str]:
+    stages = [history.definition_id(stage) for stage in history.lineage(corpus.documents, snapshot)]
+    if stages != [stage["definition_id"] for stage in manifest["funnel"]]:
+        yield "the snapshot was made by other stages than the manifest says"
