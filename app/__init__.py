@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from calve.api import Corpus
-    from calve.api.delivery import verify
+    from calve.api.delivery import stage_export, verify
     from calve.api.projects import init
+    from calve.api.running import run_tests
     from calve.catalog.errors import AuditError, CalveError, ConflictError, UsageError, VerificationError
     from calve.jobs.delivery.manifest import Export
     from calve.jobs.preview import RunPlan
@@ -35,14 +36,17 @@ __all__ = [
     "VerificationError",
     "Version",
     "init",
+    "run_tests",
     "stage",
+    "stage_export",
     "verify",
 ]
 
 # Imported on first use: PyIceberg alone takes over a second, which neither `calve --help` nor a worker should pay.
 _HOMES = {
     "api": ("Corpus",),
-    "api.delivery": ("verify",),
+    "api.delivery": ("stage_export", "verify"),
+    "api.running": ("run_tests",),
     "api.projects": ("init",),
     "catalog.errors": ("AuditError", "CalveError", "ConflictError", "UsageError", "VerificationError"),
     "jobs.delivery.manifest": ("Export",),

@@ -1,4 +1,4 @@
-"""What a rule-writer waits for, as shares of the first full `fineweb` run, and whether drift audits tell bad from fresh.
+"""What a rule-writer waits for, as shares of the first `fineweb` run, and whether drift audits tell bad from fresh.
 
 Targets: a late threshold change and its publication under 10%; 1% new documents under 15%; `try`, `why` and `diff`
 under 1% each. A planted regression in one source stops publication, and fresh samples of the same text pass.
@@ -117,7 +117,9 @@ def time_the_loop(texts: list[str], work: Path, data: Path, documents: int, seed
     print(f"{documents:,} documents of {megabytes(texts) / len(texts) * 1000:.1f} kB on average\n")
     header = ["Step", "Seconds", "CPU-seconds", "Share by the clock", "Share of CPU", "Target"]
     print_table(header, [row("The first run", first, None), *(row(*timing) for timing in timings)])
-    print(f"Menus in {DAMAGED_SHARE:.0%} of {len(worse):,} new documents of '{SOURCES[-1]}'. The audit names: {named}\n")
+    print(
+        f"Menus in {DAMAGED_SHARE:.0%} of {len(worse):,} new documents of '{SOURCES[-1]}'. The audit names: {named}\n"
+    )
     return list(named) == [SOURCES[-1]] and all(
         timed.wall_seconds < target * first.wall_seconds and timed.cpu_seconds < target * first.cpu_seconds
         for _, timed, target in timings

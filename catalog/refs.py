@@ -17,6 +17,7 @@ Ref = str | int | datetime
 PUBLISHED = "calve.published."
 ROLLBACK = "calve.rollback."
 STAGE_KEY = "calve.stage"
+REPLACES_KEY = "calve.replaces"
 _VERSION = re.compile(r"v[1-9][0-9]*")
 _NEAREST = 5
 
@@ -57,6 +58,11 @@ def resolve(metadata: TableMetadata, ref: Ref) -> Snapshot:
     if re.fullmatch(r"-?[0-9]+", name):
         if snapshot := metadata.snapshot_by_id(int(name)):
             return snapshot
+        for other in metadata.snapshots:
+            if other.summary and name in other.summary.additional_properties.get(REPLACES_KEY, "").split():
+                raise UsageError(
+                    f"Snapshot {name} was withdrawn by `calve purge`. {other.snapshot_id} is what is left."
+                )
         ids = [str(snapshot.snapshot_id) for snapshot in metadata.snapshots]
         near = [f"v{name}"] if f"v{name}" in metadata.refs else difflib.get_close_matches(name, ids, cutoff=0.7)
         raise UsageError(f"There is no snapshot {name}. {_offer(near or _nearest(metadata, ''))}")
@@ -69,6 +75,8 @@ def resolve(metadata: TableMetadata, ref: Ref) -> Snapshot:
             return stages[stage]
         near = difflib.get_close_matches(stage, stages) or list(reversed(stages))
         raise UsageError(f"{head} has no stage '{stage}'. {_offer([f'{head}/{other}' for other in near])}")
+    if PUBLISHED + (version := name.partition("/")[0]) in metadata.properties:
+        raise UsageError(f"{version} was removed by `calve gc`. {_offer(_nearest(metadata, name))}")
     raise UsageError(f"There is no version, tag or branch '{name}'. {_offer(_nearest(metadata, name))}")
 
 
@@ -115,6 +123,11 @@ def as_of(metadata: TableMetadata, moment: datetime) -> Snapshot:
     # Iceberg's own log is cut short by snapshot expiry, so the versions' times are consulted too.
     moves = [(from_millis(entry.timestamp_ms), entry.snapshot_id) for entry in metadata.snapshot_log]
     moves += [(published_at(metadata, name), metadata.refs[name].snapshot_id) for name in versions(metadata)]
+    recorded = (key.removeprefix(PUBLISHED) for key in metadata.properties if key.startswith(PUBLISHED))
+    removed = {published_at(metadata, name): name for name in recorded if name not in metadata.refs}
+    last = max((when for when in (*removed, *(when for when, _ in moves)) if when <= moment), default=None)
+    if last is not None and last in removed:
+        raise UsageError(f"{removed[last]}, which was current at {moment.isoformat()}, was removed by `calve gc`.")
     earlier = [snapshot_id for when, snapshot_id in sorted(moves, key=itemgetter(0)) if when <= moment]
     if earlier and (snapshot := metadata.snapshot_by_id(earlier[-1])):
         return snapshot

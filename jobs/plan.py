@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from calve.catalog.storage import file_sha256, fingerprint
 from calve.jobs.audit_plan import Audits, plan_audits
+from calve.jobs.delivery.options import check_declared
 from calve.jobs.job import Job, Stage
 from calve.jobs.plan_stages import Draft, draft_stage
 from calve.jobs.sources.plan import PlannedSource, plan_source, source_columns
@@ -51,8 +52,9 @@ class Plan:
 
 
 def plan_job(job: Job) -> Plan:
+    check_declared(job)
     warnings: list[str] = []
-    sources = tuple(plan_source(source, warnings) for source in job.sources)
+    sources = tuple(plan_source(source, warnings, job.connect) for source in job.sources)
     ingest_columns = DOCUMENT_COLUMNS + source_columns(sources)
     lookups = {name: read_lookup(lookup.path, lookup.place) for name, lookup in job.lookups.items()}
     stages = plan_stages(job, ingest_columns, lookups)

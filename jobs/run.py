@@ -29,6 +29,7 @@ from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.history import StageResult
+from calve.tables.locking import writing
 from calve.tables.schemas import columns_at, register_schemas
 from calve.tables.side_tables import store_definitions
 from calve.tables.snapshots import commit_files, files_of
@@ -42,7 +43,7 @@ class RunOptions:
     """What `calve status` calls the run."""
     tag: str | None = None
     branch: str | None = None
-    until: str | None = None
+    is_pilot: bool = False
     accept_drift: bool = False
 
     def __post_init__(self) -> None:
@@ -51,10 +52,6 @@ class RunOptions:
                 check_ref_name(name, kind)
         if self.tag == self.destination:
             raise UsageError(f"'{self.tag}' cannot be both the tag and the branch.")
-
-    @property
-    def is_pilot(self) -> bool:
-        return self.until is not None
 
     @property
     def destination(self) -> str:
@@ -96,7 +93,7 @@ class _Run:
 
 def run_plan(corpus: CorpusTables, plan: Plan, engine: Engine, progress: Progress, options: RunOptions) -> RunResult:
     names = [INGEST, *(stage.step.name for stage in plan.stages)]
-    with recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder:
+    with writing(corpus), recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder:
         began_at = corpus.documents.refresh().current_snapshot()
         assert began_at is not None
         recorder.begin("checking sources", 0)

@@ -129,6 +129,8 @@ def _stored(corpus: CorpusTables, name: str, ref: Ref | None) -> Stored:
         # Versions are tags of `documents`. The other tables only grow, and are committed before it.
         moment = resolve(corpus.documents.refresh().metadata, ref).timestamp_ms
         snapshot = table.snapshot_as_of_timestamp(moment)
+        if all(each.sequence_number != 1 for each in table.snapshots()):
+            snapshot = snapshot or table.current_snapshot()  # `gc` leaves them only their newest snapshot.
     return Stored(columns_at(table, snapshot), tuple(files_of(table, snapshot)))
 
 

@@ -68,6 +68,19 @@ _LATER_TABLES: dict[str, tuple[Column, ...]] = {
         Column("digest", "string", "The export's digest."),
         Column("id", "string", "A document that is in it. One that is in several of its shards has a row for each."),
     ),
+    "purges": (
+        Column("purge_id", "string", "Hash of the snapshots that the purge replaced."),
+        Column("purged_at", "timestamptz", "When it began."),
+        Column("kind", "string", "documents, or unredacted."),
+        Column("reason", "string", "Why, in the user's words."),
+        Column("documents", "list<string>", "The ids of the erased documents."),
+        Column("snapshots", "string", "JSON: each withdrawn snapshot's id, and that of its replacement."),
+        Column("exports", "list<string>", "The export_id of each export that held what was erased."),
+    ),
+    "purged_keys": (
+        Column("purge_id", "string", "The purge."),
+        Column("key", "string", "A kind, a colon and a hash. Ingest leaves out the records that have it."),
+    ),
 }
 TABLE_NAMES = (*_TABLES, *_LATER_TABLES)
 _PROPERTIES = {
@@ -104,6 +117,9 @@ class CorpusTables:
         with suppress(NoSuchTableError):
             return _load(self.connection, self.name, name)
         return None
+
+    def all_tables(self) -> list[Table]:
+        return list(filter(None, map(self.existing, TABLE_NAMES)))
 
     def content_files(self) -> dict[int, tuple[ShardFile, ...]]:
         """The newest content, which serves every snapshot of `documents` because it only grows."""

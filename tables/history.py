@@ -16,6 +16,8 @@ from calve.tables.columns import INGEST
 from calve.tables.corpus import FORMAT_KEY, FORMAT_VERSION
 
 RUN_BRANCH = "run/"
+BLANKED_KEY = "calve.texts-erased"
+"""Marks a snapshot in which `purge` emptied the texts of valid documents."""
 _MOST_REASONS = 30
 
 
@@ -109,12 +111,18 @@ def definition_id(snapshot: Snapshot) -> str | None:
 
 def before_compaction(table: Table, snapshot: Snapshot) -> Snapshot:
     """The snapshot whose rows this one holds: itself, unless other engines have only rewritten its files."""
-    while snapshot.summary and snapshot.summary.operation == Operation.REPLACE:
-        parent = _parent(table, snapshot)
+    return compactions(table, snapshot)[-1]
+
+
+def compactions(table: Table, snapshot: Snapshot) -> list[Snapshot]:
+    """The snapshot, and those before it that hold the same rows in other files."""
+    found = [snapshot]
+    while (summary := found[-1].summary) and summary.operation == Operation.REPLACE:
+        parent = _parent(table, found[-1])
         if parent is None:
             break
-        snapshot = parent
-    return snapshot
+        found.append(parent)
+    return found
 
 
 def lineage(table: Table, snapshot: Snapshot) -> list[Snapshot]:
@@ -131,19 +139,22 @@ def reusable(table: Table, definition_ids: Sequence[str], prefer: Snapshot) -> l
     """The longest line of stages, from any run, that made a beginning of `definition_ids`.
 
     Racing runs can leave equal lines. Then the one that led to `prefer` wins, so that no needless version is made.
+    A line never ends where the texts were erased, since the next stage could not read them.
     """
     preferred = {snapshot.snapshot_id for snapshot in lineage(table, prefer)}
     made_by = defaultdict(list)
     for snapshot in table.snapshots():
         made_by[definition_id(snapshot)].append(snapshot)
     ends: list[Snapshot] = []
+    usable: list[Snapshot] = []
     for wanted in definition_ids:
         parents = {snapshot.snapshot_id for snapshot in ends}
         following = [snapshot for snapshot in made_by[wanted] if not ends or snapshot.parent_snapshot_id in parents]
         if not following:
             break
         ends = following
-    return lineage(table, max(ends, key=lambda snapshot: snapshot.snapshot_id in preferred)) if ends else []
+        usable = [snapshot for snapshot in ends if BLANKED_KEY not in summary_of(snapshot)] or usable
+    return lineage(table, max(usable, key=lambda snapshot: snapshot.snapshot_id in preferred)) if usable else []
 
 
 def published_snapshot(table: Table, ref: Ref | None) -> Snapshot:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.table import Table
 
+from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file, write_shard_file
 from calve.tables.schemas import file_schema
 from calve.tables.snapshots import append_files, data_folder, files_of
@@ -35,6 +36,10 @@ def append_rows(table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
 def all_rows(table: Table | None) -> list[dict[str, Any]]:
     files = files_of(table, table.refresh().current_snapshot()) if table else []
     return [row for file in files for row in read_file(file.path).to_pylist()]
+
+
+def purged_keys(corpus: CorpusTables) -> frozenset[str]:
+    return frozenset(row["key"] for row in all_rows(corpus.existing("purged_keys")))
 
 
 def rows_for(table: Table, definition_ids: Collection[str]) -> list[dict[str, Any]]:

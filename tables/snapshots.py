@@ -64,9 +64,7 @@ def commit_files(
     properties |= {**_counts("total", files), **summary}
 
     def decide() -> list[TableUpdate]:
-        snapshot = _snapshot(
-            table, snapshot_id, parent, schema_id, manifests, Summary(Operation.OVERWRITE, **properties)
-        )
+        snapshot = _child(table, snapshot_id, parent, schema_id, manifests, Summary(Operation.OVERWRITE, **properties))
         return [AddSnapshotUpdate(snapshot=snapshot), set_branch(branch, snapshot_id)]
 
     commit(table, decide)
@@ -87,10 +85,25 @@ def append_files(table: Table, choose: Callable[[list[ShardFile]], Sequence[Shar
         snapshot_id = table.metadata.new_snapshot_id()
         manifests = _write_manifest(table, snapshot_id, added, [], []) + (parent.manifests(table.io) if parent else [])
         summary = Summary(Operation.APPEND, **_counts("added", added), **_counts("total", [*stored, *added]))
-        snapshot = _snapshot(table, snapshot_id, parent, table.metadata.current_schema_id, manifests, summary)
+        snapshot = _child(table, snapshot_id, parent, table.metadata.current_schema_id, manifests, summary)
         return [AddSnapshotUpdate(snapshot=snapshot), set_branch(MAIN_BRANCH, snapshot_id)]
 
     commit(table, decide)
+
+
+def whole_snapshot(
+    table: Table,
+    files: Sequence[ShardFile],
+    snapshot_id: int,
+    parent_id: int | None,
+    sequence_number: int,
+    schema_id: int,
+    summary: Mapping[str, str],
+) -> Snapshot:
+    """A snapshot to commit, whose manifest lists `files` and says nothing of any earlier ones."""
+    manifests = _write_manifest(table, snapshot_id, files, [], [])
+    whole = Summary(Operation.OVERWRITE, **_counts("added", files), **_counts("total", files), **summary)
+    return _snapshot(table, snapshot_id, parent_id, sequence_number, schema_id, manifests, whole)
 
 
 def _entries(table: Table, snapshot: Snapshot | None) -> list[ManifestEntry]:
@@ -152,7 +165,7 @@ def _write_manifest(
     return [writer.to_manifest_file()]
 
 
-def _snapshot(
+def _child(
     table: Table,
     snapshot_id: int,
     parent: Snapshot | None,
@@ -161,7 +174,20 @@ def _snapshot(
     summary: Summary,
 ) -> Snapshot:
     parent_id = parent.snapshot_id if parent else None
-    sequence_number = table.metadata.next_sequence_number()
+    return _snapshot(
+        table, snapshot_id, parent_id, table.metadata.next_sequence_number(), schema_id, manifests, summary
+    )
+
+
+def _snapshot(
+    table: Table,
+    snapshot_id: int,
+    parent_id: int | None,
+    sequence_number: int,
+    schema_id: int,
+    manifests: list[ManifestFile],
+    summary: Summary,
+) -> Snapshot:
     location = table.location_provider().new_metadata_location(f"snap-{snapshot_id}-{uuid.uuid4()}.avro")
     output = table.io.new_output(location)
     with write_manifest_list(2, output, snapshot_id, parent_id, sequence_number, "deflate") as writer:

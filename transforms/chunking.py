@@ -32,9 +32,9 @@ def chunks(text: str, size: int, count_tokens: Callable[[str], int] | None = Non
     while start < len(text):
         reach = _token_reach(text, start, size, count_tokens) if count_tokens else size
         stop = _end_of_piece(text, start, reach)
-        while count_tokens and stop - start > 1 and count_tokens(text[start:stop].rstrip()) > size:
-            stop = _end_of_piece(text, start, max((stop - start) * 9 // 10, 1))
-        if piece := text[start:stop].rstrip():
+        while len(piece := text[start:stop].rstrip()) > 1 and count_tokens and count_tokens(piece) > size:
+            stop = _end_of_piece(text, start, len(piece) * 9 // 10)
+        if piece:
             yield piece
         start = _next_start(text, stop, reach)
 

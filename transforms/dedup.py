@@ -89,10 +89,6 @@ class Dedup:
     reference: Reference | None = None
     """What `against` names. The planner fills it in."""
 
-    @property
-    def minhash(self) -> MinHash | None:
-        return self.signature if isinstance(self.signature, MinHash) else None
-
 
 def signature_schema(signature: MinHash | Lines) -> pa.Schema:
     if isinstance(signature, Lines):

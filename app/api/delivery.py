@@ -42,6 +42,7 @@ class Delivery(CorpusBase):
         from calve.jobs.delivery.export import export_snapshot
         from calve.jobs.delivery.options import declared_options, read_options
         from calve.jobs.job_file import load_job
+        from calve.tables.locking import writing
 
         if "://" in os.fspath(folder):
             raise UsageError(f"An export is written to a local folder. `calve stage` then copies it to {folder}.")
@@ -54,7 +55,7 @@ class Delivery(CorpusBase):
             chosen = read_options(options)
         corpus = self._open()[1]
         size = sum(file.size for files in corpus.content_files().values() for file in files)
-        with showing_progress(progress) as watcher, _engine(workers, size) as engine:
+        with writing(corpus), showing_progress(progress) as watcher, _engine(workers, size) as engine:
             return export_snapshot(corpus, Path(folder), at, chosen, engine, watcher)
 
     def exports(self, *, recipient: str | None = None) -> list[ExportRecord]:

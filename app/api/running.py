@@ -38,35 +38,47 @@ class Running(CorpusBase):
         workers: int | None = None,
         tag: str | None = None,
         branch: str | None = None,
+        sample: int | None = None,
         until: str | None = None,
+        salvage: bool = False,
         accept_drift: bool = False,
         progress: bool = False,
     ) -> RunResult:
         """Runs a job file or a built-in recipe, and publishes a version if anything changed and the audits pass.
 
         `inputs` replace the job's sources, and `settings` change options: {"gopher_quality.min_words": 30}.
-        With `branch` the result goes there, and `main` stays. `until` makes the run a pilot, which never publishes.
+        With `branch` the result goes there, and `main` stays. `sample` or `until` makes the run a pilot, which never
+        publishes. `salvage` keeps all that can be read of damaged sources.
         """
         from calve.jobs.local_engine import LocalEngine, available_cores
         from calve.jobs.plan import plan_job
         from calve.jobs.run import RunOptions, run_plan
         from calve.jobs.schedule import up_to
+        from calve.jobs.sources.sampling import sample_sources
         from calve.tables.corpus import open_or_create_corpus
 
         if engine not in ENGINES:
             raise UsageError(f"There is no engine '{engine}'. {suggestion(engine, ENGINES)}")
         if workers is not None and workers < 1:
             raise UsageError("A run needs at least one worker.")
-        options = RunOptions(os.fspath(job), tag=tag, branch=branch, until=until, accept_drift=accept_drift)
-        loaded = self._load(job, inputs, settings)
+        if sample is not None and sample < 1:
+            raise UsageError("A sample needs at least one record.")
+        is_pilot = sample is not None or until is not None
+        options = RunOptions(os.fspath(job), tag=tag, branch=branch, is_pilot=is_pilot, accept_drift=accept_drift)
+        loaded = self._load(job, inputs, settings, salvage)
         plan = plan_job(loaded) if until is None else up_to(plan_job(loaded), until)
+        if sample is not None:
+            # A few records say nothing about drift.
+            plan = replace(plan, sources=sample_sources(plan.sources, sample), audits=replace(plan.audits, drifts=()))
         connection = self._connect(create=True)
         corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
         self.name = corpus.name
         with showing_progress(progress) as watcher, LocalEngine(workers or available_cores()) as placer:
             return run_plan(corpus, plan, placer, watcher, options)
 
-    def plan(self, job: PathLike, *, inputs: Inputs = (), settings: Mapping[str, Any] | None = None) -> RunPlan:
+    def plan(
+        self, job: PathLike, *, inputs: Inputs = (), settings: Mapping[str, Any] | None = None, salvage: bool = False
+    ) -> RunPlan:
         """What `run` would do with the same arguments, and why. Nothing is written."""
         from calve.catalog.connection import NoWarehouse
         from calve.jobs.local_engine import available_cores
@@ -74,7 +86,7 @@ class Running(CorpusBase):
         from calve.jobs.preview import preview
         from calve.tables.corpus import corpus_names, open_corpus
 
-        loaded = self._load(job, inputs, settings)
+        loaded = self._load(job, inputs, settings, salvage)
         plan = plan_job(loaded)
         try:
             connection = self._connect(create=False)
@@ -117,7 +129,7 @@ class Running(CorpusBase):
 
         return roll_back(self._open()[1].documents, to)
 
-    def _load(self, job: PathLike, inputs: Inputs, settings: Mapping[str, Any] | None) -> Job:
+    def _load(self, job: PathLike, inputs: Inputs, settings: Mapping[str, Any] | None, salvage: bool) -> Job:
         from calve.jobs.job_file import load_job
         from calve.tables.corpus import check_corpus_name
 
@@ -125,7 +137,8 @@ class Running(CorpusBase):
         name = self.name or loaded.corpus
         if name is not None:
             check_corpus_name(name)
-        return replace(loaded, corpus=name, connect=partial(self._connect, create=False))
+        sources = tuple(replace(source, salvage=source.salvage or salvage) for source in loaded.sources)
+        return replace(loaded, corpus=name, sources=sources, connect=partial(self._connect, create=False))
 
 
 def run_tests(*paths: PathLike) -> list[StageTestResult]:

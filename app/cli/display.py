@@ -38,10 +38,10 @@ def note_lines(stage: "StageResult") -> Iterator[str]:
         counted = {note.removeprefix(NO_ROW): notes.pop(note) for note in stage.notes if note.startswith(NO_ROW)}
         total = sum(counted.values())
         rows = stage.documents_in - total
-        bad = f" ({rows - stage.documents_out:,} of them bad records)" if rows > stage.documents_out else ""
+        bad = f"; {rows - stage.documents_out:,} of the rows are bad records" if rows > stage.documents_out else ""
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.items())
-        sums = f"{stage.documents_in:,} records read = {rows:,} rows written{bad} + {total:,} counted"
-        yield f"{INGEST}: {sums}{f' ({reasons})' if reasons else ''}"
+        sums = f"{stage.documents_in:,} records read = {rows:,} rows written + {total:,} counted"
+        yield f"{INGEST}: {sums}{f' ({reasons})' if reasons else ''}{bad}"
     yield from (printable(f"{stage.name}: {count:,} {note}") for note, count in notes.items())
 
 

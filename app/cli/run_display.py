@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from calve.cli.display import note_lines
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ def print_run(result: RunResult) -> None:
     header = ["stage", "in", "out", "dropped", "time", "why"]
     print(*table_lines(header, map(row, result.stages), [False, True, True, True, True, False]), sep="\n")
     for stage in result.stages:
-        for note, count in stage.notes.items():
-            print(printable(f"{stage.name}: {count:,} {note}"))
+        for line in note_lines(stage):
+            print(line)
     what = f"{result.corpus} {result.version} (snapshot {result.snapshot_id})"
     size = f"{result.stages[-1].documents_out:,} documents"
     if result.version is None:

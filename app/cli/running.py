@@ -16,6 +16,7 @@ _inputs = click.option(
 _settings = click.option(
     "--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change an option. Repeatable."
 )
+_salvage = click.option("--salvage", is_flag=True, help="Keep all that can be read of damaged sources.")
 
 
 @calve.command(epilog="Example: calve run fineweb --input crawl/ --corpus web")
@@ -26,7 +27,9 @@ _settings = click.option(
 @click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Processes.  [default: one per core]")
 @click.option("--tag", metavar="NAME", help="One more name for the result.")
 @click.option("--branch", metavar="NAME", help="Put the result on this branch, and leave main alone.")
+@click.option("--sample", type=click.IntRange(min=1), metavar="N", help="A pilot on N records. It never publishes.")
 @click.option("--until", metavar="STAGE", help="A pilot that stops after this stage. It never publishes.")
+@_salvage
 @click.option("--accept-drift", is_flag=True, help="Publish although signals have drifted.")
 @shared_options
 @click.pass_obj
@@ -43,6 +46,7 @@ def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) ->
 @click.argument("job")
 @_inputs
 @_settings
+@_salvage
 @shared_options
 @click.pass_obj
 def plan(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import CalveError
+from calve.catalog.refs import REPLACES_KEY
 from calve.jobs.delivery.build import Workplace, build
 from calve.jobs.delivery.manifest import TOKENIZER, Manifest, content_digest, failure
 from calve.jobs.delivery.options import NO_TOKEN, read_options
@@ -37,17 +38,21 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
         problems.append(f"the warehouse gives the digest {digest}, not {manifest['digest']}")
     elif differing := [key for key, value in built.contents.items() if manifest.get(key) != value]:
         problems.append(f"the warehouse gives other figures for: {', '.join(differing)}")
+    if problems and manifest["snapshot_id"] in history.summary_of(snapshot).get(REPLACES_KEY, "").split():
+        problems = [
+            f"snapshot {manifest['snapshot_id']} was withdrawn by `calve purge`, and the export holds what went"
+        ]
     if problems:
         raise failure(folder, problems)
 
 
 def _snapshot(corpus: CorpusTables, folder: Path, manifest: Manifest) -> Snapshot:
-    """The export's own, or in another warehouse, the one that the same job made of the same files."""
+    """The export's own, or what a purge left of it; in another warehouse, what the same job made of the same files."""
     table = corpus.documents.refresh()
     if snapshot := table.snapshot_by_id(int(manifest["snapshot_id"])):
         return snapshot
-    if PIN + manifest["export_id"] in table.metadata.refs:
-        raise failure(folder, [f"snapshot {manifest['snapshot_id']} was withdrawn by `calve purge`"])
+    if replacement := table.snapshot_by_name(PIN + manifest["export_id"]):
+        return replacement
     wanted, main = [stage["definition_id"] for stage in manifest["funnel"]], table.current_snapshot()
     stages = history.reusable(table, wanted, prefer=main) if main else []
     if len(stages) < len(wanted):

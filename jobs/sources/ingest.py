@@ -21,7 +21,8 @@ from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
 from calve.tables.json_text import to_json
-from calve.tables.side_tables import append_once, rows_for
+from calve.tables.purged import Keys, listed_path
+from calve.tables.side_tables import append_once, purged_keys, rows_for
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class PlannedIngest:
     definition: Mapping[str, Any]
     hashes: Mapping[FileKey, str]
     groups: Sequence[Group]
+    purged: Keys
 
 
 def plan_ingest(corpus: CorpusTables | None, sources: Sequence[PlannedSource], threads: int) -> PlannedIngest:
@@ -41,8 +43,11 @@ def plan_ingest(corpus: CorpusTables | None, sources: Sequence[PlannedSource], t
         {**source.record, "files": len(source.files), "files_sha256": digest}
         for source, digest in zip(sources, digests, strict=True)
     ]
-    definition_id = fingerprint([[each.identity, each.salvage, each.max_bad_records] for each in sources], digests)
-    return PlannedIngest(definition_id, {"name": INGEST, "sources": records}, hashes, place(sources, earlier))
+    purged = purged_keys(corpus) if corpus else frozenset()
+    settings = [[each.identity, each.salvage, each.max_bad_records] for each in sources]
+    definition_id = fingerprint(settings, digests, *sorted(purged))
+    definition = {"name": INGEST, "sources": records, **({"purged_keys": len(purged)} if purged else {})}
+    return PlannedIngest(definition_id, definition, hashes, place(sources, earlier), purged)
 
 
 def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, ...]], target: Target) -> list[Work]:
@@ -53,9 +58,11 @@ def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, .
     for group in planned.groups:
         source, where = group.source, (group.first_shard, group.shard_bytes)
         inputs = [[file.name, planned.hashes[source.name, file.name]] for file in group.files]
+        stored = content_of.get(group.first_shard, {})
         task = IngestTask(
-            source.name, source.mapping, source.options, group.files, *where, content_of.get(where[0], {}), target
+            source.name, source.mapping, source.options, group.files, *where, stored, target, planned.purged
         )
+        # The purged keys need not be in it: a purge deletes the receipts of the groups that it changes.
         key = fingerprint(source.identity, inputs, where, target.field_ids())
         work.append(Work(key, task, sum(file.size for file in group.files)))
     return work
@@ -78,7 +85,7 @@ def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: Planne
         {
             "definition_id": planned.definition_id,
             "source": group.source.name,
-            "path": file.name,
+            "path": listed_path(file.name, tally["records"], sum(tally["without_row"].values()), tally["without_row"]),
             "size": file.size,
             "sha256": planned.hashes[group.source.name, file.name],
             "stamp": file.stamp,

@@ -4,13 +4,12 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
 
-from calve.catalog.connection import Connection, connect
+from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.jobs.sources.listing import list_files
 from calve.jobs.sources.source import Source, TableName
@@ -27,7 +26,6 @@ from calve.transforms.readers.text_fields import TEXT_FIELDS, likeliest_field, n
 READER_VERSION = 1
 """Raise it whenever the same file and mapping would give other rows."""
 _SAMPLED_FILES, _SAMPLED_BATCHES = 50, 4
-_DEFAULT_WAREHOUSE = partial(connect, None, None, create=False)
 
 Sample = Iterator[tuple[list[RawRecord], bool]]
 """Readable records, and whether records next to them were left out."""
@@ -46,9 +44,7 @@ class PlannedSource:
     max_bad_records: int | float | None
 
 
-def plan_source(
-    source: Source, warnings: list[str], connect: Callable[[], Connection] = _DEFAULT_WAREHOUSE
-) -> PlannedSource:
+def plan_source(source: Source, warnings: list[str], connect: Callable[[], Connection]) -> PlannedSource:
     for name, text in source.columns.items():
         if name in RESERVED or not is_column_name(name):
             raise text.place.error(f"'{name}' cannot name a column. Use a lower-case SQL name that is not reserved.")

@@ -17,6 +17,7 @@ from calve.tables.batching import Numbers, in_parts, row_bytes
 from calve.tables.columns import INGEST, NO_ROW
 from calve.tables.content import TextWriter, content_ids
 from calve.tables.files import ShardFile, ShardWriter
+from calve.tables.purged import PURGED, Keys, is_purged
 from calve.transforms.readers.identity import FileIds
 from calve.transforms.readers.mapping import FieldMapping, Row, in_batches, map_records
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions, broken
@@ -37,6 +38,7 @@ class IngestTask:
     shard_bytes: int
     content: Mapping[int, Sequence[ShardFile]]
     target: Target
+    purged: Keys
 
 
 @dataclass
@@ -118,7 +120,17 @@ def _documents(task: IngestTask, tallies: Sequence[_Tally], notes: Counter[str])
                 ids = {position: FileIds(task.source, task.files[position].name)}
             assigned += ids[position].assign([key for _, key in own])
         rows = rows.append_column("id", pa.array(assigned)).append_column("content_id", pa.array(keys))
-        yield rows.append_column("source", pa.repeat(task.source, rows.num_rows))
+        rows = rows.append_column("raw_content_id", rows["content_id"])
+        rows = rows.append_column("source", pa.repeat(task.source, rows.num_rows))
+        if task.purged:
+            is_out = is_purged(rows, task.purged)
+            for at in pc.indices_nonzero(is_out).to_pylist():
+                position, row = kept[at]
+                tallies[position].dropped -= Counter([row.get("filter_reason", "")])
+                tallies[position].without_row[PURGED] += 1
+            rows = rows.filter(pc.invert(is_out))
+        if rows.num_rows:
+            yield rows
 
 
 def _sizes(rows: pa.Table) -> Numbers:
@@ -129,7 +141,6 @@ def _as_stored(rows: pa.Table, shard: int, schema: pa.Schema) -> pa.Table:
     is_valid = rows["filter_reason"].is_null()
     columns = dict(zip(rows.column_names, rows.columns, strict=True)) | {
         "shard": pa.repeat(shard, rows.num_rows),
-        "raw_content_id": rows["content_id"],
         "is_valid": is_valid,
         "filter_stage": pc.if_else(is_valid, pa.scalar(None, pa.string()), INGEST),
     }

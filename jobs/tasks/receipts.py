@@ -4,7 +4,7 @@ A receipt is written last, so it marks finished work. Resuming, and reuse after 
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,16 +42,26 @@ def save(work_folder: Path, key: str, receipt: Receipt) -> None:
 
 def find(work_folder: Path, key: str, content: Mapping[int, Sequence[ShardFile]]) -> Receipt | None:
     """The receipt, if everything that it speaks of is still there."""
-    try:
-        stored = json.loads(_path(work_folder, key).read_text())
-        files = [ShardFile(**file) for file in stored.pop("files")]
-        receipt = Receipt(files, list(map(_new_texts, stored.pop("texts"))), **stored)
-    except (OSError, ValueError, TypeError, KeyError):
+    if (receipt := _read(_path(work_folder, key))) is None:
         return None
+    files = receipt.files
     written = [*files, *(texts.file for texts in receipt.texts if texts.file)]
     in_table = {other.digest for file in files for other in content.get(file.shard, ())}
     left_out_is_stored = all(in_table.issuperset(texts.checked_against) for texts in receipt.texts)
     return receipt if left_out_is_stored and all(file.is_present() for file in written) else None
+
+
+def stored(work_folder: Path) -> Iterator[tuple[Path, Receipt]]:
+    return ((path, found) for path in sorted((work_folder / "receipts").glob("*/*.json")) if (found := _read(path)))
+
+
+def _read(path: Path) -> Receipt | None:
+    try:
+        fields = json.loads(path.read_text())
+        files = [ShardFile(**file) for file in fields.pop("files")]
+        return Receipt(files, list(map(_new_texts, fields.pop("texts"))), **fields)
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
 
 
 def _new_texts(stored: dict[str, Any]) -> NewTexts:

@@ -114,7 +114,9 @@ def _write_slices(
     database: Database, task: ReduceTask, query: str, schema: pa.Schema, conform: Callable[[pa.Table], pa.Table]
 ) -> Iterator[ShardFile]:
     reader = database.sql(query).to_arrow_reader(_BATCH_ROWS)
-    for shard, pieces in by_label((batch["shard"].to_numpy(), batch.drop_columns("shard")) for batch in reader):
+    for shard, pieces in by_label(
+        (batch["shard"].to_numpy(), pa.table(batch).drop_columns("shard")) for batch in reader
+    ):
         with ShardWriter(task.target.work_folder / "changes", shard, schema) as writer:
             for rows in pieces:
                 writer.write(conform(rows))

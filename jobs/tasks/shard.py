@@ -8,15 +8,14 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.catalog.storage import fingerprint
-from calve.jobs.tasks import receipts, rewrites
+from calve.jobs.tasks import rewrites
 from calve.jobs.tasks.compute import as_changes, compute
 from calve.jobs.tasks.duplicates import REPEATS_SCHEMA
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.step import Query, Step, Target
 from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
-from calve.tables.files import ShardFile, ShardWriter, read_file, read_row_groups, write_shard_file
-from calve.transforms.dedup import Dedup, Lines, signature_schema, signatures_of
+from calve.tables.files import ShardFile, read_file, read_row_groups, write_shard_file
+from calve.transforms.dedup import Dedup, Lines
 from calve.transforms.derived import CHUNKED, derived_ids
 
 
@@ -55,23 +54,9 @@ def run_shard(task: ShardTask) -> Receipt:
         updated = apply_changes(rows, changes, step.name, target.documents_schema)
     file = write_shard_file(target.documents_folder, task.documents.shard, target.documents_schema, updated)
     dropped = Counter(updated["filter_reason"][: rows.num_rows].filter(rows["is_valid"]).drop_null().to_pylist())
-    return Receipt([file], texts, pc.sum(rows["is_valid"]).as_py(), seen.num_rows, dict(dropped))
-
-
-def sign_shard(task: ShardTask) -> Receipt:
-    """The shard's MinHash bands. They are filed by the texts alone, so they outlast changes to other columns."""
-    dedup, work = task.step.operation, task.target.work_folder
-    assert isinstance(dedup, Dedup) and dedup.minhash is not None
-    seen = seen_rows(task, read_file(task.documents.path))
-    key = fingerprint("bands", vars(dedup.minhash), seen["id"].to_pylist(), seen["content_id"].to_pylist())
-    if receipt := receipts.find(work, key, {}):
-        return receipt
-    with ShardWriter(work / "bands", task.documents.shard, signature_schema(dedup.minhash)) as writer:
-        for batch in batches(seen, task.content, ["id", "text"]):
-            writer.write(signatures_of(batch, dedup.minhash))
-    receipt = Receipt([writer.file] if writer.file else [])
-    receipts.save(work, key, receipt)
-    return receipt
+    counts = pc.sum(rows["is_valid"]).as_py(), seen.num_rows
+    added = updated.num_rows - rows.num_rows
+    return Receipt([file], texts, *counts, dict(dropped), added=added)
 
 
 def without_chats(rows: pa.Table, content: Sequence[ShardFile]) -> pa.Table:

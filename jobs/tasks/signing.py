@@ -14,6 +14,9 @@ from calve.tables.files import ShardWriter, read_file, write_shard_file
 from calve.transforms.dedup import Dedup, Lines, MinHash, Url, signature_schema, signatures_of
 from calve.transforms.urls import canonical_url
 
+SIGNATURES = "signatures"
+"""The work folder of each shard's signed texts, which later runs add to."""
+
 
 @dataclass(frozen=True)
 class SignTask:
@@ -56,5 +59,5 @@ def _signed_texts(task: SignTask, wanted: pa.Array, signature: MinHash | Lines) 
     texts = batches(pa.table({"id": fresh, "content_id": fresh}), task.shard.content, ["id", "text"])
     found = pa.concat_tables(signatures_of(batch, signature) for batch in texts)
     added = found.take(pc.index_in(fresh, found["id"])).set_column(0, "id", fresh)
-    receipts.save(work, key, Receipt([*files, write_shard_file(work / "bands", shard, schema, added)]))
+    receipts.save(work, key, Receipt([*files, write_shard_file(work / SIGNATURES, shard, schema, added)]))
     return pa.concat_tables([signed, added])

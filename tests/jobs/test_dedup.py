@@ -113,9 +113,8 @@ def test_the_jaccard_check_overrules_minhash(project):
     copies = {f"copy{n:02}": words(500, 600) for n in range(30)}
     project.records("data/a.jsonl", named(a=words(0, 100), b=words(5, 105), c=words(30, 130), d="x", **copies))
     project.run("{use: near_dedup, with: {bands: 40, rows: 1, ngram: 1, min_jaccard: 0.9, prefer: source_id}}")
-    assert [(name, kept) for name, _, kept in project.rows(VERDICTS)] == [("b", "a")] + [(x, "copy00") for x in copies][
-        1:
-    ]
+    copies_of_first = [(name, "copy00") for name in list(copies)[1:]]
+    assert [(name, kept) for name, _, kept in project.rows(VERDICTS)] == [("b", "a"), *copies_of_first]
     query = "SELECT near_jaccard FROM documents WHERE length(source_id) = 1 ORDER BY source_id"
     assert project.values(query) == [95 / 105, 95 / 105, 75 / 125, None]
 
@@ -151,7 +150,7 @@ def test_against_another_corpus_follows_its_versions_unless_one_is_named(project
     assert project.values("SELECT count(*) FROM documents WHERE is_valid") == [4]
     with pytest.raises(CalveError, match="own corpus's main"):
         run("test")
-    with pytest.raises(UsageError, match="job.yaml:4.*no version or tag 'v9'"):
+    with pytest.raises(UsageError, match=r"job.yaml:4.*no version, tag or branch 'v9'"):
         run("other@v9")
 
 
@@ -163,7 +162,7 @@ def test_bloom_dedup_keeps_the_first_and_refuses_to_saturate(project, small_shar
     assert project.rows(VERDICTS) == [(f"{n:02}", "near_duplicate", None) for n in range(20)]
     project.run("{use: bloom_dedup, with: {against: test@v1}}")
     assert project.values("SELECT source_id FROM documents WHERE is_valid ORDER BY 1") == ["short", "short2"]
-    with pytest.raises(CalveError, match="'bloom_dedup' cannot run: 40 documents .* would saturate"):
+    with pytest.raises(CalveError, match=r"'bloom_dedup' cannot run: 40 documents .* would saturate"):
         project.run("{use: bloom_dedup, with: {max_megabytes: 0.001}}")
 
 

@@ -134,7 +134,9 @@ def test_folder_workers_and_shards_do_not_change_the_export(tmp_path, monkeypatc
         project.write("top.sql", "SELECT id, avg(mean_word_length) OVER () AS mean FROM documents ORDER BY 2 LIMIT 30")
         project.run(*STAGES, "sql: top.sql", workers=workers)
         export = project.corpus.export(project.folder / "out", columns=["mean"])
-        exports.append((data_files(export.path), export.digest, export.manifest["files"], export.manifest["job"]))
+        # The card and the Croissant file name the snapshot, whose id is the warehouse's own.
+        checksums = [file for file in export.manifest["files"] if "/" in file["path"]]
+        exports.append((data_files(export.path), export.digest, checksums, export.manifest["job"]))
     assert exports[0] == exports[1]
 
 

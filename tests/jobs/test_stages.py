@@ -187,7 +187,7 @@ def test_secrets_are_used_and_fingerprinted_but_never_stored_or_shown(project, m
         monkeypatch.setenv("KEY", key)
         project.run(stage)
         assert project.values("SELECT DISTINCT size FROM documents") == [len(key)]
-    assert project.corpus.export("out").manifest["job"]["stages"][0]["with"] == {"key": "${KEY}"}
+    assert project.corpus.export("out").manifest["job"]["stages"][0]["with"] == {"key": "(withheld)"}
     assert project.values("SELECT count(*) FROM definitions WHERE regexp_matches(definition, 'hunter[23]')") == [0]
     monkeypatch.setenv("KEY", "hunter4")
     with pytest.raises(calve.CalveError, match=r"AssertionError: \$\{KEY\}"):

@@ -14,7 +14,7 @@ VERSION = 1
 _NAME = r"[A-Za-z_$@][\w$.]*"
 _CODE_LINE = "|".join(
     [
-        r"^\s*(?:import [\w.{*\"(]+(?:$|[;,]| as | from |.*['\";}]\s*$)|from [\w.]+ import |package [\w.]+;?\s*$)",
+        r"^\s*(?:import [\w.{*\"(]+(?:$|[;,]| as | from |.*['\"}];?\s*$)|from [\w.]+ import |package [\w.]+;?\s*$)",
         r"^\s*(?:#include\s*[<\"]|#(?:define|ifn?def|endif|pragma)\b|#!/|<\?php|//|/\*|\*/|@\w[\w.]*(?:\(|\s*$))",
         r"^\s*(?:(?:pub|async|export|public|private|static) )*(?:def|fn|func|function|class|impl|struct) \w.*[(:{]",
         r"^\s*(?:const|let|var|val) [\w{\[].*=|^\s*(?:echo|export|sudo|cd|mkdir|rm) \S*[-/$\"=]",

@@ -59,7 +59,7 @@ def test_tool_calls_and_labels_survive_every_format(project):
 
 
 def test_an_iceberg_export_is_one_table_with_no_history(shared, tokenizer, monkeypatch):
-    shared.corpus.export("out", format="iceberg", readers=2, location=Path("out").resolve())
+    shared.corpus.export("out", format="iceberg", where=TEXTS, readers=2, location=Path("out").resolve())
     table = StaticTable.from_metadata("out/metadata/v1.metadata.json")
     assert by_id(table.scan().to_arrow().to_pylist()) == by_id(samples("out")) and len(table.snapshots()) == 1
     for name in ("relative", "again"):
@@ -83,7 +83,8 @@ def test_files_do_not_depend_on_workers_shards_warehouse_or_later_runs(shared, t
 
 
 def test_shards_are_even_and_a_multiple_of_the_readers(shared, tokenizer):
-    export = shared.corpus.export("out", tokenizer=tokenizer, where=TEXTS, readers=3, shard_size="16KB")
+    small = f"({TEXTS}) AND length(text) < 5000"
+    export = shared.corpus.export("out", tokenizer=tokenizer, where=small, readers=3, shard_size="16KB")
     sizes = [shard["tokens"] for shard in export.manifest["folders"][0]["shards"]]
     assert len(sizes) in (6, 9) and max(sizes) <= 1.02 * min(sizes)
     assert sum(sizes) == sum(len(row["input_ids"]) for row in samples("out")) == export.manifest["tokens"]

@@ -1,0 +1,42 @@
+"""Removing things from a corpus. Each method only shows what it would do, until it is given `yes=True`."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from calve.api.base import CorpusBase
+
+if TYPE_CHECKING:
+    from calve.jobs.upkeep.gc import Cleanup
+    from calve.jobs.upkeep.purge import Purge
+
+
+class Upkeep(CorpusBase):
+    def gc(self, *, keep: int | None = None, older_than: float | None = None, yes: bool = False) -> Cleanup:
+        """Deletes the snapshots, files and texts that no version, tag, export or unfinished run needs.
+
+        Versions go too if they are not among the newest `keep`, and are `older_than` so many days.
+        """
+        from calve.jobs.upkeep.gc import collect_garbage
+
+        return collect_garbage(self._open()[1], keep, older_than, yes=yes)
+
+    def purge(
+        self,
+        *documents: str,
+        where: str | None = None,
+        at: str | int | datetime | None = None,
+        unredacted: bool = False,
+        reason: str | None = None,
+        yes: bool = False,
+    ) -> Purge:
+        """Erases documents from every version, and keeps them out of later ones.
+
+        They are named by id, URL or source id, or by a condition `where` on the snapshot `at`. With `unredacted`,
+        every text that has not passed a `pii` stage is erased instead.
+        """
+        from calve.jobs.upkeep.purge import PurgeRequest, purge
+
+        request = PurgeRequest(list(map(str, documents)), where, at, unredacted, reason)
+        return purge(self._open()[1], request, yes=yes)

@@ -1,0 +1,86 @@
+"""The commands that delete."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from calve.cli import display
+from calve.cli.delivery import print_records
+from calve.cli.shared import Shared, calve, shared_options
+from calve.terminal import printable, table_lines
+
+if TYPE_CHECKING:
+    from calve.jobs.upkeep.gc import Cleanup
+    from calve.jobs.upkeep.purge import Purge
+
+_LISTED = 20
+_NOT_YET = "\nNothing was deleted. To go ahead, run it again with --yes."
+_yes = click.option("--yes", is_flag=True, help="Do it. Without this, it only shows what it would do.")
+
+
+@calve.command(epilog="Example: calve gc --keep 3 --yes")
+@click.option("--keep", type=int, metavar="N", help="Remove the versions before the newest N.  [default: keep all]")
+@click.option("--older-than", type=float, metavar="DAYS", help="Remove only the versions that are so old.")
+@_yes
+@shared_options
+@click.pass_obj
+def gc(shared: Shared, /, **options: Any) -> None:
+    """Delete what no version, export or unfinished run needs."""
+    result = shared.open().gc(**options)
+    display.print_json(display.as_data(result)) if shared.json else _print_cleanup(result)
+
+
+@calve.command(epilog="Example: calve purge https://example.org/sealed --reason 'order 24-117' --yes")
+@click.argument("documents", nargs=-1, metavar="[DOC]...")
+@click.option("--where", metavar="SQL", help="The documents for which this is true.")
+@click.option("--at", metavar="REF", help="Where --where looks.  [default: main]")
+@click.option("--unredacted", is_flag=True, help="Erase every text that has not passed a pii stage.")
+@click.option("--reason", metavar="TEXT", help="Goes into the record of the purge.")
+@_yes
+@shared_options
+@click.pass_obj
+def purge(shared: Shared, /, documents: Sequence[str], **options: Any) -> None:
+    """Erase documents from every version, and keep them out.
+
+    A DOC is an id, a URL or a source id.
+    """
+    result = shared.open().purge(*documents, **options)
+    display.print_json(display.as_data(result)) if shared.json else _print_purge(result, options["unredacted"])
+
+
+def _print_cleanup(result: "Cleanup") -> None:
+    counts = f"{result.snapshots:,} snapshots, {result.files:,} files and {result.texts:,} texts"
+    print(f"{'Deleted' if result.done else 'Would delete'} {counts}: about {result.bytes / 1e6:,.1f} MB.")
+    print(f"Versions that go: {_some(result.versions) or 'none. --keep N and --older-than DAYS choose some'}.")
+    print(printable(f"Kept: {_some(result.kept) or 'nothing is published yet'}."))
+    if not result.done:
+        print(_NOT_YET)
+
+
+def _print_purge(result: "Purge", is_of_texts: bool) -> None:
+    if not result.snapshots:
+        return print(
+            "No version holds any of it now." + ("" if result.done else " --yes clears any files that are left.")
+        )
+    count = len(result.documents)
+    what = "all unredacted text" if is_of_texts else f"{count:,} document{'s' * (count != 1)}"
+    print(f"{'Erased' if result.done else 'Would erase'} {what} from {_some(result.versions) or 'unpublished runs'}.")
+    print(f"{len(result.snapshots):,} snapshots {'have' if result.done else 'would get'} new ids.")
+    if result.documents:
+        rows = [[each.id, each.source, each.source_id or "", each.origin] for each in result.documents[:_LISTED]]
+        print("", *table_lines(["id", "source", "source id", "origin"], rows, [False] * 4), sep="\n")
+    if count > _LISTED:
+        print(f"And {count - _LISTED:,} more, which --json lists.")
+    if result.duplicates:
+        print(
+            f"\nNear copies that stay, and may come back in their place, unless named too: {_some(result.duplicates)}"
+        )
+    print("\nThese exports hold it, and are not changed:" if result.exports else "\nNo recorded export holds it.")
+    if result.exports:
+        print_records(result.exports)
+    return None if result.done else print(_NOT_YET)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")

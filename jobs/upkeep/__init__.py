@@ -1,0 +1,1 @@
+"""Removing things from a warehouse: `gc` and `purge`."""

@@ -1,0 +1,69 @@
+"""Frees the space of old versions, and of work that no run can use any more."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from pyiceberg.table import Table
+from pyiceberg.table.refs import MAIN_BRANCH
+
+from calve.catalog.errors import UsageError
+from calve.catalog.refs import published_at, versions
+from calve.jobs.upkeep.needs import needs_of, spare_files, spare_texts
+from calve.jobs.upkeep.retention import kept_snapshots
+from calve.jobs.upkeep.sweep import sweep
+from calve.tables.corpus import CorpusTables
+from calve.tables.locking import deleting
+
+
+@dataclass(frozen=True)
+class Cleanup:
+    """What `gc` deleted, or if it is not `done`, what it would delete."""
+
+    corpus: str
+    done: bool
+    versions: tuple[str, ...]
+    snapshots: int
+    files: int
+    texts: int
+    bytes: int
+    """An estimate, since texts share their files."""
+    kept: tuple[str, ...]
+    """The versions, tags and branches that stay."""
+
+
+def collect_garbage(corpus: CorpusTables, keep: int | None, older_than: float | None, *, yes: bool) -> Cleanup:
+    if keep is not None and keep < 1:
+        raise UsageError("--keep is at least 1: the current version always stays.")
+    if older_than is not None and not 0 <= older_than < 100_000:
+        raise UsageError("--older-than is a number of days.")
+    with deleting(corpus) if yes else nullcontext():
+        table = corpus.documents.refresh()
+        old = _old_versions(table, keep, older_than)
+        released = {name for name in table.metadata.refs if name.partition("/")[0] in old}
+        needs = needs_of(corpus, kept_snapshots(table, released), purged_shards=None)
+        files = spare_files(corpus, needs, is_purge=False)
+        texts = [(file, len(spare)) for file, spare in spare_texts(corpus, needs)]
+        size = sum(files.values()) + sum(file.size * count // file.rows for file, count in texts)
+        counts = len(table.snapshots()) - len(needs.snapshots), len(files), sum(count for _, count in texts), size
+        own = {MAIN_BRANCH, *versions(table.metadata)}
+        others = sorted(name for name in table.metadata.refs if name.partition("/")[0] not in own)
+        kept = (*(version for version in versions(table.metadata) if version not in old), *others)
+        if yes:
+            sweep(corpus, needs, released, is_purge=False)
+    return Cleanup(corpus.name, yes, tuple(old), *counts, kept)
+
+
+def _old_versions(table: Table, keep: int | None, older_than: float | None) -> list[str]:
+    """A version that a tag or an export names is not old."""
+    if keep is None and older_than is None:
+        return []
+    metadata = table.metadata
+    names = versions(metadata)
+    held = {ref.snapshot_id for name, ref in metadata.refs.items() if name.partition("/")[0] not in names}
+    latest = datetime.now(UTC) - timedelta(days=older_than or 0)
+    return [
+        name
+        for name in names[: -(keep or 1)]
+        if metadata.refs[name].snapshot_id not in held and published_at(metadata, name) <= latest
+    ]

@@ -1,0 +1,28 @@
+"""The only changes that are made to stored rows. `gc` and `purge` make them, in copies of the files."""
+
+from collections.abc import Callable, Mapping
+
+import pyarrow as pa
+from pyiceberg.table import Table
+from pyiceberg.table.refs import MAIN_BRANCH
+
+from calve.tables.files import ShardFile, ShardWriter, open_parquet, read_row_groups, reading
+from calve.tables.snapshots import commit_files, data_folder, files_of
+
+
+def rewrite_file(table: Table, file: ShardFile, change: Callable[[pa.Table], pa.Table]) -> ShardFile | None:
+    """A file of the changed rows, or None if none is left."""
+    with reading(file.path), open_parquet(file.path) as parquet:
+        schema = parquet.schema_arrow
+    with ShardWriter(data_folder(table), file.shard, schema) as writer:
+        for rows in read_row_groups(file.path):
+            writer.write(change(rows))
+    return writer.file
+
+
+def replace_files(table: Table, replacements: Mapping[ShardFile, ShardFile | None]) -> None:
+    if replacements:
+        parent = table.refresh().current_snapshot()
+        files = list(filter(None, (replacements.get(file, file) for file in files_of(table, parent))))
+        schema_id = table.metadata.current_schema_id
+        commit_files(table, files, parent=parent, schema_id=schema_id, branch=MAIN_BRANCH, summary={})

@@ -1,0 +1,14 @@
+import tomllib
+
+from helpers import ROOT
+
+
+def test_every_package_is_listed():
+    """The top-level folders have other import names, so setuptools cannot find the packages by itself."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+    found = [
+        ".".join([name, *marker.parent.relative_to(ROOT / folder).parts])
+        for name, folder in settings["package-dir"].items()
+        for marker in (ROOT / folder).rglob("__init__.py")
+    ]
+    assert sorted(found) == settings["packages"]
