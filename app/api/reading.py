@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -84,6 +85,27 @@ class Reading(CorpusBase):
         from calve.jobs.explore.difference import compare_refs
 
         return compare_refs(self._open()[1], old, new, samples)
+
+    def report(self, path: PathLike = "report.html", *, at: Ref | None = None, text: bool = True) -> Path:
+        """Writes one self-contained HTML file. Without `text`, it holds nothing that a document's author wrote."""
+        from calve.web.report import write_report
+
+        write_report(self._view(at), Path(path), text=text)
+        return Path(path)
+
+    @contextmanager
+    def ui(self, *, port: int = 0) -> Iterator[str]:
+        """Serves the read-only local page while the block runs: `with corpus.ui() as url: ...`."""
+        from calve.web.server import Server
+        from calve.web.site import Site
+
+        self.name = self._open()[1].name
+        with Server(Site(lambda: self._open()[1]), port) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            try:
+                yield server.url
+            finally:
+                server.shutdown()
 
     def _view(self, at: Ref | None) -> View:
         from calve.jobs.explore.view import View

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from calve import wording
 from calve.cli import display, prose
-from calve.cli.prose import documents, heading, say, table
+from calve.cli.prose import heading, say, table
 from calve.cli.shared import REF_HELP, Shared, calve, shared_options
+from calve.wording import documents
 
 if TYPE_CHECKING:
     from calve.jobs.explore.difference import Difference
@@ -80,12 +82,12 @@ def _print_step(step: "Step", story: "Story", width: int) -> None:
         "rewrote": "rewrote the text",
         "passed": "passed",
     }
-    effect = "; ".join(filter(None, [verbs.get(step.effect), prose.values(first) + more]))
+    effect = "; ".join(filter(None, [verbs.get(step.effect), wording.values(first) + more]))
     say(f"{step.stage:<{width}}{effect}", indent=2, wrap=False, **_STEP_STYLES.get(step.effect, {}))
     for cause in step.causes:
         option = f" ({cause.option})" if cause.option else ""
         test = f"the rule drops {cause.condition}{option}" if cause.condition else ""
-        say(", and ".join(filter(None, [prose.values(cause.values), test])), indent=2 + width, fg="red")
+        say(", and ".join(filter(None, [wording.values(cause.values), test])), indent=2 + width, fg="red")
     prose.edits(step.edits, indent=2 + width, most=_EDIT_LINES)
 
 

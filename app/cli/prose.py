@@ -1,23 +1,22 @@
-"""The pieces that answers for people are made of: headings, figures, tables, samples and edits."""
+"""The pieces that answers for people are made of: headings, tables, samples and edits."""
 
 import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from calve.tables.json_text import as_text, to_json
 from calve.terminal import printable, table_lines
+from calve.wording import values
 
 if TYPE_CHECKING:
     from calve.jobs.explore.samples import Sample
 
 _WIDEST = 120
 _SAMPLE_LINES = 3
-_LONGEST_VALUE = 80
 _EDIT_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -40,40 +39,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: Sequenc
     lines = table_lines(header, rows, [position not in left for position in range(len(header))], indent=2)
     for number, line in enumerate(lines):
         say(line, indent=2, wrap=False, **({"dim": True} if number < 2 else {}))
-
-
-def documents(count: int) -> str:
-    return f"{count:,} document{'s' * (count != 1)}"
-
-
-def share(part: float, whole: float) -> str:
-    if not part or not whole:
-        return ""
-    return "<0.1%" if part / whole < 0.001 else ">99.9%" if 0.999 < part / whole < 1 else f"{part / whole:.1%}"
-
-
-def rounded(count: float) -> str:
-    """Three digits of an estimate."""
-    count = float(f"{count:.3g}")
-    size, unit = next(((s, u) for s, u in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "K")) if count >= s), (1, ""))
-    return f"{count / size:.3g}{unit}"
-
-
-def shown(value: Any) -> str:
-    if value is None:
-        return "NULL"
-    if isinstance(value, dict) and value.keys() == {"old", "new"}:
-        return f"{shown(value['old'])} -> {shown(value['new'])}"
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    text = (
-        f"'{value}'" if isinstance(value, str) else to_json(value) if isinstance(value, bool | list) else as_text(value)
-    )
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
-
-
-def values(named: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {shown(value)}" for name, value in named.items())
 
 
 def excerpt(text: str, *, indent: int, lines: int = _SAMPLE_LINES) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from calve.catalog.errors import UsageError
-from calve.cli import display, explaining, trying  # noqa: F401 (importing a module adds its commands)
+from calve.cli import display, explaining, showing, trying  # noqa: F401 (importing a module adds its commands)
 from calve.cli.shared import REF_HELP, Shared, calve, shared_options
 from calve.terminal import printable, table_lines
 

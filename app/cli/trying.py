@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from calve import wording
 from calve.catalog.errors import Place, UsageError
 from calve.cli import display, prose
-from calve.cli.prose import documents, heading, rounded, say, share, table
+from calve.cli.prose import heading, say, table
 from calve.cli.shared import REF_HELP, Shared, calve, read_settings, shared_options
 from calve.tables.json_text import to_json
+from calve.wording import documents, rounded, share
 
 if TYPE_CHECKING:
     from calve.jobs.explore.trial import Effect, Sweep, Trial
@@ -121,9 +123,9 @@ def _print_proposal(trial: "Trial") -> None:
         edited = f", with the file's SQL in stage {trial.rule}" if trial.is_edited else ""
         say(f"On {where}{edited}{', changing' if trial.settings else ''}")
     for setting in trial.settings:
-        old = "" if setting.old is None else f"{prose.shown(setting.old)} -> "
+        old = "" if setting.old is None else f"{wording.shown(setting.old)} -> "
         stage = "" if trial.is_new else f"{setting.stage}."
-        say(f"{stage}{setting.option}: {old}{prose.shown(setting.new)}", indent=2)
+        say(f"{stage}{setting.option}: {old}{wording.shown(setting.new)}", indent=2)
 
 
 def _print_outcome(trial: "Trial") -> None:
@@ -203,7 +205,7 @@ def _print_sweep(sweep: "Sweep", is_new: bool) -> None:
         change, tokens = effect.gained - effect.lost, effect.gained_tokens - effect.lost_tokens
         bars = (sign * -(-_BAR * count // largest) for sign, count in (("-", effect.lost), ("+", effect.gained)))
         return [
-            prose.shown(value),
+            wording.shown(value),
             f"{effect.lost:,}",
             *([f"{effect.gained:,}", f"{effect.unscored:,}"] if has_gains else []),
             f"{effect.documents + change:,}",

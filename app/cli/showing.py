@@ -1,0 +1,35 @@
+"""The commands that make pages."""
+
+import sys
+import threading
+from contextlib import suppress
+
+import click
+
+from calve.cli import display
+from calve.cli.shared import REF_HELP, Shared, calve, shared_options
+from calve.terminal import printable
+
+
+@calve.command(epilog="Example: calve report web-v3.html --at v3 --no-text")
+@click.argument("file", default="report.html")
+@click.option("--at", metavar="REF", help=REF_HELP)
+@click.option("--no-text", is_flag=True, help="Leave out all text, addresses and file names of documents.")
+@shared_options
+@click.pass_obj
+def report(shared: Shared, file: str, at: str | None, no_text: bool) -> None:
+    """Write a version's report as one HTML file."""
+    path = shared.open().report(file, at=at, text=not no_text)
+    display.print_json({"path": str(path)}) if shared.json else print(printable(f"Wrote {path}."))
+
+
+@calve.command(epilog="Example: calve ui --port 8411")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any that is free]")
+@shared_options
+@click.pass_obj
+def ui(shared: Shared, port: int) -> None:
+    """Explore a corpus in a browser. It changes nothing."""
+    with shared.open().ui(port=port) as url, suppress(KeyboardInterrupt):
+        display.print_json({"url": url}) if shared.json else print(f"Open {url} in a browser. Ctrl+C stops it.")
+        sys.stdout.flush()
+        threading.Event().wait()

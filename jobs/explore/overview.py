@@ -1,0 +1,160 @@
+"""All that a report says of one version."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from calve.catalog.errors import UsageError
+from calve.jobs.explore.borderline import busiest, nearest_dropped, nearest_kept
+from calve.jobs.explore.difference import Difference, compare
+from calve.jobs.explore.histograms import Histogram, histogram
+from calve.jobs.explore.rules import read_rule, stored_rule
+from calve.jobs.explore.samples import Pick, Sample, fetch_samples
+from calve.jobs.explore.view import Label, Stage, View
+from calve.jobs.explore.workbench import Workbench, measure_of, open_workbench
+from calve.sql.conditions import Condition
+from calve.sql.duck import quote_name, quote_text
+from calve.tables.columns import INGEST
+from calve.tables.history import StageResult
+
+_SAMPLES = 3
+_MOST_GROUPS = 15
+_SEEN = "calve_seen"
+_COMPUTED_REASON = "(a computed reason)"
+
+
+@dataclass(frozen=True)
+class Share:
+    name: str | None
+    documents: int
+    kept: int
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What a stage that can drop documents did."""
+
+    result: StageResult
+    description: str
+    histograms: Sequence[Histogram]
+    dropped: Sequence[Sample]
+    kept: Sequence[Sample]
+    """The nearest to the threshold that dropped most."""
+
+
+@dataclass(frozen=True)
+class Overview(Label):
+    has_text: bool
+    funnel: Sequence[StageResult]
+    mixes: Mapping[str, Sequence[Share]]
+    """By the column that makes the groups."""
+    verdicts: Sequence[Verdicts]
+    signals: Sequence[Histogram]
+    """Of the kept documents, for the numbers that no threshold bounds."""
+    contamination: Sequence[tuple[str, int, int, int]]
+    """Each benchmark, its items that were found, the documents that had them, and those of them that are kept."""
+    change: Difference | None
+
+
+def overview(view: View, *, text: bool) -> Overview:
+    """Without `text`, it holds nothing that a document's author wrote."""
+    if not view.stages:
+        raise UsageError(f"No job made {view.label.version}. Choose a version from `calve log`.")
+    columns, previous = view.columns(), view.previous()
+    with open_workbench(view, [stage.snapshot for stage in view.stages]) as bench:
+        verdicts = [found for stage in view.stages if (found := _verdicts(bench, stage, text))]
+        bounded = {each.measure for found in verdicts for each in found.histograms}
+        numbers = [name for name, column in columns.items() if column.type in ("long", "double", "float")]
+        kept = f"(FROM {bench.scan()} WHERE is_valid)"
+        signals = (histogram(bench, kept, quote_name(n), n, None) for n in numbers if n not in {"shard", *bounded})
+        groups = [name for name in ("source", "language") if name in columns and columns[name].type == "string"]
+        change = compare(previous, view, _SAMPLES if text else 0, "new") if previous else None
+        return Overview(
+            **vars(view.label),
+            has_text=text,
+            funnel=[stage.result if text else _without_text(stage) for stage in view.stages],
+            mixes={name: _mix(bench, name) for name in groups},
+            verdicts=verdicts,
+            signals=[each for each in signals if each and len(each.bins) > 1],
+            contamination=_contamination(bench) if "contamination_matches" in columns else [],
+            change=change if text or change is None else _bare_change(change),
+        )
+
+
+def _verdicts(bench: Workbench, stage: Stage, text: bool) -> Verdicts | None:
+    rule, conditions = stored_rule(stage), _conditions(bench.view, stage)
+    bounds = {each.threshold.name: each for each in reversed(conditions) if each.threshold}
+    if not bounds and not stage.result.documents_lost:
+        return None
+    before = f"(FROM {bench.scan(stage.before)} WHERE is_valid)" if stage.before else bench.scan(stage.snapshot)
+    bench.load(_SEEN, before, [], conditions)
+    charts = [histogram(bench, _SEEN, measure_of(c), c.measure, c.threshold) for c in reversed(bounds.values())]
+
+    after = "SELECT id, shard AS calve_shard, filter_reason AS calve_reason, filter_reason AS calve_note"
+    after += f" FROM {bench.scan(stage.snapshot)}"
+    dropped = f"{after} WHERE filter_stage = {quote_text(stage.name)}"
+    picks: dict[str, list[Pick]] = {"dropped": nearest_dropped(bench, conditions, _SEEN, dropped, None, _SAMPLES)}
+    if stage.name != INGEST:
+        focus = busiest(bench, conditions, _SEEN, dropped)
+        picks["kept"] = nearest_kept(bench, conditions, _SEEN, f"{after} WHERE is_valid", focus, _SAMPLES)
+    samples = fetch_samples(bench.view, picks) if text else {}
+    return Verdicts(
+        stage.result if text else _without_text(stage),
+        re.split(r"(?<=\.) (?=[A-Z])", rule.header.description)[0] if rule else "",
+        [chart for chart in charts if chart and (text or "'" not in chart.measure)],
+        samples.get("dropped", ()),
+        samples.get("kept", ()),
+    )
+
+
+def _conditions(view: View, stage: Stage) -> Sequence[Condition]:
+    rule = stored_rule(stage)
+    try:
+        return read_rule(rule, view.columns(stage.before)).conditions if rule else ()
+    except UsageError:  # It takes a secret that is not set here.
+        return ()
+
+
+def _mix(bench: Workbench, column: str) -> list[Share]:
+    query = f"SELECT {column}, count(*), count(*) FILTER (is_valid) FROM {bench.scan()}"
+    shares = [Share(*row) for row in bench.rows(f"{query} GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1")]
+    if len(rest := shares[_MOST_GROUPS - 1 :]) > 1:
+        others = Share(f"{len(rest):,} others", sum(each.documents for each in rest), sum(each.kept for each in rest))
+        return [*shares[: _MOST_GROUPS - 1], others]
+    return shares
+
+
+def _contamination(bench: Workbench) -> list[tuple[str, int, int, int]]:
+    return bench.rows(f"""
+        SELECT split_part(item, ':', 1), count(DISTINCT item), count(DISTINCT id), count(DISTINCT id) FILTER (is_valid)
+        FROM (SELECT id, is_valid, unnest(contamination_matches) AS item FROM {bench.scan()})
+        GROUP BY 1 ORDER BY 3 DESC, 1
+    """)
+
+
+def _without_text(stage: Stage) -> StageResult:
+    """A user's stage may have made a reason out of a document."""
+    if stage.name == INGEST or "use" in stage.definition:
+        return stage.result
+    written, reasons = json.dumps(stage.definition, ensure_ascii=False), Counter[str]()
+    for reason, count in stage.result.dropped.items():
+        reasons[reason if reason in written else _COMPUTED_REASON] += count
+    return replace(stage.result, dropped=dict(reasons))
+
+
+def _bare_change(change: Difference) -> Difference:
+    """Rules may quote documents, and files may be named after them."""
+    by_stage: Counter[tuple[str, str | None]] = Counter()
+    for each in change.reasons:
+        by_stage[each.kind, each.stage] += each.documents
+    reasons = tuple(
+        replace(change.reasons[0], kind=kind, stage=stage, reason=None, documents=count, description=stage or "sources")
+        for (kind, stage), count in by_stage.items()
+    )
+    job = dict.fromkeys(
+        replace(each, what=each.what if each.what in ("is new", "is gone") else "changed", diff="")
+        for each in change.job
+    )
+    return replace(change, reasons=reasons, job=tuple(job))
