@@ -6,7 +6,7 @@ DATA ?= ../shared/data/web
 # A folder's time changes when a file is added to it, and the editable install links files one by one.
 FOLDERS := $(shell find app catalog jobs sql tables transforms -type d -not -name __pycache__)
 
-.PHONY: example test check test-install benchmarks
+.PHONY: example test check test-install test-heavy benchmarks
 
 example: .venv/installed
 	$(BIN)/calve run examples/quickstart/job.yaml
@@ -15,7 +15,7 @@ example: .venv/installed
 	$(BIN)/calve verify out/example
 
 test: .venv/installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8
 
 check: .venv/installed
 	$(BIN)/ruff check .
@@ -25,6 +25,15 @@ check: .venv/installed
 
 test-install: .venv/installed
 	$(BIN)/pytest -q -m install
+
+test-heavy: .venv/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[bloom,fineweb,s3,trafilatura]'
+	infra/install-programs
+	infra/install-consumers
+	infra/install-models
+	$(BIN)/pytest -q -m heavy
+	.venv-models/bin/pytest -q -m models tests/transforms/test_pii.py
+	.venv-models/bin/pytest -q tests/transforms/test_tokenizer.py tests/jobs/delivery/test_tokens.py
 
 benchmarks: .venv/installed
 	$(BIN)/python benchmarks/fineweb_speed.py $(DATA)

@@ -21,6 +21,11 @@ def program(name):
     return found
 
 
+def consumer_python():
+    """The environment of the programs that read exports."""
+    return program(str(ROOT / ".venv-consumers" / "bin" / "python"))
+
+
 def free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]

@@ -10,17 +10,15 @@ import secrets
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-import jinja2
 import numpy as np
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from calve.catalog.errors import UsageError
 from calve.jobs.delivery.samples import Array
 from calve.jobs.delivery.tokens import Encoder, encode_plain, with_added
 from calve.tables.chats import Chat
-from calve.transforms.tokenizer import MODEL_FILE, Tokenizer, find_tokenizer
+from calve.transforms.chat_templates import compile_template, template_of
+from calve.transforms.tokenizer import MODEL_FILE, find_tokenizer
 
 PLAIN_TEMPLATE = """\
 {{- bos_token if add_bos_token }}
@@ -37,17 +35,10 @@ PLAIN_TEMPLATE = """\
 """For a tokenizer that has no template of its own."""
 
 
-def template_of(tokenizer: Tokenizer) -> str | None:
-    template = tokenizer.config().get("chat_template")
-    if isinstance(template, list):
-        return next((each["template"] for each in template if each.get("name") == "default"), None)
-    return template or None
-
-
 class ChatEncoder:
     def __init__(self, encoder: Encoder, scratch: Path) -> None:
         self._encoder = encoder
-        self._template = _compile(template_of(encoder.tokenizer) or PLAIN_TEMPLATE)
+        self._template = compile_template(template_of(encoder.tokenizer) or PLAIN_TEMPLATE)
         added = json.loads(encoder.tokenizer.files[MODEL_FILE].read_bytes()).get("added_tokens") or []
         special = {token["content"]: token for token in added if token.get("special")}
         self._find_special = re.compile("|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)")
@@ -144,21 +135,3 @@ def _shared_length(first: Array, second: Array) -> int:
     length = min(len(first), len(second))
     differences = np.flatnonzero(first[:length] != second[:length])
     return int(differences[0]) if len(differences) else length
-
-
-def _compile(source: str) -> jinja2.Template:
-    """With the settings and the helpers that transformers gives a template, but for today's date."""
-
-    def refuse(message: str) -> NoReturn:
-        raise ValueError(message)
-
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
-    environment.globals["raise_exception"] = refuse
-    environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False, **options})
-    source = re.sub(r"(\{%-?\s*)generation(\s*-?%\})", r"\1if true\2", source)
-    try:
-        return environment.from_string(re.sub(r"(\{%-?\s*)endgeneration(\s*-?%\})", r"\1endif\2", source))
-    except jinja2.TemplateSyntaxError as error:
-        raise UsageError(f"Line {error.lineno} of the chat template is not valid Jinja: {error.message}") from None

@@ -15,7 +15,7 @@ from calve.catalog.storage import fingerprint
 from calve.jobs.delivery import records
 from calve.jobs.delivery.build import Built, Workplace, build
 from calve.jobs.delivery.card import CARD, card_text
-from calve.jobs.delivery.chat_tokens import PLAIN_TEMPLATE, template_of
+from calve.jobs.delivery.chat_tokens import PLAIN_TEMPLATE
 from calve.jobs.delivery.croissant import CROISSANT, croissant_text
 from calve.jobs.delivery.figures import figures
 from calve.jobs.delivery.folder import Staging, claim, complete, discard_unfinished, is_free, staging_for
@@ -44,6 +44,7 @@ from calve.jobs.local_engine import Engine, WorkerDied
 from calve.jobs.progress import Progress
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
+from calve.transforms.chat_templates import template_of
 from calve.transforms.tokenizer import find_tokenizer
 
 _SHARD_SPREAD, _MIX_MISS = 0.02, 0.005

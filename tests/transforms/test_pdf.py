@@ -6,6 +6,7 @@ from helpers import ROOT, prose
 from hypothesis import given
 from hypothesis import strategies as st
 from office_files import IMAGE, body, drawn_pdf, encrypted_pdf, pdf_bytes, placed
+from services import program
 
 from calve.transforms.readers.docx import docx_text
 from calve.transforms.readers.pdf import pdf_text
@@ -136,6 +137,7 @@ def test_damage_gives_text_or_a_reason(edits):
 
 @pytest.mark.heavy
 def test_files_from_libreoffice(tmp_path, monkeypatch):
+    program("soffice")
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from office_text import LAYOUTS, convert, flat_odt
 

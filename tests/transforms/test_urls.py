@@ -20,7 +20,7 @@ def test_canonical_urls(canonical, spellings):
     assert {canonical_url(url) for url in spellings} == {canonical}
 
 
-def listed(urls, **lists):
+def listed(urls, /, **lists):
     found = pa.table(url_lists(pa.table({"id": list(map(str, urls)), "url": urls}), **lists))
     return {row.pop("id"): tuple(row.values()) for row in found.to_pylist()}
 

@@ -1,17 +1,15 @@
 """Turns chats into plain text by a Jinja chat template, as Hugging Face tokenizers have them."""
 
-import json
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from jinja2 import Template, TemplateError, TemplateSyntaxError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2 import TemplateError
 
 from calve.catalog.errors import UsageError
 from calve.tables import chats
+from calve.transforms.chat_templates import Refused, compile_template, template_of
 from calve.transforms.contract import Prepared, stage
 from calve.transforms.tokenizer import find_tokenizer
 
@@ -31,25 +29,16 @@ class _Form:
     special_tokens: re.Pattern[str]
 
 
-class _Refused(Exception):
-    """The template will not take this chat."""
-
-
 def prepare(tokenizer: str | None, template: Path | None, job_folder: Path) -> Prepared:
     found = find_tokenizer(tokenizer, job_folder) if tokenizer else None
-    config = found.config() if found else {"chat_template": _CHATML}
+    config = found.config() if found else {}
     try:
-        source = template.read_text(encoding="utf-8") if template else config.get("chat_template")
+        source = template.read_text(encoding="utf-8") if template else template_of(found) if found else _CHATML
     except (OSError, UnicodeError) as error:
         raise UsageError(f"Cannot read the template {template}: {error}") from None
-    if isinstance(source, list):
-        source = next((each["template"] for each in source if each["name"] == "default"), None)
     if not source:
         raise UsageError(f"The tokenizer {tokenizer} has no chat template. Give one as a file: template: chat.jinja")
-    try:
-        _compiled(source)
-    except TemplateSyntaxError as error:
-        raise UsageError(f"Line {error.lineno} of the chat template is not valid Jinja: {error.message}") from None
+    compile_template(source)
     if "strftime_now" in source and "strftime_now is defined" not in source:
         raise UsageError("The chat template reads the clock. Copy it to a file for `template:`, with a fixed date.")
     variables = {key: value for key, value in config.items() if key.endswith("_token") and isinstance(value, str)}
@@ -72,27 +61,9 @@ def chat_template(
     if form.special_tokens.search(document["structure"]):
         return {"text_format": "chat", "filter_reason": "special_token_in_message"}
     try:
-        text = _compiled(form.source).render(
+        text = compile_template(form.source).render(
             messages=chat["messages"], tools=chat.get("tools"), add_generation_prompt=False, **form.variables
         )
-    except (_Refused, TemplateError, TypeError):
+    except (Refused, TemplateError, TypeError):
         return {"text_format": "chat", "filter_reason": "refused_by_template"}
     return {"text": text, "text_format": "templated"}
-
-
-@lru_cache(maxsize=4)
-def _compiled(source: str) -> Template:
-    def refuse(message: str) -> NoReturn:
-        raise _Refused(message)
-
-    def to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-        return json.dumps(value, ensure_ascii=ensure_ascii, **options)  # Jinja's own would escape for HTML.
-
-    # The settings are those that templates on the hub are written for.
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
-    environment.filters["tojson"] = to_json
-    environment.globals["raise_exception"] = refuse
-    # `generation` only marks the assistant's tokens for a loss mask.
-    return environment.from_string(re.sub(r"(\{%-?\s*(?:end)?)generation(\s*-?%\})", r"\1with\2", source))

@@ -44,3 +44,18 @@ def test_each_node_gets_its_share(shared, export):
             calve.verify("node0", node=node)
     assert "cannot share evenly" in shared.cli("stage", "out", "third", "--node", "0/3").err
     assert "does not name a node" in shared.cli("stage", "out", "third", "--node", "2/2").err
+
+
+@pytest.mark.heavy
+def test_to_s3_and_back(shared, export, s3_server):
+    url = "s3://bucket/deliveries/one"
+    assert calve.stage_export("out", url).kept == 0
+    shard = next(path for path in s3_server.find(url) if "/data/" in path and "index" not in path)
+    s3_server.pipe(shard, b"?" * s3_server.size(shard))
+    with pytest.raises(calve.VerificationError, match="was changed"):
+        calve.stage_export(url, "back")
+    assert calve.stage_export("out", url).copied == 1
+    calve.stage_export(url, "back")
+    assert contents("back") == contents("out")
+    calve.stage_export(url, "share", node="1/2")
+    assert calve.verify("share", node="1/2").digest == calve.verify("out").digest
