@@ -48,4 +48,5 @@ $(BIN)/uv:
 .venv/installed: pyproject.toml constraints.txt $(FOLDERS) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 		--editable '.[pii]' --group dev --reinstall-package calve
+	@$(BIN)/python -m compileall -q build/__editable__*
 	@touch $@

@@ -1,5 +1,5 @@
 import sys
 
-from calve.cli import main
+from calve.cli import start
 
-sys.exit(main())
+sys.exit(start())

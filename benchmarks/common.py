@@ -4,21 +4,31 @@ import argparse
 import json
 import os
 import platform
-import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from calve.transforms.readers.records import read_records
 from calve.transforms.stages.language import default_model
 
 HERE = Path(__file__).resolve().parent
 PEER_ENVIRONMENT = HERE.parent / ".venv-datatrove"
+# A child starts with its parent's peak memory, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"\\n{usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}")
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,8 @@ class Timed:
     stdout: str
     cpu_seconds: float
     wall_seconds: float
+    peak_megabytes: float
+    """Of the largest process."""
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -47,28 +59,56 @@ def as_jsonl(texts: Iterable[str]) -> bytes:
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
 
 
+def write_repeated(path: Path, texts: Sequence[str], is_enough: Callable[[int, int], bool]) -> float:
+    """A .jsonl.zst of numbered copies, until `is_enough` of text bytes and file bytes. Returns the text's megabytes."""
+    lines, size, copies = as_jsonl(texts), round(megabytes(texts) * 1e6), 0
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with pa.CompressedOutputStream(str(path), "zstd") as file:
+        while not is_enough(copies * size, path.stat().st_size):
+            file.write(lines.replace(b', "text": "', b', "text": "%d ' % copies))
+            copies += 1
+    return copies * size / 1e6
+
+
 def calve(*command: object) -> Timed:
     """Runs the command line. CPU time covers the driver and its workers, start-up included."""
-
-    def cpu() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    cpu_before, started = cpu(), time.perf_counter()
-    stdout = _output([sys.executable, "-P", "-m", "calve", *command])
-    return Timed(stdout, cpu() - cpu_before, time.perf_counter() - started)
+    started = time.perf_counter()
+    output = _output([sys.executable, "-S", "-c", _MEASURE, sys.executable, "-P", "-m", "calve", *command])
+    stdout, _, usage = output.rstrip("\n").rpartition("\n")
+    cpu_seconds, peak_kilobytes = map(float, usage.split())
+    return Timed(stdout, cpu_seconds, time.perf_counter() - started, peak_kilobytes * 1024 / 1e6)
 
 
 def datatrove(mode: str, source: Path) -> Any:
     """Runs peer_datatrove.py, with calve's language model, in an environment that has only datatrove."""
+    return run_peer(datatrove_python(), "peer_datatrove.py", mode, source, default_model())
+
+
+def datatrove_python() -> Path:
     python = PEER_ENVIRONMENT / "bin" / "python"
     uv = shutil.which("uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     if not python.exists():
         _output([uv, "venv", "--python", sys.executable, PEER_ENVIRONMENT])
     _output([uv, "pip", "install", "--python", python, "-r", HERE / "peer-requirements.txt"])
-    result = source.with_suffix(".result")
-    _output([python, HERE / "peer_datatrove.py", mode, source, default_model(), result])
-    return json.loads(result.read_text())
+    return python
+
+
+def run_peer(python: Path, script: str, *arguments: object) -> Any:
+    """A peer's script takes a file for its result as its last argument."""
+    with tempfile.NamedTemporaryFile() as result:
+        _output([python, HERE / script, *arguments, result.name])
+        return json.loads(Path(result.name).read_text())
+
+
+def best_cpu_seconds(work: Callable[[], object], tries: int = 3) -> float:
+    """Of this process. The first try also loads what the work needs."""
+
+    def once() -> float:
+        started = time.process_time()
+        work()
+        return time.process_time() - started
+
+    return min(once() for _ in range(tries))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

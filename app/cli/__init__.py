@@ -1,5 +1,6 @@
 """The command line. Results go to stdout and progress to stderr."""
 
+import gc
 import io
 import os
 import sys
@@ -14,6 +15,15 @@ from calve.cli.shared import Shared, calve
 from calve.terminal import printable
 
 FAILED, BAD_USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+
+def start() -> int:
+    """As a program of its own. Most of a short command's objects are modules', which the collector need not search."""
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
