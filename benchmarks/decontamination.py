@@ -49,7 +49,9 @@ def main() -> int:
 
     rows, recalls = [], []
     for name, field in PLANTED.items():
-        texts = [planted(r.fields[field], generator.choice(web), generator) for r in read_records(data / "evals" / name)]
+        texts = [
+            planted(r.fields[field], generator.choice(web), generator) for r in read_records(data / "evals" / name)
+        ]
         found = flagged(texts).count(name.partition(".")[0])
         recalls.append(found / len(texts))
         rows.append([f"Each `{field}` of {name}, planted", len(texts), found, f"{recalls[-1]:.2%}"])

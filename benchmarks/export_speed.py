@@ -43,7 +43,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         size = sum(
-            write_repeated(work / name / "a.jsonl.zst", texts[at::3], lambda size, _: size >= options.gigabytes * 1e9 / 3)
+            write_repeated(
+                work / name / "a.jsonl.zst", texts[at::3], lambda size, _: size >= options.gigabytes * 1e9 / 3
+            )
             for at, name in enumerate(MIX)
         )
         (work / "job.yaml").write_text(f"sources: {[{'path': name} for name in MIX]}\n")
@@ -56,7 +58,9 @@ def main() -> int:
         shutil.rmtree(work / "whole")
         weights = ",".join(f"{name}={weight}" for name, weight in MIX.items())
         where = f"hash_fraction(id, 0) < {min(1, 100 / size)}"
-        mixed = calve("export", work / "mixed", *export, "--mix", weights, "--max-epochs", 2, "--where", where, "--json")
+        mixed = calve(
+            "export", work / "mixed", *export, "--mix", weights, "--max-epochs", 2, "--where", where, "--json"
+        )
         miss = max(abs(each["achieved"] / each["asked"] - 1) for each in json.loads(mixed.stdout)["mix"])
 
         source, file = work / "sample" / "a.jsonl.zst", find_tokenizer(TOKENIZER).files[MODEL_FILE]

@@ -41,7 +41,9 @@ def main() -> int:
             shutil.rmtree(work / "data")
         documents = json.loads(timed.stdout)["stages"][0]["documents_out"]
         peaks.append(timed.peak_megabytes)
-        rows.append([name, f"{documents:,}", f"{size:,.0f}", f"{timed.cpu_seconds:.0f}", f"{timed.peak_megabytes:,.0f}"])
+        rows.append(
+            [name, f"{documents:,}", f"{size:,.0f}", f"{timed.cpu_seconds:.0f}", f"{timed.peak_megabytes:,.0f}"]
+        )
     print_table(["Source", "Documents", "Text, MB", "CPU-seconds", "Largest process, MB"], rows)
     print(machine())
     return 0 if max(peaks) < LIMIT_MEGABYTES else 1

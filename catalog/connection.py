@@ -6,12 +6,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pyiceberg.catalog import Catalog, load_catalog
-from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import NotInstalledError
-from sqlalchemy.exc import DatabaseError, OperationalError
 
 from calve.catalog.errors import CalveError, UsageError
+from calve.catalog.read_only import ReadOnlyCatalog
 from calve.catalog.storage import to_location
+
+_NAME = "calve"
 
 
 class NoWarehouse(UsageError):
@@ -28,8 +29,12 @@ class Connection:
         return f"catalog '{self.catalog.name}'" if self.warehouse is None else f"the warehouse {self.warehouse}"
 
 
-def connect(warehouse: str | os.PathLike[str] | None, catalog: str | None, *, create: bool) -> Connection:
+def connect(
+    warehouse: str | os.PathLike[str] | None, catalog: str | None, *, create: bool, read_only: bool = False
+) -> Connection:
     if catalog is not None:
+        from sqlalchemy.exc import DatabaseError
+
         if warehouse is not None:
             raise UsageError("Give a warehouse or a catalog, not both: a named catalog has its own warehouse.")
         try:
@@ -41,20 +46,20 @@ def connect(warehouse: str | os.PathLike[str] | None, catalog: str | None, *, cr
     database = folder / "catalog.db"
     if not create and not database.exists():
         raise NoWarehouse(f"There is no warehouse at {folder}. Make one with `calve run`, or give --warehouse.")
-    folder.mkdir(parents=True, exist_ok=True)
-    settings = {"uri": f"sqlite:///{quote(str(database))}?timeout=60", "warehouse": to_location(folder)}
+    return Connection(ReadOnlyCatalog(_NAME, database) if read_only else _open_sqlite(database), folder)
+
+
+def _open_sqlite(database: Path, races: int = 2) -> Catalog:
+    from pyiceberg.catalog.sql import SqlCatalog
+    from sqlalchemy.exc import DatabaseError
+
+    database.parent.mkdir(parents=True, exist_ok=True)
     try:
-        return Connection(_open_sqlite(settings), folder)
+        return SqlCatalog(
+            _NAME, uri=f"sqlite:///{quote(str(database))}?timeout=60", warehouse=to_location(database.parent)
+        )
     except DatabaseError as error:
+        # Two first runs race to create the catalog's two tables, and a run can lose both races.
+        if races and "already exists" in str(error):
+            return _open_sqlite(database, races - 1)
         raise CalveError(f"Cannot open {database}: {error.orig}") from error
-
-
-def _open_sqlite(settings: dict[str, str]) -> SqlCatalog:
-    # Two first runs race to create the catalog's two tables, and a run can lose both races.
-    for _ in range(2):
-        try:
-            return SqlCatalog("calve", **settings)
-        except OperationalError as error:
-            if "already exists" not in str(error):
-                raise
-    return SqlCatalog("calve", **settings)

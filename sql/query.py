@@ -21,7 +21,7 @@ from calve.catalog.refs import Ref, parse_timestamp, resolve
 from calve.sql.duck import Stored, connect, explain_error, paths_of, quote_name, scratch_folder, select_stored
 from calve.sql.parsing import DIALECT, unknown_column
 from calve.tables.column_history import whereabouts
-from calve.tables.corpus import TABLE_NAMES, CorpusTables, corpus_names, open_corpus
+from calve.tables.corpus import LATER_TABLES, TABLE_NAMES, CorpusTables, corpus_names, open_corpus
 from calve.tables.history import published_snapshot
 from calve.tables.schemas import columns_at
 from calve.tables.snapshots import files_of
@@ -117,7 +117,9 @@ def _query_error(error: duckdb.Error, tables: Sequence[Stored]) -> CalveError:
 
 
 def _stored(corpus: CorpusTables, name: str, ref: Ref | None) -> Stored:
-    table = corpus.table(name).refresh()
+    if (table := corpus.existing(name)) is None:
+        return Stored(LATER_TABLES[name], ())
+    table.refresh()
     snapshot: Snapshot | None
     if name == "documents":
         snapshot = published_snapshot(table, ref)

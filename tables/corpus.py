@@ -10,7 +10,6 @@ from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError, 
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.table import Table
 from pyiceberg.transforms import IdentityTransform
-from sqlalchemy.exc import IntegrityError
 
 from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError, UsageError, suggestion
@@ -49,7 +48,7 @@ _TABLES: dict[str, tuple[Column, ...]] = {
     "documents": DOCUMENT_COLUMNS,
 }
 # These are made when they are first needed.
-_LATER_TABLES: dict[str, tuple[Column, ...]] = {
+LATER_TABLES: dict[str, tuple[Column, ...]] = {
     "exports": (
         Column("export_id", "string", "Hash of the snapshot and the options. The tag export/ID pins the snapshot."),
         Column("exported_at", "timestamptz", "When the export was finished."),
@@ -82,7 +81,7 @@ _LATER_TABLES: dict[str, tuple[Column, ...]] = {
         Column("key", "string", "A kind, a colon and a hash. Ingest leaves out the records that have it."),
     ),
 }
-TABLE_NAMES = (*_TABLES, *_LATER_TABLES)
+TABLE_NAMES = (*_TABLES, *LATER_TABLES)
 _PROPERTIES = {
     "format-version": "2",
     FORMAT_KEY: str(FORMAT_VERSION),
@@ -150,6 +149,8 @@ def open_corpus(connection: Connection, name: str | None) -> CorpusTables:
 
 
 def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
+    from sqlalchemy.exc import IntegrityError
+
     with suppress(NamespaceAlreadyExistsError, IntegrityError):
         connection.catalog.create_namespace(name)
     tables = CorpusTables(connection, name, **{table: _load_or_create(connection, name, table) for table in _TABLES})
@@ -181,7 +182,7 @@ def append_texts(content: Table, additions: Iterable[NewTexts]) -> None:
 def _load_or_create(connection: Connection, corpus: str, name: str) -> Table:
     with suppress(NoSuchTableError):
         return _load(connection, corpus, name)
-    schema = first_schema((_TABLES | _LATER_TABLES)[name])
+    schema = first_schema((_TABLES | LATER_TABLES)[name])
     shard = [field for field in schema.fields if field.name == "shard"]
     spec = PartitionSpec(*(PartitionField(field.field_id, 1000, IdentityTransform(), "shard") for field in shard))
     location = to_location(connection.warehouse / corpus / name) if connection.warehouse else None

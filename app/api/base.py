@@ -22,13 +22,13 @@ class CorpusBase:
     def __repr__(self) -> str:
         return f"Corpus({self.name!r}, warehouse={self._warehouse!r}, catalog={self._catalog!r})"
 
-    def _connect(self, *, create: bool) -> Connection:
+    def _connect(self, *, create: bool, read_only: bool = False) -> Connection:
         from calve.catalog.connection import connect
 
-        return connect(self._warehouse, self._catalog, create=create)
+        return connect(self._warehouse, self._catalog, create=create, read_only=read_only)
 
-    def _open(self) -> tuple[Connection, CorpusTables]:
+    def _open(self, *, read_only: bool = False) -> tuple[Connection, CorpusTables]:
         from calve.tables.corpus import open_corpus
 
-        connection = self._connect(create=False)
+        connection = self._connect(create=False, read_only=read_only)
         return connection, open_corpus(connection, self.name)

@@ -36,14 +36,14 @@ class Reading(CorpusBase):
         """Like `sql`, for results that do not fit in memory: `with corpus.sql_batches(query) as batches: ...`."""
         from calve.sql.query import run_query
 
-        with run_query(*self._open(), query, at) as batches:
+        with run_query(*self._open(read_only=True), query, at) as batches:
             yield batches
 
     def log(self) -> list[Version]:
         """The published versions and their stages, newest first."""
         from calve.tables.history import version_log
 
-        return version_log(self._open()[1].documents)
+        return version_log(self._open(read_only=True)[1].documents)
 
     def columns(self, *, at: Ref | None = None) -> list[ColumnEntry]:
         """The columns of `documents`, with their meanings and the stages that add them."""
@@ -84,7 +84,7 @@ class Reading(CorpusBase):
         """How two snapshots differ. By default `new` is `main`, and `old` is the version before `new`."""
         from calve.jobs.explore.difference import compare_refs
 
-        return compare_refs(self._open()[1], old, new, samples)
+        return compare_refs(self._open(read_only=True)[1], old, new, samples)
 
     def report(self, path: PathLike = "report.html", *, at: Ref | None = None, text: bool = True) -> Path:
         """Writes one self-contained HTML file. Without `text`, it holds nothing that a document's author wrote."""
@@ -99,8 +99,8 @@ class Reading(CorpusBase):
         from calve.web.server import Server
         from calve.web.site import Site
 
-        self.name = self._open()[1].name
-        with Server(Site(lambda: self._open()[1]), port) as server:
+        self.name = self._open(read_only=True)[1].name
+        with Server(Site(lambda: self._open(read_only=True)[1]), port) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             try:
                 yield server.url
@@ -110,4 +110,4 @@ class Reading(CorpusBase):
     def _view(self, at: Ref | None) -> View:
         from calve.jobs.explore.view import View
 
-        return View(self._open()[1], at)
+        return View(self._open(read_only=True)[1], at)

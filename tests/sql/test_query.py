@@ -97,3 +97,11 @@ def test_refusals(history, query, at, message):
 def test_several_corpora_need_a_name(history):
     with pytest.raises(calve.UsageError, match="other, test"):
         calve.Corpus(warehouse=history.warehouse).log()
+
+
+def test_a_query_creates_no_table(project):
+    project.records("data/a.jsonl", ["one"])
+    project.run()
+    before = (project.warehouse / "catalog.db").read_bytes()
+    assert project.values("SELECT count(purge_id) FROM purges") == [0]
+    assert (project.warehouse / "catalog.db").read_bytes() == before

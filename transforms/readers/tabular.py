@@ -50,7 +50,8 @@ class Table:
         return is_blank(row[len(self._names) :])
 
     def record(self, key: str, row: Row, source_text: str = "") -> RawRecord | None:
-        if is_blank(row):
+        # The second is the end of a Markdown code block that the table was copied from.
+        if is_blank(row) or (row[0] == "```" and len(row) == 1 < len(self._names)):
             return None
         if row == self._header:
             self._reading.notes["repeated header rows passed over"] += 1

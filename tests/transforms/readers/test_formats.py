@@ -146,6 +146,10 @@ def test_csv_dialects(text):
     assert outcomes(text, "a.csv") == TEXTS
 
 
+def test_a_csv_from_a_markdown_code_block():
+    assert outcomes(f"```csv\n{TABLE}```\n", "a.csv") == TEXTS
+
+
 def test_csv_cells():
     (record,) = read('"",Text,n,n\n0,"a, ""b""\r\nc\0",,007\n', "a.csv")
     assert record.fields == {"column_1": "0", "Text": 'a, "b"\r\nc\0', "n": None, "n_4": "007"}

@@ -1,0 +1,48 @@
+"""A warehouse's catalog, for questions. It cannot write, and it spares them SQLAlchemy's half second of imports."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+from pyiceberg.catalog.noop import NoopCatalog
+from pyiceberg.exceptions import NoSuchTableError
+from pyiceberg.io import load_file_io
+from pyiceberg.serializers import FromInputFile
+from pyiceberg.table import Table
+from pyiceberg.typedef import Identifier
+
+from calve.catalog.errors import CalveError
+
+
+class ReadOnlyCatalog(NoopCatalog):
+    """Reads `iceberg_tables`, which PyIceberg's SQL catalog and Iceberg's JDBC catalog have in common."""
+
+    def __init__(self, name: str, database: Path) -> None:
+        super().__init__(name)
+        self._database = database
+
+    def list_namespaces(self, namespace: str | Identifier = ()) -> list[Identifier]:
+        return sorted({identifier[:-1] for identifier in self._locations()})
+
+    def list_tables(self, namespace: str | Identifier) -> list[Identifier]:
+        return [each for each in self._locations() if each[:-1] == self.identifier_to_tuple(namespace)]
+
+    def load_table(self, identifier: str | Identifier) -> Table:
+        identifier = self.identifier_to_tuple(identifier)
+        if (location := self._locations().get(identifier)) is None:
+            raise NoSuchTableError(f"Table does not exist: {'.'.join(identifier)}")
+        io = load_file_io({}, location)
+        return Table(identifier, FromInputFile.table_metadata(io.new_input(location)), location, io, self)
+
+    def _locations(self) -> dict[Identifier, str]:
+        query = "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = ?"
+        try:
+            # Not mode=ro, which could not roll back what a killed writer left.
+            with closing(sqlite3.connect(f"file:{quote(str(self._database))}?mode=rw", timeout=60, uri=True)) as store:
+                rows = store.execute(query, [self.name]).fetchall()
+        except sqlite3.Error as error:
+            if "no such table" in str(error):
+                return {}
+            raise CalveError(f"Cannot open {self._database}: {error}") from error
+        return {(*namespace.split("."), name): location for namespace, name, location in rows}
