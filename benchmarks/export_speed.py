@@ -1,7 +1,7 @@
 """A tokenised, shuffled and mixed MDS export, beside the bare tokenizer and two peers.
 
-Targets: under 2 GB a process; a third or more of the bare tokenizer's speed; faster than MDSWriter and datatrove; shards
-within 2% of each other in tokens, and a mix within 0.5% of its weights. Run infra/install-consumers first.
+Targets: under 2 GB a process; a third or more of the bare tokenizer's speed; faster than MDSWriter and datatrove;
+shards within 2% of each other in tokens, and a mix within 0.5% of its weights. Run infra/install-consumers first.
 """
 
 import json

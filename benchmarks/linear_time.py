@@ -1,5 +1,6 @@
-"""Runs every built-in transform on hostile texts of two sizes. Target: four times the text takes under eight times as long.
+"""Runs every built-in transform on hostile texts of two sizes.
 
+Target: four times the text takes under eight times as long.
 Each is a whole stage of a real run, in this process, so a tenth of a second is mostly its commit.
 """
 

@@ -1,8 +1,9 @@
 """Finds the documents that a purge is asked for, in every version, and the keys that will keep them out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -35,26 +36,21 @@ class Targets:
 
 def find_targets(corpus: CorpusTables, snapshots: Sequence[Snapshot], names: Sequence[str], earlier: Keys) -> Targets:
     """Whatever has the `earlier` keys is a target too, so that a purge that was cut short is finished."""
-    files = _last_files(corpus, snapshots)
-    wanted = pa.array([*names, *(name.lower() for name in names)], pa.string())
-    keys = set(earlier)
-    by_name: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for rows in _read(files) if names else ():
-        for column in ("id", "url", "source_id"):
-            for row in rows.filter(pc.is_in(rows[column], wanted)).to_pylist():
-                by_name[row[column]][column].append(row)
-    for name in names:
-        found = by_name[name]
-        named = by_name[name.lower()]["id"] or found["url"] or _of_one_source(name, found["source_id"])
-        if not named and key("name", name) not in earlier:
-            raise UsageError(f"No version has a document whose id, URL or source id is '{name}'. Nothing was purged.")
-        keys |= {key("name", name), *([key("url", name)] if named is found["url"] and named else [])}
-        keys.update(each for row in named for each in _keys_of(row))
+    # Stages delete no rows, so the last stages' files hold every document.
+    versions = [files_of(corpus.documents, each) for each in last_snapshots(snapshots)]
+    files = list(dict.fromkeys(file for version in versions for file in version))
+    named = _named_rows(files, names, earlier)
+    keys = {key("name", name) for name in names} | {key("url", name) for name in named["url"]}
+    keys.update(each for found in named.values() for rows in found.values() for row in rows for each in _keys_of(row))
+    shared = _shared_source_ids(versions, keys - earlier)
+    for name, rows in named["source_id"].items():
+        _check_one_document(name, rows, shared)
     # The same record in other dumps, where its text may differ.
-    records = frozenset(each for each in keys - earlier if each.startswith(("source_id:", "url:")))
+    records = frozenset(each for each in keys - earlier - shared if each.startswith("source_id:"))
     keys.update(each for row in _matching(files, records) for each in _keys_of(row))
-    targets = list({(row["id"], row["shard"]): row for row in _matching(files, frozenset(keys))}.values())
-    return Targets(frozenset(keys), targets, _duplicates(files, targets))
+    final = earlier | (keys - shared)
+    targets = list({(row["id"], row["shard"]): row for row in _matching(files, final)}.values())
+    return Targets(final, targets, _duplicates(files, targets))
 
 
 def ids_where(corpus: CorpusTables, where: str, at: Ref | None) -> list[str]:
@@ -66,10 +62,38 @@ def ids_where(corpus: CorpusTables, where: str, at: Ref | None) -> list[str]:
     return ids
 
 
-def _last_files(corpus: CorpusTables, snapshots: Sequence[Snapshot]) -> list[ShardFile]:
-    """Stages delete no rows, so the last stages' files hold every document."""
-    last = last_snapshots(snapshots)
-    return list(dict.fromkeys(file for each in last for file in files_of(corpus.documents, each)))
+def _named_rows(files: Sequence[ShardFile], names: Sequence[str], earlier: Keys) -> dict[str, dict[str, list[Row]]]:
+    """By the first column that has the name, and by name."""
+    wanted = pa.array([*names, *(name.lower() for name in names)], pa.string())
+    found: dict[str, dict[str, list[Row]]] = {column: defaultdict(list) for column in ("id", "url", "source_id")}
+    for rows in _read(files):
+        for column, by_value in found.items():
+            for row in rows.filter(pc.is_in(rows[column], wanted)).to_pylist():
+                by_value[row[column]].append(row)
+    named: dict[str, dict[str, list[Row]]] = {column: {} for column in found}
+    for name in names:
+        for column, value in (("id", name.lower()), ("url", name), ("source_id", name)):
+            if value in found[column]:
+                named[column][name] = found[column][value]
+                break
+        else:
+            if key("name", name) not in earlier:
+                raise UsageError(
+                    f"No version has a document whose id, URL or source id is '{name}'. Nothing was purged."
+                )
+    return named
+
+
+def _shared_source_ids(versions: Sequence[Sequence[ShardFile]], keys: Collection[str]) -> Keys:
+    """Those of the keys that different texts have in one version, as when each file numbers its records from 1."""
+    wanted, shared = frozenset(each for each in keys if each.startswith("source_id:")), set()
+    matching = cache(lambda file: _matching([file], wanted))
+    for files in versions:
+        texts = defaultdict(set)
+        for row in (row for file in files for row in matching(file)):
+            texts[key("source_id", row["source"], row["source_id"])].add(row["raw_content_id"])
+        shared |= {each for each, own in texts.items() if len(own) > 1}
+    return frozenset(shared)
 
 
 def _read(files: Sequence[ShardFile]) -> Iterator[pa.Table]:
@@ -80,17 +104,16 @@ def _matching(files: Sequence[ShardFile], keys: Keys) -> list[Row]:
     return [row for rows in _read(files if keys else []) for row in rows.filter(is_purged(rows, keys)).to_pylist()]
 
 
-def _of_one_source(name: str, rows: list[Row]) -> list[Row]:
+def _check_one_document(name: str, rows: Sequence[Row], shared: Keys) -> None:
     """Many sources number their records alike. A renamed source still has the same texts."""
     texts = defaultdict(set)
     for row in rows:
         texts[row["source"]].add(row["raw_content_id"])
-    if len(texts) > 1 and not set.intersection(*texts.values()):
+    if not set.intersection(*texts.values()) or any(key("source_id", source, name) in shared for source in texts):
         raise UsageError(
             f"'{name}' is the source id of different documents in {', '.join(sorted(texts))}. "
-            "Name the one to purge by its id, which `calve why` shows, or with --where."
+            "Name the one to purge by its id, which `calve why` shows, or use --where."
         )
-    return rows
 
 
 def _keys_of(row: Row) -> Iterator[str]:

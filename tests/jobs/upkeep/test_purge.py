@@ -157,6 +157,17 @@ def test_wrong_names_erase_nothing(project):
     assert len(project.everything()) == 4
 
 
+def test_a_source_id_that_each_file_repeats_takes_no_other_document_along(project):
+    for name in "ab":
+        project.records(f"data/{name}.jsonl", [{"id": n, "text": f"Record {n} of {name}."} for n in range(2)])
+    project.run()
+    with pytest.raises(calve.UsageError, match="different documents in docs"):
+        project.corpus.purge("1", yes=True)
+    project.corpus.purge(where="text = 'Record 1 of a.'", yes=True)
+    project.run()
+    assert project.values("SELECT origin FROM documents ORDER BY 1") == ["a.jsonl:1", "b.jsonl:1", "b.jsonl:2"]
+
+
 def test_unredacted_text_goes_from_every_version(project):
     letters = [f"Write to {EMAIL} today. {prose(1)}", f"{EMAIL} is short."]
     project.records("data/a.jsonl", [*letters, *numbered(20), {"body_": EMAIL}])
