@@ -77,6 +77,8 @@ def canonical(samples: pa.Table, columns: Sequence[Column]) -> pa.Table:
         held = samples[column.name]
         if column.type == "string" or column.type in _ARRAYS:
             return held
+        if column.type in ("long", "boolean"):  # As JSON spells them, and much faster.
+            return held.cast(pa.string()).fill_null("null")
         return held.fill_null("null") if is_chat(column) else pa.array(map(to_json, held.to_pylist()), pa.string())
 
     return pa.table({column.name: values(column) for column in columns})

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import draft_in, finish, write_json
 from calve.jobs.delivery.chat_tokens import ChatEncoder
-from calve.jobs.delivery.samples import Array, as_lists
+from calve.jobs.delivery.samples import Array, as_lists, flat, whole
 from calve.jobs.delivery.shapes import Shape, shape_of
 from calve.jobs.delivery.tokens import TEMPLATED, Encoder, encode_documents, encode_templated
 from calve.sql import duck
@@ -91,7 +91,21 @@ def fetch(scratch: Path, spills: Numbers, rows: Numbers) -> pa.Table:
     for number, wanted in zip(numbers, np.split(rows[order], starts[1:]), strict=True):
         with pa.memory_map(str(scratch / f"documents-{number}.arrow")) as file:
             pieces.append(pa.ipc.open_file(file).get_batch(0).take(wanted))
-    return pa.Table.from_batches(pieces).take(np.argsort(order))
+    found = pa.Table.from_batches(pieces).take(np.argsort(order))
+    if TOKENS not in found.column_names:
+        return found
+    dtype, data = np.dtype(found.field(TOKENS).metadata[b"dtype"].decode()), whole(found[TOKENS])
+    offsets = np.frombuffer(data.buffers()[1], np.int64)[data.offset : data.offset + len(data) + 1] // dtype.itemsize
+    ids = np.frombuffer(data.buffers()[2], dtype, offsets[-1])
+    return found.set_column(found.column_names.index(TOKENS), TOKENS, pa.LargeListArray.from_arrays(offsets, ids))
+
+
+def _with_tokens(rows: pa.Table, tokens: pa.Array) -> pa.Table:
+    """They are held as bytes, since Arrow moves a list value by value."""
+    ids, offsets = flat(pa.chunked_array([tokens]))
+    buffers = [None, pa.py_buffer(offsets * ids.itemsize), pa.py_buffer(ids)]
+    field = pa.field(TOKENS, pa.large_binary(), metadata={"dtype": ids.dtype.name})
+    return rows.append_column(field, pa.Array.from_buffers(field.type, len(tokens), buffers))
 
 
 def _selected(task: SpillTask, other_groups: set[str]) -> Iterator[pa.Table]:
@@ -134,7 +148,7 @@ def _encoded(task: SpillTask, batches: Iterator[pa.Table]) -> Iterator[tuple[pa.
             sizes = pc.list_value_length(tokens).to_numpy().astype(np.int64)
         if task.has_tokens:
             labels = [chat["label"] if chat and isinstance(chat.get("label"), bool) else None for chat in chats]
-            rows = rows.append_column(TOKENS, tokens.cast(pa.large_list(tokens.type.value_type)))
+            rows = _with_tokens(rows, tokens)
             rows = rows.append_column(MARKS, marks).append_column(LABEL, pa.array(labels, pa.bool_()))
         else:
             weights += row_bytes(batch.select(list(_CONTENT)))

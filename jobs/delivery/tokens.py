@@ -148,8 +148,10 @@ def encode_templated(encoder: Encoder, text: str) -> Array:
 def _spelled_out(arrays: list[Array], spellings: Mapping[int, Sequence[int]]) -> list[Array]:
     is_special = np.zeros(max(spellings, default=0) + 2, bool)
     is_special[list(spellings)] = True
+    lowest, highest = min(spellings, default=0), max(spellings, default=-1)
     for position, ids in enumerate(arrays):
-        if is_special.take(ids, mode="clip").any():
+        # Special tokens are mostly at one end of the vocabulary, which spares looking each id up.
+        if len(ids) and ids.max() >= lowest and ids.min() <= highest and is_special.take(ids, mode="clip").any():
             arrays[position] = np.array([each for one in ids.tolist() for each in spellings.get(one, (one,))], np.int64)
     return arrays
 
