@@ -24,5 +24,5 @@ def init(shared: Shared, /, folder: str, **options: Any) -> None:
         return display.print_json({"job": files[0], "files": files})
     for file in files:
         print(printable(f"Wrote {file}"))
-    print(printable(f"\nCheck the fields in the job file, then: calve run {shlex.quote(files[0])}"))
+    print(f"\nCheck the fields in the job file, then: calve run {printable(shlex.quote(files[0]))}")
     return None

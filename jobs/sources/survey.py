@@ -69,7 +69,7 @@ def survey(path: str) -> Iterator[Proposal]:
         fields = {"text": text} | dict(
             reversed([pair for pair in found if pair[0] != "source_id" or len(pair[1]) == 1])
         )
-    others = sorted({name[0] for names in seen for name in names if name[:1] not in fields.values()})
+    others = sorted({name[0] for names in seen for name in names if name[:1] not in fields.values()} - {"text"})
     if shapes:
         yield Proposal(source, path, tuple(shape.holds for shape in shapes), fields, tuple(others))
 

@@ -1,3 +1,5 @@
+import json
+
 """`pii` in a job: its modes, and what is stored of its options."""
 
 import socket
@@ -97,3 +99,20 @@ def test_mistakes_are_found_before_any_work(project, monkeypatch, options, messa
         project.run("{use: pii, with: {" + options + "}}")
     assert message in str(raised.value)
     assert "Zebulon" not in str(raised.value)
+
+
+def test_chats_and_pairs_are_redacted_message_by_message(project):
+    def chat(address):
+        call = {"type": "function", "function": {"name": "send", "arguments": {"to": address}}}
+        return [
+            {"role": "user", "content": f"I am {address}"},
+            {"role": "assistant", "content": "Sent.", "tool_calls": [call]},
+        ]
+
+    pair = {"prompt": "Who?", "chosen": "Nobody.", "rejected": "It is jane@example.com"}
+    project.records("data/a.jsonl", [{"messages": chat("jane@example.com")}, pair])
+    project.run("use: pii")
+    first, second = project.rows("SELECT structure, pii_count, text FROM documents ORDER BY origin")
+    assert (json.loads(first[0]), first[1]) == ({"messages": chat("<EMAIL_ADDRESS>")}, 2)
+    assert json.loads(second[0])["rejected"] == [{"role": "assistant", "content": "It is <EMAIL_ADDRESS>"}]
+    assert "jane" not in first[2] + second[2]
