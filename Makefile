@@ -2,6 +2,8 @@
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
+# Or pyarrow would load the system's C++ library, which is too old for conda-forge's torch.
+MODELS_PYTEST := LD_LIBRARY_PATH=$(CURDIR)/.venv-models/lib .venv-models/bin/pytest -q
 DATA ?= ../shared/data/web
 # A folder's time changes when a file is added to it, and the editable install links files one by one.
 FOLDERS := $(shell find app catalog jobs sql tables transforms -type d -not -name __pycache__)
@@ -32,8 +34,8 @@ test-heavy: .venv/installed
 	infra/install-consumers
 	infra/install-models
 	$(BIN)/pytest -q -m heavy
-	.venv-models/bin/pytest -q -m models tests/transforms/test_pii.py
-	.venv-models/bin/pytest -q tests/transforms/test_tokenizer.py tests/jobs/delivery/test_tokens.py
+	$(MODELS_PYTEST) -m models tests/transforms/test_pii.py
+	$(MODELS_PYTEST) tests/transforms/test_tokenizer.py tests/jobs/delivery/test_tokens.py
 
 benchmarks: .venv/installed
 	$(BIN)/python benchmarks/fineweb_speed.py $(DATA)

@@ -1,7 +1,6 @@
-import json
-
 """`pii` in a job: its modes, and what is stored of its options."""
 
+import json
 import socket
 
 import pytest

@@ -256,3 +256,8 @@ def test_the_scan_agrees_with_expressions(texts):
         tokens = [m.span() for m in re.finditer(r"[\w-]{16,}", text, re.ASCII) if re.search(r"[A-Z\d]", m[0])]
         for kind, expected in ((NUMBER, numbers), (TOKEN, tokens)):
             assert [(start, stop) for at, clue, start, stop in clues if (at, clue) == (row, kind)] == expected
+
+
+def test_in_a_link_a_package_version_survives_and_an_address_does_not():
+    assert redacted("//cdn.example.com/react@16.4.2/a.js") == "//cdn.example.com/react@16.4.2/a.js"
+    assert redacted("example.com/jane@example.comthanks") == "example.com/<EMAIL_ADDRESS>"

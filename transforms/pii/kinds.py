@@ -82,7 +82,7 @@ def offline_email_recognizer() -> Any:
     # Presidio's own check would fetch the public suffix list. This one reads the copy in the package.
     split = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)
     recognizer = presidio().EmailRecognizer()
-    recognizer.validate_result = lambda address: split(address.rpartition("@")[2]).fqdn != ""
+    recognizer.validate_result = lambda found: any(split(part).fqdn for part in (found.rpartition("@")[2], found))
     return recognizer
 
 

@@ -42,6 +42,8 @@ _NETWORK_WORDS = _any(
     r"|mask|port|connect\w*)(?![a-z])",
     "://|@",
 )
+# As in example.com/@a.name, and react@16.4.2
+_LINK_OR_PACKAGE = re.compile(r"/@|@\d+(?:\.\d+){1,2}(?:-[\w.]+)?\Z")
 _PARTY_BEFORE = re.compile(r"(?:\b(?:v\.?|vs\.?|In re|Ex parte|ex rel\.) )(?:[A-Z][\w.,'&-]* |of |the |and ){0,5}\Z")
 _PARTY_AFTER = re.compile(r"[.,]?(?: [A-Z][\w.,'&-]*| of| the| and| et al\.,?| ex rel\.){0,5} vs?\.? [A-Z]")
 
@@ -51,7 +53,7 @@ def is_lookalike(kind: str, text: str, start: int, stop: int) -> bool:
     if kind in MODEL_KINDS:
         return bool(" v. " in value or _PARTY_BEFORE.search(before) or _PARTY_AFTER.match(after))
     if kind == EMAIL:
-        return "/@" in value  # A page's address, such as example.com/@a.name
+        return bool(_LINK_OR_PACKAGE.search(value))
     if kind not in (PHONE, CARD, NATIONAL_ID, IP) or _LABELLED.search(before):
         return False
     if _REFERENCE_BEFORE.search(before):
