@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.table import Table
 
+from calve.catalog.errors import ConflictError
 from calve.catalog.storage import write_json
 from calve.jobs.tasks import receipts
 from calve.jobs.upkeep.needs import Needs, spare_files, spare_texts
@@ -25,6 +26,7 @@ def sweep(corpus: CorpusTables, needs: Needs, released: Collection[str] = (), *,
     # While the old snapshots still name them, their files can be told from another engine's work in progress.
     doomed = spare_files(corpus, needs, is_purge=is_purge)
     expire(corpus.documents, released)
+    _check_unchanged(corpus, needs)
     _settle_receipts(corpus, needs)
     content = corpus.content
     texts = {
@@ -38,12 +40,19 @@ def sweep(corpus: CorpusTables, needs: Needs, released: Collection[str] = (), *,
     doomed |= spare_files(corpus, needs, is_purge=is_purge)
     for table in corpus.all_tables():
         expire(table)
+    _check_unchanged(corpus, needs)
     # A rewritten file may have come out as one that was doomed, so only what is spare now may go.
     spare = spare_files(corpus, needs, is_purge=True)
     for path in spare if is_purge else spare.keys() & doomed.keys():
         os.unlink(path)
         with suppress(OSError):
             os.rmdir(os.path.dirname(path))
+
+
+def _check_unchanged(corpus: CorpusTables, needs: Needs) -> None:
+    """`calve tag` and other engines take no lock."""
+    if {each.snapshot_id for each in corpus.documents.snapshots()} != {each.snapshot_id for each in needs.snapshots}:
+        raise ConflictError("A tag or a commit was added meanwhile, so no file was deleted. Run the command again.")
 
 
 def _settle_receipts(corpus: CorpusTables, needs: Needs) -> None:

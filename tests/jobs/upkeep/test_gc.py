@@ -125,6 +125,20 @@ def test_nothing_is_deleted_while_a_run_is_going(three_versions):
     assert running.returncode == 0 and len(project.corpus.log()) == 4
 
 
+def test_a_tag_that_is_added_meanwhile_keeps_its_files(three_versions, monkeypatch):
+    from calve.jobs.upkeep.sweep import sweep
+
+    def tag_first(*arguments, **options):
+        three_versions.corpus.tag("late", at="v1")
+        sweep(*arguments, **options)
+
+    before = three_versions.everything("v1")
+    monkeypatch.setattr("calve.jobs.upkeep.gc.sweep", tag_first)
+    with pytest.raises(calve.ConflictError):
+        three_versions.corpus.gc(keep=1, yes=True)
+    assert three_versions.everything("late") == before
+
+
 def test_another_engines_new_files_are_spared(three_versions):
     foreign = three_versions.write("warehouse/test/documents/data/shard=0/00000-1-spark.parquet", "being written")
     draft = three_versions.write("warehouse/test/documents/data/shard=0/.draft-0a", "left by a killed run")
