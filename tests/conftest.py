@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from helpers import REAL_DATA, Project
@@ -13,6 +14,8 @@ settings.load_profile("seeded")
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("CALVE_WAREHOUSE", None)
+# A background job ignores SIGINT, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
