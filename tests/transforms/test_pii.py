@@ -205,7 +205,7 @@ def test_a_models_files_are_its_revision(small_pipeline, project):
 
 @pytest.mark.models
 def test_a_transformers_model_from_the_hub(project):
-    filler = "字" * 1400  # More tokens than the model takes at once.
+    filler = "a - " * 350  # More tokens than the model takes at once.
     project.records("data/a.jsonl", [f"{filler} My name is Wolfgang Meier and I live in Berlin.", "🙂" * 50])
     project.run("{use: pii, with: {model: dslim/distilbert-NER}}")
     (text,) = project.values("SELECT text FROM documents WHERE pii_count > 0")
