@@ -14,7 +14,6 @@ from calve.jobs.tasks.step import hide_secrets
 from calve.sql.duck import (
     MEMORY_LIMIT,
     Database,
-    Stored,
     connect,
     explain_error,
     paths_of,
@@ -23,12 +22,11 @@ from calve.sql.duck import (
     select_stored,
     stored_content,
 )
+from calve.sql.snapshots import stored_at
 from calve.tables import history
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.corpus import CorpusTables
 from calve.tables.history import StageResult
-from calve.tables.schemas import columns_at
-from calve.tables.snapshots import files_of
 
 _SHOWN_ROWS, _SHOWN_COLUMNS, _SHOWN_CHARACTERS, _SHOWN_SIGNALS = 5, 6, 60, 8
 
@@ -49,7 +47,7 @@ def bounds_problems(bounds: Sequence[DropBounds], result: StageResult) -> Iterat
 
 
 def query_problems(corpus: CorpusTables, audit: QueryAudit, snapshot: Snapshot, threads: int) -> Iterator[str]:
-    documents, content = _stored(corpus, snapshot), None
+    documents, content = stored_at(corpus.documents, snapshot), None
     if set(audit.reads) & set(CONTENT_NAMES):
         texts = corpus.content_files()
         content = stored_content(text for file in documents.files for text in texts.get(file.shard, ()))
@@ -87,7 +85,7 @@ def drift_problems(
     )
     if old_ingest == new_ingest and (old_stages == new_stages or audit.place is None):
         return
-    old, new = _stored(corpus, before), _stored(corpus, after)
+    old, new = stored_at(corpus.documents, before), stored_at(corpus.documents, after)
     shared = {(each.name, each.type) for each in old.columns} & {(each.name, each.type) for each in new.columns}
     # Under other rules, other verdicts are what was asked for.
     signals = [name for name in audit.signals if name in dict(shared) and (name != VERDICT or old_stages == new_stages)]
@@ -107,10 +105,6 @@ def _lines(drifts: Sequence[Drift]) -> str:
     if rest := drifts[_SHOWN_SIGNALS:]:
         lines.append(f"and {', '.join(drift.signal for drift in rest)}")
     return "".join(f"\n  {line}" for line in lines)
-
-
-def _stored(corpus: CorpusTables, snapshot: Snapshot) -> Stored:
-    return Stored(columns_at(corpus.documents, snapshot), tuple(files_of(corpus.documents, snapshot)))
 
 
 @contextmanager

@@ -18,13 +18,13 @@ from calve.jobs.options import Options, function_options, rule_options
 from calve.jobs.tasks.step import Call, Query, Step, hide_secrets
 from calve.jobs.tasks.user_code import UserCode, load
 from calve.sql.analysis import DOCUMENTS
-from calve.sql.duck import Stored, stored_content
+from calve.sql.duck import stored_content
 from calve.sql.parsing import SqlText
 from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_ordering, compile_rule, read_header
+from calve.sql.snapshots import stored_at
 from calve.tables.corpus import open_corpus
 from calve.tables.history import published_snapshot
-from calve.tables.schemas import columns_at
-from calve.tables.snapshots import data_folder, files_of
+from calve.tables.snapshots import data_folder
 from calve.transforms.builtin import NAMES, builtin
 from calve.transforms.contract import Prepared, Transform, declared_columns
 from calve.transforms.dedup import DUPLICATE_IN, DUPLICATE_OF, Dedup, Reference, Repeats
@@ -198,7 +198,7 @@ def _with_reference(draft: Draft, connect: Callable[[], Connection] | None) -> D
         table, snapshot = corpus.documents, published_snapshot(corpus.documents, ref or None)
     except UsageError as error:
         raise draft.place.error(f"against: {dedup.against}: {error}") from None
-    documents = Stored(columns_at(table, snapshot), tuple(files_of(table, snapshot)))
+    documents = stored_at(table, snapshot)
     content = stored_content(file for files in corpus.content_files().values() for file in files)
     reference = Reference(name, documents, content, data_folder(table), follows_main=ref in ("", "main"))
     writes = (*dedup.writes, DUPLICATE_IN) if DUPLICATE_OF in dedup.writes else dedup.writes

@@ -24,15 +24,15 @@ from calve.jobs.schedule import Schedule, schedule
 from calve.jobs.sources.ingest import execute_ingest, plan_ingest
 from calve.jobs.status import Recorder, recording
 from calve.jobs.tasks.step import Target
-from calve.sql.duck import Stored
+from calve.sql.snapshots import stored_at
 from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.history import StageResult
 from calve.tables.locking import writing
-from calve.tables.schemas import columns_at, register_schemas
+from calve.tables.schemas import register_schemas
 from calve.tables.side_tables import store_definitions
-from calve.tables.snapshots import commit_files, files_of
+from calve.tables.snapshots import commit_files
 
 PILOT_BRANCH = "pilot"
 
@@ -172,7 +172,7 @@ def _execute(run: _Run, at: int, parent: Snapshot, target: Target) -> Done:
     if at == 0:
         return execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, target)
     table = run.corpus.documents
-    documents = Stored(columns_at(table, parent), tuple(files_of(table, parent)))
+    documents = stored_at(table, parent)
     stage = run.schedule.plan.stages[at - 1]
     return execute_stage(run.dispatcher, stage, documents, run.corpus.content_files(), target)
 

@@ -20,11 +20,11 @@ from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.catalog.refs import Ref, parse_timestamp, resolve
 from calve.sql.duck import Stored, connect, explain_error, paths_of, quote_name, scratch_folder, select_stored
 from calve.sql.parsing import DIALECT, unknown_column
+from calve.sql.snapshots import stored_at
 from calve.tables.column_history import whereabouts
 from calve.tables.corpus import LATER_TABLES, TABLE_NAMES, CorpusTables, corpus_names, open_corpus
 from calve.tables.history import published_snapshot
 from calve.tables.schemas import columns_at
-from calve.tables.snapshots import files_of
 
 _BATCH_ROWS = 2048
 _BEFORE_A_TABLE = {"from", "join", ",", ".", "(", "describe", "summarize", "show", "table", "pivot", "unpivot"}
@@ -133,7 +133,7 @@ def _stored(corpus: CorpusTables, name: str, ref: Ref | None) -> Stored:
         snapshot = table.snapshot_as_of_timestamp(moment)
         if all(each.sequence_number != 1 for each in table.snapshots()):
             snapshot = snapshot or table.current_snapshot()  # `gc` leaves them only their newest snapshot.
-    return Stored(columns_at(table, snapshot), tuple(files_of(table, snapshot)))
+    return stored_at(table, snapshot)
 
 
 def _word(token: Token) -> str:

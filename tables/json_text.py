@@ -40,3 +40,10 @@ _FIND_TROUBLESOME = re.compile(f"[{''.join(_TROUBLESOME)}]")
 
 def to_json_line(value: Any) -> str:
     return _FIND_TROUBLESOME.sub(lambda match: _TROUBLESOME[match[0]], to_json(value)) + "\n"
+
+
+def as_cell(value: Any, null: str = "NULL") -> str:
+    """A value of a query's result, as a table shows it."""
+    if value is None:
+        return null
+    return to_json(value) if isinstance(value, bool | list | dict) else as_text(value)

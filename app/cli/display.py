@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import IO, TYPE_CHECKING, Any
 
 from calve.catalog.errors import UsageError
-from calve.tables.json_text import as_text, to_json, to_json_line
+from calve.tables.json_text import as_cell, to_json_line
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def print_rows(batches: "pa.RecordBatchReader", format: str) -> None:
         numeric = [
             pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in batches.schema.types
         ]
-        for line in table_lines(names, ([_cell(value, "NULL") for value in row] for row in rows), numeric):
+        for line in table_lines(names, ([as_cell(value) for value in row] for row in rows), numeric):
             print(line)
     elif format == "csv":
         _write_csv(names, rows, sys.stdout)
@@ -94,16 +94,10 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return keys
 
 
-def _cell(value: Any, null: str) -> str:
-    if value is None:
-        return null
-    return to_json(value) if isinstance(value, bool | list | dict) else as_text(value)
-
-
 def _write_csv(names: Sequence[str], rows: Iterator[tuple[Any, ...]], out: IO[str]) -> None:
     def safe(value: Any) -> str:
         # A spreadsheet would run such a text as a formula.
-        cell = f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else _cell(value, "")
+        cell = f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else as_cell(value, "")
         return printable(cell, keep="\n") if is_terminal else cell
 
     is_terminal = out.isatty()

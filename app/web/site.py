@@ -15,7 +15,7 @@ from calve.jobs.explore.trial import Request, try_rule
 from calve.jobs.explore.view import View
 from calve.sql.query import run_query
 from calve.tables.corpus import CorpusTables
-from calve.tables.json_text import as_text, to_json
+from calve.tables.json_text import as_cell
 from calve.tables.versioning import named_refs
 from calve.web.pages import render
 
@@ -79,7 +79,7 @@ def _sql(view: View, query: Query) -> tuple[str, dict[str, Any]]:
 
 
 def _cell(value: Any) -> str:
-    text = "NULL" if value is None else to_json(value) if isinstance(value, bool | list | dict) else as_text(value)
+    text = as_cell(value)
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
 
 

@@ -4,14 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyiceberg.table.snapshots import Snapshot
-
 from calve.jobs.delivery.manifest import Manifest
 from calve.jobs.delivery.records import PIN, ExportRecord, export_records
 from calve.jobs.delivery.request import Request
 from calve.sql import duck
-from calve.tables.corpus import CorpusTables
-from calve.tables.schemas import columns_at
+from calve.sql.snapshots import stored_at
 from calve.tables.snapshots import files_of
 
 _BENCHMARK = "contamination_benchmark"
@@ -36,12 +33,12 @@ class Figures:
 
 def figures(request: Request, manifest: Manifest, root: Path, scratch: Path) -> Figures:
     corpus = request.corpus
-    now = _documents(corpus, request.snapshot)
+    now = stored_at(corpus.documents, request.snapshot)
     names = [column.name for column in now.columns]
     counted = [column.name for column in now.columns if column.name.startswith("pii_") and column.type == "long"]
     last = _last_delivery(request, manifest["export_id"])
     pinned = corpus.documents.snapshot_by_name(PIN + last.export_id) if last else None
-    then = _documents(corpus, pinned) if pinned else None
+    then = stored_at(corpus.documents, pinned) if pinned else None
     held = corpus.existing("exported_documents") if then else None
     held_paths = [file.path for file in files_of(held, held.current_snapshot())] if held else []
     indexes = [str(root / shard["index"]) for folder in manifest["folders"] for shard in folder["shards"]]
@@ -72,10 +69,6 @@ def figures(request: Request, manifest: Manifest, root: Path, scratch: Path) -> 
             """
             changes = Changes(last, *database.sql(query).fetchall()[0])
     return Figures(pii, contamination, changes)
-
-
-def _documents(corpus: CorpusTables, snapshot: Snapshot) -> duck.Stored:
-    return duck.Stored(columns_at(corpus.documents, snapshot), tuple(files_of(corpus.documents, snapshot)))
 
 
 def _last_delivery(request: Request, export_id: str) -> ExportRecord | None:

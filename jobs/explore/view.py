@@ -11,13 +11,14 @@ from pyiceberg.table.snapshots import Snapshot
 from calve.catalog.errors import UsageError, suggestion
 from calve.catalog.refs import Ref, version_of, versions
 from calve.sql.duck import Stored
+from calve.sql.snapshots import stored_at
 from calve.tables import history
 from calve.tables.columns import Column
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
 from calve.tables.schemas import columns_at
 from calve.tables.side_tables import load_definitions
-from calve.tables.snapshots import by_shard, files_of
+from calve.tables.snapshots import by_shard
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,7 @@ class View:
     def stored(self, snapshot: Snapshot | None = None) -> Stored:
         snapshot = snapshot or self.snapshot
         if snapshot.snapshot_id not in self._stored:
-            files = files_of(self.corpus.documents, snapshot)
-            self._stored[snapshot.snapshot_id] = Stored(tuple(self.columns(snapshot).values()), tuple(files))
+            self._stored[snapshot.snapshot_id] = stored_at(self.corpus.documents, snapshot)
         return self._stored[snapshot.snapshot_id]
 
     def shards(self, snapshot: Snapshot | None = None) -> dict[int, tuple[ShardFile, ...]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyiceberg.manifest import ManifestFile
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
 
@@ -113,11 +114,13 @@ def _documents_files(corpus: CorpusTables, receipt: Receipt) -> list[ShardFile]:
     return [file for file in receipt.files if not Path(file.path).is_relative_to(corpus.work_folder)]
 
 
+def _manifests(table: Table, snapshots: Iterable[Snapshot]) -> dict[str, ManifestFile]:
+    return {each.manifest_path: each for snapshot in snapshots for each in snapshot.manifests(table.io)}
+
+
 def _data_files(table: Table, snapshots: Iterable[Snapshot]) -> dict[int, set[str]]:
     found = defaultdict(set)
-    for manifest in {
-        each.manifest_path: each for snapshot in snapshots for each in snapshot.manifests(table.io)
-    }.values():
+    for manifest in _manifests(table, snapshots).values():
         for entry in manifest.fetch_manifest_entry(table.io):
             file = entry.data_file
             if not file.content:
@@ -127,6 +130,6 @@ def _data_files(table: Table, snapshots: Iterable[Snapshot]) -> dict[int, set[st
 
 def _files_in(table: Table, snapshots: Sequence[Snapshot]) -> set[str]:
     """Manifest lists, manifests, and the data and delete files that they hold."""
-    manifests = {each.manifest_path: each for snapshot in snapshots for each in snapshot.manifests(table.io)}
+    manifests = _manifests(table, snapshots)
     held = [entry.data_file.file_path for each in manifests.values() for entry in each.fetch_manifest_entry(table.io)]
     return {str(to_path(location)) for location in (*(each.manifest_list for each in snapshots), *manifests, *held)}

@@ -20,7 +20,6 @@ def kept_snapshots(table: Table, released: Collection[str] = ()) -> list[Snapsho
         kept |= {
             each.snapshot_id for each in (*history.compactions(table, snapshot), *history.lineage(table, snapshot))
         }
-        kept.add(target)
     found = (snapshot for snapshot in table.snapshots() if snapshot.snapshot_id in kept)
     return sorted(found, key=lambda snapshot: snapshot.sequence_number or 0)
 
