@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from calve.api import Corpus
     from calve.api.delivery import stage_export, verify
+    from calve.api.models import fetch
     from calve.api.projects import init
     from calve.api.running import run_tests
-    from calve.catalog.errors import AuditError, CalveError, ConflictError, UsageError, VerificationError
+    from calve.catalog.errors import AuditError, CalveError, ConflictError, StorageError, UsageError, VerificationError
     from calve.jobs.delivery.manifest import Export
     from calve.jobs.preview import RunPlan
     from calve.jobs.run import RunResult
@@ -32,9 +33,11 @@ __all__ = [
     "RunResult",
     "StageResult",
     "Status",
+    "StorageError",
     "UsageError",
     "VerificationError",
     "Version",
+    "fetch",
     "init",
     "run_tests",
     "stage",
@@ -46,9 +49,10 @@ __all__ = [
 _HOMES = {
     "api": ("Corpus",),
     "api.delivery": ("stage_export", "verify"),
+    "api.models": ("fetch",),
     "api.running": ("run_tests",),
     "api.projects": ("init",),
-    "catalog.errors": ("AuditError", "CalveError", "ConflictError", "UsageError", "VerificationError"),
+    "catalog.errors": ("AuditError", "CalveError", "ConflictError", "StorageError", "UsageError", "VerificationError"),
     "jobs.delivery.manifest": ("Export",),
     "jobs.preview": ("RunPlan",),
     "jobs.run": ("RunResult",),

@@ -10,8 +10,8 @@ import pyarrow as pa
 from common import print_table
 from peer_presidio import engine, spans_of
 
+from calve.transforms.hub import find_model
 from calve.transforms.pii.kinds import DEFAULT_KINDS, LOCATION, PERSON, SECRET
-from calve.transforms.pii.names import find_model
 from calve.transforms.pii.search import Search
 from calve.transforms.pii.windows import Span
 from calve.transforms.readers.records import read_records
@@ -63,7 +63,7 @@ def main() -> None:
     started = time.process_time()
     ours = search.spans(pa.array(texts))
     speed = sum(len(text.encode()) for text in texts) / 1e3 / (time.process_time() - started)
-    analyzer = engine(model.folder if model else None)
+    analyzer = engine(model.path if model else None)
     theirs = [spans_of(analyzer, text) for text in texts]
     columns = [scores([ours.get(row, []) for row in range(len(texts))], truth, kinds)]
     columns += [

@@ -6,9 +6,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pyiceberg.catalog import Catalog, load_catalog
-from pyiceberg.exceptions import NotInstalledError
+from pyiceberg.exceptions import NotInstalledError, RESTError
 
 from calve.catalog.errors import CalveError, UsageError
+from calve.catalog.outages import guard, is_unreachable, unreachable, without_passwords
 from calve.catalog.read_only import ReadOnlyCatalog
 from calve.catalog.storage import to_location
 
@@ -33,20 +34,37 @@ def connect(
     warehouse: str | os.PathLike[str] | None, catalog: str | None, *, create: bool, read_only: bool = False
 ) -> Connection:
     if catalog is not None:
-        from sqlalchemy.exc import DatabaseError
-
         if warehouse is not None:
             raise UsageError("Give a warehouse or a catalog, not both: a named catalog has its own warehouse.")
-        try:
-            return Connection(load_catalog(catalog), None)
-        except (ValueError, NotInstalledError, DatabaseError, OSError) as error:
-            raise UsageError(f"Cannot open catalog '{catalog}' from PyIceberg's configuration: {error}") from error
+        return Connection(_open_named(catalog), None)
 
-    folder = Path(warehouse or os.environ.get("CALVE_WAREHOUSE") or "warehouse").expanduser().resolve()
+    given = os.fspath(warehouse or os.environ.get("CALVE_WAREHOUSE") or "warehouse")
+    if "://" in given:
+        raise UsageError(
+            f"A --warehouse is a local folder, since it holds its own catalog. To keep tables in {given}, make that "
+            "the `warehouse` of a catalog in ~/.pyiceberg.yaml, and give --catalog NAME."
+        )
+    folder = Path(given).expanduser().resolve()
     database = folder / "catalog.db"
     if not create and not database.exists():
         raise NoWarehouse(f"There is no warehouse at {folder}. Make one with `calve run`, or give --warehouse.")
     return Connection(ReadOnlyCatalog(_NAME, database) if read_only else _open_sqlite(database), folder)
+
+
+def _open_named(name: str, races: int = 2) -> Catalog:
+    from sqlalchemy.exc import SQLAlchemyError
+
+    try:
+        # A stage can outlast a pooled connection.
+        return guard(load_catalog(name, pool_pre_ping="true"))
+    except (ValueError, ImportError, NotInstalledError, SQLAlchemyError, RESTError, OSError) as error:
+        if races and "already exists" in str(error):
+            return _open_named(name, races - 1)
+        if is_unreachable(error):
+            raise unreachable(name, error) from None
+        hint = ' In calve\'s folder, run: pip install ".[postgres]"' if "psycopg" in str(error) else ""
+        problem = without_passwords(str(error).strip().partition("\n")[0])
+        raise UsageError(f"Cannot open catalog '{name}' from PyIceberg's configuration: {problem}{hint}") from None
 
 
 def _open_sqlite(database: Path, races: int = 2) -> Catalog:

@@ -22,6 +22,10 @@ class ConflictError(CalveError):
     """Another run or another engine changed the corpus first."""
 
 
+class StorageError(CalveError):
+    """The object store or the catalog did not answer. Running again goes on from where this stopped."""
+
+
 class VerificationError(CalveError):
     """An export differs from its manifest. `problems` holds one sentence per difference."""
 

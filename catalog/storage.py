@@ -1,28 +1,48 @@
-"""Files in a warehouse. They appear whole or not at all, and are never changed afterwards."""
+"""Files in a warehouse, on disk or in S3. They appear whole or not at all, and are never changed afterwards."""
 
 import hashlib
 import json
 import os
+import re
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import UsageError
+from calve.catalog.s3 import SCHEME, S3Path, reaching
+
+StoredPath = Path | S3Path
+_S3 = re.compile(r"s3[an]?://")
 
 
-def to_location(path: Path) -> str:
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    size: int
+    modified: float
+
+
+def to_location(path: StoredPath) -> str:
     """The Iceberg location of an absolute path."""
     # PyIceberg cuts a URI at these characters and does not decode escapes, but takes a bare path as it is.
-    return str(path) if set("#?") & set(str(path)) else f"file://{path}"
+    return str(path) if isinstance(path, S3Path) or set("#?") & set(str(path)) else f"file://{path}"
 
 
-def to_path(location: str) -> Path:
+def to_path(location: str) -> StoredPath:
+    if scheme := _S3.match(location):
+        return S3Path(SCHEME + location[scheme.end() :].rstrip("/"))
     path = location.removeprefix("file:").removeprefix("//")
     if not os.path.isabs(path):
-        raise UsageError(f"The corpus is stored at {location}, but calve reads and writes local folders only.")
+        raise UsageError(f"The corpus is stored at {location}, but calve works with absolute folders and s3:// only.")
     return Path(path)
+
+
+def is_under(path: str | StoredPath, folder: StoredPath) -> bool:
+    return str(path).startswith(f"{folder}/")
 
 
 def file_sha256(path: Path) -> str:
@@ -36,24 +56,79 @@ def fingerprint(*parts: Any) -> str:
 
 
 @contextmanager
-def draft_in(folder: Path) -> Iterator[Path]:
-    """A name to write under until `finish` gives the file its own. An unfinished draft is removed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".draft-{uuid.uuid4().hex}"
+def draft_in(folder: StoredPath) -> Iterator[Path]:
+    """A local name to write under until `finish` gives the file its own. An unfinished draft is removed."""
+    local = folder if isinstance(folder, Path) else Path(tempfile.gettempdir())
+    local.mkdir(parents=True, exist_ok=True)
+    draft = local / f".draft-{uuid.uuid4().hex}"
     try:
         yield draft
     finally:
         draft.unlink(missing_ok=True)
 
 
-def finish(draft: Path, path: Path) -> None:
+def finish(draft: Path, path: StoredPath) -> None:
     """Gives a draft its name. A name stands for one result, so losing a race to it is harmless."""
     with draft.open("rb") as file:
-        os.fsync(file.fileno())
-    draft.replace(path)
+        if isinstance(path, Path):
+            os.fsync(file.fileno())
+            draft.replace(path)
+            return
+        # In one write: pyarrow cannot abandon an upload, and would publish the part that an interrupted copy left.
+        data = file.read()
+        with reaching(), path.file_system.open_output_stream(path.key, compression=None) as stream:
+            stream.write(data)
 
 
-def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+def write_json(path: StoredPath, value: Any, indent: int | None = None) -> None:
     with draft_in(path.parent) as draft:
         draft.write_text(json.dumps(value, indent=indent) + "\n")
         finish(draft, path)
+
+
+def read_json(path: StoredPath) -> Any:
+    """None if the file is missing or damaged."""
+    try:
+        with reaching(), open_stored(path) as file:
+            return json.loads(file.read())
+    except (OSError, ValueError):
+        return None
+
+
+def open_stored(path: StoredPath) -> Any:
+    return path.open("rb") if isinstance(path, Path) else path.file_system.open_input_file(path.key)
+
+
+def size_of(path: StoredPath) -> int | None:
+    """None if there is no such file."""
+    if isinstance(path, Path):
+        return path.stat().st_size if path.exists() else None
+    with reaching():
+        size: int | None = path.file_system.get_file_info(path.key).size
+    return size
+
+
+def remove(path: StoredPath) -> None:
+    if isinstance(path, Path):
+        path.unlink(missing_ok=True)
+        return
+    with suppress(FileNotFoundError), reaching():
+        path.file_system.delete_file(path.key)
+
+
+def files_under(folder: StoredPath) -> list[Entry]:
+    """Every file in a folder and its subfolders, by name. A missing folder has none."""
+    found = []
+    if isinstance(folder, S3Path):
+        from pyarrow.fs import FileSelector
+
+        with reaching():
+            listed = folder.file_system.get_file_info(FileSelector(folder.key, allow_not_found=True, recursive=True))
+        found = [Entry(SCHEME + each.path, each.size, each.mtime.timestamp()) for each in listed if each.is_file]
+    else:
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                with suppress(FileNotFoundError):  # A draft that has got its name meanwhile.
+                    status = os.lstat(path := os.path.join(parent, name))
+                    found.append(Entry(path, status.st_size, status.st_mtime))
+    return sorted(found, key=lambda entry: entry.path)

@@ -1,24 +1,42 @@
 """Computes one stage's data files, by turning it into keyed tasks."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from pyiceberg.schema import Schema
 
 from calve.catalog.storage import fingerprint
-from calve.jobs.dispatch import Dispatcher, Done, Work
+from calve.jobs.dispatch import Content, Dispatcher, Done, Work
+from calve.jobs.engines.pools import SHUFFLE
+from calve.jobs.inference import model_outputs
 from calve.jobs.plan import PlannedStage
 from calve.jobs.signing import signing_work
+from calve.jobs.synthetic import in_two_passes
+from calve.jobs.tasks import receipts
+from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.reduce import ReduceTask, reduce
 from calve.jobs.tasks.shard import ShardTask, run_shard
 from calve.jobs.tasks.signing import sign_shard
 from calve.jobs.tasks.step import Target
+from calve.jobs.tasks.weighing import SumTask, count_shard, sum_counts
 from calve.sql.duck import Stored, stored_content
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
 from calve.tables.schemas import file_schema
 from calve.tables.snapshots import data_folder
+from calve.transforms.importance import NO_TARGET, Importance
+from calve.transforms.models.contract import Inference
 
-Content = Mapping[int, tuple[ShardFile, ...]]
+
+@dataclass(frozen=True)
+class _Job:
+    dispatcher: Dispatcher
+    corpus: CorpusTables | None
+    stage: PlannedStage
+    documents: Stored
+    content: Content
+    target: Target
 
 
 def target_of(corpus: CorpusTables, schema: Schema) -> Target:
@@ -27,20 +45,52 @@ def target_of(corpus: CorpusTables, schema: Schema) -> Target:
 
 
 def execute_stage(
-    dispatcher: Dispatcher, stage: PlannedStage, documents: Stored, content: Content, target: Target
+    dispatcher: Dispatcher,
+    corpus: CorpusTables | None,
+    stage: PlannedStage,
+    documents: Stored,
+    content: Content,
+    target: Target,
 ) -> Done:
-    changes = _reduce(dispatcher, stage, documents, content, target) if stage.step.is_global else {}
-    work = shard_work(stage, documents.files, changes, content, target)
-    return dispatcher.run(stage.step.name, run_shard, work, content)
+    # A model's stage names a pool for the model. The rest of its work must not hold that pool's nodes.
+    dispatcher = replace(dispatcher, pool=None if isinstance(stage.step.operation, Inference) else stage.pool)
+    job = _Job(dispatcher, corpus, stage, documents, content, target)
+    if (passes := in_two_passes(stage)) is None:
+        return _execute(job)
+    first = _execute(replace(job, stage=passes[0]))
+    added = [texts.file for receipt in first.receipts for texts in receipt.texts if texts.file]
+    content = {**content, **{file.shard: (*content.get(file.shard, ()), file) for file in added}}
+    second = _execute(
+        replace(job, stage=passes[1], documents=Stored(stage.columns, tuple(first.files)), content=content)
+    )
+    computed = first.documents_computed + second.documents_computed
+    if not isinstance(stage.step.operation, Inference):
+        computed = max(first.documents_computed, second.documents_computed)
+    both = list(map(_as_one, first.receipts, second.receipts))
+    return Done(both, computed, Counter(first.notes) + Counter(second.notes))
+
+
+def _as_one(first: Receipt, second: Receipt) -> Receipt:
+    dropped, notes = Counter(first.dropped) + Counter(second.dropped), Counter(first.notes) + Counter(second.notes)
+    return replace(first, files=second.files, texts=[*first.texts, *second.texts], dropped=dropped, notes=notes)
+
+
+def _execute(job: _Job) -> Done:
+    stage, step = job.stage, job.stage.step
+    is_model = isinstance(step.operation, Inference)
+    reduced = _reduce(job) if step.is_global else Done([], 0)
+    work = shard_work(stage, job.documents.files, reduced.files, job.content, job.target)
+    done = job.dispatcher.run(step.name, run_shard, work, job.content, resources=None if is_model else stage.resources)
+    return replace(reduced, receipts=done.receipts) if is_model else done
 
 
 def shard_work(
-    stage: PlannedStage, files: Sequence[ShardFile], changes: Mapping[int, ShardFile], content: Content, target: Target
+    stage: PlannedStage, files: Sequence[ShardFile], reduced: Sequence[ShardFile], content: Content, target: Target
 ) -> list[Work]:
-    field_ids = target.field_ids()
-    work = []
+    field_ids, work = target.field_ids(), []
+    changes: Mapping[int, ShardFile] = {file.shard: file for file in reduced}
     for file in files:
-        own = changes.get(file.shard)
+        own = reduced[0] if isinstance(stage.step.operation, Importance) else changes.get(file.shard)
         key = fingerprint(stage.definition_id, file.digest, own and own.digest, field_ids)
         work.append(Work(key, ShardTask(stage.step, file, content.get(file.shard, ()), target, own), file.rows))
     return work
@@ -50,14 +100,49 @@ def reduce_key(stage: PlannedStage, files: Sequence[ShardFile]) -> str:
     return fingerprint("reduce", stage.definition_id, [file.digest for file in files])
 
 
-def _reduce(
-    dispatcher: Dispatcher, stage: PlannedStage, documents: Stored, content: Content, target: Target
-) -> dict[int, ShardFile]:
-    step = stage.step
-    signing = signing_work(stage.definition_id, step, documents, content, target)
-    bands = dispatcher.run(f"{step.name}: signatures", sign_shard, signing, content).files if signing else []
-    texts = stored_content(text for file in documents.files for text in content.get(file.shard, ()))
-    task = ReduceTask(step, documents, texts, tuple(bands), target, dispatcher.engine.workers)
-    work = [Work(reduce_key(stage, documents.files), task, 1)]
-    done = dispatcher.run(f"{step.name}: whole corpus", reduce, work, content)
-    return {file.shard: file for file in done.files}
+def _reduce(job: _Job) -> Done:
+    dispatcher, stage, step = job.dispatcher, job.stage, job.stage.step
+    key = reduce_key(stage, job.documents.files)
+    if receipt := receipts.find(dispatcher.work_folder, key, job.content):
+        return Done([receipt], 0)
+    if isinstance(step.operation, Importance):
+        return _fit(job, key)
+    if not isinstance(step.operation, Inference):
+        signing = signing_work(stage.definition_id, step, job.documents, job.content, job.target)
+        bands = dispatcher.run(f"{step.name}: signatures", sign_shard, signing, job.content).files if signing else []
+        return _over_all(job, key, bands)
+    outputs = model_outputs(dispatcher, job.corpus, stage, job.documents, job.content, job.target)
+    # With errors, the result holds only until they are tried again.
+    key = fingerprint(key, [file.digest for file in outputs.files]) if outputs.errors else key
+    found: Sequence[Receipt] = [Receipt(outputs.files)]
+    if step.operation.decision and outputs.files:
+        found = _over_all(job, key, outputs.files).receipts
+    else:
+        receipts.save(dispatcher.work_folder, key, found[0])
+    return Done(found, outputs.computed, outputs.notes)
+
+
+def _over_all(job: _Job, key: str, bands: Sequence[ShardFile]) -> Done:
+    step, dispatcher = job.stage.step, job.dispatcher
+    texts = stored_content(text for file in job.documents.files for text in job.content.get(file.shard, ()))
+    task = ReduceTask(step, job.documents, texts, tuple(bands), job.target, dispatcher.engine(SHUFFLE).workers)
+    return dispatcher.run(f"{step.name}: whole corpus", reduce, [Work(key, task, 1)], job.content, kind=SHUFFLE)
+
+
+def _fit(job: _Job, key: str) -> Done:
+    step = job.stage.step
+    counting = [
+        Work(
+            fingerprint("count", job.stage.definition_id, file.digest),
+            ShardTask(step, file, job.content.get(file.shard, ()), job.target),
+            file.rows,
+        )
+        for file in job.documents.files
+    ]
+    counted = job.dispatcher.run(f"{step.name}: counts", count_shard, counting, job.content)
+    targets = sum(receipt.documents_seen for receipt in counted.receipts)
+    total = sum(receipt.documents_in for receipt in counted.receipts)
+    if total and targets in (0, total):
+        raise step.error(f"cannot run: {NO_TARGET.format(targets=targets, total=total)}")
+    work = [Work(key, SumTask(counted.files, job.target.work_folder / "counts"), 1)]
+    return job.dispatcher.run(f"{step.name}: whole corpus", sum_counts, work, job.content)

@@ -8,6 +8,7 @@ from typing import Any
 
 from calve.catalog.connection import Connection, connect
 from calve.catalog.errors import Place
+from calve.jobs.engines.protocol import Pool, Resources
 from calve.jobs.located_yaml import Node
 from calve.jobs.sources.source import Source
 from calve.sql.parsing import SqlText
@@ -31,6 +32,8 @@ class Stage:
     options: Mapping[str, Option]
     where: SqlText | None
     reason: str | None
+    resources: Resources | None = None
+    pool: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,5 +52,6 @@ class Job:
     stages: tuple[Stage, ...]
     exports: Mapping[str, Node]
     audits: tuple[Node, ...] = ()
+    pools: tuple[Pool, ...] = ()
     connect: Callable[[], Connection] = field(default=partial(connect, None, None, create=False), repr=False)
     """Opens the catalog, for a source or a stage that reads another table."""

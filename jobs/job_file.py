@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import Place, UsageError, suggestion
+from calve.jobs.engines.pools import read_pool, read_resources
 from calve.jobs.job import Job, Lookup, Option, Stage
 from calve.jobs.located_yaml import Node, read_yaml
 from calve.jobs.sources.source import input_source, read_source
@@ -15,14 +16,20 @@ from calve.tables.columns import INGEST, is_column_name
 from calve.tables.corpus import TABLE_NAMES
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.yaml"))}
-JOB_KEYS = ("corpus", "sources", "lookups", "stages", "audits", "exports")
+JOB_KEYS = ("corpus", "sources", "lookups", "stages", "audits", "exports", "pools")
 STAGE_KINDS = ("use", "sql", "python", "keep", "drop")
-STAGE_KEYS = (*STAGE_KINDS, "name", "with", "where", "reason")
+STAGE_KEYS = (*STAGE_KINDS, "name", "with", "where", "reason", "resources", "pool")
 
 PathLike = str | os.PathLike[str]
 
 
-def load_job(job: PathLike, inputs: Sequence[PathLike] = (), settings: Mapping[str, Any] | None = None) -> Job:
+def load_job(
+    job: PathLike,
+    inputs: Sequence[PathLike] = (),
+    settings: Mapping[str, Any] | None = None,
+    *,
+    needs_sources: bool = True,
+) -> Job:
     path = Path(job)
     if not path.is_file():
         if str(job) not in RECIPES:
@@ -39,12 +46,16 @@ def load_job(job: PathLike, inputs: Sequence[PathLike] = (), settings: Mapping[s
     sources = [read_source(node, folder) for node in items("sources")]
     if inputs:
         sources = [input_source(os.fspath(each)) for each in inputs]
-    if not sources:
+    if needs_sources and not sources:
         raise UsageError(f"{job} has no sources. Give --input PATH, or add `sources:` to the job file.")
     check_distinct("source", [(source.name, source.place) for source in sources])
     stages = [read_stage(node, folder) for node in items("stages")]
     check_distinct("stage", [(stage.name, stage.body.place) for stage in stages])
     lookups = keys["lookups"].mapping("`lookups`") if "lookups" in keys else {}
+    pools = keys["pools"].mapping("`pools`") if "pools" in keys else {}
+    for stage in stages:
+        if stage.pool is not None and stage.pool not in pools:
+            raise stage.body.place.error(f"The job has no pool '{stage.pool}'. {suggestion(stage.pool, pools)}")
     options = {key: Option(value, Place(f"--set {key}"), Path.cwd()) for key, value in (settings or {}).items()}
     return Job(
         name=path.stem,
@@ -55,6 +66,7 @@ def load_job(job: PathLike, inputs: Sequence[PathLike] = (), settings: Mapping[s
         stages=with_settings(stages, options),
         exports=keys["exports"].mapping("`exports`") if "exports" in keys else {},
         audits=tuple(items("audits")),
+        pools=tuple(read_pool(name, node) for name, node in pools.items()),
     )
 
 
@@ -100,6 +112,8 @@ def read_stage(node: Node, folder: Path) -> Stage:
         options={key: Option(value.value(), value.place, folder) for key, value in options.items()},
         where=keys["where"].sql("`where`") if "where" in keys else None,
         reason=keys["reason"].text("`reason`") if "reason" in keys else None,
+        resources=read_resources(keys["resources"]) if "resources" in keys else None,
+        pool=keys["pool"].text("`pool`") if "pool" in keys else None,
     )
 
 

@@ -31,6 +31,12 @@ class Options:
     recorded: dict[str, Any] = field(default_factory=dict)
     """What is stored: a secret by its variable's name, a file by its name and hash, a private value by its hash."""
     secrets: dict[str, str] = field(default_factory=dict)
+    unrecorded_secrets: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def hidden(self) -> dict[str, str]:
+        """What no message may show."""
+        return self.secrets | self.unrecorded_secrets
 
     def identity(self) -> str:
         return fingerprint(self.recorded, _slow_hash(self.secrets) if self.secrets else None)
@@ -48,7 +54,7 @@ def rule_options(
     _check_names(given, names, [name for name in names if name not in defaults], place)
     options = Options(dict(defaults), _recorded(defaults))
     for name, option in given.items():
-        value = _expand(option.value, option.place, options.secrets)
+        value = expand_variables(option.value, option.place, options.secrets)
         if type(defaults.get(name)) in (int, float):
             value = read_value(value, option.place) if isinstance(value, str) else value
             if not isinstance(value, numbers.Real) or isinstance(value, bool):
@@ -75,12 +81,13 @@ def function_options(
                     f"'{parameter.name}' is a secret, and a job's options are stored. "
                     f"Put it in an environment variable, and name that: {example}"
                 )
-            expanded = _expand(value, option.place, options.secrets)
+            secrets = options.unrecorded_secrets if Mark.UNRECORDED in marks else options.secrets
+            expanded = expand_variables(value, option.place, secrets)
             has_secret = expanded != value
             value = _validate(expanded, parameter, function, option.place)
         files: list[Path] = []
         options.values[parameter.name] = value = _resolve_paths(value, option, files)
-        if files or has_secret or value != parameter.default:
+        if (files or has_secret or value != parameter.default) and Mark.UNRECORDED not in marks:
             as_written = [option.value, *files] if files else option.value
             recorded = _recorded(as_written if has_secret else value)
             private = Mark.PRIVATE in marks
@@ -126,7 +133,7 @@ def _walk(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
-def _expand(value: Any, place: Place, secrets: dict[str, str]) -> Any:
+def expand_variables(value: Any, place: Place, secrets: dict[str, str]) -> Any:
     def look_up(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
             raise place.error(f"The environment variable {match[1]} is not set.")

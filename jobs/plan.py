@@ -11,8 +11,10 @@ import pyarrow as pa
 from calve.catalog.storage import file_sha256, fingerprint
 from calve.jobs.audit_plan import Audits, plan_audits
 from calve.jobs.delivery.options import check_declared
+from calve.jobs.draft import Draft
+from calve.jobs.engines.protocol import Resources
 from calve.jobs.job import Job, Stage
-from calve.jobs.plan_stages import Draft, draft_stage
+from calve.jobs.plan_stages import draft_stage
 from calve.jobs.sources.plan import PlannedSource, plan_source, source_columns
 from calve.jobs.tasks.step import Step, Where
 from calve.sql.analysis import DOCUMENTS
@@ -40,6 +42,8 @@ class PlannedStage:
     columns: tuple[Column, ...]
     """The columns of `documents` after the stage."""
     warnings: tuple[str, ...] = ()
+    resources: Resources | None = None
+    pool: str | None = None
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ def _plan_stage(stage: Stage, job: Job, columns: tuple[Column, ...], lookups: Ma
         writes=writes,
         where=Where(where.sql, where.reads) if where else None,
         lookups={name: lookups[name] for name in used},
-        secrets=draft.options.secrets,
+        secrets=draft.options.hidden,
     )
     definition_id = fingerprint(
         stage.name, draft.identity, draft.options.identity(), stage.where and stage.where.canonical(), hashes
@@ -100,7 +104,7 @@ def _plan_stage(stage: Stage, job: Job, columns: tuple[Column, ...], lookups: Ma
     definition = {"name": stage.name, **draft.record, **{key: value for key, value in extras.items() if value}}
     existing = {column.name for column in columns} | WRITABLE
     added = tuple(column for column in writes if column.name not in existing)
-    return PlannedStage(step, definition_id, definition, columns + added, draft.warnings)
+    return PlannedStage(step, definition_id, definition, columns + added, draft.warnings, stage.resources, stage.pool)
 
 
 def _written_column(column: Column, draft: Draft, columns: Sequence[Column]) -> Column:

@@ -2,8 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,37 +11,25 @@ from calve.catalog.connection import Connection
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import fingerprint
 from calve.jobs.code_identity import project_code, without_comments
+from calve.jobs.draft import Draft, check_reads, pinned
 from calve.jobs.job import Stage
 from calve.jobs.job_file import read_text
 from calve.jobs.located_yaml import read_value
-from calve.jobs.options import Options, function_options, rule_options
+from calve.jobs.options import function_options, rule_options
+from calve.jobs.plan_methods import draft_method
 from calve.jobs.tasks.step import Call, Query, Step, hide_secrets
 from calve.jobs.tasks.user_code import UserCode, load
 from calve.sql.analysis import DOCUMENTS
 from calve.sql.duck import stored_content
 from calve.sql.parsing import SqlText
-from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_ordering, compile_rule, read_header
+from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_rule, read_header
 from calve.sql.snapshots import stored_at
 from calve.tables.corpus import open_corpus
 from calve.tables.history import published_snapshot
 from calve.tables.snapshots import data_folder
 from calve.transforms.builtin import NAMES, builtin
 from calve.transforms.contract import Prepared, Transform, declared_columns
-from calve.transforms.dedup import DUPLICATE_IN, DUPLICATE_OF, Dedup, Reference, Repeats
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A stage before its `where`, its lookups and the columns around it are taken into account."""
-
-    step: Step
-    options: Options
-    identity: Any
-    record: Mapping[str, Any]
-    lookups: tuple[str, ...]
-    place: Place
-    description: str = ""
-    warnings: tuple[str, ...] = ()
+from calve.transforms.dedup import DUPLICATE_IN, DUPLICATE_OF, Dedup, Reference
 
 
 def draft_stage(stage: Stage, folder: Path, tables: Tables, connect: Callable[[], Connection] | None = None) -> Draft:
@@ -61,7 +49,7 @@ def draft_stage(stage: Stage, folder: Path, tables: Tables, connect: Callable[[]
     if isinstance(found.function, Transform):
         draft = _function(stage, found.function, name, identity, record, tables)
         return _prepared(draft, found.prepare, folder, tables) if found.prepare else draft
-    return _with_reference(_dedup(stage, found.function, identity, record, tables), connect)
+    return _with_reference(draft_method(stage, found, identity, record, folder, tables), connect)
 
 
 def _sql_file(stage: Stage, path: Path, record: Mapping[str, str], tables: Tables) -> Draft:
@@ -117,7 +105,7 @@ def _function(
     stage: Stage, transform: Transform, code: str | UserCode, identity: Any, record: Mapping[str, Any], tables: Tables
 ) -> Draft:
     place = stage.body.place
-    _check_reads(transform.reads, tables, place)
+    check_reads(transform.reads, tables, place)
     for name in transform.lookups:
         if name == DOCUMENTS or name not in tables:
             raise place.error(f"The job has no lookup '{name}'. {suggestion(name, set(tables) - {DOCUMENTS})}")
@@ -134,13 +122,6 @@ def _function(
     return Draft(step, options, identity, record, transform.lookups, place, description)
 
 
-def _check_reads(names: Iterable[str], tables: Tables, place: Place) -> None:
-    for name in names:
-        if name not in tables[DOCUMENTS].names:
-            hint = suggestion(name, tables[DOCUMENTS].names)
-            raise place.error(f"The stage reads '{name}', but there is no such column at this point of the job. {hint}")
-
-
 def _prepared(draft: Draft, prepare: Callable[..., Prepared], folder: Path, tables: Tables) -> Draft:
     step, values = draft.step, draft.options.values
     assert isinstance(step.operation, Call)
@@ -150,7 +131,7 @@ def _prepared(draft: Draft, prepare: Callable[..., Prepared], folder: Path, tabl
         writes = {column.name: column for column in (*step.writes, *declared_columns(prepared.writes))}
     except UsageError as error:
         raise draft.place.error(hide_secrets(str(error), draft.options.secrets)) from None
-    _check_reads(prepared.reads, tables, draft.place)
+    check_reads(prepared.reads, tables, draft.place)
     step = replace(
         step,
         operation=replace(step.operation, options={**values, **prepared.options}),
@@ -158,31 +139,7 @@ def _prepared(draft: Draft, prepare: Callable[..., Prepared], folder: Path, tabl
         writes=tuple(writes.values()),
         adds_rows=prepared.adds_rows,
     )
-    return _pinned(replace(draft, step=step, warnings=tuple(prepared.warnings)), prepared.pins)
-
-
-def _pinned(draft: Draft, pins: Mapping[str, Any]) -> Draft:
-    if not pins:
-        return draft
-    return replace(draft, identity=[draft.identity, pins], record={**draft.record, "pins": pins})
-
-
-def _dedup(
-    stage: Stage, function: Callable[..., Dedup], identity: Any, record: Mapping[str, Any], tables: Tables
-) -> Draft:
-    place = stage.body.place
-    options = function_options(stage.options, function, inspect.signature(function).parameters.values(), place)
-    try:
-        dedup = function(**options.values)
-    except UsageError as error:
-        raise place.error(str(error)) from None
-    prefer = SqlText(dedup.prefer, stage.options["prefer"].place if "prefer" in stage.options else place)
-    ordering = compile_ordering(prefer, tables)
-    grouping = ["source", dedup.method.group or "id"] if isinstance(dedup.method, Repeats) else []
-    _check_reads(grouping, tables, place)
-    reads = tuple(dict.fromkeys([*ordering.reads, *grouping, "content_id"]))
-    step = Step(stage.name, replace(dedup, prefer=ordering.sql), reads, dedup.writes, is_global=True)
-    return Draft(step, options, identity, record, ordering.lookups, place)
+    return pinned(replace(draft, step=step, warnings=tuple(prepared.warnings)), prepared.pins)
 
 
 def _with_reference(draft: Draft, connect: Callable[[], Connection] | None) -> Draft:
@@ -203,4 +160,4 @@ def _with_reference(draft: Draft, connect: Callable[[], Connection] | None) -> D
     reference = Reference(name, documents, content, data_folder(table), follows_main=ref in ("", "main"))
     writes = (*dedup.writes, DUPLICATE_IN) if DUPLICATE_OF in dedup.writes else dedup.writes
     step = replace(draft.step, operation=replace(dedup, writes=writes, reference=reference), writes=writes)
-    return _pinned(replace(draft, step=step), {"against_snapshot_id": str(snapshot.snapshot_id)})
+    return pinned(replace(draft, step=step), {"against_snapshot_id": str(snapshot.snapshot_id)})

@@ -9,6 +9,7 @@ from pyiceberg.schema import Schema
 from calve.catalog.publish import next_version
 from calve.catalog.refs import version_of
 from calve.jobs.definition_changes import Change, changes_between
+from calve.jobs.estimates import Estimate, estimate
 from calve.jobs.execute import reduce_key, shard_work, target_of
 from calve.jobs.plan import Plan, PlannedStage
 from calve.jobs.schedule import Schedule, schedule
@@ -17,7 +18,7 @@ from calve.jobs.sources.placement import Group
 from calve.jobs.tasks import receipts
 from calve.jobs.tasks.step import Target
 from calve.tables import history
-from calve.tables.columns import INGEST, Column
+from calve.tables.columns import ERRORS, INGEST, Column
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
 from calve.tables.schemas import columns_of
@@ -38,6 +39,7 @@ class StagePlan:
     shards_to_compute: int
     estimated: bool
     why: tuple[Change, ...] = ()
+    model: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class _Shards:
     estimated: bool = False
 
 
-def preview(name: str, corpus: CorpusTables | None, plan: Plan, threads: int) -> RunPlan:
+def preview(name: str, corpus: CorpusTables | None, plan: Plan, threads: int, price: float | None = None) -> RunPlan:
     scheduled = schedule(corpus, plan, plan_ingest(corpus, plan.sources, threads), publishes=True)
     published = scheduled.published
     line = history.lineage(corpus.documents, published) if corpus and published else []
@@ -70,10 +72,14 @@ def preview(name: str, corpus: CorpusTables | None, plan: Plan, threads: int) ->
     stages = []
     for at, shards in enumerate(_outputs(corpus, scheduled)):
         why = list(_why(corpus, scheduled, at, before)) if corpus and before else []
+        if at == len(scheduled.reused) and scheduled.retried:
+            errors = history.stage_result(scheduled.retried[0]).notes[ERRORS]
+            why.append(Change(f"tries {errors:,} document{'s' * (errors != 1)} with an error again"))
         if shards.unknown and not why:
             why = [Change(_plain_reason(scheduled, at, has_version=bool(before)))]
         counts = len(shards.known) + shards.unknown, shards.unknown, shards.estimated
-        stages.append(StagePlan(scheduled.names[at], "compute" if shards.unknown else "reuse", *counts, tuple(why)))
+        action, model = ("compute", estimate(corpus, scheduled, at, price)) if shards.unknown else ("reuse", None)
+        stages.append(StagePlan(scheduled.names[at], action, *counts, tuple(why), model))
     version, stays = "v1", None
     if corpus is not None:
         if published and scheduled.is_complete and scheduled.reused[-1] == published:
@@ -126,12 +132,13 @@ def _computed(
     everything = _Shards([], len(given.known) + given.unknown, given.estimated)
     if target is None:
         return everything
-    files, changes = sorted(given.known, key=lambda file: (file.shard, file.path)), {}
+    changes: tuple[ShardFile, ...]
+    files, changes = sorted(given.known, key=lambda file: (file.shard, file.path)), ()
     if stage.step.is_global:
         reduced = None if given.unknown else receipts.find(target.work_folder, reduce_key(stage, files), content)
         if reduced is None:
             return replace(everything, estimated=True)
-        changes = {file.shard: file for file in reduced.files}
+        changes = tuple(reduced.files)
     work = shard_work(stage, files, changes, content, target)
     found = [receipts.find(target.work_folder, each.key, content) for each in work]
     known = [file for receipt in found if receipt for file in receipt.files]

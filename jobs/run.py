@@ -16,8 +16,11 @@ from calve.catalog.publish import add_tag, is_tag, move_branch, publish, remove_
 from calve.catalog.refs import check_ref_name, version_of
 from calve.jobs.audit import bounds_problems, drift_problems, query_problems
 from calve.jobs.dispatch import Dispatcher, Done
+from calve.jobs.engines.local import available_cores
+from calve.jobs.engines.pools import Placer
+from calve.jobs.engines.protocol import WorkerDied
 from calve.jobs.execute import execute_stage, target_of
-from calve.jobs.local_engine import Engine, WorkerDied
+from calve.jobs.inference import model_workers
 from calve.jobs.plan import Plan
 from calve.jobs.progress import Progress
 from calve.jobs.schedule import Schedule, schedule
@@ -32,7 +35,7 @@ from calve.tables.history import StageResult
 from calve.tables.locking import writing
 from calve.tables.schemas import register_schemas
 from calve.tables.side_tables import store_definitions
-from calve.tables.snapshots import commit_files
+from calve.tables.snapshots import commit_files, files_of
 
 PILOT_BRANCH = "pilot"
 
@@ -91,16 +94,17 @@ class _Run:
         self.recorder.warn(message)
 
 
-def run_plan(corpus: CorpusTables, plan: Plan, engine: Engine, progress: Progress, options: RunOptions) -> RunResult:
+def run_plan(corpus: CorpusTables, plan: Plan, placer: Placer, progress: Progress, options: RunOptions) -> RunResult:
     names = [INGEST, *(stage.step.name for stage in plan.stages)]
     with writing(corpus), recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder:
         began_at = corpus.documents.refresh().current_snapshot()
         assert began_at is not None
         recorder.begin("checking sources", 0)
-        ingest = plan_ingest(corpus, plan.sources, engine.workers)
+        ingest = plan_ingest(corpus, plan.sources, available_cores())
         scheduled = schedule(corpus, plan, ingest, publishes=options.destination == MAIN_BRANCH)
         _check_names(corpus.documents, options, scheduled)
-        run = _Run(corpus, scheduled, options, Dispatcher(engine, recorder, corpus.work_folder), recorder, began_at)
+        _check_resources(placer, scheduled)
+        run = _Run(corpus, scheduled, options, Dispatcher(placer, recorder, corpus.work_folder), recorder, began_at)
         for warning in plan.warnings:
             run.warn(warning)
         _run_stages(run)
@@ -109,7 +113,8 @@ def run_plan(corpus: CorpusTables, plan: Plan, engine: Engine, progress: Progres
 
 
 def _check_names(table: Table, options: RunOptions, scheduled: Schedule) -> None:
-    final = scheduled.reused[-1].snapshot_id if scheduled.is_complete else None
+    line = scheduled.reused + scheduled.retried
+    final = line[-1].snapshot_id if len(line) == len(scheduled.names) else None
     if options.tag is not None and (conflict := tag_conflict(table.metadata, options.tag, final)):
         raise UsageError(conflict)
     branch = options.destination
@@ -119,16 +124,25 @@ def _check_names(table: Table, options: RunOptions, scheduled: Schedule) -> None
         raise UsageError(f"The branch '{branch}' holds another engine's commits. Choose another --branch.")
 
 
+def _check_resources(placer: Placer, scheduled: Schedule) -> None:
+    """Now, and not after days of earlier stages."""
+    for stage in scheduled.plan.stages[max(len(scheduled.reused) - 1, 0) :]:
+        if stage.resources:
+            try:
+                model_workers(placer, stage)
+            except UsageError as error:
+                raise UsageError(f"Stage '{stage.step.name}': {error}") from None
+
+
 def _run_stages(run: _Run) -> None:
     scheduled, table = run.schedule, run.corpus.documents
     for snapshot in scheduled.reused:
-        _take(run, snapshot, replace(history.stage_result(snapshot), documents_computed=0, seconds=0.0))
+        _take(run, snapshot, replace(history.stage_result(snapshot), documents_computed=0, seconds=0.0, ran_on=()))
     if scheduled.is_complete:
         return
     store_definitions(run.corpus.definitions, scheduled.definitions)
     for schema in register_schemas(table, scheduled.columns)[len(run.snapshots) :]:
-        snapshot = _commit_stage(run, len(run.snapshots), schema)
-        _take(run, snapshot, history.stage_result(snapshot))
+        _take(run, *_commit_stage(run, len(run.snapshots), schema))
 
 
 def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
@@ -142,7 +156,7 @@ def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
     _stop_for(run, list(bounds_problems(run.schedule.plan.audits.bounds, result)))
 
 
-def _commit_stage(run: _Run, at: int, schema: Schema) -> Snapshot:
+def _commit_stage(run: _Run, at: int, schema: Schema) -> tuple[Snapshot, StageResult]:
     started = time.monotonic()
     name, parent = run.schedule.names[at], run.snapshots[-1] if at else run.began_at
     try:
@@ -153,19 +167,24 @@ def _commit_stage(run: _Run, at: int, schema: Schema) -> Snapshot:
     append_texts(run.corpus.content, (texts for receipt in done.receipts for texts in receipt.texts))
 
     dropped: Counter[str] = Counter()
-    notes: Counter[str] = Counter()
+    notes = Counter(done.notes)
     for receipt in done.receipts:
         dropped.update(receipt.dropped)
         notes.update(receipt.notes)
     documents_in = sum(receipt.documents_in for receipt in done.receipts)
     documents_out = documents_in - dropped.total() + sum(receipt.added for receipt in done.receipts)
     counts = documents_in, documents_out, done.documents_computed
-    result = StageResult(name, 0, *counts, time.monotonic() - started, history.commonest(dropped), dict(notes))
-    summary = history.stage_summary(result, list(run.schedule.definitions)[at])
-    branch = run.schedule.run_branch
-    return commit_files(
-        run.corpus.documents, done.files, parent=parent, schema_id=schema.schema_id, branch=branch, summary=summary
+    seconds, places = time.monotonic() - started, run.dispatcher.placer.take_places()
+    result = StageResult(name, 0, *counts, seconds, history.commonest(dropped), dict(notes), places)
+    table = run.corpus.documents
+    for earlier in run.schedule.retried:
+        if earlier.parent_snapshot_id == parent.snapshot_id and set(files_of(table, earlier)) == set(done.files):
+            return earlier, replace(result, snapshot_id=earlier.snapshot_id)
+    summary, branch = history.stage_summary(result, list(run.schedule.definitions)[at]), run.schedule.run_branch
+    snapshot = commit_files(
+        table, done.files, parent=parent, schema_id=schema.schema_id, branch=branch, summary=summary
     )
+    return snapshot, history.stage_result(snapshot)
 
 
 def _execute(run: _Run, at: int, parent: Snapshot, target: Target) -> Done:
@@ -174,12 +193,12 @@ def _execute(run: _Run, at: int, parent: Snapshot, target: Target) -> Done:
     table = run.corpus.documents
     documents = stored_at(table, parent)
     stage = run.schedule.plan.stages[at - 1]
-    return execute_stage(run.dispatcher, stage, documents, run.corpus.content_files(), target)
+    return execute_stage(run.dispatcher, run.corpus, stage, documents, run.corpus.content_files(), target)
 
 
 def _audit(run: _Run) -> None:
     audits, published, final = run.schedule.plan.audits, run.schedule.published, run.snapshots[-1]
-    threads = run.dispatcher.engine.workers
+    threads = available_cores()
     if audits.queries or (audits.drifts and published not in (None, final)):
         run.recorder.begin("audits", 0)
     problems = [problem for audit in audits.queries for problem in query_problems(run.corpus, audit, final, threads)]

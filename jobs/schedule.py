@@ -16,7 +16,7 @@ from calve.catalog.storage import fingerprint
 from calve.jobs.plan import Plan
 from calve.jobs.sources.ingest import PlannedIngest
 from calve.tables import history
-from calve.tables.columns import INGEST, Column
+from calve.tables.columns import ERRORS, INGEST, Column
 from calve.tables.corpus import CorpusTables
 
 
@@ -28,6 +28,8 @@ class Schedule:
     """The snapshots of the first stages, where earlier runs made them."""
     published: Snapshot | None
     """The last version's snapshot."""
+    retried: tuple[Snapshot, ...] = ()
+    """Those that follow, from a stage that had errors on. They stand if trying those again changes nothing."""
 
     @property
     def names(self) -> list[str]:
@@ -59,7 +61,9 @@ def schedule(corpus: CorpusTables | None, plan: Plan, ingest: PlannedIngest, *, 
     table = corpus.documents
     published = _last_published(table, main, publishes)
     ids = [ingest.definition_id, *(stage.definition_id for stage in plan.stages)]
-    return Schedule(plan, ingest, tuple(history.reusable(table, ids, prefer=published or main)), published)
+    line = tuple(history.reusable(table, ids, prefer=published or main))
+    sound = next((at for at, each in enumerate(line) if ERRORS in history.stage_result(each).notes), len(line))
+    return Schedule(plan, ingest, line[:sound], published, line[sound:])
 
 
 def up_to(plan: Plan, last: str) -> Plan:

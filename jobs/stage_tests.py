@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.jobs.dispatch import Dispatcher
+from calve.jobs.engines.pools import Placer
 from calve.jobs.execute import execute_stage
-from calve.jobs.local_engine import LocalEngine
 from calve.jobs.plan import PlannedStage, plan_stages
 from calve.jobs.progress import Progress
 from calve.jobs.stage_test_file import Row, StageTest, find_test_files, read_tests, typed_value
@@ -129,10 +129,12 @@ def _run(
     assert writer.file is not None
     texts: list[ShardFile] = [writer.file]
     documents = Stored(columns, (write_shard_file(folder, 0, arrow_schema(columns), given),))
-    dispatcher = Dispatcher(LocalEngine(1), Progress(), folder)
+    dispatcher = Dispatcher(Placer(workers=1), Progress(), folder)
     for stage in stages:
         target = Target(folder, arrow_schema(stage.columns), folder, content_schema, folder)
-        done = execute_stage(dispatcher, stage, documents, {0: tuple(texts)}, target)
+        done = execute_stage(
+            dispatcher, None, replace(stage, resources=None, pool=None), documents, {0: tuple(texts)}, target
+        )
         texts += [new.file for receipt in done.receipts for new in receipt.texts if new.file]
         documents = Stored(stage.columns, tuple(done.files))
     content = {row["content_id"]: row for file in texts for row in read_file(file.path).to_pylist()}

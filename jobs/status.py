@@ -1,6 +1,5 @@
 """A run keeps a record of where it stands in the warehouse, so that any machine can tell a live run from a dead one."""
 
-import json
 import os
 import socket
 import threading
@@ -12,8 +11,8 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from calve.catalog.errors import AuditError
-from calve.catalog.storage import write_json
+from calve.catalog.errors import AuditError, StorageError
+from calve.catalog.storage import StoredPath, files_under, read_json, remove, to_path, write_json
 from calve.jobs.progress import Progress
 
 HEARTBEAT_SECONDS = 1.0
@@ -82,7 +81,7 @@ class Recorder(Progress):
     def reached(self, stages_done: int, branch: str | None) -> None:
         self.status = replace(self.status, stages_done=stages_done, branch=branch)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: StoredPath) -> None:
         status, done, left = self.status, self._done, None
         if done and status.state == "running":
             expected = (self._advanced - self._began) * self._total / done
@@ -90,16 +89,18 @@ class Recorder(Progress):
         record = asdict(replace(status, seconds_left=left))
         times = {"started": status.started.timestamp(), "updated": time.time()}
         # A record that cannot be written must not end the run.
-        with suppress(OSError):
+        with suppress(OSError, StorageError):
             write_json(path, {**record, **times, "pid_space": _pid_space()})
 
 
 @contextmanager
-def recording(work: Path, shown: Progress, job: str, destination: str, stages: Sequence[str]) -> Iterator[Recorder]:
+def recording(
+    work: StoredPath, shown: Progress, job: str, destination: str, stages: Sequence[str]
+) -> Iterator[Recorder]:
     """The record goes when the run succeeds. Otherwise it stays until the next run to the same destination."""
     for earlier, status in _records(work):
         if status.state != "running" and status.destination == destination:
-            earlier.unlink(missing_ok=True)
+            remove(earlier)
     now = datetime.now(UTC)
     recorder = Recorder(
         shown, RunStatus(job, destination, "running", socket.gethostname(), os.getpid(), now, now, stages)
@@ -126,10 +127,10 @@ def recording(work: Path, shown: Progress, job: str, destination: str, stages: S
             recorder.status = replace(recorder.status, state="interrupted")
         recorder.save(path)
         raise
-    path.unlink(missing_ok=True)
+    remove(path)
 
 
-def unfinished_runs(work: Path) -> list[RunStatus]:
+def unfinished_runs(work: StoredPath) -> list[RunStatus]:
     """The newest first."""
     return sorted((status for _, status in _records(work)), key=lambda status: status.started, reverse=True)
 
@@ -140,10 +141,10 @@ def _summary(error: Exception) -> str:
     return "\n".join(text.partition("\n")[0] for text in texts)
 
 
-def _records(work: Path) -> Iterator[tuple[Path, RunStatus]]:
-    for path in (work / "runs").glob("*.json"):
+def _records(work: StoredPath) -> Iterator[tuple[StoredPath, RunStatus]]:
+    for path in (to_path(entry.path) for entry in files_under(work / "runs") if entry.path.endswith(".json")):
+        record = read_json(path)
         try:
-            record = json.loads(path.read_text())
             is_here = record.pop("pid_space") == _pid_space()
             times = {key: datetime.fromtimestamp(record[key], UTC) for key in ("started", "updated")}
             status = RunStatus(**{**record, **times})

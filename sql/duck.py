@@ -13,6 +13,8 @@ import duckdb
 import pyarrow as pa
 
 from calve.catalog.errors import CalveError
+from calve.catalog.s3 import SCHEME, duckdb_file_system
+from calve.catalog.storage import StoredPath
 from calve.tables.columns import CONTENT_COLUMNS, Column, arrow_schema
 from calve.tables.files import ShardFile
 
@@ -61,6 +63,8 @@ def connect(
     }
     database = duckdb.connect(config=config)
     allowed = [name for path in paths for name in {path, _unglobbed(path)}]
+    if any(path.startswith(SCHEME) for path in allowed):
+        database.register_filesystem(duckdb_file_system())
     database.execute(f"SET allowed_paths = [{', '.join(map(quote_text, allowed))}]")
     database.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     database.execute(f"{_HASH_FRACTION}; SET enable_external_access = false; SET lock_configuration = true")
@@ -80,10 +84,12 @@ def session(tables: Mapping[str, pa.Table]) -> Iterator[Database]:
 
 
 @contextmanager
-def scratch_folder(parent: Path | None) -> Iterator[Path]:
-    if parent is not None:
-        parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="scratch-", dir=parent) as folder:
+def scratch_folder(parent: StoredPath | None) -> Iterator[Path]:
+    """In `parent` if that is on a disk, and otherwise among the system's temporary files."""
+    local = parent if isinstance(parent, Path) else None
+    if local is not None:
+        local.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="scratch-", dir=local) as folder:
         yield Path(folder)
 
 

@@ -25,6 +25,8 @@ INGEST = "ingest"
 """The name of every job's first stage, in `filter_stage` and elsewhere."""
 NO_ROW = "records counted, with no row: "
 """With a reason after it, a key of ingest's notes."""
+ERRORS = "documents with an error, which the next run tries again"
+"""A key of a model stage's notes."""
 
 
 @dataclass(frozen=True)

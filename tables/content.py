@@ -3,13 +3,13 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
+from calve.catalog.storage import StoredPath
 from calve.tables.batching import Numbers, row_bytes, split_by_bytes
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.files import ShardFile, ShardWriter, open_parquet, read_file, read_row_groups, reading
@@ -43,7 +43,7 @@ def content_ids(texts: pa.Array, structures: pa.Array | None = None) -> list[str
 class TextWriter(ShardWriter):
     """Writes the texts that neither `stored` nor this file holds yet."""
 
-    def __init__(self, folder: Path, shard: int, schema: pa.Schema, stored: Sequence[ShardFile]) -> None:
+    def __init__(self, folder: StoredPath, shard: int, schema: pa.Schema, stored: Sequence[ShardFile]) -> None:
         self._stored = stored
         self._known = {key for file in stored for key in read_file(file.path, ["content_id"])[0].to_pylist()}
         super().__init__(folder, shard, schema)
@@ -67,7 +67,9 @@ class TextWriter(ShardWriter):
         return NewTexts(self.file, tuple(file.digest for file in self._stored))
 
 
-def without_stored(file: ShardFile, folder: Path, schema: pa.Schema, stored: Sequence[ShardFile]) -> ShardFile | None:
+def without_stored(
+    file: ShardFile, folder: StoredPath, schema: pa.Schema, stored: Sequence[ShardFile]
+) -> ShardFile | None:
     """`file` less the texts that another run has stored since it was written."""
     with TextWriter(folder, file.shard, schema, stored) as writer:
         for rows in read_row_groups(file.path):

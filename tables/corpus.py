@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError, TableAlreadyExistsError
 from pyiceberg.partitioning import PartitionField, PartitionSpec
@@ -13,10 +12,12 @@ from pyiceberg.transforms import IdentityTransform
 
 from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError, UsageError, suggestion
-from calve.catalog.storage import to_location, to_path
+from calve.catalog.s3 import S3Path, remember
+from calve.catalog.storage import StoredPath, to_location, to_path
 from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, Column
 from calve.tables.content import NewTexts, without_stored
 from calve.tables.files import ShardFile
+from calve.tables.model_outputs import OUTPUT_COLUMNS
 from calve.tables.schemas import file_schema, first_schema
 from calve.tables.snapshots import append_files, by_shard, data_folder, files_of
 
@@ -67,6 +68,27 @@ LATER_TABLES: dict[str, tuple[Column, ...]] = {
         Column("digest", "string", "The export's digest."),
         Column("id", "string", "A document that is in it. One that is in several of its shards has a row for each."),
     ),
+    "model_outputs": OUTPUT_COLUMNS,
+    "model_speeds": (
+        Column("measured_at", "timestamptz", "When it was measured."),
+        Column("model", "string", "The model's name."),
+        Column("model_id", "string", "As in model_outputs."),
+        Column("profile_id", "string", "Hash of the model's revision and its kind of work."),
+        Column("device", "string", "The GPU or the processor."),
+        Column("gpus", "double", "GPUs that a worker had."),
+        Column("settings", "string", "The batch sizes and the like, as JSON."),
+        Column("is_tuned", "boolean", "Whether `calve tune` chose the settings. Runs use the newest that it chose."),
+        Column("documents_per_second", "double", "Of one worker."),
+        Column("bytes_per_document", "double", "The mean size of those documents."),
+    ),
+    "models": (
+        Column("revision", "string", "Hash of the model's files. The tag model/START pins the snapshot."),
+        Column("trained_at", "timestamptz", "When `calve train` finished it."),
+        Column("kind", "string", "fasttext or transformer."),
+        Column("snapshot_id", "long", "The snapshot of documents that it learned from."),
+        Column("path", "string", "The folder that it was written to."),
+        Column("training", "string", "The queries, the options and the held-out figures, as JSON."),
+    ),
     "purges": (
         Column("purge_id", "string", "Hash of the snapshots that the purge replaced."),
         Column("purged_at", "timestamptz", "When it began."),
@@ -101,7 +123,7 @@ class CorpusTables:
     documents: Table
 
     @property
-    def work_folder(self) -> Path:
+    def work_folder(self) -> StoredPath:
         """Receipts and other files that only save time. Deleting them loses nothing."""
         return to_path(self.documents.location()) / "work"
 
@@ -209,6 +231,11 @@ def _load(connection: Connection, corpus: str, name: str) -> Table:
             "Upgrade calve."
         )
     folder = to_path(table.location())
-    if connection.warehouse and not folder.resolve().is_relative_to(connection.warehouse):
+    if isinstance(folder, S3Path):
+        from pyiceberg.io.pyarrow import PyArrowFileIO
+
+        io = table.io if isinstance(table.io, PyArrowFileIO) else PyArrowFileIO(table.io.properties)
+        remember(folder.bucket, io.fs_by_scheme("s3", folder.bucket))
+    elif connection.warehouse and not folder.resolve().is_relative_to(connection.warehouse):
         raise CalveError(f"The catalog in {connection.warehouse} points to files in {folder}. {moved}")
     return table

@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError
-from calve.catalog.storage import draft_in, file_sha256, finish
+from calve.catalog.s3 import SCHEME, S3Path, is_outage, outage
+from calve.catalog.storage import StoredPath, draft_in, file_sha256, finish, size_of, to_path
 from calve.tables.batching import split_by_bytes
 
 ROW_GROUP_BYTES = 8 << 20
@@ -33,11 +34,10 @@ class ShardFile:
 
     @property
     def digest(self) -> str:
-        return Path(self.path).stem
+        return self.path.rpartition("/")[2].removesuffix(".parquet")
 
     def is_present(self) -> bool:
-        path = Path(self.path)
-        return path.exists() and path.stat().st_size == self.size
+        return size_of(to_path(self.path)) == self.size
 
 
 def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
@@ -57,13 +57,14 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 class ShardWriter:
     """Streams rows into one data file. After a clean exit `file` is that file, or None if there were no rows."""
 
-    def __init__(self, folder: Path, shard: int, schema: pa.Schema) -> None:
+    def __init__(self, folder: StoredPath, shard: int, schema: pa.Schema) -> None:
         self.file: ShardFile | None = None
         self._shard, self._schema = shard, schema
         self._held: list[pa.Table] = []
         self._held_bytes = self._rows = 0
         self._stack = ExitStack()
-        self._draft = self._stack.enter_context(draft_in(folder / f"shard={shard}"))
+        self._folder = folder / f"shard={shard}"
+        self._draft = self._stack.enter_context(draft_in(self._folder))
         self._writer = self._stack.enter_context(parquet_writer(self._draft, schema))
 
     def __enter__(self) -> Self:
@@ -88,12 +89,12 @@ class ShardWriter:
             if error is None and self._rows:
                 self._flush()
                 self._writer.close()
-                path = self._draft.with_name(f"{file_sha256(self._draft)}.parquet")
+                path, size = self._folder / f"{file_sha256(self._draft)}.parquet", self._draft.stat().st_size
                 finish(self._draft, path)
-                self.file = ShardFile(str(path), self._shard, self._rows, path.stat().st_size)
+                self.file = ShardFile(str(path), self._shard, self._rows, size)
 
 
-def write_shard_file(folder: Path, shard: int, schema: pa.Schema, rows: pa.Table) -> ShardFile:
+def write_shard_file(folder: StoredPath, shard: int, schema: pa.Schema, rows: pa.Table) -> ShardFile:
     with ShardWriter(folder, shard, schema) as writer:
         writer.write(rows)
     assert writer.file is not None, "a shard has rows"
@@ -105,10 +106,17 @@ def reading(path: str) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowInvalid) as error:
+        if is_outage(error):
+            raise outage(error) from error
         raise CalveError(f"The stored file {path} is missing or damaged ({error}). Restore it from a copy.") from error
 
 
 def open_parquet(path: str) -> pq.ParquetFile:
+    if path.startswith(SCHEME):
+        remote = S3Path(path)
+        return pq.ParquetFile(
+            remote.key, filesystem=remote.file_system, pre_buffer=True, page_checksum_verification=True
+        )
     return pq.ParquetFile(path, page_checksum_verification=True)
 
 

@@ -35,6 +35,8 @@ class StageResult:
     """Documents dropped, by reason."""
     notes: Mapping[str, int] = field(default_factory=dict)
     """Other counts, such as casts that failed during ingest."""
+    ran_on: tuple[str, ...] = ()
+    """The engines that did its work, each with its pool's name and its nodes' labels."""
 
     @property
     def documents_lost(self) -> int:
@@ -74,6 +76,7 @@ def stage_summary(result: StageResult, definition_id: str) -> dict[str, str]:
         "calve.seconds": f"{result.seconds:.3f}",
         "calve.dropped": json.dumps(result.dropped),
         "calve.notes": json.dumps(result.notes),
+        "calve.ran-on": json.dumps(result.ran_on),
     }
 
 
@@ -88,6 +91,7 @@ def stage_result(snapshot: Snapshot) -> StageResult:
         seconds=float(summary["calve.seconds"]),
         dropped=json.loads(summary["calve.dropped"]),
         notes=json.loads(summary["calve.notes"]),
+        ran_on=tuple(json.loads(summary["calve.ran-on"])),
     )
 
 

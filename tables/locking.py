@@ -1,35 +1,86 @@
-"""Keeps whatever deletes a corpus's files apart from whatever adds to them. A lock ends with its process."""
+"""Keeps whatever deletes a corpus's files apart from whatever adds to them.
+
+On a disk, a lock ends with its process. An object store has no locks, so there each holder keeps a lease fresh.
+"""
 
 import fcntl
+import threading
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 
-from calve.catalog.errors import ConflictError
-from calve.catalog.storage import to_path
+from calve.catalog.errors import ConflictError, StorageError
+from calve.catalog.storage import StoredPath, files_under, remove, to_path, write_json
 from calve.tables.corpus import CorpusTables
 
+RENEWAL_SECONDS, LEASE_SECONDS = 10.0, 120.0
 
-@contextmanager
-def writing(corpus: CorpusTables) -> Iterator[None]:
+
+def writing(corpus: CorpusTables) -> AbstractContextManager[None]:
     """For runs and exports, of which any number may go at once. Waits for a `gc` or a `purge` to end."""
-    with _lock_file(corpus) as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
-        yield
+    return _held(corpus, is_exclusive=False)
+
+
+def deleting(corpus: CorpusTables) -> AbstractContextManager[None]:
+    return _held(corpus, is_exclusive=True)
+
+
+def lock_path(corpus: CorpusTables) -> StoredPath:
+    """A file on a disk, and a folder of leases in an object store."""
+    return to_path(corpus.documents.location()) / "lock"
 
 
 @contextmanager
-def deleting(corpus: CorpusTables) -> Iterator[None]:
-    with _lock_file(corpus) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+def _held(corpus: CorpusTables, *, is_exclusive: bool) -> Iterator[None]:
+    path = lock_path(corpus)
+    with _locked(path, is_exclusive) if isinstance(path, Path) else _leased(path, is_exclusive) as is_held:
+        if not is_held:
             raise ConflictError(
                 f"A run, an export or another clean-up is working on corpus '{corpus.name}', so nothing was deleted. "
                 "Try again when it has ended."
-            ) from None
+            )
         yield
 
 
-def _lock_file(corpus: CorpusTables) -> IO[bytes]:
-    return (to_path(corpus.documents.location()) / "lock").open("a+b")
+@contextmanager
+def _locked(path: Path, is_exclusive: bool) -> Iterator[bool]:
+    with path.open("a+b") as file:
+        is_held = False
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if is_exclusive else fcntl.LOCK_SH)
+            is_held = True
+        yield is_held
+
+
+@contextmanager
+def _leased(folder: StoredPath, is_exclusive: bool) -> Iterator[bool]:
+    """Each side writes its lease and then looks for the other's, so at least one of them sees the other."""
+    own, ended = folder / f"{uuid.uuid4().hex}.{'deleting' if is_exclusive else 'writing'}", threading.Event()
+
+    def renew() -> None:
+        while not ended.wait(RENEWAL_SECONDS):
+            with suppress(StorageError):
+                write_json(own, {})
+
+    def rivals() -> list[str]:
+        leases = {entry.path: entry.modified for entry in files_under(folder)}
+        now = leases.pop(str(own))  # By the store's clock.
+        for path in [path for path, renewed in leases.items() if now - renewed > LEASE_SECONDS]:
+            remove(to_path(path))
+            del leases[path]
+        return [path for path in leases if is_exclusive or path.endswith(".deleting")]
+
+    write_json(own, {})
+    heart = threading.Thread(target=renew, daemon=True)
+    heart.start()
+    try:
+        while (is_taken := bool(rivals())) and not is_exclusive:
+            time.sleep(1)
+        yield not is_taken
+    finally:
+        ended.set()
+        heart.join()
+        with suppress(StorageError):
+            remove(own)

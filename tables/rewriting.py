@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyiceberg.table import Table
 from pyiceberg.table.refs import MAIN_BRANCH
 
@@ -26,3 +27,7 @@ def replace_files(table: Table, replacements: Mapping[ShardFile, ShardFile | Non
         files = list(filter(None, (replacements.get(file, file) for file in files_of(table, parent))))
         schema_id = table.metadata.current_schema_id
         commit_files(table, files, parent=parent, schema_id=schema_id, branch=MAIN_BRANCH, summary={})
+
+
+def without_values(column: str, values: pa.Array, rows: pa.Table) -> pa.Table:
+    return rows.filter(pc.invert(pc.is_in(rows[column], values)))

@@ -3,7 +3,6 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 
 from pyiceberg.manifest import (
     DataFile,
@@ -23,11 +22,11 @@ from pyiceberg.typedef import Record
 
 from calve.catalog.commits import commit, set_branch
 from calve.catalog.errors import CalveError
-from calve.catalog.storage import to_location, to_path
+from calve.catalog.storage import StoredPath, to_location, to_path
 from calve.tables.files import ShardFile
 
 
-def data_folder(table: Table) -> Path:
+def data_folder(table: Table) -> StoredPath:
     return to_path(table.location()) / "data"
 
 
@@ -151,7 +150,7 @@ def _write_manifest(
             # No column statistics: they would copy text into metadata, and the partition already prunes by shard.
             data_file = DataFile.from_args(
                 content=DataFileContent.DATA,
-                file_path=to_location(Path(file.path)),
+                file_path=to_location(to_path(file.path)),
                 file_format=FileFormat.PARQUET,
                 partition=Record() if spec.is_unpartitioned() else Record(file.shard),
                 record_count=file.rows,

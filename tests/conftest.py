@@ -4,7 +4,10 @@ import signal
 import pytest
 from helpers import REAL_DATA, Project
 from hypothesis import HealthCheck, settings
+from scripted_server import scripted_server
 from services import running_s3
+
+from calve.jobs.engines.local import visible_gpus
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=200, suppress_health_check=list(HealthCheck)
@@ -30,6 +33,12 @@ def project(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
+def server():
+    with scripted_server() as script:
+        yield script
+
+
+@pytest.fixture
 def small_shards(monkeypatch):
     """Makes a few dozen short documents fill several shards."""
     monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 6000)
@@ -51,3 +60,8 @@ def s3_server(tmp_path_factory):
         for name, value in environment.items():
             patch.setenv(name, value)
         yield s3fs.S3FileSystem(use_listings_cache=False)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not visible_gpus():
+        pytest.skip("there is no GPU")

@@ -108,3 +108,12 @@ class Project:
 
 def computed(result):
     return {stage.name: stage.documents_computed for stage in result.stages}
+
+
+def stored_bytes(folder):
+    """Every file's bytes, with Parquet decoded, to search for what must not be there."""
+    import pyarrow.parquet as pq
+
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    decoded = [repr(pq.ParquetFile(path).read().to_pylist()).encode() for path in files if path.suffix == ".parquet"]
+    return b"".join([*(path.read_bytes() for path in files), *decoded])

@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 from helpers import ROOT, wait_for
@@ -55,5 +55,38 @@ def running_s3(folder):
             wait_for(is_ready, 120)
             s3fs.S3FileSystem(key=S3_KEY, secret=S3_SECRET, endpoint_url=url).mkdir("bucket")
             yield {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": S3_KEY, "AWS_SECRET_ACCESS_KEY": S3_SECRET}
+        finally:
+            server.kill()
+
+
+def installed(pattern):
+    """A file that .ci/run puts into .services."""
+    found = sorted((ROOT / ".services").glob(pattern))
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no .services/{pattern}; .ci/run makes it")
+    return found[-1]
+
+
+@contextmanager
+def running_llama(folder, key):
+    """llama.cpp's server with SmolLM2, and room for 1,024 tokens in each of two requests. Gives its URL."""
+    import requests
+
+    (port,) = free_ports(1)
+    command = [program("llama-server"), "--offline", "--host", "127.0.0.1", "--port", str(port), "--api-key", key]
+    command += ["--model", installed("smollm2.gguf"), "--ctx-size", "2048", "--parallel", "2"]
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | {"LD_LIBRARY_PATH": ""}) as server,
+    ):
+
+        def is_ready():
+            assert server.poll() is None, (folder / "log").read_text()[-2000:]
+            with suppress(requests.ConnectionError):
+                return requests.get(f"http://127.0.0.1:{port}/health", timeout=10).ok
+
+        try:
+            wait_for(is_ready)
+            yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()

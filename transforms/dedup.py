@@ -1,10 +1,10 @@
 """What a dedup stage is made of: a signature of each document, and a method that compares the signatures."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
+from calve.catalog.storage import StoredPath
 from calve.sql.duck import Stored
 from calve.tables.columns import Column
 
@@ -73,7 +73,7 @@ class Reference:
     corpus: str
     documents: Stored
     content: Stored
-    folder: Path
+    folder: StoredPath
     follows_main: bool
 
 

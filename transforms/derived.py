@@ -8,6 +8,9 @@ from calve.transforms.readers.identity import NAMESPACE
 
 CHUNKED = "chunked"
 """The `filter_reason` of a document whose chunks have taken its place."""
+PARENT_DROPPED = "parent_dropped"
+SYNTHETIC_MODEL = "synthetic_model"
+"""The column that tells a text that a model wrote from an original."""
 
 
 def derived_ids(parents: Iterable[str], stage: str) -> Iterator[str]:

@@ -8,3 +8,5 @@ class Mark(Enum):
     """It must come whole from an environment variable."""
     PRIVATE = auto()
     """It may stand in the job, but only a slow hash of it is stored."""
+    UNRECORDED = auto()
+    """It says where or how fast the work is done. It is not stored, and changing it computes nothing again."""

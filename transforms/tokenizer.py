@@ -1,7 +1,6 @@
 """Hugging Face tokenizers, from the hub or from disk, on both the 0.x and the 1.x API of `tokenizers`."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,10 +9,10 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.catalog.storage import file_sha256, fingerprint
+from calve.transforms.hub import HUB_NAME
 
 MODEL_FILE = "tokenizer.json"
 _OTHER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja")
-_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>[\w./-]+))?")
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Tokenizer:
         return {key: value.get("content", value) if isinstance(value, dict) else value for key, value in config.items()}
 
 
-def find_tokenizer(name: str, folder: Path = Path()) -> Tokenizer:
+def find_tokenizer(name: str, folder: Path = Path(), cache: Path | None = None) -> Tokenizer:
     """`name` is a tokenizer.json or its folder, relative to `folder`, or else `OWNER/MODEL[@REVISION]` on the hub."""
     path = (folder / Path(name).expanduser()).absolute()
     if name and path.is_dir():
@@ -68,8 +67,8 @@ def find_tokenizer(name: str, folder: Path = Path()) -> Tokenizer:
     elif path.is_file():
         beside = _OTHER_FILES if path.name == MODEL_FILE else ()
         files = {MODEL_FILE: path} | {file: path.with_name(file) for file in beside if path.with_name(file).is_file()}
-    elif (match := _HUB_NAME.fullmatch(name)) and not name.endswith(".json"):
-        files = _download(match["repository"], match["revision"])
+    elif (match := HUB_NAME.fullmatch(name)) and not name.endswith(".json"):
+        files = _download(match["repository"], match["revision"], cache)
     else:
         raise UsageError(f"There is no tokenizer at {path}. Give a {MODEL_FILE}, its folder, or a name on the hub.")
     if MODEL_FILE not in files:
@@ -79,14 +78,14 @@ def find_tokenizer(name: str, folder: Path = Path()) -> Tokenizer:
     return tokenizer
 
 
-def _download(repository: str, revision: str | None) -> dict[str, Path]:
+def _download(repository: str, revision: str | None, cache: Path | None) -> dict[str, Path]:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
     files: dict[str, Path] = {}
     for name in (MODEL_FILE, *_OTHER_FILES):
         try:
-            files[name] = Path(hf_hub_download(repository, name, revision=revision))
+            files[name] = Path(hf_hub_download(repository, name, revision=revision, cache_dir=cache))
         except Exception as error:  # The client lets errors of its HTTP library through.
             if files and isinstance(error, EntryNotFoundError):
                 continue

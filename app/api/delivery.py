@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from calve.jobs.delivery.manifest import Export
     from calve.jobs.delivery.records import ExportRecord
     from calve.jobs.delivery.stage import Staged
-    from calve.jobs.local_engine import Engine
+    from calve.jobs.engines.protocol import Engine, Pool
 
 _WORTH_A_WORKER = 16 << 20
 
@@ -30,6 +30,8 @@ class Delivery(CorpusBase):
         at: str | int | datetime | None = None,
         job: PathLike | None = None,
         name: str | None = None,
+        engine: str | None = None,
+        address: str | None = None,
         workers: int | None = None,
         progress: bool = False,
         **options: Any,
@@ -46,8 +48,10 @@ class Delivery(CorpusBase):
 
         if "://" in os.fspath(folder):
             raise UsageError(f"An export is written to a local folder. `calve stage` then copies it to {folder}.")
+        pools: Sequence[Pool] = ()
         if job is not None:
             loaded = load_job(job)
+            pools = loaded.pools
             chosen, self.name = declared_options(loaded, name, options), self.name or loaded.corpus
         elif name is not None:
             raise UsageError("--name picks one of the exports that a job declares. Give the job with --job.")
@@ -55,8 +59,12 @@ class Delivery(CorpusBase):
             chosen = read_options(options)
         corpus = self._open()[1]
         size = sum(file.size for files in corpus.content_files().values() for file in files)
-        with writing(corpus), showing_progress(progress) as watcher, _engine(workers, size) as engine:
-            return export_snapshot(corpus, Path(folder), at, chosen, engine, watcher)
+        with (
+            writing(corpus),
+            showing_progress(progress) as watcher,
+            _engine(workers, size, pools, engine, address) as chosen_engine,
+        ):
+            return export_snapshot(corpus, Path(folder), at, chosen, chosen_engine, watcher)
 
     def exports(self, *, recipient: str | None = None) -> list[ExportRecord]:
         """Who got what, newest first."""
@@ -120,11 +128,14 @@ def _size_of(folder: PathLike) -> int:
 
 
 @contextmanager
-def _engine(workers: int | None, size: int) -> Iterator[Engine]:
-    """A small job is done before a worker would have started."""
-    from calve.jobs.local_engine import LocalEngine, available_cores
+def _engine(
+    workers: int | None, size: int, pools: Sequence[Pool] = (), engine: str | None = None, address: str | None = None
+) -> Iterator[Engine]:
+    from calve.jobs.engines.local import available_cores
+    from calve.jobs.engines.pools import SHUFFLE, Placer
 
-    if workers is not None and workers < 1:
-        raise UsageError("There must be at least one worker.")
-    with LocalEngine(workers or min(available_cores(), 1 + size // _WORTH_A_WORKER)) as engine:
-        yield engine
+    if workers is None and engine in (None, "local") and not pools:
+        # A small job is done before a worker would have started.
+        workers = min(available_cores(), 1 + size // _WORTH_A_WORKER)
+    with Placer(pools, engine, address, workers) as placer:
+        yield placer.engine_for(SHUFFLE)

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from calve.api.base import CorpusBase, PathLike
-from calve.catalog.errors import UsageError, suggestion
+from calve.catalog.errors import UsageError
 from calve.progress import showing_progress
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from calve.jobs.status import Status
     from calve.tables.versioning import NamedRef, Rollback
 
-ENGINES = ("local",)
 Inputs = Sequence[PathLike] | PathLike
 
 
@@ -34,7 +33,8 @@ class Running(CorpusBase):
         *,
         inputs: Inputs = (),
         settings: Mapping[str, Any] | None = None,
-        engine: str = "local",
+        engine: str | None = None,
+        address: str | None = None,
         workers: int | None = None,
         tag: str | None = None,
         branch: str | None = None,
@@ -48,24 +48,22 @@ class Running(CorpusBase):
 
         `inputs` replace the job's sources, and `settings` change options: {"gopher_quality.min_words": 30}.
         With `branch` the result goes there, and `main` stays. `sample` or `until` makes the run a pilot, which never
-        publishes. `salvage` keeps all that can be read of damaged sources.
+        publishes. `salvage` keeps all that can be read of damaged sources. An `engine` (local, ray or spark, with its
+        cluster's `address`) takes all the work, in place of the job's pools.
         """
-        from calve.jobs.local_engine import LocalEngine, available_cores
+        from calve.jobs.engines.pools import Placer
         from calve.jobs.plan import plan_job
         from calve.jobs.run import RunOptions, run_plan
         from calve.jobs.schedule import up_to
         from calve.jobs.sources.sampling import sample_sources
         from calve.tables.corpus import open_or_create_corpus
 
-        if engine not in ENGINES:
-            raise UsageError(f"There is no engine '{engine}'. {suggestion(engine, ENGINES)}")
-        if workers is not None and workers < 1:
-            raise UsageError("A run needs at least one worker.")
         if sample is not None and sample < 1:
             raise UsageError("A sample needs at least one record.")
         is_pilot = sample is not None or until is not None
         options = RunOptions(os.fspath(job), tag=tag, branch=branch, is_pilot=is_pilot, accept_drift=accept_drift)
         loaded = self._load(job, inputs, settings, salvage)
+        placer = Placer(loaded.pools, engine, address, workers)
         plan = plan_job(loaded) if until is None else up_to(plan_job(loaded), until)
         if sample is not None:
             # A few records say nothing about drift.
@@ -73,19 +71,30 @@ class Running(CorpusBase):
         connection = self._connect(create=True)
         corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
         self.name = corpus.name
-        with showing_progress(progress) as watcher, LocalEngine(workers or available_cores()) as placer:
+        with showing_progress(progress) as watcher, placer:
             return run_plan(corpus, plan, placer, watcher, options)
 
     def plan(
-        self, job: PathLike, *, inputs: Inputs = (), settings: Mapping[str, Any] | None = None, salvage: bool = False
+        self,
+        job: PathLike,
+        *,
+        inputs: Inputs = (),
+        settings: Mapping[str, Any] | None = None,
+        salvage: bool = False,
+        price: float | None = None,
     ) -> RunPlan:
-        """What `run` would do with the same arguments, and why. Nothing is written."""
+        """What `run` would do with the same arguments, and why. Nothing is written.
+
+        `price` is that of an hour of a GPU, or of a worker that has none.
+        """
         from calve.catalog.connection import NoWarehouse
-        from calve.jobs.local_engine import available_cores
+        from calve.jobs.engines.local import available_cores
         from calve.jobs.plan import plan_job
         from calve.jobs.preview import preview
         from calve.tables.corpus import corpus_names, open_corpus
 
+        if price is not None and not 0 <= price < float("inf"):
+            raise UsageError("--price is a number, 0 or more.")
         loaded = self._load(job, inputs, settings, salvage)
         plan = plan_job(loaded)
         try:
@@ -94,7 +103,7 @@ class Running(CorpusBase):
             connection = None
         name = loaded.corpus or _default_name(connection, loaded.name)
         corpus = open_corpus(connection, name) if connection and name in corpus_names(connection) else None
-        return preview(name, corpus, plan, available_cores())
+        return preview(name, corpus, plan, available_cores(), price)
 
     def status(self) -> Status:
         """The current version, and the runs that are going, or that ended without finishing."""

@@ -13,14 +13,22 @@ if TYPE_CHECKING:
 
 
 class Upkeep(CorpusBase):
-    def gc(self, *, keep: int | None = None, older_than: float | None = None, yes: bool = False) -> Cleanup:
+    def gc(
+        self,
+        *,
+        keep: int | None = None,
+        older_than: float | None = None,
+        model_outputs: bool = False,
+        yes: bool = False,
+    ) -> Cleanup:
         """Deletes the snapshots, files and texts that no version, tag, export or unfinished run needs.
 
-        Versions go too if they are not among the newest `keep`, and are `older_than` so many days.
+        Versions go too if they are not among the newest `keep`, and are `older_than` so many days. What models have
+        computed stays, unless `model_outputs` is set.
         """
         from calve.jobs.upkeep.gc import collect_garbage
 
-        return collect_garbage(self._open()[1], keep, older_than, yes=yes)
+        return collect_garbage(self._open()[1], keep, older_than, model_outputs=model_outputs, yes=yes)
 
     def purge(
         self,

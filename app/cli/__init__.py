@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import click
 
 from calve.catalog.errors import CalveError, UsageError
-from calve.cli import delivery, display, projects, reading, running, upkeep  # noqa: F401 (each adds its commands)
+from calve.cli import delivery, display, models, projects, reading, running, upkeep  # noqa: F401 (each adds its commands)
 from calve.cli.shared import Shared, calve
 from calve.terminal import printable
 

@@ -9,7 +9,7 @@ import click
 from calve.api import delivery
 from calve.catalog.errors import UsageError
 from calve.cli import display
-from calve.cli.shared import REF_HELP, Shared, calve, shared_options
+from calve.cli.shared import REF_HELP, Shared, calve, engine_options, shared_options
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ _node = click.option("--node", metavar="I/N", help="Only the share of node I of 
 @click.option("--url", metavar="URL", help="Its home page, likewise.")
 @click.option("--creator", metavar="NAME", help="Who made it, likewise.")
 @click.option("--allow-unredacted", is_flag=True, help="Export a snapshot from before the job's pii stage.")
-@_workers
+@engine_options
 @shared_options
 @click.pass_obj
 def export(shared: Shared, /, folder: str, **options: Any) -> None:

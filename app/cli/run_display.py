@@ -11,6 +11,7 @@ from calve.cli.display import note_lines
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
+    from calve.jobs.estimates import Estimate
     from calve.jobs.preview import RunPlan, StagePlan
     from calve.jobs.run import RunResult
     from calve.jobs.stage_tests import StageTestResult
@@ -32,6 +33,8 @@ def print_run(result: RunResult) -> None:
     for stage in result.stages:
         for line in note_lines(stage):
             print(line)
+        if set(stage.ran_on) - {"local"}:
+            print(printable(f"{stage.name}: ran on {'; '.join(stage.ran_on)}"))
     what = f"{result.corpus} {result.version} (snapshot {result.snapshot_id})"
     size = f"{result.stages[-1].documents_out:,} documents"
     if result.version is None:
@@ -58,12 +61,24 @@ def print_plan(plan: RunPlan) -> None:
             if change.diff:
                 print("", printable(f"{stage.name}: {change.what}"), _indented(change.diff), sep="\n")
     print()
+    for stage in plan.stages:
+        if stage.model:
+            print(printable(f"{stage.name}: {_estimate(stage.name, stage.model)}"))
     if plan.removed_stages:
         print(printable(f"Removed stages: {', '.join(plan.removed_stages)}."))
     if plan.audits:
         print(printable(f"Audits: {'; '.join(plan.audits)}."))
     what = f"{plan.corpus} {plan.version}"
     print(f"A run would publish {what}." if plan.changed else f"A run would change nothing: {what} is up to date.")
+
+
+def _estimate(stage: str, model: Estimate) -> str:
+    count = "an unknown number of" if model.documents is None else f"{'up to ' * model.at_most}{model.documents:,}"
+    if model.worker_hours is None:
+        return f"the model has {count} documents to do. `calve tune {stage}` measures how long that takes."
+    hours = f"{model.gpu_hours:,.2f} GPU-hours" if model.gpu_hours else f"{model.worker_hours:,.2f} worker-hours"
+    cost = "" if model.cost is None else f", costing {model.cost:,.2f}"
+    return f"{count} documents at {model.documents_per_second:,.1f} a second on {model.device}: {hours}{cost}."
 
 
 def print_status(status: Status) -> None:

@@ -5,26 +5,28 @@ from typing import Any
 
 import click
 
-from calve.api.running import ENGINES, run_tests
+from calve.api.running import run_tests
 from calve.catalog.errors import CalveError, UsageError
 from calve.cli import display, run_display
-from calve.cli.shared import REF_HELP, Shared, calve, read_settings, shared_options
+from calve.cli.shared import (
+    REF_HELP,
+    Shared,
+    calve,
+    engine_options,
+    input_option,
+    read_settings,
+    set_option,
+    shared_options,
+)
 
-_inputs = click.option(
-    "--input", "inputs", multiple=True, metavar="PATH", help="A source, in place of the job's. Repeatable."
-)
-_settings = click.option(
-    "--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change an option. Repeatable."
-)
 _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be read of damaged sources.")
 
 
 @calve.command(epilog="Example: calve run fineweb --input crawl/ --corpus web")
 @click.argument("job")
-@_inputs
-@_settings
-@click.option("--engine", type=click.Choice(ENGINES), default="local", help="Where the work runs.")
-@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Processes.  [default: one per core]")
+@input_option
+@set_option
+@engine_options
 @click.option("--tag", metavar="NAME", help="One more name for the result.")
 @click.option("--branch", metavar="NAME", help="Put the result on this branch, and leave main alone.")
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="A pilot on N records. It never publishes.")
@@ -44,9 +46,10 @@ def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) ->
 
 @calve.command(epilog="Example: calve plan fineweb --input crawl/ --set gopher_quality.min_words=30")
 @click.argument("job")
-@_inputs
-@_settings
+@input_option
+@set_option
 @_salvage
+@click.option("--price", type=float, metavar="AMOUNT", help="Of an hour of a GPU, to work out the models' cost.")
 @shared_options
 @click.pass_obj
 def plan(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:

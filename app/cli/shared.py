@@ -10,6 +10,12 @@ from calve import api
 from calve.catalog.errors import Place, UsageError
 
 REF_HELP = "A snapshot id, version, tag, VERSION/STAGE or timestamp.  [default: main]"
+input_option = click.option(
+    "--input", "inputs", multiple=True, metavar="PATH", help="A source, in place of the job's. Repeatable."
+)
+set_option = click.option(
+    "--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change an option. Repeatable."
+)
 
 
 @dataclass
@@ -40,6 +46,20 @@ def shared_options(command: Callable[..., None]) -> Callable[..., None]:
     }
     for flag, settings in options.items():
         command = click.option(flag, expose_value=False, callback=remember, **settings)(command)
+    return command
+
+
+def engine_options(command: Callable[..., None]) -> Callable[..., None]:
+    options: dict[str, dict[str, Any]] = {
+        "--workers": {"type": click.IntRange(min=1), "metavar": "N", "help": "Tasks at once.  [default: one per core]"},
+        "--address": {"metavar": "URL", "help": "Ray's address or Spark's master.  [default: start one here]"},
+        "--engine": {
+            "type": click.Choice(["local", "ray", "spark"]),
+            "help": "Where all the work runs.  [default: the job's pools, or local]",
+        },
+    }
+    for flag, settings in options.items():
+        command = click.option(flag, **settings)(command)
     return command
 
 

@@ -22,6 +22,7 @@ _yes = click.option("--yes", is_flag=True, help="Do it. Without this, it only sh
 @calve.command(epilog="Example: calve gc --keep 3 --yes")
 @click.option("--keep", type=int, metavar="N", help="Remove the versions before the newest N.  [default: keep all]")
 @click.option("--older-than", type=float, metavar="DAYS", help="Remove only the versions that are so old.")
+@click.option("--model-outputs", is_flag=True, help="Also forget all that models have computed. Versions keep theirs.")
 @_yes
 @shared_options
 @click.pass_obj
@@ -52,6 +53,8 @@ def purge(shared: Shared, /, documents: Sequence[str], **options: Any) -> None:
 def _print_cleanup(result: "Cleanup") -> None:
     counts = f"{result.snapshots:,} snapshots, {result.files:,} files and {result.texts:,} texts"
     print(f"{'Deleted' if result.done else 'Would delete'} {counts}: about {result.bytes / 1e6:,.1f} MB.")
+    if result.model_outputs:
+        print(f"Among them are {result.model_outputs:,} outputs of models, which a later run would compute again.")
     print(f"Versions that go: {_some(result.versions) or 'none. --keep N and --older-than DAYS choose some'}.")
     print(printable(f"Kept: {_some(result.kept) or 'nothing is published yet'}."))
     if not result.done:

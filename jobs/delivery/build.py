@@ -23,7 +23,7 @@ from calve.jobs.delivery.shapes import Layout, Shape, text_layout, token_layout
 from calve.jobs.delivery.spill import Spilled, SpillTask, sizes_path, spill
 from calve.jobs.delivery.tokens import Encoder
 from calve.jobs.delivery.write import WriteTask, write_shard
-from calve.jobs.local_engine import Engine
+from calve.jobs.engines.protocol import Engine
 from calve.jobs.progress import Progress
 from calve.sql import duck
 from calve.tables.batching import by_label

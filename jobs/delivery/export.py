@@ -40,7 +40,7 @@ from calve.jobs.delivery.request import Request, bind
 from calve.jobs.delivery.signing import private_key
 from calve.jobs.delivery.tokens import TEMPLATE_FILE, Encoder, hub_revision, load_encoder, tokenizer_files
 from calve.jobs.delivery.verify import read_manifest, verify_export
-from calve.jobs.local_engine import Engine, WorkerDied
+from calve.jobs.engines.protocol import Engine, WorkerDied
 from calve.jobs.progress import Progress
 from calve.tables import history
 from calve.tables.corpus import CorpusTables

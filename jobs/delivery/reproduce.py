@@ -14,7 +14,7 @@ from calve.jobs.delivery.provenance import WITHHELD
 from calve.jobs.delivery.records import PIN, recorded_options
 from calve.jobs.delivery.request import bind
 from calve.jobs.delivery.tokens import load_encoder
-from calve.jobs.local_engine import Engine
+from calve.jobs.engines.protocol import Engine
 from calve.jobs.progress import Progress
 from calve.sql.duck import scratch_folder
 from calve.tables import history

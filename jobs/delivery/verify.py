@@ -27,7 +27,7 @@ from calve.jobs.delivery.manifest import (
 from calve.jobs.delivery.samples import Digest, dtype_of, flat, shard_digest
 from calve.jobs.delivery.shares import Part, part_of
 from calve.jobs.delivery.signing import public_key, signature_problems
-from calve.jobs.local_engine import Engine
+from calve.jobs.engines.protocol import Engine
 from calve.jobs.progress import Progress
 from calve.tables.columns import Column
 

@@ -3,13 +3,11 @@
 A receipt is written last, so it marks finished work. Resuming, and reuse after an edit, both come down to finding one.
 """
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
-from calve.catalog.storage import write_json
+from calve.catalog.storage import Entry, StoredPath, files_under, read_json, to_path, write_json
 from calve.tables.content import NewTexts
 from calve.tables.files import ShardFile
 
@@ -28,7 +26,7 @@ class Receipt:
     """Rows that the stage derived, such as chunks."""
 
 
-def perform(function: Callable[[Any], Receipt], work_folder: Path, keyed_task: tuple[str, Any]) -> Receipt:
+def perform(function: Callable[[Any], Receipt], work_folder: StoredPath, keyed_task: tuple[str, Any]) -> Receipt:
     """Runs a task and files its receipt, on the worker, so that the work survives the driver."""
     key, task = keyed_task
     receipt = function(task)
@@ -36,11 +34,11 @@ def perform(function: Callable[[Any], Receipt], work_folder: Path, keyed_task: t
     return receipt
 
 
-def save(work_folder: Path, key: str, receipt: Receipt) -> None:
+def save(work_folder: StoredPath, key: str, receipt: Receipt) -> None:
     write_json(_path(work_folder, key), asdict(receipt))
 
 
-def find(work_folder: Path, key: str, content: Mapping[int, Sequence[ShardFile]]) -> Receipt | None:
+def find(work_folder: StoredPath, key: str, content: Mapping[int, Sequence[ShardFile]]) -> Receipt | None:
     """The receipt, if everything that it speaks of is still there."""
     if (receipt := _read(_path(work_folder, key))) is None:
         return None
@@ -51,16 +49,17 @@ def find(work_folder: Path, key: str, content: Mapping[int, Sequence[ShardFile]]
     return receipt if left_out_is_stored and all(file.is_present() for file in written) else None
 
 
-def stored(work_folder: Path) -> Iterator[tuple[Path, Receipt]]:
-    return ((path, found) for path in sorted((work_folder / "receipts").glob("*/*.json")) if (found := _read(path)))
+def stored(work_folder: StoredPath) -> Iterator[tuple[Entry, Receipt]]:
+    entries = (entry for entry in files_under(work_folder / "receipts") if entry.path.endswith(".json"))
+    return ((entry, found) for entry in entries if (found := _read(to_path(entry.path))))
 
 
-def _read(path: Path) -> Receipt | None:
+def _read(path: StoredPath) -> Receipt | None:
+    fields = read_json(path)
     try:
-        fields = json.loads(path.read_text())
         files = [ShardFile(**file) for file in fields.pop("files")]
         return Receipt(files, list(map(_new_texts, fields.pop("texts"))), **fields)
-    except (OSError, ValueError, TypeError, KeyError):
+    except (AttributeError, TypeError, KeyError):
         return None
 
 
@@ -68,5 +67,5 @@ def _new_texts(stored: dict[str, Any]) -> NewTexts:
     return NewTexts(ShardFile(**stored["file"]) if stored["file"] else None, tuple(stored["checked_against"]))
 
 
-def _path(work_folder: Path, key: str) -> Path:
+def _path(work_folder: StoredPath, key: str) -> StoredPath:
     return work_folder / "receipts" / key[:2] / f"{key}.json"

@@ -1,16 +1,16 @@
 """The part of a global stage that needs the whole corpus. It leaves each shard a file of its changes."""
 
-from collections.abc import Callable, Iterator
+import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa
 
 from calve.jobs.tasks import duplicates
 from calve.jobs.tasks.compute import as_changes, changes_schema, compute, repeated_id, unknown_id
 from calve.jobs.tasks.receipts import Receipt
+from calve.jobs.tasks.slices import write_slices
 from calve.jobs.tasks.step import Call, Query, Step, Target
 from calve.sql.duck import (
     MEMORY_LIMIT,
@@ -18,18 +18,18 @@ from calve.sql.duck import (
     Stored,
     connect,
     explain_error,
+    parquet_scan,
     paths_of,
     quote_name,
     scratch_folder,
     select_stored,
 )
-from calve.tables.batching import by_label
 from calve.tables.columns import CONTENT_NAMES
-from calve.tables.files import ShardFile, ShardWriter
+from calve.tables.files import ShardFile
 from calve.transforms.bloom import Saturated
 from calve.transforms.dedup import Bloom, Clusters, Dedup, Repeats
+from calve.transforms.models.contract import Inference
 
-_BATCH_ROWS = 2048
 _FRUGAL = 1, "256MB"
 """Threads and memory for a stage that is chosen to save memory."""
 
@@ -40,6 +40,7 @@ class ReduceTask:
     documents: Stored
     content: Stored
     bands: tuple[ShardFile, ...]
+    """What the tasks before it made of each shard: signatures, or a model's outputs."""
     target: Target
     threads: int
 
@@ -49,7 +50,10 @@ def reduce(task: ReduceTask) -> Receipt:
     dedup = step.operation if isinstance(step.operation, Dedup) else None
     paths = [*paths_of(task.documents, task.content), *(file.path for file in task.bands)]
     paths += paths_of(dedup.reference.documents, dedup.reference.content) if dedup and dedup.reference else []
-    threads, memory = _FRUGAL if dedup and isinstance(dedup.method, Bloom) else (task.threads, MEMORY_LIMIT)
+    threads, memory = (
+        _FRUGAL if dedup and isinstance(dedup.method, Bloom) else (min(task.threads, os.cpu_count() or 1), MEMORY_LIMIT)
+    )
+    folder = task.target.work_folder / "changes"
     with (
         scratch_folder(task.target.work_folder) as scratch,
         connect(paths, scratch=scratch, threads=threads, memory_limit=memory) as database,
@@ -60,11 +64,11 @@ def reduce(task: ReduceTask) -> Receipt:
                 duplicates.create_signatures(database, dedup, [file.path for file in task.bands])
             if dedup and isinstance(dedup.method, Repeats):
                 query = duplicates.repeats(database, dedup, dedup.method)
-                return Receipt(list(_write_slices(database, task, query, duplicates.REPEATS_SCHEMA, lambda rows: rows)))
+                return Receipt(list(write_slices(database, query, folder, duplicates.REPEATS_SCHEMA)))
             _create_changes(database, task, scratch)
             _check_ids(database, step)
             query = "SELECT shard, calve_changes.* FROM calve_changes JOIN calve_seen USING (id) ORDER BY shard, id"
-            return Receipt(list(_write_slices(database, task, query, changes_schema(step), partial(as_changes, step))))
+            return Receipt(list(write_slices(database, query, folder, changes_schema(step), partial(as_changes, step))))
         except Saturated as error:
             raise step.error(f"cannot run: {error}") from None
         except duckdb.Error as error:
@@ -97,9 +101,24 @@ def _create_changes(database: Database, task: ReduceTask, scratch: Path) -> None
         changes = compute(task.step, rows, str) if rows.num_rows else changes_schema(task.step).empty_table()
         database.register("calve_returned", changes)
         query = "FROM calve_returned"
+    elif isinstance(operation, Inference):
+        query = _decided(database, task, operation, scratch)
     else:
+        assert isinstance(operation, Dedup)
         query = duplicates.verdicts(database, operation, scratch)
     database.execute(f"CREATE TABLE calve_changes AS {query}")
+
+
+def _decided(database: Database, task: ReduceTask, inference: Inference, scratch: Path) -> str:
+    assert inference.decision is not None
+    results = parquet_scan([file.path for file in task.bands])
+    database.execute(f"CREATE VIEW calve_vectors AS SELECT id, vector FROM {results} WHERE vector IS NOT NULL")
+    try:
+        decided = inference.decision(database, inference, scratch)
+    except ValueError as error:
+        raise task.step.error(f"cannot run: {error}") from None
+    errors = f"SELECT id, error AS {quote_name(inference.error_column)} FROM {results}"
+    return f"FROM ({errors}) LEFT JOIN ({decided}) USING (id)"
 
 
 def _check_ids(database: Database, step: Step) -> None:
@@ -108,17 +127,3 @@ def _check_ids(database: Database, step: Step) -> None:
             raise unknown_id(step, found)
         for (found,) in database.sql("SELECT id FROM calve_changes GROUP BY id HAVING count(*) > 1 LIMIT 1").fetchall():
             raise repeated_id(step, found)
-
-
-def _write_slices(
-    database: Database, task: ReduceTask, query: str, schema: pa.Schema, conform: Callable[[pa.Table], pa.Table]
-) -> Iterator[ShardFile]:
-    reader = database.sql(query).to_arrow_reader(_BATCH_ROWS)
-    for shard, pieces in by_label(
-        (batch["shard"].to_numpy(), pa.table(batch).drop_columns("shard")) for batch in reader
-    ):
-        with ShardWriter(task.target.work_folder / "changes", shard, schema) as writer:
-            for rows in pieces:
-                writer.write(conform(rows))
-        assert writer.file is not None
-        yield writer.file

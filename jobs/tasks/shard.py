@@ -9,14 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.jobs.tasks import rewrites
+from calve.jobs.tasks.changes import apply_changes, with_chunks, with_synthetic, without_orphans
 from calve.jobs.tasks.compute import as_changes, compute
 from calve.jobs.tasks.duplicates import REPEATS_SCHEMA
+from calve.jobs.tasks.model_results import changes_from
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.step import Query, Step, Target
+from calve.tables.columns import ERRORS
 from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
 from calve.tables.files import ShardFile, read_file, read_row_groups, write_shard_file
 from calve.transforms.dedup import Dedup, Lines
-from calve.transforms.derived import CHUNKED, derived_ids
+from calve.transforms.derived import SYNTHETIC_MODEL
+from calve.transforms.importance import WEIGHT, Importance, weigh
+from calve.transforms.models.contract import Inference
 
 
 @dataclass(frozen=True)
@@ -35,28 +40,52 @@ def locate(rows: pa.Table, document_id: str) -> str:
 
 
 def run_shard(task: ShardTask) -> Receipt:
-    step, target = task.step, task.target
+    step, schema = task.step, task.target.documents_schema
     rows = read_file(task.documents.path)
     seen = seen_rows(task, rows)
-    if isinstance(step.operation, Dedup) and isinstance(step.operation.signature, Lines):
-        results = _without_repeats(task, seen, step.operation.signature, step.operation.reason)
-    elif step.is_global:
-        results = read_row_groups(task.changes.path) if task.changes else iter(())
-    elif rewrites.is_per_message(step):
-        given = batches(seen, task.content, list(dict.fromkeys([*step.reads, "structure"])))
-        results = (rewrites.compute_per_message(step, batch, partial(locate, rows)) for batch in given)
-    else:
-        results = (compute(step, batch, partial(locate, rows)) for batch in batches(seen, task.content, step.reads))
+    results = _results(task, rows, seen)
+    if step.spares_originals:
+        synthetic = rows["id"].filter(rows[SYNTHETIC_MODEL].is_valid()).combine_chunks()
+        results = (each.filter(pc.is_in(each["id"], synthetic)) for each in results)
     changes, texts = _store_texts(task, rows, results)
-    if step.adds_rows:
-        updated = _with_children(rows, changes, step.name, target.documents_schema)
+    errors = step.operation.error_column if isinstance(step.operation, Inference) else None
+    if not step.adds_rows:
+        updated = without_orphans(rows, apply_changes(rows, changes, step.name, schema), step.name, schema)
+    elif errors:
+        updated = with_synthetic(rows, changes, errors, step.name, schema)
     else:
-        updated = apply_changes(rows, changes, step.name, target.documents_schema)
-    file = write_shard_file(target.documents_folder, task.documents.shard, target.documents_schema, updated)
+        updated = with_chunks(rows, changes, step.name, schema)
+    file = write_shard_file(task.target.documents_folder, task.documents.shard, schema, updated)
     dropped = Counter(updated["filter_reason"][: rows.num_rows].filter(rows["is_valid"]).drop_null().to_pylist())
+    stillborn = updated["filter_reason"][rows.num_rows :].drop_null().to_pylist()
+    notes = Counter(f"new documents dropped at once: {reason}" for reason in stillborn)
+    notes[ERRORS] = pc.count(changes[errors]).as_py() if errors and changes else 0
     counts = pc.sum(rows["is_valid"]).as_py(), seen.num_rows
-    added = updated.num_rows - rows.num_rows
-    return Receipt([file], texts, *counts, dict(dropped), added=added)
+    added = updated.num_rows - rows.num_rows - len(stillborn)
+    return Receipt([file], texts, *counts, dict(dropped), dict(+notes), added=added)
+
+
+def _results(task: ShardTask, rows: pa.Table, seen: pa.Table) -> Iterator[pa.Table]:
+    step, operation = task.step, task.step.operation
+    if isinstance(operation, Dedup) and isinstance(operation.signature, Lines):
+        return _without_repeats(task, seen, operation.signature, operation.reason)
+    if isinstance(operation, Inference) and operation.rows:
+        return changes_from(step, operation, task.changes)
+    if isinstance(operation, Importance):
+        return _weights(task, seen, operation)
+    if step.is_global:
+        return read_row_groups(task.changes.path) if task.changes else iter(())
+    if rewrites.is_per_message(step):
+        given = batches(seen, task.content, list(dict.fromkeys([*step.reads, "structure"])))
+        return (rewrites.compute_per_message(step, batch, partial(locate, rows)) for batch in given)
+    return (compute(step, batch, partial(locate, rows)) for batch in batches(seen, task.content, step.reads))
+
+
+def _weights(task: ShardTask, seen: pa.Table, method: Importance) -> Iterator[pa.Table]:
+    assert task.changes is not None
+    counts = read_file(task.changes.path)
+    for batch in batches(seen, task.content, ["id", "text"]):
+        yield pa.table({"id": batch["id"], WEIGHT.name: weigh(batch["text"], counts, method)})
 
 
 def without_chats(rows: pa.Table, content: Sequence[ShardFile]) -> pa.Table:
@@ -70,42 +99,6 @@ def _without_repeats(task: ShardTask, seen: pa.Table, lines: Lines, reason: str)
     hashes, keepers = repeats["hash"].to_numpy(), repeats["keeper"].combine_chunks()
     for batch in batches(without_chats(seen, task.content), task.content, ["id", "text"]):
         yield as_changes(task.step, pa.table(cut_repeats(batch, lines, hashes, keepers, reason)))
-
-
-def _with_children(rows: pa.Table, children: pa.Table | None, stage: str, schema: pa.Schema) -> pa.Table:
-    """Each child starts as a copy of the parent whose `id` it has, and the parent is dropped in its favour."""
-    if children is None or not children.num_rows:
-        return apply_changes(rows, None, stage, schema)
-    children = children.sort_by("id")  # Stable, so a parent's children stay in the order that numbers them.
-    parents = children["id"]
-    ids = pa.array(derived_ids(parents.to_pylist(), stage), pa.string())
-    copies = rows.take(pc.index_in(parents, rows["id"]))
-    for name, values in (("id", ids), ("parent_id", parents)):
-        copies = copies.set_column(copies.column_names.index(name), name, values)
-    replaced = pc.unique(parents)
-    verdicts = pa.table({"id": replaced, "filter_reason": pa.repeat(CHUNKED, len(replaced))})
-    own = children.set_column(children.column_names.index("id"), "id", ids)
-    parts = apply_changes(rows, verdicts, stage, schema), apply_changes(copies, own, stage, schema)
-    return pa.concat_tables(part.cast(schema) for part in parts)
-
-
-def apply_changes(rows: pa.Table, changes: pa.Table | None, stage: str, schema: pa.Schema) -> pa.Table:
-    """The stage contract: returned columns are written to the returned rows, and all else stays."""
-    columns = {
-        field.name: rows[field.name] if field.name in rows.column_names else pa.nulls(rows.num_rows, field.type)
-        for field in schema
-    }
-    if changes is not None:
-        positions = pc.index_in(rows["id"], changes["id"])
-        for name in changes.drop_columns("id").column_names:
-            new = changes[name].take(positions).cast(columns[name].type)
-            # A NULL text leaves the text, and a NULL reason leaves the row valid.
-            applies = new.is_valid() if name in ("content_id", "filter_reason") else positions.is_valid()
-            columns[name] = pc.if_else(applies, new, columns[name])
-            if name == "filter_reason":
-                columns["is_valid"] = pc.and_not(columns["is_valid"], applies)
-                columns["filter_stage"] = pc.if_else(applies, stage, columns["filter_stage"])
-    return pa.table(columns)
 
 
 def seen_rows(task: ShardTask, rows: pa.Table) -> pa.Table:

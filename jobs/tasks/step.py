@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from calve.catalog.errors import CalveError
+from calve.catalog.storage import StoredPath
 from calve.jobs.tasks.user_code import UserCode
 from calve.tables.columns import Column
 from calve.transforms.dedup import Dedup
+from calve.transforms.importance import Importance
+from calve.transforms.models.contract import Inference
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Where:
 @dataclass(frozen=True)
 class Step:
     name: str
-    operation: Query | Call | Dedup
+    operation: Query | Call | Dedup | Importance | Inference
     reads: tuple[str, ...]
     writes: tuple[Column, ...]
     is_global: bool
@@ -43,6 +45,8 @@ class Step:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     adds_rows: bool = False
     """Each row that it returns is a new document, derived from the one whose `id` it has."""
+    spares_originals: bool = False
+    """It sees all the documents, but changes only the synthetic ones."""
 
     def error(self, what: str) -> CalveError:
         return CalveError(hide_secrets(f"Stage '{self.name}' {what}", self.secrets))
@@ -52,11 +56,11 @@ class Step:
 class Target:
     """Where, and with which field ids, a stage writes."""
 
-    documents_folder: Path
+    documents_folder: StoredPath
     documents_schema: pa.Schema
-    content_folder: Path
+    content_folder: StoredPath
     content_schema: pa.Schema
-    work_folder: Path
+    work_folder: StoredPath
 
     def field_ids(self) -> list[str]:
         return [f"{field.name} {field.type} {field.metadata}" for field in self.documents_schema]

@@ -5,25 +5,16 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from multiprocessing.connection import Connection
-
-from calve.catalog.errors import CalveError
 
 
 def serve(connection: Connection) -> None:
     while True:
         try:
-            function, task = connection.recv()
+            call, task = connection.recv()
         except (EOFError, ConnectionError):
             return
-        try:
-            connection.send((function(task), None))
-        except Exception as error:
-            is_expected = isinstance(error, CalveError | OSError)
-            failure = error if is_expected else RuntimeError(f"{type(error).__name__}: {error}")
-            failure.add_note(f"In a worker:\n{traceback.format_exc()}")
-            connection.send((None, failure))
+        connection.send(call(task))
 
 
 def exit_with(driver: int) -> None:

@@ -9,6 +9,7 @@ from pyiceberg.table.refs import MAIN_BRANCH
 
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import published_at, versions
+from calve.jobs.upkeep.model_outputs import drop_outputs, output_files, secure_outputs
 from calve.jobs.upkeep.needs import needs_of, spare_files, spare_texts
 from calve.jobs.upkeep.retention import kept_snapshots
 from calve.jobs.upkeep.sweep import sweep
@@ -30,28 +31,36 @@ class Cleanup:
     """An estimate, since texts share their files."""
     kept: tuple[str, ...]
     """The versions, tags and branches that stay."""
+    model_outputs: int = 0
 
 
-def collect_garbage(corpus: CorpusTables, keep: int | None, older_than: float | None, *, yes: bool) -> Cleanup:
+def collect_garbage(
+    corpus: CorpusTables, keep: int | None, older_than: float | None, *, model_outputs: bool, yes: bool
+) -> Cleanup:
     if keep is not None and keep < 1:
         raise UsageError("--keep is at least 1: the current version always stays.")
     if older_than is not None and not 0 <= older_than < 100_000:
         raise UsageError("--older-than is a number of days.")
     with deleting(corpus) if yes else nullcontext():
         table = corpus.documents.refresh()
+        if yes:
+            secure_outputs(corpus)
+        outputs = output_files(corpus) if model_outputs else []
         old = _old_versions(table, keep, older_than)
         released = {name for name in table.metadata.refs if name.partition("/")[0] in old}
         needs = needs_of(corpus, kept_snapshots(table, released), purged_shards=None)
-        files = spare_files(corpus, needs, is_purge=False)
+        files = spare_files(corpus, needs, is_purge=False) | {file.path: file.size for file in outputs}
         texts = [(file, len(spare)) for file, spare in spare_texts(corpus, needs)]
         size = sum(files.values()) + sum(file.size * count // file.rows for file, count in texts)
         counts = len(table.snapshots()) - len(needs.snapshots), len(files), sum(count for _, count in texts), size
         own = {MAIN_BRANCH, *versions(table.metadata)}
         others = sorted(name for name in table.metadata.refs if name.partition("/")[0] not in own)
         kept = (*(version for version in versions(table.metadata) if version not in old), *others)
+        if yes and model_outputs:
+            drop_outputs(corpus)
         if yes:
             sweep(corpus, needs, released, is_purge=False)
-    return Cleanup(corpus.name, yes, tuple(old), *counts, kept)
+    return Cleanup(corpus.name, yes, tuple(old), *counts, kept, sum(file.rows for file in outputs))
 
 
 def _old_versions(table: Table, keep: int | None, older_than: float | None) -> list[str]:

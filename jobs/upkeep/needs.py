@@ -1,12 +1,10 @@
 """What some snapshots need of a warehouse's files, and what is left over. Nothing is written."""
 
-import os
 import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +12,7 @@ from pyiceberg.manifest import ManifestFile
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
 
-from calve.catalog.storage import to_path
+from calve.catalog.storage import files_under, is_under, to_path
 from calve.jobs.status import unfinished_runs
 from calve.jobs.tasks import receipts
 from calve.jobs.tasks.receipts import Receipt
@@ -22,6 +20,10 @@ from calve.jobs.tasks.signing import SIGNATURES
 from calve.jobs.upkeep.retention import kept_snapshots
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
+from calve.tables.locking import lock_path
+from calve.tables.model_memory import output_folder
+from calve.tables.model_outputs import PENDING
+from calve.tables.snapshots import files_of
 
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.parquet|\.draft-\w+")
 # Another engine takes no lock, so a new file that calve did not write may be one that it is about to commit.
@@ -33,13 +35,13 @@ class Needs:
     snapshots: Sequence[Snapshot]
     documents: Mapping[int, Collection[str]]
     """The data files of those snapshots, by shard."""
-    receipts: Mapping[Path, Receipt]
-    unfinished: Collection[Path]
+    receipts: Mapping[str, Receipt]
+    unfinished: Collection[str]
     """Those of the receipts whose work is not committed yet."""
 
     def work_files(self) -> Iterator[str]:
         for path, receipt in self.receipts.items():
-            yield str(path)
+            yield path
             yield from (file.path for file in receipt.files)
             yield from (new.file.path for new in receipt.texts if new.file and path in self.unfinished)
 
@@ -53,15 +55,16 @@ def needs_of(corpus: CorpusTables, snapshots: Sequence[Snapshot], *, purged_shar
     signatures = corpus.work_folder / SIGNATURES
 
     def is_live(file: ShardFile) -> bool:
-        is_signed = Path(file.path).is_relative_to(signatures) and file.shard not in (purged_shards or ())
+        is_signed = is_under(file.path, signatures) and file.shard not in (purged_shards or ())
         return file.path in live or (is_signed and file.shard in documents)
 
     kept, unfinished = {}, set()
-    for path, receipt in receipts.stored(corpus.work_folder):
+    for entry, receipt in receipts.stored(corpus.work_folder):
+        path = entry.path
         if all(map(is_live, receipt.files)):
             kept[path] = receipt
         elif starts and (
-            path.stat().st_mtime >= min(starts)
+            entry.modified >= min(starts)
             or any(file.path not in committed.get(file.shard, ()) for file in receipt.files)
         ):
             kept[path] = receipt
@@ -86,7 +89,7 @@ def spare_texts(corpus: CorpusTables, needs: Needs) -> Iterator[tuple[ShardFile,
 
 def spare_files(corpus: CorpusTables, needs: Needs, *, is_purge: bool) -> dict[str, int]:
     """The files in the tables' folders that nothing needs, with their sizes."""
-    needed = {*needs.work_files(), str(to_path(corpus.documents.location()) / "lock")}
+    needed = {*needs.work_files(), str(lock_path(corpus))}
     known = set()
     for table in corpus.all_tables():
         metadata = table.metadata
@@ -96,22 +99,24 @@ def spare_files(corpus: CorpusTables, needs: Needs, *, is_purge: bool) -> dict[s
         statistics = [each.statistics_path for each in (*metadata.statistics, *metadata.partition_statistics)]
         needed |= {str(to_path(location)) for location in (table.metadata_location, *earlier, *statistics)}
     work, spare = corpus.work_folder, {}
+    if not is_purge and (outputs := corpus.existing("model_outputs")):
+        uncommitted = {
+            file.path for file in output_folder(outputs).files(None, files_of(outputs, outputs.current_snapshot()))
+        }
+        needed |= uncommitted - known | {entry.path for entry in files_under(to_path(outputs.location()) / PENDING)}
     for table in corpus.all_tables():
-        for folder, _, names in os.walk(to_path(table.location())):
-            is_work = Path(folder).is_relative_to(work)
-            if Path(folder) == work / "runs" and not is_purge:
+        for entry in files_under(to_path(table.location())):
+            path = entry.path
+            if path in needed or is_under(path, lock_path(corpus)) or (is_under(path, work / "runs") and not is_purge):
                 continue
-            for name in names:
-                if (path := os.path.join(folder, name)) not in needed:
-                    status = os.lstat(path)
-                    is_old = time.time() - status.st_mtime > _FOREIGN_GRACE_SECONDS
-                    if is_purge or is_work or is_old or path in known or _OWN_FILE.fullmatch(name):
-                        spare[path] = status.st_size
+            is_own = is_under(path, work) or path in known or _OWN_FILE.fullmatch(path.rpartition("/")[2])
+            if is_purge or is_own or time.time() - entry.modified > _FOREIGN_GRACE_SECONDS:
+                spare[path] = entry.size
     return spare
 
 
 def _documents_files(corpus: CorpusTables, receipt: Receipt) -> list[ShardFile]:
-    return [file for file in receipt.files if not Path(file.path).is_relative_to(corpus.work_folder)]
+    return [file for file in receipt.files if not is_under(file.path, corpus.work_folder)]
 
 
 def _manifests(table: Table, snapshots: Iterable[Snapshot]) -> dict[str, ManifestFile]:

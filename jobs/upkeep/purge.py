@@ -14,6 +14,7 @@ from calve.catalog.storage import fingerprint
 from calve.jobs.delivery.records import PIN, ExportRecord, export_records
 from calve.jobs.upkeep.edits import Blanking, Removal
 from calve.jobs.upkeep.listings import amend_listings
+from calve.jobs.upkeep.model_outputs import secure_outputs
 from calve.jobs.upkeep.needs import needs_of
 from calve.jobs.upkeep.replay import Replay, carry_out, plan_replay
 from calve.jobs.upkeep.retention import kept_snapshots
@@ -82,6 +83,7 @@ def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
             replay = plan_replay(table, kept, Removal(targets.keys, {row["shard"] for row in targets.rows}))
         result = _describe(corpus, targets, replay, done=yes)
         if yes:
+            secure_outputs(corpus)
             _record(corpus, request, result, targets.keys - earlier)
             _add_empty_texts(corpus, replay) if request.unredacted else amend_listings(corpus, replay, targets.keys)
             carry_out(table, replay)

@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 from pyiceberg.table import Table
 
 from calve.catalog.errors import ConflictError
-from calve.catalog.storage import write_json
+from calve.catalog.storage import remove, to_path, write_json
 from calve.jobs.tasks import receipts
+from calve.jobs.upkeep.model_outputs import erase_outputs_without_text
 from calve.jobs.upkeep.needs import Needs, spare_files, spare_texts
 from calve.jobs.upkeep.retention import expire
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
-from calve.tables.rewriting import replace_files, rewrite_file
+from calve.tables.rewriting import replace_files, rewrite_file, without_values
 from calve.tables.snapshots import files_of
 
 
@@ -30,10 +31,12 @@ def sweep(corpus: CorpusTables, needs: Needs, released: Collection[str] = (), *,
     _settle_receipts(corpus, needs)
     content = corpus.content
     texts = {
-        file: rewrite_file(content, file, partial(_without, "content_id", spare))
+        file: rewrite_file(content, file, partial(without_values, "content_id", spare))
         for file, spare in spare_texts(corpus, needs)
     }
     replace_files(content, texts)
+    if is_purge:
+        erase_outputs_without_text(corpus)
     definitions = {history.definition_id(snapshot) for snapshot in corpus.documents.snapshots()}
     for table in (corpus.definitions, corpus.source_files):
         replace_files(table, _without_other_definitions(table, definitions))
@@ -44,7 +47,7 @@ def sweep(corpus: CorpusTables, needs: Needs, released: Collection[str] = (), *,
     # A rewritten file may have come out as one that was doomed, so only what is spare now may go.
     spare = spare_files(corpus, needs, is_purge=True)
     for path in spare if is_purge else spare.keys() & doomed.keys():
-        os.unlink(path)
+        remove(to_path(path))
         with suppress(OSError):
             os.rmdir(os.path.dirname(path))
 
@@ -57,21 +60,17 @@ def _check_unchanged(corpus: CorpusTables, needs: Needs) -> None:
 
 def _settle_receipts(corpus: CorpusTables, needs: Needs) -> None:
     """Committed work has its texts in the table for as long as it is kept, in whichever file they end up."""
-    for path, receipt in receipts.stored(corpus.work_folder):
-        if path not in needs.receipts:
-            path.unlink()
-        elif receipt.texts and path not in needs.unfinished:
-            write_json(path, asdict(replace(receipt, texts=())))
-
-
-def _without(column: str, values: pa.Array, rows: pa.Table) -> pa.Table:
-    return rows.filter(pc.invert(pc.is_in(rows[column], values)))
+    for entry, receipt in receipts.stored(corpus.work_folder):
+        if entry.path not in needs.receipts:
+            remove(to_path(entry.path))
+        elif receipt.texts and entry.path not in needs.unfinished:
+            write_json(to_path(entry.path), asdict(replace(receipt, texts=())))
 
 
 def _without_other_definitions(table: Table, kept: Collection[str | None]) -> Mapping[ShardFile, ShardFile | None]:
     changed = {}
     for file in files_of(table, table.refresh().current_snapshot()):
         if others := set(pc.unique(read_file(file.path, ["definition_id"])[0]).to_pylist()).difference(kept):
-            change: Callable[[pa.Table], pa.Table] = partial(_without, "definition_id", pa.array(others))
+            change: Callable[[pa.Table], pa.Table] = partial(without_values, "definition_id", pa.array(others))
             changed[file] = rewrite_file(table, file, change)
     return changed

@@ -1,17 +1,15 @@
 """Finds names and places with a model of the user's choice: a spaCy pipeline, or a transformers token classifier."""
 
-import importlib.util
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
 from calve.catalog.errors import UsageError
-from calve.catalog.storage import file_sha256, fingerprint
-from calve.transforms.extras import require
+from calve.transforms.extras import require, require_installed
+from calve.transforms.hub import ModelFiles
 from calve.transforms.pii.kinds import LOCATION, ORGANIZATION, PERSON
 from calve.transforms.pii.windows import Span
 
@@ -20,8 +18,6 @@ _KINDS = {
     **dict.fromkeys(["LOC", "LOCATION", "GPE", "FAC"], LOCATION),
     **dict.fromkeys(["ORG", "ORGANIZATION"], ORGANIZATION),
 }
-_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?")
-_OTHER_FORMATS = ["*.h5", "*.msgpack", "*.ot", "*.onnx", "*.onnx_data", "*.tflite", "*.whl", "onnx/*", "coreml/*"]
 _SPACY_SCORE = 0.85
 """spaCy gives no scores. This is the one that Presidio gives its matches."""
 _LONGEST_PIECE = 1500
@@ -30,68 +26,22 @@ _PIECE_ENDS = tuple(re.compile(end, re.DOTALL) for end in (r".*\n\n", r".*(?:\w{
 _Tag = Callable[[str], Iterable[tuple[int, int, str, float]]]
 
 
-@dataclass(frozen=True)
-class Model:
-    folder: Path
-    revision: str
-    """Its commit on the hub, or else a hash of its files."""
-
-
-def find_model(name: str, job_folder: Path) -> Model:
-    """`name` is a folder, an installed spaCy pipeline, or `OWNER/MODEL[@REVISION]` on the hub."""
-    folder: Path | None = (job_folder / Path(name).expanduser()).absolute()
-    if not name or not (folder and folder.is_dir()):
-        folder = _installed(name)
-    if folder:
-        files = (file for file in folder.rglob("*") if file.is_file() and "/." not in f"/{file.relative_to(folder)}")
-        return Model(folder, fingerprint({str(file.relative_to(folder)): file_sha256(file) for file in files}))
-    if match := _HUB_NAME.fullmatch(name):
-        return _download(match["repository"], match["revision"])
-    raise UsageError(
-        f"There is no model '{name}'. Give a folder, a spaCy pipeline that is installed, "
-        "or a name on the Hugging Face hub, such as dslim/bert-base-NER."
-    )
-
-
-def _installed(name: str) -> Path | None:
-    package = importlib.util.find_spec(name) if name.isidentifier() else None
-    configs = sorted(Path(package.origin).parent.glob(f"{name}-*/config.cfg")) if package and package.origin else []
-    return configs[-1].parent if configs else None
-
-
-def _download(repository: str, revision: str | None) -> Model:
-    from huggingface_hub import snapshot_download
-
-    try:
-        folder = Path(snapshot_download(repository, revision=revision, ignore_patterns=[*_OTHER_FORMATS, "*.bin"]))
-        if not any(folder.glob("*.safetensors")):
-            snapshot_download(repository, revision=folder.name, ignore_patterns=_OTHER_FORMATS)
-    except Exception as error:  # The client lets errors of its HTTP library through.
-        problem = str(error).strip().partition("\n")[0]
-        raise UsageError(
-            f"'{repository}' is not a folder, and cannot be fetched from the Hugging Face hub: {problem} "
-            "Check the name, or log in with `hf auth login`."
-        ) from None
-    return Model(folder, folder.name)
-
-
-def kinds_of(model: Model) -> set[str]:
+def kinds_of(model: ModelFiles) -> set[str]:
     """The kinds that it can find. This loads no weights."""
-    is_spacy = (model.folder / "config.cfg").is_file()
+    is_spacy = (model.here() / "config.cfg").is_file()
     try:
-        about = json.loads((model.folder / ("meta.json" if is_spacy else "config.json")).read_bytes())
+        about = json.loads((model.here() / ("meta.json" if is_spacy else "config.json")).read_bytes())
         labels = [*chain(*about["labels"].values())] if is_spacy else [*about["id2label"].values()]
     except (OSError, ValueError, KeyError, TypeError):
         raise UsageError(
-            f"{model.folder} is neither a spaCy pipeline nor a transformers model for token classification."
+            f"{model.here()} is neither a spaCy pipeline nor a transformers model for token classification."
         ) from None
-    for module in () if is_spacy else ("torch", "transformers"):
-        if importlib.util.find_spec(module) is None:
-            require(module, extra="ner", purpose="This model")
+    if not is_spacy:
+        require_installed("torch", "transformers", extra="ner", purpose="This model")
     return {kind for label in labels if (kind := _kind(label))}
 
 
-def name_spans(text: str, model: Model, kinds: Collection[str], least: float) -> Iterator[Span]:
+def name_spans(text: str, model: ModelFiles, kinds: Collection[str], least: float) -> Iterator[Span]:
     # One piece at a time: in a batch, a text's scores would depend on its neighbours, and so on its shard.
     for offset, piece in _pieces(text):
         for start, stop, label, score in _tagger(model)(piece) if any(map(str.isalpha, piece)) else ():
@@ -115,8 +65,8 @@ def _pieces(text: str) -> Iterator[tuple[int, str]]:
 
 
 @lru_cache(maxsize=1)
-def _tagger(model: Model) -> _Tag:
-    return _spacy(model.folder) if (model.folder / "config.cfg").is_file() else _transformers(model.folder)
+def _tagger(model: ModelFiles) -> _Tag:
+    return _spacy(model.here()) if (model.here() / "config.cfg").is_file() else _transformers(model.here())
 
 
 def _spacy(folder: Path) -> _Tag:

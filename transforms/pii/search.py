@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from calve.transforms.hub import ModelFiles
 from calve.transforms.pii.custom import Recognizer, custom_spans
 from calve.transforms.pii.kinds import DEFAULT_KINDS, DETECTORS, IP, MODEL_KINDS, Detector, other_detectors
 from calve.transforms.pii.lookalikes import is_lookalike
-from calve.transforms.pii.names import Model, name_spans
+from calve.transforms.pii.names import name_spans
 from calve.transforms.pii.values import AllowList, is_public_address
 from calve.transforms.pii.windows import Span, find_spans, merged, outside
 
@@ -17,7 +18,7 @@ from calve.transforms.pii.windows import Span, find_spans, merged, outside
 @dataclass(frozen=True)
 class Search:
     kinds: Sequence[str] = DEFAULT_KINDS
-    model: Model | None = None
+    model: ModelFiles | None = None
     score: float = 0.5
     private_ips: bool = True
     spare_lookalikes: bool = True

@@ -13,10 +13,11 @@ from annotated_types import Interval
 from calve.catalog.errors import UsageError, suggestion
 from calve.transforms.contract import Prepared, stage
 from calve.transforms.extras import require
+from calve.transforms.hub import ModelFiles, find_model
 from calve.transforms.option_marks import Mark
 from calve.transforms.pii.custom import Kind, Recognizer, checked, entries
 from calve.transforms.pii.kinds import DEFAULT_KINDS, LOCATION, MODEL_KINDS, PERSON, other_detectors
-from calve.transforms.pii.names import Model, find_model, kinds_of
+from calve.transforms.pii.names import kinds_of
 from calve.transforms.pii.search import Search
 from calve.transforms.pii.values import pseudonym
 from calve.transforms.pii.windows import Span
@@ -95,7 +96,7 @@ def prepare(
     )
 
 
-def _check_kinds(kinds: Sequence[str], model: Model | None, own: Sequence[str]) -> None:
+def _check_kinds(kinds: Sequence[str], model: ModelFiles | None, own: Sequence[str]) -> None:
     of_model = kinds_of(model) if model else set()
     if model and not of_model.intersection(kinds):
         hint = f"Add one of its kinds: {', '.join(sorted(of_model))}." if of_model else "Choose one that tags names."
@@ -115,7 +116,7 @@ def _mode(mode: Mode | None, key: str | None) -> Mode:
     return mode or ("redact" if key is None else "pseudonymize")
 
 
-def _kinds(kinds: Sequence[str] | None, model: Model | None) -> Sequence[str]:
+def _kinds(kinds: Sequence[str] | None, model: ModelFiles | None) -> Sequence[str]:
     return kinds if kinds is not None else (*DEFAULT_KINDS, PERSON, LOCATION) if model else DEFAULT_KINDS
 
 

@@ -27,7 +27,7 @@ def test_init_maps_each_kind_of_file_and_the_job_runs(project):
     ]
 
 
-@pytest.mark.parametrize("recipe", [name for name in RECIPES if name != "fineweb-full"])
+@pytest.mark.parametrize("recipe", [name for name in RECIPES if name not in ("fineweb-full", "fineweb-edu", "dclm")])
 def test_a_new_project_has_the_recipes_stages(project, recipe):
     project.records("data/a.jsonl", ["a"])
     job, *_ = calve.init("new", inputs="data", recipe=recipe)

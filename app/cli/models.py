@@ -1,0 +1,109 @@
+"""The commands that train, tune and fetch models."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from calve.api import models
+from calve.cli import display
+from calve.cli.shared import (
+    REF_HELP,
+    Shared,
+    calve,
+    engine_options,
+    input_option,
+    read_settings,
+    set_option,
+    shared_options,
+)
+from calve.terminal import printable, table_lines
+
+if TYPE_CHECKING:
+    from calve.jobs.tuning import Tuning
+
+
+@calve.command(epilog="Example: calve train models/edu --score judge_score --at labelled")
+@click.argument("folder", metavar="DIR")
+@click.option("--positive", metavar="SQL", help="A query for the `text` of good documents.")
+@click.option("--negative", metavar="SQL", help="And one for that of the others.")
+@click.option("--score", metavar="COLUMN|SQL", help="Instead: a column to learn, or a query for `text` and `score`.")
+@click.option("--at", metavar="REF", help=REF_HELP)
+@click.option("--kind", type=click.Choice(["fasttext", "transformer"]), default="fasttext", show_default=True)
+@click.option("--base", metavar="MODEL", help="The encoder that a transformer starts from.  [default: MiniLM]")
+@click.option("--epochs", type=int, metavar="N", help="A transformer's passes over the examples.  [default: 3]")
+@click.option("--held-out", type=float, default=0.2, show_default=True, metavar="SHARE", help="Kept for testing.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Picks the held-out texts, and orders the rest.")
+@shared_options
+@click.pass_obj
+def train(shared: Shared, /, folder: str, **options: Any) -> None:
+    """Train a classifier on the rows of queries."""
+    result = shared.open().train(folder, progress=True, **options)
+    if shared.json:
+        return display.print_json(display.as_data(result))
+    source = f"{result.version} (snapshot {result.snapshot_id})" if result.version else f"snapshot {result.snapshot_id}"
+    left_out = f" {result.left_out:,} empty, repeated or contradictory rows were left out." * bool(result.left_out)
+    print(printable(f"Trained {result.path} on {result.examples:,} texts of {source}.{left_out}"))
+    measured = ", ".join(f"{name} {value:.3f}" for name, value in result.figures.items() if value is not None)
+    print(f"On {result.held_out:,} held-out texts: {measured}.")
+    stage = "fasttext" if result.kind == "fasttext" else "classify"
+    return print(printable(f"Score with the stage: {{use: {stage}, with: {{model: {result.path}}}}}"))
+
+
+@calve.command(epilog="Example: calve tune toxicity --job job.yaml")
+@click.argument("stage")
+@click.option("--job", default="job.yaml", show_default=True, metavar="JOB", help="The job file or recipe.")
+@input_option
+@set_option
+@click.option("--sample", type=click.IntRange(min=1), default=256, show_default=True, metavar="N", help="Documents.")
+@click.option("--tolerance", type=float, default=0.05, show_default=True, help="How far outputs may drift.")
+@engine_options
+@shared_options
+@click.pass_obj
+def tune(shared: Shared, /, stage: str, settings: Sequence[str], **options: Any) -> None:
+    """Find a model stage's fastest settings, and save them."""
+    result = shared.open().tune(stage, settings=read_settings(settings), progress=True, **options)
+    display.print_json(display.as_data(result)) if shared.json else _print_tuning(result)
+
+
+@calve.command(epilog="Example: calve fetch job.yaml models/")
+@click.argument("job")
+@click.argument("folder", metavar="[DIR]", required=False)
+@set_option
+@shared_options
+@click.pass_obj
+def fetch(shared: Shared, job: str, folder: str | None, settings: Sequence[str]) -> None:
+    """Download a job's models and tokenizers, to run it offline."""
+    found = models.fetch(job, folder, settings=read_settings(settings))
+    if shared.json:
+        return display.print_json(list(map(display.as_data, found)))
+    if not found:
+        return print("The job needs no download.")
+    rows = [
+        [each.name, each.used_by, f"{each.bytes / 1e6:,.1f}", "fetched" if each.is_from_hub else "local: copy it too"]
+        for each in found
+    ]
+    print(*table_lines(["name", "used by", "MB", ""], rows, [False, False, True, False], cut=False), sep="\n")
+    cache = f"HF_HUB_CACHE={shlex.quote(str(Path(folder).absolute()))} " if folder else ""
+    return print(
+        "", printable(f"To run with no network: {cache}HF_HUB_OFFLINE=1 calve run {shlex.quote(job)}"), sep="\n"
+    )
+
+
+def _print_tuning(result: "Tuning") -> None:
+    from calve.jobs.tuning import describe
+
+    rows = [
+        [
+            describe(trial.settings),
+            "" if trial.documents_per_second is None else f"{trial.documents_per_second:,.1f}",
+            "" if trial.drift is None else f"{trial.drift:.3f}",
+            trial.refused or "",
+        ]
+        for trial in result.trials
+    ]
+    header = ["settings", "documents/s", "drift", "refused"]
+    print(*table_lines(header, rows, [False, True, True, False], cut=False), sep="\n")
+    print("", printable(f"Saved for {result.model} on {result.device}: {describe(result.settings)}."), sep="\n")

@@ -1,0 +1,1 @@
+"""Engines place tasks on cores and GPUs. No result depends on them."""

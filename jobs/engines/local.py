@@ -1,0 +1,162 @@
+"""Places tasks on this machine's cores and GPUs.
+
+`multiprocessing` is not used to start workers: it imports the caller's script again in each, which would run a
+`corpus.run(...)` at the top of a script once more.
+"""
+
+import math
+import os
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import cast
+
+from calve.jobs.engines.capacity import Machine, fit
+from calve.jobs.engines.protocol import (
+    MODEL_RESTARTS,
+    NO_TELEMETRY,
+    ONE_THREAD,
+    Grant,
+    Resources,
+    Result,
+    Task,
+    WorkerDied,
+)
+from calve.jobs.tasks.travel import Call, unpack
+
+_STDERR = 2
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def visible_gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES would name them. Asking torch would take seconds, and hold memory on one."""
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return []
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name for name in chosen.split(",") if name and name != "-1"]
+    return [str(number) for number in range(sum(line.startswith("GPU ") for line in listing.splitlines()))]
+
+
+class LocalEngine:
+    """Workers start when first needed and stay for the whole run. With one worker, tasks run in this process."""
+
+    def __init__(self, workers: int | None = None) -> None:
+        self.workers = workers or available_cores()
+        self.places: set[str] = set()
+        self._crew = _Crew([ONE_THREAD] * self.workers, restarts=0)
+        self._model_crew = _Crew([], restarts=0)
+
+    def close(self) -> None:
+        self._crew.close()
+        self._model_crew.close()
+
+    def grant(self, asked: Resources, *, uses_gpu: bool) -> Grant:
+        has_use = uses_gpu or asked.gpus
+        machine = Machine(
+            max(self.workers, min(asked.cpus or 1, available_cores())), len(visible_gpus()) if has_use else 0
+        )
+        return fit(asked, [machine], None, uses_gpu=uses_gpu, where="this machine")
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], grant: Grant | None = None
+    ) -> Iterator[tuple[int, Result]]:
+        self.places.update(["local"] if tasks else [])
+        if grant is not None:
+            self._model_crew = _Crew(_environments(grant), MODEL_RESTARTS)
+            with closing(self._model_crew) as crew:
+                yield from crew.map(function, tasks)
+        elif self.workers == 1:
+            yield from enumerate(map(function, tasks))
+        else:
+            yield from self._crew.map(function, tasks)
+
+
+def _environments(grant: Grant) -> list[Mapping[str, str]]:
+    gpus, each = visible_gpus() if grant.gpus else [], math.ceil(grant.gpus)
+    shares = (gpus[start : start + each] for start in range(0, len(gpus) - each + 1, each)) if each else [[]]
+    names = [",".join(share) for share in shares]
+    threads = dict.fromkeys(ONE_THREAD, str(math.ceil(grant.cpus)))
+    return [{**threads, "CUDA_VISIBLE_DEVICES": names[number % len(names)]} for number in range(grant.workers)]
+
+
+@dataclass(frozen=True)
+class _Worker:
+    process: subprocess.Popen[bytes]
+    slot: int
+
+
+class _Crew:
+    """A process for each of `environments`."""
+
+    def __init__(self, environments: Sequence[Mapping[str, str]], restarts: int) -> None:
+        self._environments, self._restarts = environments, restarts
+        self._workers: dict[Connection, _Worker] = {}
+
+    def close(self) -> None:
+        # Files appear whole or not at all, so there is nothing to wait for.
+        for connection in list(self._workers):
+            self._end(connection)
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
+        while len(self._workers) < min(len(self._environments), len(tasks)):
+            self._start(len(self._workers))
+        call, deaths = Call.of(function), Counter[int]()
+        waiting, idle = list(reversed(range(len(tasks)))), list(reversed(self._workers))
+        busy: dict[Connection, int] = {}
+        try:
+            while waiting or busy:
+                try:
+                    while waiting and idle:
+                        connection = idle.pop()
+                        busy[connection] = waiting.pop()
+                        connection.send((call, tasks[busy[connection]]))
+                    connection = cast(Connection, wait(list(busy))[0])
+                    outcome = connection.recv()
+                except (EOFError, ConnectionError):
+                    position, slot = busy.pop(connection), self._workers[connection].slot
+                    status = self._end(connection, is_dying=True)
+                    deaths[position] += 1
+                    if deaths[position] > self._restarts:
+                        raise _died(status) from None
+                    waiting.append(position)
+                    idle.append(self._start(slot))
+                    continue
+                idle.append(connection)
+                yield busy.pop(connection), unpack(outcome)
+        finally:
+            if busy:  # Their answers would be taken for those of the next tasks.
+                self.close()
+
+    def _start(self, slot: int) -> Connection:
+        ours, theirs = Pipe()
+        command = [sys.executable, "-P", "-m", "calve.jobs.tasks.worker", str(theirs.fileno()), str(os.getpid())]
+        own = self._environments[slot]
+        environment = {**NO_TELEMETRY, **own, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment |= {name: value for name, value in own.items() if name not in ONE_THREAD}
+        with theirs:
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=_STDERR, pass_fds=[theirs.fileno()], env=environment
+            )
+        self._workers[ours] = _Worker(process, slot)
+        return ours
+
+    def _end(self, connection: Connection, *, is_dying: bool = False) -> int:
+        process = self._workers.pop(connection).process
+        if not is_dying:
+            process.kill()
+        connection.close()
+        return process.wait()
+
+
+def _died(status: int) -> WorkerDied:
+    how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    return WorkerDied(f"a worker {how}. If memory ran out, use fewer --workers. Finished shards are kept.")

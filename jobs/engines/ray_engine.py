@@ -1,0 +1,215 @@
+"""Places tasks on a Ray cluster, through Ray Data: a row of a dataset is a task, and a model lives in an actor."""
+
+import logging
+import os
+import pickle
+import queue
+import sys
+import threading
+import time
+import socket
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Any
+
+from calve.catalog.errors import CalveError, UsageError
+from calve.jobs.engines.capacity import Machine, fit
+from calve.jobs.engines.protocol import (
+    MODEL_RESTARTS,
+    NO_TELEMETRY,
+    Grant,
+    Pool,
+    Resources,
+    Result,
+    Task,
+    WorkerDied,
+)
+from calve.jobs.tasks.on_ray import Actor, run_block
+from calve.jobs.tasks.travel import Call, unpack
+from calve.transforms.extras import require
+
+_WAVE = 10_000
+"""Tasks in one dataset. Each is an object that the driver owns."""
+_RETRIES = 3
+_PATIENCE_SECONDS = 120
+
+
+class RayEngine:
+    """Joins the Ray that this process is connected to, or the one at an address, or else starts one."""
+
+    def __init__(self, pool: Pool) -> None:
+        os.environ.update(NO_TELEMETRY)
+        # Ray would start every worker through `uv run` too.
+        os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+        self._address = pool.address or os.environ.get("RAY_ADDRESS") or "local"
+        if _is_loopback_only(self._address):
+            # Despite its name, this is what keeps a Ray on any system on loopback.
+            os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        self._pool, self._ray = pool, require("ray", extra="ray", purpose="The Ray engine")
+        require("ray.data", extra="ray", purpose="The Ray engine")
+        self._is_ours = not self._ray.is_initialized()
+        if self._is_ours:
+            self._connect()
+        self.places: set[str] = set()
+        try:
+            cores = self.grant(Resources(gpus=0), uses_gpu=False)
+        except BaseException:
+            self.close()
+            raise
+        self.workers = cores.workers
+
+    def _connect(self) -> None:
+        address = self._address
+        options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+        if address == "local":
+            options |= {"include_dashboard": False, "labels": dict(self._pool.labels)}
+            options |= {"num_cpus": self._pool.workers}
+        try:
+            with redirect_stdout(sys.stderr):
+                self._ray.init(address, **options)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise CalveError(f"Cannot reach Ray at {address}: {error}") from None
+
+    def close(self) -> None:
+        if self._is_ours:
+            self._ray.shutdown()
+
+    def grant(self, asked: Resources, *, uses_gpu: bool) -> Grant:
+        try:
+            granted = self._fit(asked, uses_gpu=uses_gpu)
+        except UsageError:
+            if not self._pool.wait:
+                raise
+            granted = Grant(1, asked.cpus or 1, asked.gpus or 0)
+        # A cluster that can grow is asked for all that is wanted, which is what makes it grow.
+        return (
+            replace(granted, workers=asked.workers or self._pool.workers or granted.workers)
+            if self._pool.wait
+            else granted
+        )
+
+    def _fit(self, asked: Resources, *, uses_gpu: bool) -> Grant:
+        labels = self._pool.labels
+        machines = [
+            Machine(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0))
+            for node in self._ray.nodes()
+            if node["Alive"] and labels.items() <= node["Labels"].items()
+        ]
+        chosen = ", ".join(f"{key}={value}" for key, value in labels.items())
+        where = f"the part of the Ray cluster with {chosen}" if labels else "the Ray cluster"
+        return fit(asked, machines, self._pool.workers, uses_gpu=uses_gpu, where=where)
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], grant: Grant | None = None
+    ) -> Iterator[tuple[int, Result]]:
+        for start in range(0, len(tasks), _WAVE):
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                dataset = self._dataset(Call.of(function), tasks[start : start + _WAVE], grant)
+            needs = Resources(grant.cpus, grant.gpus) if grant else Resources(gpus=0)
+            for position, place, outcome in self._watched(dataset, needs):
+                self.places.add(place)
+                yield start + position, unpack(outcome)
+
+    def _dataset(self, call: Call, tasks: Sequence[Any], grant: Grant | None) -> Any:
+        import pyarrow as pa
+
+        data = self._ray.data
+        context = data.DataContext.get_current()
+        context.enable_progress_bars = context.enable_rich_progress_bars = context.print_on_execution_start = False
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+        rows = data.from_arrow([pa.table({"task": [pickle.dumps(each)]}) for each in enumerate(tasks)])
+        shared = {"batch_size": None, "batch_format": "pyarrow", "label_selector": dict(self._pool.labels) or None}
+        if grant is None:
+            pool = data.TaskPoolStrategy(size=self._pool.workers)
+            return rows.map_batches(run_block, fn_args=[call], compute=pool, num_cpus=1, max_retries=_RETRIES, **shared)
+        # From one actor up, so that work begins while nodes are still coming, and goes on when some are gone.
+        most = min(grant.workers, len(tasks))
+        actors = data.ActorPoolStrategy(min_size=1, initial_size=most, max_size=most, max_tasks_in_flight_per_actor=1)
+        return rows.map_batches(
+            Actor,
+            fn_constructor_args=[call],
+            compute=actors,
+            num_cpus=grant.cpus,
+            num_gpus=grant.gpus,
+            max_restarts=-1,
+            max_task_retries=MODEL_RESTARTS,
+            **shared,
+        )
+
+    def _watched(self, dataset: Any, needs: Resources) -> Iterator[tuple[int, str, Any]]:
+        """The dataset's rows. Ray would wait for ever for a node that is gone, so this gives up."""
+        arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        abandoned = threading.Event()
+
+        def drain() -> None:
+            try:
+                for bundle in dataset.iter_internal_ref_bundles():
+                    for block in self._ray.get(bundle.block_refs):
+                        arrivals.put(block)
+                    if abandoned.is_set():
+                        return
+                arrivals.put(None)
+            except BaseException as error:
+                arrivals.put(error)
+
+        threading.Thread(target=drain, daemon=True).start()
+        patience, fitted = self._pool.wait or _PATIENCE_SECONDS, time.monotonic()
+        try:
+            while True:
+                try:
+                    block = arrivals.get(timeout=5)
+                except queue.Empty:
+                    fitted = self._check_nodes(needs, fitted, patience)
+                    continue
+                if block is None:
+                    return
+                if isinstance(block, BaseException):
+                    raise _died(block) from block
+                fitted = time.monotonic()
+                yield from map(pickle.loads, block["outcome"].to_pylist() if len(block) else ())
+        finally:
+            abandoned.set()
+
+    def _check_nodes(self, needs: Resources, fitted: float, patience: float) -> float:
+        """When a node last had what the work needs."""
+        try:
+            self._fit(needs, uses_gpu=False)
+        except UsageError as error:
+            if time.monotonic() - fitted < patience:
+                return fitted
+            raise WorkerDied(f"no node has come in {patience:g} seconds. {error} Finished work is kept.") from None
+        return time.monotonic()
+
+
+def _is_loopback_only(address: str) -> bool:
+    """Also sees that a head is there, since Ray would wait for one for many minutes."""
+    if address.startswith("ray://"):
+        raise UsageError("Ray Data does not work over ray://. Run calve on a node, with the head's HOST:PORT.")
+    host, _, port = address.rpartition(":")
+    if address in ("local", "auto"):
+        return address == "local"
+    if not port.isdigit() or int(port) > 65535:
+        raise UsageError(f"Ray's address is HOST:PORT, auto or local, and not '{address}'.")
+    if not _answers(host.strip("[]"), int(port)):
+        raise CalveError(f"No Ray answers at {address}. Start one with `ray start --head`, or leave the address out.")
+    # A head that listens on all interfaces answers on every loopback address.
+    return host in ("127.0.0.1", "localhost") and not _answers("127.0.0.2", int(port))
+
+
+def _answers(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=10).close()
+    except OSError:
+        return False
+    return True
+
+
+def _died(error: BaseException) -> WorkerDied:
+    lines = str(error).strip().splitlines() or [""]
+    what = next((line for line in lines if "ModuleNotFoundError" in line), lines[0])
+    return WorkerDied(
+        f"Ray gave up on a task ({type(error).__name__}: {what}). Every node needs this version of calve, and the "
+        "same paths. Finished work is kept."
+    )

@@ -1,0 +1,172 @@
+"""Gets a model's output for every document that a stage sees, and computes only those that it never has."""
+
+import math
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from calve.catalog.storage import fingerprint, remove
+from calve.jobs.dispatch import Content, Dispatcher, Work
+from calve.jobs.engines.pools import SHUFFLE, Placer
+from calve.jobs.engines.protocol import Engine, Grant, Resources
+from calve.jobs.plan import PlannedStage
+from calve.jobs.tasks.infer import Inferred, InferTask, infer
+from calve.jobs.tasks.model_inputs import MatchTask, find_missing, gather_results, list_inputs
+from calve.jobs.tasks.shard import ShardTask
+from calve.jobs.tasks.step import Target
+from calve.sql.duck import Stored
+from calve.tables import model_memory
+from calve.tables.columns import ERRORS, arrow_schema
+from calve.tables.corpus import CorpusTables
+from calve.tables.files import ShardFile
+from calve.tables.model_outputs import OUTPUT_COLUMNS, OutputFolder
+from calve.transforms.models.contract import Hardware, Inference, uses_gpu
+from calve.transforms.models.devices import CPU
+
+_SMALLEST_PIECE = {"torch": 16, "cpu": 2048, "server": 256, "vllm": 4096}
+_SMALLEST_PIECE_ON_A_GPU = 4096
+_ERRORS_BEFORE_GIVING_UP = 100
+
+
+@dataclass(frozen=True)
+class Outputs:
+    files: Sequence[ShardFile]
+    """For each shard, its documents' outputs and errors."""
+    errors: int
+    computed: int
+    notes: dict[str, int]
+
+
+def model_workers(placer: Placer, stage: PlannedStage) -> tuple[Engine, Grant]:
+    asked, inference = stage.resources or Resources(), stage.step.operation
+    if isinstance(inference, Inference) and inference.model.runs_on == "server":
+        asked = replace(asked, workers=1)  # It only waits for answers, and so the limit on requests is exact.
+    wants_gpu = isinstance(inference, Inference) and uses_gpu(inference.model)
+    return placer.grant(asked, stage.pool, uses_gpu=wants_gpu)
+
+
+def hardware_of(grant: Grant) -> Hardware:
+    return Hardware(math.ceil(grant.cpus), grant.gpus)
+
+
+def model_outputs(
+    dispatcher: Dispatcher,
+    corpus: CorpusTables | None,
+    stage: PlannedStage,
+    documents: Stored,
+    content: Content,
+    target: Target,
+) -> Outputs:
+    """Without a corpus, as in a unit test, the outputs are kept among the work files."""
+    step, inference = stage.step, stage.step.operation
+    assert isinstance(inference, Inference)
+    table, model_id = corpus.table("model_outputs") if corpus else None, inference.model_id
+    folder = (
+        model_memory.output_folder(table) if table else OutputFolder(target.work_folder, arrow_schema(OUTPUT_COLUMNS))
+    )
+
+    def stored() -> list[ShardFile]:
+        if table is None:
+            return folder.files(model_id)
+        model_memory.commit_outputs(table, model_id)
+        return model_memory.committed_outputs(table, model_id)
+
+    shards = {file.shard: ShardTask(step, file, content.get(file.shard, ()), target) for file in documents.files}
+    listing = [
+        Work(fingerprint("inputs", stage.definition_id, task.documents.digest), task, task.documents.rows)
+        for task in shards.values()
+    ]
+    inputs = dispatcher.run(f"{step.name}: inputs", list_inputs, listing, content).files
+    seen, shuffler = sum(file.rows for file in inputs), dispatcher.engine(SHUFFLE)
+    folder.join_abandoned()
+    matching = MatchTask(step, model_id, inputs, stored(), target, shuffler.workers)
+    ((_, missing),) = shuffler.map(find_missing, [matching])
+
+    results: list[Inferred] = []
+    if missing.files:
+        engine, grant = model_workers(dispatcher.placer, stage)
+        profiles = model_memory.profiles(corpus, inference.profile_id) if corpus else {}
+        execution, limit = uuid.uuid4().hex, max(inference.max_errors * seen, _ERRORS_BEFORE_GIVING_UP)
+        shared = folder, hardware_of(grant), profiles, limit
+        tasks = [
+            InferTask(shards[file.shard], file, start, stop, f"{execution}-{number}", *shared)
+            for number, (file, start, stop) in enumerate(_pieces(missing.files, inference, grant))
+        ]
+        results = _infer(dispatcher, engine, grant, tasks)
+        for task in tasks:
+            remove(task.journal)
+        _check_devices(dispatcher, stage, grant, results)
+        if corpus is not None:
+            _record_speeds(corpus, inference, grant, results)
+    errors = [each.errors for each in results if each.errors]
+    matching = replace(matching, outputs=stored(), errors=errors)
+    _check_errors(stage, sum(file.rows for file in errors), seen, results)
+    ((_, gathered),) = shuffler.map(gather_results, [matching])
+    _check_errors(stage, gathered.notes.get(ERRORS, 0), seen, results)
+
+    notes = Counter[str]()
+    for each in results:
+        notes[f"computed on {each.device}{', with the tuned profile' * each.is_tuned}"] += each.documents
+    return Outputs(gathered.files, gathered.notes.get(ERRORS, 0), notes.total(), dict(notes))
+
+
+def _pieces(files: Sequence[ShardFile], inference: Inference, grant: Grant) -> Iterator[tuple[ShardFile, int, int]]:
+    """Whole shards, and towards the end ever smaller parts of them, so that the workers finish together."""
+    least = _SMALLEST_PIECE_ON_A_GPU if grant.gpus else _SMALLEST_PIECE[inference.model.runs_on]
+    left = sum(file.rows for file in files)
+    for file in sorted(files, key=lambda file: -file.rows):
+        start = 0
+        while start < file.rows:
+            size = max(least, left // (3 * grant.workers)) if grant.workers > 1 else file.rows
+            stop = min(start + size, file.rows)
+            yield file, start, stop
+            left, start = left - (stop - start), stop
+
+
+def _infer(dispatcher: Dispatcher, engine: Engine, grant: Grant, tasks: Sequence[InferTask]) -> list[Inferred]:
+    """Stops once there are too many errors for the stage to pass."""
+    progress, results, errors = dispatcher.progress, [], 0
+    progress.begin(f"{tasks[0].shard.step.name}: model", sum(task.stop - task.start for task in tasks))
+    documents = 0
+    for _, result in engine.map(infer, tasks, grant):
+        results.append(result)
+        documents += result.documents
+        progress.advance(result.documents)
+        progress.count(len(results), len(tasks), documents)
+        if (errors := errors + (result.errors.rows if result.errors else 0)) > tasks[0].most_errors:
+            break
+    return results
+
+
+def _check_errors(stage: PlannedStage, errors: int, seen: int, results: Sequence[Inferred]) -> None:
+    assert isinstance(stage.step.operation, Inference)
+    allowed = stage.step.operation.max_errors
+    if errors > allowed * seen:
+        example = next(each.first_error for each in results if each.first_error)
+        raise stage.step.error(
+            f"has errors on {errors:,} of {seen:,} documents, and `max_errors` allows {allowed * 100:g}%. "
+            f"The first is: {example}\nFinished work is kept, and the next run computes only the rest."
+        )
+
+
+def _check_devices(dispatcher: Dispatcher, stage: PlannedStage, grant: Grant, results: Sequence[Inferred]) -> None:
+    if grant.gpus and any(each.device.startswith(CPU) for each in results):
+        dispatcher.progress.warn(f"Stage '{stage.step.name}' held a GPU, but its model found none and ran on the CPU.")
+
+
+def _record_speeds(corpus: CorpusTables, inference: Inference, grant: Grant, results: Sequence[Inferred]) -> None:
+    by_device = defaultdict(list)
+    for each in results:
+        by_device[each.device].append(each)
+    for device, own in by_device.items():
+        if documents := sum(each.timed_documents for each in own):
+            rate, size = (
+                documents / sum(each.seconds for each in own),
+                sum(each.timed_bytes for each in own) / documents,
+            )
+            model = inference.model.name, inference.model_id, inference.profile_id
+            gpus = 0 if device.startswith(CPU) else grant.gpus
+            model_memory.record_speed(
+                corpus, model_memory.Speed(*model, device, gpus, own[0].settings, False, rate, size)
+            )

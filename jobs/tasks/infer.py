@@ -1,0 +1,178 @@
+"""Runs a model on some of a shard's documents, saving as it goes, so that a death costs about a second of work."""
+
+import itertools
+import json
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.catalog.errors import CalveError, StorageError
+from calve.catalog.storage import StoredPath, read_json, remove, write_json
+from calve.jobs.tasks.loading import Loaded, load_model
+from calve.jobs.tasks.model_inputs import ERRORS_SCHEMA
+from calve.jobs.tasks.shard import ShardTask
+from calve.jobs.tasks.step import hide_secrets
+from calve.tables.content import batches
+from calve.tables.files import ShardFile, ShardWriter, read_file
+from calve.tables.model_outputs import PART_SCHEMA, OutputFolder
+from calve.transforms.models.contract import Hardware, Inference, Item, Output, Settings
+
+JOURNALS = "journals"
+_SAVE_SECONDS = 1.0
+_CAREFUL_DOCUMENTS = 8192
+"""As many as a model can have in hand at once, so that the one that killed its worker is among them."""
+_CRASHED = "The model's process died on this document, twice."
+
+
+@dataclass(frozen=True)
+class InferTask:
+    shard: ShardTask
+    wanted: ShardFile
+    start: int
+    stop: int
+    name: str
+    """Unlike that of any other task, of this run or another."""
+    outputs: OutputFolder
+    hardware: Hardware
+    profiles: Mapping[str, Settings]
+    most_errors: float
+
+    @property
+    def journal(self) -> StoredPath:
+        return self.shard.target.work_folder / JOURNALS / f"{self.name}.json"
+
+
+@dataclass(frozen=True)
+class Inferred:
+    documents: int
+    errors: ShardFile | None
+    first_error: str | None
+    device: str
+    settings: Settings
+    is_tuned: bool
+    seconds: float
+    timed_documents: int
+    timed_bytes: int
+
+
+@dataclass
+class _Journal:
+    """What earlier attempts at a task left for the next."""
+
+    loads: int = 0
+    starts: int = 0
+    in_hand: str | None = None
+    suspects: list[str] = field(default_factory=list)
+
+
+def infer(task: InferTask) -> Inferred:
+    step = task.shard.step
+    assert isinstance(step.operation, Inference)
+    stored = read_json(task.journal) or {}
+    if "documents" in stored:  # Ray lost the result with its node.
+        return Inferred(**{**stored, "errors": stored["errors"] and ShardFile(**stored["errors"])})
+    journal = _Journal(**stored)
+    if journal.loads >= 3:
+        raise step.error("dies while it loads its model. If memory runs out, give its `resources` fewer workers.")
+    try:
+        write_json(task.journal, {**asdict(journal), "loads": journal.loads + 1})
+        loaded = load_model(step.operation, task.hardware, task.profiles)
+        journal.suspects += filter(None, [journal.in_hand])
+        journal.loads, journal.starts, journal.in_hand = 0, journal.starts + 1, None
+        write_json(task.journal, asdict(journal))
+        parts = task.outputs.parts_of(step.operation.model_id, task.name)
+        result = _run(task, step.operation, loaded, journal, parts)
+    except StorageError:
+        raise
+    except CalveError as error:
+        raise step.error(f"failed: {error}") from error
+    write_json(task.journal, asdict(result))
+    for number in range(len(parts)):
+        remove(task.outputs.part(step.operation.model_id, task.name, number))
+    return result
+
+
+def _run(task: InferTask, inference: Inference, loaded: Loaded, journal: _Journal, parts: list[pa.Table]) -> Inferred:
+    """Adds to `parts`."""
+    model_id, shard, began = inference.model_id, task.shard, time.monotonic()
+    wanted = read_file(task.wanted.path)[task.start : task.stop]
+    if parts:
+        wanted = wanted.filter(pc.invert(pc.is_in(wanted["input_id"], pa.concat_tables(parts)["input_id"])))
+    rows = read_file(shard.documents.path)
+    rows = rows.take(pc.index_in(wanted["id"], rows["id"]))
+    key_of = dict(zip(wanted["id"].to_pylist(), wanted["input_id"].to_pylist(), strict=True))
+    content_of = dict(zip(wanted["input_id"].to_pylist(), rows["content_id"].to_pylist(), strict=True))
+    sizes = []
+
+    def items() -> Iterator[Item]:
+        for batch in batches(rows, shard.content, list(dict.fromkeys(["id", *inference.model.reads]))):
+            sizes.append(batch.nbytes)
+            yield from (Item(key_of[fields["id"]], fields) for fields in batch.to_pylist())
+
+    held: list[Output] = []
+    hide = partial(hide_secrets, secrets=shard.step.secrets)
+
+    def save() -> None:
+        if held:
+            shared = {"model_id": model_id, "computed_at": datetime.now(UTC)}
+            part = [
+                {**shared, "input_id": each.key, "content_id": content_of[each.key], "vector": each.vector}
+                | {"output": json.dumps(each.value), "error": each.error and hide(each.error)}
+                for each in held
+            ]
+            parts.append(pa.Table.from_pylist(part, PART_SCHEMA))
+            held.clear()
+            task.outputs.save_part(model_id, task.name, len(parts) - 1, parts[-1])
+
+    is_paid = inference.model.runs_on == "server"
+    errors, saved = 0, -math.inf
+    try:
+        for outputs in _outputs(task, loaded, items(), journal, is_careful=journal.starts > 2 and not is_paid):
+            held += outputs
+            if is_paid or time.monotonic() - saved >= _SAVE_SECONDS:
+                save()
+                saved = time.monotonic()
+            if (errors := errors + sum(each.error is not None for each in outputs)) > task.most_errors:
+                break
+    finally:
+        save()
+    seconds = time.monotonic() - began
+    return Inferred(
+        *_finish(task, model_id, parts),
+        loaded.device,
+        loaded.settings,
+        loaded.is_tuned,
+        seconds,
+        len(key_of),
+        sum(sizes),
+    )
+
+
+def _outputs(
+    task: InferTask, loaded: Loaded, items: Iterator[Item], journal: _Journal, *, is_careful: bool
+) -> Iterator[Sequence[Output]]:
+    """After two deaths, documents go one at a time, each named in the journal first. A lost node blames none."""
+    if is_careful:
+        for item in itertools.islice(items, _CAREFUL_DOCUMENTS):
+            if journal.suspects.count(item.key) >= 2:
+                yield [Output(item.key, error=_CRASHED)]
+            else:
+                write_json(task.journal, {**asdict(journal), "in_hand": item.key})
+                yield [output for outputs in loaded.runner([item]) for output in outputs]
+        write_json(task.journal, asdict(journal))
+    yield from loaded.runner(items)
+
+
+def _finish(task: InferTask, model_id: str, parts: Sequence[pa.Table]) -> tuple[int, ShardFile | None, str | None]:
+    rows = pa.concat_tables([PART_SCHEMA.empty_table(), *parts])
+    task.outputs.join(model_id, [rows])
+    failed = rows.filter(rows["error"].is_valid())
+    with ShardWriter(task.shard.target.work_folder / "errors", task.wanted.shard, ERRORS_SCHEMA) as writer:
+        writer.write(failed)
+    return rows.num_rows, writer.file, failed["error"][0].as_py() if failed.num_rows else None

@@ -1,0 +1,118 @@
+"""The work around a model: what each document would give it, which of those it has yet to see, and the answers."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import duckdb
+import pyarrow as pa
+
+from calve.catalog.storage import fingerprint
+from calve.jobs.tasks.receipts import Receipt
+from calve.jobs.tasks.shard import ShardTask, seen_rows
+from calve.jobs.tasks.slices import write_slices
+from calve.jobs.tasks.step import Step, Target
+from calve.sql.duck import MEMORY_LIMIT, Database, connect, explain_error, parquet_scan, quote_text, scratch_folder
+from calve.tables.columns import CONTENT_NAMES, ERRORS, arrow_type
+from calve.tables.files import ShardFile, ShardWriter, read_file
+from calve.tables.json_text import to_json
+from calve.tables.model_outputs import PART_SCHEMA
+from calve.transforms.models.contract import Inference
+
+INPUTS_SCHEMA = pa.schema([("shard", pa.int64()), ("id", pa.string()), ("input_id", pa.string())])
+ERRORS_SCHEMA = pa.schema([("input_id", pa.string()), ("error", pa.string())])
+_WANTED_SCHEMA = pa.schema([("id", pa.string()), ("input_id", pa.string())])
+_RESULTS_SCHEMA = pa.schema(
+    [("id", pa.string()), ("output", pa.string()), ("vector", arrow_type("list<float>")), ("error", pa.string())]
+)
+
+
+@dataclass(frozen=True)
+class MatchTask:
+    step: Step
+    model_id: str
+    inputs: Sequence[ShardFile]
+    outputs: Sequence[ShardFile]
+    target: Target
+    threads: int
+    errors: Sequence[ShardFile] = ()
+
+
+def input_ids(task: ShardTask) -> pa.Table:
+    """Of the rows that the stage sees. No text is read, since `content_id` stands for it."""
+    assert isinstance(task.step.operation, Inference)
+    reads = task.step.operation.model.reads
+    seen = seen_rows(replace(task, step=replace(task.step, reads=("id", *reads))), read_file(task.documents.path))
+    keys = seen["content_id"]
+    if others := [name for name in reads if name not in CONTENT_NAMES]:
+        rows = seen.select([*others, *(["content_id"] if len(others) < len(reads) else [])]).to_pylist()
+        keys = pa.array([fingerprint(to_json(row)) for row in rows], pa.string())
+    return pa.table([pa.repeat(task.documents.shard, seen.num_rows), seen["id"], keys], schema=INPUTS_SCHEMA)
+
+
+def list_inputs(task: ShardTask) -> Receipt:
+    with ShardWriter(task.target.work_folder / "inputs", task.documents.shard, INPUTS_SCHEMA) as writer:
+        writer.write(input_ids(task))
+    return Receipt([writer.file] if writer.file else [])
+
+
+def find_missing(task: MatchTask) -> Receipt:
+    """For each shard, a file of the inputs that have no output. An input that several documents have is in one."""
+    with _matching(task) as database:
+        query = """
+            SELECT arg_min(shard, id) AS shard, min(id) AS id, input_id FROM calve_inputs
+            ANTI JOIN calve_outputs USING (input_id) GROUP BY input_id ORDER BY shard, id
+        """
+        return Receipt(list(write_slices(database, query, task.target.work_folder / "wanted", _WANTED_SCHEMA)))
+
+
+def gather_results(task: MatchTask) -> Receipt:
+    """For each shard, a file of its documents' outputs and errors."""
+    with _matching(task) as database:
+        _create_view(database, "calve_errors", task.errors, ERRORS_SCHEMA)
+        database.execute("""
+            CREATE VIEW calve_results AS
+            SELECT shard, id, output, vector, CASE WHEN computed_at IS NULL THEN error END AS error, computed_at
+            FROM calve_inputs LEFT JOIN calve_errors USING (input_id) LEFT JOIN (
+                FROM calve_outputs SEMI JOIN calve_inputs USING (input_id)
+                QUALIFY row_number() OVER (PARTITION BY input_id ORDER BY computed_at, output) = 1
+            ) USING (input_id)
+        """)
+        counts = """
+            SELECT count(*), count(error) FROM calve_inputs ANTI JOIN calve_outputs USING (input_id)
+            LEFT JOIN calve_errors USING (input_id)
+        """
+        ((without, errors),) = database.sql(counts).fetchall()
+        if without > errors:
+            raise task.step.error(f"has no output for {without - errors:,} documents. Run again to compute them.")
+        query = "SELECT shard, id, output, vector, error FROM calve_results ORDER BY shard, id"
+        files = list(write_slices(database, query, task.target.work_folder / "results", _RESULTS_SCHEMA))
+        return Receipt(files, notes={ERRORS: errors} if errors else {})
+
+
+@contextmanager
+def _matching(task: MatchTask) -> Iterator[Database]:
+    paths = [file.path for file in (*task.inputs, *task.outputs, *task.errors)]
+    threads = min(task.threads, os.cpu_count() or 1)
+    with (
+        scratch_folder(task.target.work_folder) as scratch,
+        connect(paths, scratch=scratch, threads=threads, memory_limit=MEMORY_LIMIT) as database,
+    ):
+        try:
+            _create_view(database, "calve_inputs", task.inputs, INPUTS_SCHEMA)
+            _create_view(database, "calve_stored", task.outputs, PART_SCHEMA)
+            database.execute(f"""
+                CREATE VIEW calve_outputs AS SELECT input_id, output, vector, computed_at FROM calve_stored
+                WHERE model_id = {quote_text(task.model_id)}
+            """)
+            yield database
+        except duckdb.Error as error:
+            raise task.step.error(f"failed: {explain_error(error)}") from error
+
+
+def _create_view(database: Database, name: str, files: Sequence[ShardFile], schema: pa.Schema) -> None:
+    if files:
+        database.execute(f"CREATE VIEW {name} AS FROM {parquet_scan([file.path for file in files])}")
+    else:
+        database.from_arrow(schema.empty_table()).create(name)

@@ -1,0 +1,102 @@
+"""What models have computed, by model and input. These files stand for weeks of work, so none depends on a commit.
+
+A worker saves small parts under `pending` as it goes, and joins them into a file under `data` when its task ends.
+Whoever comes next joins the parts that a killed worker left, and adds to the table the files that it lacks.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.catalog.s3 import reaching
+from calve.catalog.storage import StoredPath, draft_in, files_under, finish, remove, to_path
+from calve.tables.columns import Column, arrow_schema
+from calve.tables.files import ShardFile, ShardWriter, open_parquet, parquet_writer, reading
+
+OUTPUT_COLUMNS = (
+    Column("model_id", "string", "Hash of the model's revision, and of all else that decides its outputs."),
+    Column("input_id", "string", "The text's content_id, or a hash of all the columns that the model read."),
+    Column("content_id", "string", "The text of the document that it was computed for."),
+    Column("output", "string", "What the model gave, as JSON."),
+    Column("vector", "list<float>", "What it gave, if that is an embedding."),
+    Column("computed_at", "timestamptz", "When. Should there be two outputs for an input, the first counts."),
+)
+PART_SCHEMA = arrow_schema([*OUTPUT_COLUMNS, Column("error", "string")])
+PENDING = "pending"
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    root: StoredPath
+    """The table's location."""
+    schema: pa.Schema
+
+    def data(self, model_id: str) -> StoredPath:
+        return self.root / "data" / f"model={model_id}"
+
+    def part(self, model_id: str, task: str, number: int) -> StoredPath:
+        return self.root / PENDING / model_id / task / f"{number}.parquet"
+
+    def save_part(self, model_id: str, task: str, number: int, rows: pa.Table) -> None:
+        path = self.part(model_id, task, number)
+        with draft_in(path.parent) as draft:
+            with parquet_writer(draft, PART_SCHEMA) as writer:
+                writer.write_table(rows)
+            finish(draft, path)
+
+    def parts_of(self, model_id: str, task: str) -> list[pa.Table]:
+        parts: list[pa.Table] = []
+        while (rows := _read_part(str(self.part(model_id, task, len(parts))))) is not None:
+            parts.append(rows)
+        return parts
+
+    def join(self, model_id: str, parts: Sequence[pa.Table]) -> ShardFile | None:
+        """Errors are left out, so that they are tried again."""
+        with ShardWriter(self.data(model_id), 0, self.schema) as writer:
+            for rows in parts:
+                writer.write(rows.filter(pc.is_null(rows["error"])))
+        return writer.file
+
+    def join_abandoned(self) -> None:
+        """A live worker's parts may be among them. It holds its rows in memory too, and loses nothing."""
+        by_task: dict[str, list[str]] = {}
+        for entry in files_under(self.root / PENDING):
+            if entry.path.endswith(".parquet"):
+                by_task.setdefault(entry.path.rpartition("/")[0], []).append(entry.path)
+        for folder, paths in by_task.items():
+            self.join(folder.split("/")[-2], [rows for path in paths if (rows := _read_part(path)) is not None])
+            for path in paths:
+                remove(to_path(path))
+
+    def files(self, model_id: str | None, known: Sequence[ShardFile] = ()) -> list[ShardFile]:
+        """The joined files, of one model or of all, but for those that are `known`."""
+        paths = {file.path for file in known}
+        entries = files_under(self.data(model_id) if model_id else self.root / "data")
+        fresh = (each for each in entries if each.path.endswith(".parquet") and each.path not in paths)
+        return [ShardFile(each.path, 0, _rows_in(each.path), each.size) for each in fresh if _model_of(each.path)]
+
+
+def may_hold(file: ShardFile, model_id: str) -> bool:
+    """A file that was rewritten, or that another engine compacted, may hold any model's outputs."""
+    return _model_of(file.path) in (None, model_id)
+
+
+def _model_of(path: str) -> str | None:
+    folder = path.split("/")[-3]
+    return folder.removeprefix("model=") if folder.startswith("model=") else None
+
+
+def _rows_in(path: str) -> int:
+    with reading(path), open_parquet(path) as file:
+        return int(file.metadata.num_rows)
+
+
+def _read_part(path: str) -> pa.Table | None:
+    """None if its worker has removed it meanwhile, or if it is damaged. Its rows are then computed again."""
+    try:
+        with reaching(), open_parquet(path) as file:
+            return file.read(use_threads=False)
+    except (OSError, pa.ArrowInvalid):
+        return None

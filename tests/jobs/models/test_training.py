@@ -1,0 +1,133 @@
+"""`calve train`, the `fasttext` stage, and DSIR: all that learns without torch."""
+
+import itertools
+import json
+import math
+import random
+import re
+from collections import Counter
+
+import fasttext
+import numpy as np
+import pyarrow as pa
+import pytest
+import spies
+from helpers import computed, prose
+
+from calve import CalveError, UsageError
+from calve.transforms.importance import Importance, count_features, weigh
+from calve.transforms.models.fasttext_format import END_OF_LINE, pair_buckets, word_hash, write_linear
+from calve.transforms.stages.language import default_model
+
+LAW = "court plaintiff statute appeal hereby judgment défense"
+N = "columns: {n: n}"
+POSITIVE, NEGATIVE = (f"SELECT text FROM documents WHERE n {sign} 0" for sign in (">", "="))
+
+
+def legal(seed, words):
+    return " ".join([prose(seed, 3), *random.Random(seed).choices(LAW.split(), k=words)])
+
+
+@pytest.fixture
+def labelled(project):
+    project.records("data/a.jsonl", [{"text": legal(seed, n := seed % 3 * 6), "n": n} for seed in range(90)])
+    return project.run(source=N)
+
+
+def test_a_trained_model_scores_the_corpus_and_keeps_its_snapshot(project, labelled):
+    outcome = project.cli("train", "law", "--positive", POSITIVE, "--negative", NEGATIVE, "--json").json
+    assert outcome["figures"]["auc"] == 1 and outcome["examples"] + outcome["held_out"] == 90
+    assert json.loads((project.folder / "law/training.json").read_text())["snapshot_id"] == str(labelled.snapshot_id)
+
+    project.run("{use: fasttext, name: law, with: {model: law}}", source=N)
+    assert project.rows("SELECT DISTINCT n > 0, law_score > 0.5, law_label FROM documents ORDER BY 1") == [
+        (False, False, "negative"),
+        (True, True, "positive"),
+    ]
+    project.corpus.gc(keep=1, yes=True)
+    assert project.rows("SELECT snapshot_id, revision FROM models") == [(labelled.snapshot_id, outcome["revision"])]
+    assert project.values("SELECT count(*) FROM documents", at=labelled.snapshot_id) == [90]
+    with pytest.raises(UsageError, match="never overwrites"):
+        project.corpus.train("law", score="n")
+
+
+def test_a_score_is_learned_on_its_own_scale(project, labelled):
+    trained = project.corpus.train("graded", score="n")
+    assert trained.figures["pearson"] > 0.9 and trained.figures["rmse"] < 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "Say what to learn"),
+        ({"positive": POSITIVE}, "Say what to learn"),
+        ({"score": "SELECT text FROM documents"}, "must return `text` and a number named `score`"),
+        ({"positive": POSITIVE, "negative": POSITIVE}, "give 0 distinct texts"),
+        ({"score": "m"}, "no column 'm'"),
+    ],
+)
+def test_wrong_training_requests_leave_nothing(project, labelled, options, message):
+    with pytest.raises(UsageError, match=message):
+        project.corpus.train("model", **options)
+    assert not (project.folder / "model").exists()
+
+
+def test_the_library_reads_written_models_as_they_were_fitted(tmp_path):
+    words, weights = [END_OF_LINE, "café", "b"], np.random.default_rng(0).normal(size=3 + 101)
+    write_linear(tmp_path / "m.bin", words, weights, ("yes", "no"))
+    pairs = pair_buckets(np.array([word_hash(word) for word in ("café", "unknown", "b", END_OF_LINE)]), 101)
+    expected = 1 / (1 + math.exp(-weights[[1, 2, 0, *(pairs + 3)]].mean()))
+    found = dict(zip(*fasttext.load_model(str(tmp_path / "m.bin")).predict("café unknown b", k=2), strict=True))
+    assert found["__label__yes"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_any_fasttext_model_scores_as_in_the_library_and_a_fatal_text_is_marked(project, monkeypatch):
+    texts = ["Le chat dort\nsur la table.", *(prose(seed, 1) for seed in range(8))]
+    project.records("data/a.jsonl", [*texts, f"{spies.FATAL} text"])
+    spies.install(monkeypatch.setattr, project.folder / "calls")
+    result = project.run(f"{{use: fasttext, with: {{model: {default_model()}, label: fr, max_errors: 0.1}}}}")
+    assert computed(result)["fasttext"] == 10
+    found = {
+        text: rest
+        for text, *rest in project.rows("SELECT text, fasttext_score, fasttext_label, fasttext_error FROM documents")
+    }
+    (_,), (expected,) = fasttext.load_model(str(default_model())).predict("Le chat dort sur la table.")
+    assert found[texts[0]] == [pytest.approx(expected), "fr", None]
+    assert {text for text, row in found.items() if row[2]} == {"fatal text"}
+    with pytest.raises(UsageError, match="no label 'french'"):
+        project.run(f"{{use: fasttext, with: {{model: {default_model()}, label: french}}}}")
+    with pytest.raises(UsageError, match="not a fastText classifier"):
+        project.run("{use: fasttext, with: {model: job.yaml}}")
+
+
+def test_dsir_weights_are_sums_of_log_ratios():
+    def features(text):
+        words = re.findall(r"\w+", text.lower())
+        return [*words, *itertools.pairwise(words)]
+
+    sides = [legal(1, 30), legal(2, 9)], [prose(3), prose(4)]
+    counted = [Counter(each for text in side for each in features(text)) for side in sides]
+    shares = [{key: count / side.total() for key, count in side.items()} for side in counted]
+    texts = [*sides[0], *sides[1]]
+    expected = [
+        sum(
+            math.log(shares[0].get(each, 0) + 1e-8) - math.log(shares[1].get(each, 0) + 1e-8) for each in features(text)
+        )
+        for text in texts
+    ]
+    inside, outside = (count_features(pa.chunked_array([side]), 2**22) for side in sides)
+    counts = pa.table({"inside": inside, "outside": outside})
+    found = weigh(pa.chunked_array([[*texts, "Too short.", ""]]), counts, Importance("", 2**22, 3))
+    assert found.to_pylist() == [*map(pytest.approx, expected), None, None]
+
+
+def test_resampling_draws_what_is_like_the_target(project, small_shards):
+    rows = [
+        {"text": legal(seed, 200 * (seed % 5 == 0)), "n": int(seed % 5 == 0) + (seed % 10 == 0)} for seed in range(200)
+    ]
+    project.records("data/a.jsonl", rows)
+    stages = "{use: dsir, with: {target: n = 2, min_words: 5}}", "{use: resample, where: n < 2}"
+    project.run(*stages, source=N)
+    assert project.rows("SELECT n, count(*) FROM documents WHERE is_valid GROUP BY n ORDER BY n") == [(1, 18), (2, 20)]
+    with pytest.raises(CalveError, match="picks 0 of 200"):
+        project.run("{use: dsir, with: {target: n = 3}}", source=N)

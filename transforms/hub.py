@@ -1,0 +1,88 @@
+"""Finds a model's files, in a folder or on the Hugging Face hub."""
+
+import importlib.util
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.errors import UsageError
+from calve.catalog.storage import file_sha256, fingerprint
+
+HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>[\w./-]+))?")
+_OTHER_FORMATS = [
+    *("*.h5", "*.msgpack", "*.ot", "*.onnx", "*.onnx_data", "*.tflite", "*.whl", "*.gguf", "*.pth"),
+    *("onnx/*", "coreml/*", "openvino/*", "runs/*"),
+]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    path: Path
+    """On the machine that planned the job."""
+    revision: str
+    """Its commit on the hub, or else a hash of its files."""
+    repository: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.repository or self.path.name
+
+    def here(self) -> Path:
+        """A worker that lacks the planner's copy fetches the same commit."""
+        if self.path.exists() or self.repository is None:
+            return self.path
+        return download(self.repository, self.revision).path
+
+    def read_json(self, name: str) -> Any:
+        """None if there is no such file."""
+        path = self.here() / name
+        try:
+            return json.loads(path.read_bytes()) if path.is_file() else None
+        except ValueError as error:
+            raise UsageError(f"{path} is not JSON: {error}") from None
+
+
+def find_model(name: str, job_folder: Path, cache: Path | None = None) -> ModelFiles:
+    """`name` is a file or a folder, an installed spaCy pipeline, or `OWNER/MODEL[@REVISION]` on the hub."""
+    path: Path | None = (job_folder / Path(name).expanduser()).absolute()
+    if name and path and path.is_file():
+        return ModelFiles(path, file_sha256(path))
+    if not name or not (path and path.is_dir()):
+        path = _installed(name)
+    if path:
+        files = (file for file in path.rglob("*") if file.is_file() and "/." not in f"/{file.relative_to(path)}")
+        return ModelFiles(path, fingerprint({str(file.relative_to(path)): file_sha256(file) for file in files}))
+    if (match := HUB_NAME.fullmatch(name)) and "/" in match["repository"]:
+        return download(match["repository"], match["revision"], cache)
+    raise UsageError(
+        f"There is no model '{name}'. Give a folder, a spaCy pipeline that is installed, "
+        "or a name on the Hugging Face hub, such as dslim/bert-base-NER."
+    )
+
+
+def _installed(name: str) -> Path | None:
+    package = importlib.util.find_spec(name) if name.isidentifier() else None
+    configs = sorted(Path(package.origin).parent.glob(f"{name}-*/config.cfg")) if package and package.origin else []
+    return configs[-1].parent if configs else None
+
+
+def download(repository: str, revision: str | None, cache: Path | None = None) -> ModelFiles:
+    from huggingface_hub import snapshot_download
+
+    def fetch(revision: str | None, ignored: Sequence[str]) -> Path:
+        return Path(snapshot_download(repository, revision=revision, ignore_patterns=[*ignored], cache_dir=cache))
+
+    try:
+        folder = fetch(revision, [*_OTHER_FORMATS, "*.bin"])
+        if not any(folder.glob("*.safetensors")):
+            fetch(folder.name, _OTHER_FORMATS)
+    except Exception as error:  # The client lets errors of its HTTP library through.
+        problem = str(error).strip().partition("\n")[0]
+        raise UsageError(
+            f"'{repository}' is not a folder, and cannot be fetched from the Hugging Face hub: {problem} "
+            "Check the name, or log in with `hf auth login`."
+        ) from None
+    return ModelFiles(folder, folder.name, repository)

@@ -1,0 +1,121 @@
+"""What a model stage is made of: a model whose outputs are remembered, and a way to turn those into columns."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+from calve.catalog.storage import fingerprint
+from calve.sql.duck import Database
+from calve.tables.columns import Column
+
+Vector = npt.NDArray[np.float32]
+Settings = Mapping[str, Any]
+"""Options that change a model's speed, and its outputs no more than other hardware would."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a built-in gets in a parameter named `context`."""
+
+    stage: str
+    job_folder: Path
+
+    @property
+    def column(self) -> str:
+        """The stage's name, as the start of a column's."""
+        letters = "".join(each if each.isascii() and each.isalnum() else "_" for each in self.stage.lower())
+        return f"_{letters}" if letters[0].isdigit() else letters
+
+
+@dataclass(frozen=True)
+class Item:
+    key: str
+    fields: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a model made of one item: a JSON value, a vector, or an error."""
+
+    key: str
+    value: Any = None
+    vector: Vector | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Hardware:
+    threads: int
+    gpus: float
+
+
+Runner = Callable[[Iterable[Item]], Iterator[Sequence[Output]]]
+"""Gives one output for each item, in any order, as soon as it has some."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def reads(self) -> tuple[str, ...]: ...
+
+    @property
+    def runs_on(self) -> str:
+        """torch, vllm, cpu or server."""
+
+    def identity(self) -> Mapping[str, Any]:
+        """All that decides the outputs. `task` and `revision` alone decide which settings suit it."""
+
+    def device(self, hardware: Hardware) -> str:
+        """The name under which speeds are recorded."""
+
+    def choices(self, hardware: Hardware, given: Settings) -> Mapping[str, Sequence[Any]]:
+        """For each setting, the values that are worth trying. The first is the default."""
+
+    def load(self, hardware: Hardware, settings: Settings) -> Runner: ...
+
+
+class Decision(Protocol):
+    """Judges all the documents by their vectors."""
+
+    def __call__(self, database: Database, inference: "Inference", scratch: Path) -> str:
+        """A query of `id` and the columns that the stage writes, given `documents` and `calve_vectors`."""
+
+
+@dataclass(frozen=True)
+class Inference:
+    model: Model
+    writes: tuple[Column, ...]
+    rows: Callable[[Output], Sequence[Mapping[str, Any]]] | None = None
+    """A document's columns as one row, or if the stage `adds_rows`, a row for each new document."""
+    decision: Decision | None = None
+    adds_rows: bool = False
+    prefer: str | None = None
+    target: str | None = None
+    """For a `decision`: an ordering and a predicate, which the planner compiles."""
+    max_errors: float = 0
+    error_column: str = ""
+    settings: Settings = field(default_factory=dict, repr=False)
+    """Those that the job gives."""
+
+    @property
+    def model_id(self) -> str:
+        return fingerprint(self.model.identity())[:32]
+
+    @property
+    def profile_id(self) -> str:
+        identity = self.model.identity()
+        return fingerprint(identity["task"], identity["revision"])[:32]
+
+
+def uses_gpu(model: Model) -> bool:
+    return model.runs_on in ("torch", "vllm")
+
+
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip().partition("\n")[0][:300]

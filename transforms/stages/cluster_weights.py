@@ -1,0 +1,33 @@
+"""Weighs each document by how much of a target falls into its cluster of embeddings."""
+
+from functools import partial
+
+from calve.tables.columns import Column
+from calve.transforms.extras import require_installed
+from calve.transforms.importance import WEIGHT
+from calve.transforms.models import transformer
+from calve.transforms.models.contract import Context, Inference
+from calve.transforms.models.transformer import Count, Length, find_transformer
+from calve.transforms.models.vectors import Seed, weigh_clusters
+from calve.transforms.stages.embed import DEFAULT_MODEL
+
+VERSION = 1
+settings = transformer.settings
+_CLUSTER = Column("embedding_cluster", "long", "The number of its k-means cluster.")
+
+
+def cluster_weights(
+    context: Context,
+    *,
+    target: str,
+    clusters: Count | None = None,
+    seed: Seed = 0,
+    model: str = DEFAULT_MODEL,
+    prefix: str = "",
+    max_tokens: Length | None = None,
+    windows: Count = 1,
+) -> Inference:
+    require_installed("faiss", extra="models", purpose="This stage")
+    found = find_transformer(model, context, "embed", max_tokens, windows, prefix)
+    decision = partial(weigh_clusters, clusters=clusters, seed=seed)
+    return Inference(found, (_CLUSTER, WEIGHT), decision=decision, target=target)
