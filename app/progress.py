@@ -12,12 +12,16 @@ if TYPE_CHECKING:
     import rich.progress
 
 
+def warn(message: str) -> None:
+    print("warning:", printable(message, keep="\n"), file=sys.stderr, flush=True)
+
+
 class _Lines(Progress):
     def begin(self, label: str, total: int) -> None:
         print(f"{printable(label)} ...", file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
-        print("warning:", printable(message, keep="\n"), file=sys.stderr, flush=True)
+        warn(message)
 
 
 class _Bars(_Lines):

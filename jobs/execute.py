@@ -9,6 +9,8 @@ from pyiceberg.schema import Schema
 from calve.catalog.storage import fingerprint
 from calve.jobs.dispatch import Content, Dispatcher, Done, Work
 from calve.jobs.engines.pools import SHUFFLE
+from calve.jobs.engines.spark_engine import SparkEngine
+from calve.jobs.engines.spark_reduce import reduce_on_spark, runs_as_sql
 from calve.jobs.inference import model_outputs
 from calve.jobs.plan import PlannedStage
 from calve.jobs.signing import signing_work
@@ -125,7 +127,14 @@ def _reduce(job: _Job) -> Done:
 def _over_all(job: _Job, key: str, bands: Sequence[ShardFile]) -> Done:
     step, dispatcher = job.stage.step, job.dispatcher
     texts = stored_content(text for file in job.documents.files for text in job.content.get(file.shard, ()))
-    task = ReduceTask(step, job.documents, texts, tuple(bands), job.target, dispatcher.engine(SHUFFLE).workers)
+    engine = dispatcher.engine(SHUFFLE)
+    task = ReduceTask(step, job.documents, texts, tuple(bands), job.target, engine.workers)
+    if isinstance(engine, SparkEngine) and runs_as_sql(step):
+        dispatcher.progress.begin(f"{step.name}: whole corpus", 0)
+        with engine.shuffling() as spark:
+            receipt = reduce_on_spark(spark, task)
+        receipts.save(dispatcher.work_folder, key, receipt)
+        return Done([receipt], 0)
     return dispatcher.run(f"{step.name}: whole corpus", reduce, [Work(key, task, 1)], job.content, kind=SHUFFLE)
 
 

@@ -13,6 +13,7 @@ from calve.jobs.audit_plan import Audits, plan_audits
 from calve.jobs.delivery.options import check_declared
 from calve.jobs.draft import Draft
 from calve.jobs.engines.protocol import Resources
+from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.job import Job, Stage
 from calve.jobs.plan_stages import draft_stage
 from calve.jobs.sources.plan import PlannedSource, plan_source, source_columns
@@ -55,10 +56,10 @@ class Plan:
     audits: Audits = field(default_factory=Audits)
 
 
-def plan_job(job: Job) -> Plan:
+def plan_job(job: Job, spread: Spread = in_threads) -> Plan:
     check_declared(job)
     warnings: list[str] = []
-    sources = tuple(plan_source(source, warnings, job.connect) for source in job.sources)
+    sources = tuple(plan_source(source, warnings, job.connect, spread) for source in job.sources)
     ingest_columns = DOCUMENT_COLUMNS + source_columns(sources)
     lookups = {name: read_lookup(lookup.path, lookup.place) for name, lookup in job.lookups.items()}
     stages = plan_stages(job, ingest_columns, lookups)

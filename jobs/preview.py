@@ -64,8 +64,8 @@ class _Shards:
     estimated: bool = False
 
 
-def preview(name: str, corpus: CorpusTables | None, plan: Plan, threads: int, price: float | None = None) -> RunPlan:
-    scheduled = schedule(corpus, plan, plan_ingest(corpus, plan.sources, threads), publishes=True)
+def preview(name: str, corpus: CorpusTables | None, plan: Plan, price: float | None = None) -> RunPlan:
+    scheduled = schedule(corpus, plan, plan_ingest(corpus, plan.sources), publishes=True)
     published = scheduled.published
     line = history.lineage(corpus.documents, published) if corpus and published else []
     before = {history.stage_name(snapshot) or "": history.definition_id(snapshot) or "" for snapshot in line}

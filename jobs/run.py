@@ -17,8 +17,10 @@ from calve.catalog.refs import check_ref_name, version_of
 from calve.jobs.audit import bounds_problems, drift_problems, query_problems
 from calve.jobs.dispatch import Dispatcher, Done
 from calve.jobs.engines.local import available_cores
-from calve.jobs.engines.pools import Placer
+from calve.jobs.engines.pools import SHUFFLE, Placer
 from calve.jobs.engines.protocol import WorkerDied
+from calve.jobs.engines.spark_engine import SparkEngine
+from calve.jobs.engines.spark_reduce import check_on_spark, runs_as_sql
 from calve.jobs.execute import execute_stage, target_of
 from calve.jobs.inference import model_workers
 from calve.jobs.plan import Plan
@@ -100,10 +102,10 @@ def run_plan(corpus: CorpusTables, plan: Plan, placer: Placer, progress: Progres
         began_at = corpus.documents.refresh().current_snapshot()
         assert began_at is not None
         recorder.begin("checking sources", 0)
-        ingest = plan_ingest(corpus, plan.sources, available_cores())
+        ingest = plan_ingest(corpus, plan.sources, placer.spread)
         scheduled = schedule(corpus, plan, ingest, publishes=options.destination == MAIN_BRANCH)
         _check_names(corpus.documents, options, scheduled)
-        _check_resources(placer, scheduled)
+        _check_engines(placer, scheduled)
         run = _Run(corpus, scheduled, options, Dispatcher(placer, recorder, corpus.work_folder), recorder, began_at)
         for warning in plan.warnings:
             run.warn(warning)
@@ -124,9 +126,12 @@ def _check_names(table: Table, options: RunOptions, scheduled: Schedule) -> None
         raise UsageError(f"The branch '{branch}' holds another engine's commits. Choose another --branch.")
 
 
-def _check_resources(placer: Placer, scheduled: Schedule) -> None:
+def _check_engines(placer: Placer, scheduled: Schedule) -> None:
     """Now, and not after days of earlier stages."""
     for stage in scheduled.plan.stages[max(len(scheduled.reused) - 1, 0) :]:
+        engine = placer.engine_for(SHUFFLE, stage.pool) if runs_as_sql(stage.step) else None
+        if isinstance(engine, SparkEngine):
+            check_on_spark(engine.session, stage.step, stage.columns)
         if stage.resources:
             try:
                 model_workers(placer, stage)

@@ -88,6 +88,15 @@ def _last_published(table: Table, main: Snapshot, publishes: bool) -> Snapshot |
         how = f"to snapshot {latest[0][1]} with `calve rollback {latest[0][0]}`"
     raise ConflictError(
         f"Another engine committed snapshot {snapshot.snapshot_id} to main at "
-        f"{from_millis(snapshot.timestamp_ms):%Y-%m-%d %H:%M:%S} UTC, and a run would undo it. Make that change "
-        f"a stage of the job, and set main back {how}."
+        f"{from_millis(snapshot.timestamp_ms):%Y-%m-%d %H:%M:%S} UTC ({_what_it_did(snapshot)}), and a run would "
+        f"undo it. Make that change a stage of the job, and set main back {how}."
     )
+
+
+def _what_it_did(snapshot: Snapshot) -> str:
+    summary = history.summary_of(snapshot)
+    engine = "Trino" if "trino_query_id" in summary else summary.get("engine-name", "").title()
+    deleted = sum(int(summary.get(key, 0)) for key in ("deleted-records", "added-position-deletes"))
+    operation = snapshot.summary.operation.value if snapshot.summary else "commit"
+    added = int(summary.get("added-records", 0))
+    return f"{operation}{f' by {engine}' * bool(engine)}: {deleted:,} rows deleted, {added:,} added"

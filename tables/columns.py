@@ -113,3 +113,11 @@ def arrow_schema(columns: Iterable[Column]) -> pa.Schema:
 def is_column_name(name: str) -> bool:
     """Whether DuckDB, Spark and Trino all read the name alike."""
     return re.fullmatch(r"[a-z_][a-z0-9_]*", name) is not None
+
+
+def cast_column(values: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    if values.null_count == len(values):
+        return pa.nulls(len(values), kind)
+    if pa.types.is_decimal(values.type) and pa.types.is_floating(kind):
+        values = values.cast(pa.string())  # Arrow's direct cast is not correctly rounded: 0.3 would not equal 0.3.
+    return values.cast(kind)

@@ -59,7 +59,7 @@ class Models(Running):
         inputs: Inputs = (),
         settings: Mapping[str, Any] | None = None,
         sample: int = 256,
-        tolerance: float = 0.05,
+        tolerance: float = 0.1,
         engine: str | None = None,
         address: str | None = None,
         workers: int | None = None,

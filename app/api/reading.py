@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from calve.api.base import CorpusBase, PathLike
+from calve.catalog.errors import UsageError
+from calve.progress import warn
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,18 +28,43 @@ Ref = str | int | datetime
 
 
 class Reading(CorpusBase):
-    def sql(self, query: str, *, at: Ref | None = None) -> pa.Table:
-        """A query's result. `at` is a snapshot id, a version, VERSION/STAGE, a tag or a time; by default, `main`."""
-        with self.sql_batches(query, at=at) as batches:
+    def sql(self, query: str, *, at: Ref | None = None, engine: str = "duckdb", address: str | None = None) -> pa.Table:
+        """A query's result. `at` is a snapshot id, a version, VERSION/STAGE, a tag or a time; by default, `main`.
+
+        The query is in DuckDB's SQL, also when the `engine` is spark or trino, whose `address` may be given.
+        """
+        with self.sql_batches(query, at=at, engine=engine, address=address) as batches:
             return batches.read_all()
 
     @contextmanager
-    def sql_batches(self, query: str, *, at: Ref | None = None) -> Iterator[pa.RecordBatchReader]:
+    def sql_batches(
+        self, query: str, *, at: Ref | None = None, engine: str = "duckdb", address: str | None = None
+    ) -> Iterator[pa.RecordBatchReader]:
         """Like `sql`, for results that do not fit in memory: `with corpus.sql_batches(query) as batches: ...`."""
-        from calve.sql.query import run_query
+        if engine == "duckdb":
+            from calve.sql.query import run_query
 
-        with run_query(*self._open(read_only=True), query, at) as batches:
-            yield batches
+            if address is not None:
+                raise UsageError("--address goes with --engine spark or --engine trino.")
+            with run_query(*self._open(read_only=True), query, at) as batches:
+                yield batches
+        else:
+            from calve.jobs.engines.queries import query_engine
+
+            with query_engine(*self._open(), query, at, engine, address, warn) as batches:
+                yield batches
+
+    def explain(self, query: str, *, engine: str, at: Ref | None = None, address: str | None = None) -> str:
+        """The query as plain SQL for spark or trino, with each table pinned to a snapshot id."""
+        from calve.jobs.engines.queries import plain_sql
+
+        return plain_sql(*self._open(), query, at, engine, address, warn).translated.sql
+
+    def engine_settings(self, engine: str) -> dict[str, str]:
+        """What leads spark or trino to this catalog. Each secret stands as an environment variable's name."""
+        from calve.jobs.engines.queries import settings_for
+
+        return settings_for(self._connect(create=False), engine)
 
     def log(self) -> list[Version]:
         """The published versions and their stages, newest first."""

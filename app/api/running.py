@@ -63,16 +63,18 @@ class Running(CorpusBase):
         is_pilot = sample is not None or until is not None
         options = RunOptions(os.fspath(job), tag=tag, branch=branch, is_pilot=is_pilot, accept_drift=accept_drift)
         loaded = self._load(job, inputs, settings, salvage)
-        placer = Placer(loaded.pools, engine, address, workers)
-        plan = plan_job(loaded) if until is None else up_to(plan_job(loaded), until)
-        if sample is not None:
-            # A few records say nothing about drift.
-            plan = replace(plan, sources=sample_sources(plan.sources, sample), audits=replace(plan.audits, drifts=()))
-        connection = self._connect(create=True)
-        corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
-        self.name = corpus.name
-        with showing_progress(progress) as watcher, placer:
-            return run_plan(corpus, plan, placer, watcher, options)
+        with Placer(loaded.pools, engine, address, workers) as placer:
+            plan = plan_job(loaded, placer.spread)
+            plan = plan if until is None else up_to(plan, until)
+            if sample is not None:
+                # A few records say nothing about drift.
+                audits = replace(plan.audits, drifts=())
+                plan = replace(plan, sources=sample_sources(plan.sources, sample), audits=audits)
+            connection = self._connect(create=True)
+            corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
+            self.name = corpus.name
+            with showing_progress(progress) as watcher:
+                return run_plan(corpus, plan, placer, watcher, options)
 
     def plan(
         self,
@@ -88,7 +90,6 @@ class Running(CorpusBase):
         `price` is that of an hour of a GPU, or of a worker that has none.
         """
         from calve.catalog.connection import NoWarehouse
-        from calve.jobs.engines.local import available_cores
         from calve.jobs.plan import plan_job
         from calve.jobs.preview import preview
         from calve.tables.corpus import corpus_names, open_corpus
@@ -103,7 +104,7 @@ class Running(CorpusBase):
             connection = None
         name = loaded.corpus or _default_name(connection, loaded.name)
         corpus = open_corpus(connection, name) if connection and name in corpus_names(connection) else None
-        return preview(name, corpus, plan, available_cores(), price)
+        return preview(name, corpus, plan, price)
 
     def status(self) -> Status:
         """The current version, and the runs that are going, or that ended without finishing."""

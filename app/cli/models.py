@@ -58,7 +58,7 @@ def train(shared: Shared, /, folder: str, **options: Any) -> None:
 @input_option
 @set_option
 @click.option("--sample", type=click.IntRange(min=1), default=256, show_default=True, metavar="N", help="Documents.")
-@click.option("--tolerance", type=float, default=0.05, show_default=True, help="How far outputs may drift.")
+@click.option("--tolerance", type=float, default=0.1, show_default=True, help="How far outputs may drift.")
 @engine_options
 @shared_options
 @click.pass_obj

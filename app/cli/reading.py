@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,15 +19,33 @@ if TYPE_CHECKING:
 @click.argument("query")
 @click.option("--at", metavar="REF", help=REF_HELP)
 @click.option("--format", type=click.Choice(["table", "jsonl", "csv", "parquet"]), help="[default: table]")
-@click.option("--engine", type=click.Choice(["duckdb"]), default="duckdb", expose_value=False, help="What runs it.")
+@click.option("--engine", type=click.Choice(["duckdb", "spark", "trino"]), default="duckdb", help="What runs it.")
+@click.option("--address", metavar="URL", help="Spark's master, or Trino's URL.  [default: this machine; $CALVE_TRINO]")
+@click.option("--explain", is_flag=True, help="Print plain SQL for Spark or Trino, and run nothing.")
 @shared_options
 @click.pass_obj
-def sql(shared: Shared, query: str, at: str | None, format: str | None) -> None:
+def sql(shared: Shared, /, query: str, format: str | None, explain: bool, **options: Any) -> None:
     """Query a corpus at any version. QUERY is one SELECT, or - for stdin."""
     if shared.json and format:
         raise UsageError("Give --json or --format, not both.")
-    with shared.open().sql_batches(sys.stdin.read() if query == "-" else query, at=at) as batches:
-        display.print_rows(batches, "json" if shared.json else format or "table")
+    query = sys.stdin.read() if query == "-" else query
+    if explain:
+        plain = shared.open().explain(query, **options)
+        return display.print_json({"sql": plain}) if shared.json else print(plain)
+    with shared.open().sql_batches(query, **options) as batches:
+        return display.print_rows(batches, "json" if shared.json else format or "table")
+
+
+@calve.command(epilog="Example: calve connect trino --catalog lake > etc/catalog/lake.properties")
+@click.argument("engine", type=click.Choice(["spark", "trino"]))
+@shared_options
+@click.pass_obj
+def connect(shared: Shared, engine: str) -> None:
+    """Print the settings that lead Spark or Trino to this catalog."""
+    settings = shared.open().engine_settings(engine)
+    if shared.json:
+        return display.print_json(settings)
+    return print(*(printable(f"{key}={value}") for key, value in settings.items()), sep="\n")
 
 
 @calve.command(epilog="Example: calve log --corpus web")

@@ -142,8 +142,10 @@ def _write_artifact(
     options, root = request.options, staging.artifact
     shutil.rmtree(root / TOKENIZER, ignore_errors=True)
     files = _write(root, {f"{TOKENIZER}/{name}": data for name, data in tokenizer.items()})
-    encoder = load_encoder(root / TOKENIZER, options.bos, options.eos, no_token=NO_TOKEN) if tokenizer else None
-    built = build(request, encoder, Workplace(engine, progress, staging.scratch, root))
+    encoder = (
+        load_encoder(root.absolute() / TOKENIZER, options.bos, options.eos, no_token=NO_TOKEN) if tokenizer else None
+    )
+    built = build(request, encoder, Workplace(engine, progress, staging.scratch.absolute(), root.absolute()))
     if encoder is not None and built.has_chats and template_of(encoder.tokenizer) is None:
         progress.warn("The tokenizer has no chat template, so a plain one was used. --chat-template gives another.")
         files += _write(root, {f"{TOKENIZER}/{TEMPLATE_FILE}": PLAIN_TEMPLATE.encode()})

@@ -1,6 +1,6 @@
 """A job's pools, and which of them gets which work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 from calve.catalog.errors import UsageError, suggestion
 from calve.jobs.engines.local import LocalEngine
 from calve.jobs.engines.protocol import Engine, Grant, Pool, Resources
+from calve.jobs.engines.spread import in_threads, portions
 from calve.jobs.located_yaml import Node
 
 ENGINES = ("local", "ray", "spark")
@@ -131,3 +132,11 @@ class Placer:
             places += [f"{name}: {place}" if name else place for place in engine.places]
             engine.places.clear()
         return tuple(sorted(places))
+
+    def spread(self, function: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
+        """A `Spread` over the pool for CPU work."""
+        if self.pools_for(CPU)[0].engine == "local":
+            return in_threads(function, items)
+        engine = self.engine_for(CPU)
+        found = dict(engine.map(function, portions(items, 4 * engine.workers)))
+        return [result for position in sorted(found) for result in found[position]]

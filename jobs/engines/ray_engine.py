@@ -4,10 +4,10 @@ import logging
 import os
 import pickle
 import queue
+import socket
 import sys
 import threading
 import time
-import socket
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
@@ -120,7 +120,7 @@ class RayEngine:
         context.enable_progress_bars = context.enable_rich_progress_bars = context.print_on_execution_start = False
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         rows = data.from_arrow([pa.table({"task": [pickle.dumps(each)]}) for each in enumerate(tasks)])
-        shared = {"batch_size": None, "batch_format": "pyarrow", "label_selector": dict(self._pool.labels) or None}
+        shared = {"batch_size": 1, "batch_format": "pyarrow", "label_selector": dict(self._pool.labels) or None}
         if grant is None:
             pool = data.TaskPoolStrategy(size=self._pool.workers)
             return rows.map_batches(run_block, fn_args=[call], compute=pool, num_cpus=1, max_retries=_RETRIES, **shared)

@@ -11,6 +11,7 @@ from pyiceberg.table.snapshots import Snapshot
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import fingerprint
 from calve.jobs.dispatch import Dispatcher, Done, Work
+from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.sources.bad_records import check_bad_records
 from calve.jobs.sources.placement import FileKey, Group, Listing, hash_files, place
 from calve.jobs.sources.plan import PlannedSource
@@ -34,10 +35,12 @@ class PlannedIngest:
     purged: Keys
 
 
-def plan_ingest(corpus: CorpusTables | None, sources: Sequence[PlannedSource], threads: int) -> PlannedIngest:
+def plan_ingest(
+    corpus: CorpusTables | None, sources: Sequence[PlannedSource], spread: Spread = in_threads
+) -> PlannedIngest:
     """Hashes the files that changed, and places them. Nothing is written."""
     earlier = _latest_listing(corpus) if corpus else {}
-    hashes = hash_files(sources, earlier, threads)
+    hashes = hash_files(sources, earlier, spread)
     digests = [fingerprint([[file.name, hashes[each.name, file.name]] for file in each.files]) for each in sources]
     records = [
         {**source.record, "files": len(source.files), "files_sha256": digest}

@@ -6,11 +6,13 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.jobs.delivery.manifest import is_export
+from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.job_file import missing_file
 from calve.jobs.sources.source import Source
 from calve.jobs.tasks.locations import LocalFile, RemoteFile, SourceFile, failing_as, local_stamp, remote_stamp
@@ -19,11 +21,15 @@ from calve.transforms.readers.names import format_by_name, is_about_a_dataset, i
 _DATASET_FORMATS = ("jsonl", "parquet", "arrow", "warc", "xlsx")
 # In a repository these are settings and test data, and elsewhere they are datasets.
 _EITHER_FORMATS = ("json", "csv", "tsv")
+_Visit = tuple[str, tuple[str, ...]]
+"""A path, and the real paths of the folders that led to it."""
 
 
-def list_files(source: Source, path: str, warnings: list[str]) -> tuple[tuple[SourceFile, ...], str | None]:
+def list_files(
+    source: Source, path: str, warnings: list[str], spread: Spread = in_threads
+) -> tuple[tuple[SourceFile, ...], str | None]:
     """The files, and the format that they are all in if the job or their mix says so."""
-    found = _remote_files(source, path) if "://" in path else _local_files(source, path)
+    found = (_remote_files if "://" in path else _local_files)(source, path, spread)
     if not found:
         raise source.place.error(f"{path} matches no file.")
     files = sorted(found, key=lambda file: file.name.split("/"))
@@ -46,13 +52,13 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
 
 
-def _local_files(source: Source, given: str) -> list[SourceFile]:
+def _local_files(source: Source, given: str, spread: Spread) -> list[SourceFile]:
     pattern = Path(given).expanduser()
     path = source.folder / pattern
     if path.is_file():
         return [_local_file(str(path), path.name)]
     if path.is_dir():
-        root, found = path, set(_walk(str(path)))
+        root, starts = path, [str(path)]
     elif path.exists():
         raise source.place.error(f"{path} is not a regular file. Save the stream to a file first.")
     elif glob.has_magic(given):
@@ -60,10 +66,16 @@ def _local_files(source: Source, given: str) -> list[SourceFile]:
         root = source.folder.joinpath(*fixed)
         matches = glob.glob(os.path.join(*pattern.parts[len(fixed) :]), root_dir=root, recursive=True)
         wanted = (root / match for match in matches if not any(map(is_stray, Path(match).parts)))
-        found = {file for match in wanted if not _in_own_folder(match, root) for file in _walk(str(match))}
+        starts = [str(match) for match in wanted if not _in_own_folder(match, root)]
     else:
         raise missing_file(path, source.place)
-    return [_local_file(file, file[len(os.path.join(root, "")) :]) for file in found]
+    found: dict[str, SourceFile] = {}
+    level: list[_Visit] = [(start, ()) for start in starts]
+    while level:  # A level of folders at a time, so that each is one job for the engine.
+        seen = spread(partial(_visit, os.path.join(root, "")), level)
+        found |= {str(each.location): each for each in seen if isinstance(each, SourceFile)}
+        level = [each for each in seen if not isinstance(each, SourceFile)]
+    return list(found.values())
 
 
 def _fixed_parts(folder: Path, pattern: Path) -> Iterator[str]:
@@ -83,14 +95,17 @@ def _in_own_folder(path: Path, root: Path) -> bool:
     return any(map(_is_own_folder, [*folders, path] if path.is_dir() else folders))
 
 
-def _walk(path: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    if not os.path.isdir(path):
-        if os.path.isfile(path) or os.path.islink(path):
-            yield path
-    elif (real := os.path.realpath(path)) not in above and not (above and _is_own_folder(Path(path))):
-        for name in os.listdir(path):
-            if not is_stray(name):
-                yield from _walk(os.path.join(path, name), (*above, real))
+def _visit(root: str, visits: Sequence[_Visit]) -> list[SourceFile | _Visit]:
+    """Each file with its size, and for each folder what is in it."""
+    found: list[SourceFile | _Visit] = []
+    for path, above in visits:
+        if not os.path.isdir(path):
+            if os.path.isfile(path) or os.path.islink(path):
+                found.append(_local_file(path, path[len(root) :]))
+        elif (real := os.path.realpath(path)) not in above and not (above and _is_own_folder(Path(path))):
+            chain = (*above, real)
+            found += [(os.path.join(path, name), chain) for name in os.listdir(path) if not is_stray(name)]
+    return found
 
 
 def _local_file(path: str, name: str) -> SourceFile:
@@ -100,21 +115,21 @@ def _local_file(path: str, name: str) -> SourceFile:
     )
 
 
-def _remote_files(source: Source, url: str) -> list[SourceFile]:
+def _remote_files(source: Source, url: str, spread: Spread) -> list[SourceFile]:
     scheme, _, path = url.partition("://")
     if scheme not in ("s3", "hf") or (scheme == "hf" and not path.startswith("datasets/")):
         raise source.place.error(f"Cannot read {url}. A path is local, or starts with s3:// or hf://datasets/.")
     store = RemoteFile(scheme, path.rstrip("/"))
     with failing_as(url):
         try:
-            root, found = _remote_details(store)
+            root, found = _remote_details(store, spread)
         except FileNotFoundError as error:
             raise UsageError(f"{source.place}: There is no {url}, or it is private. {error}") from None
         except Exception as error:
             if type(error).__name__ != "NoCredentialsError":
                 raise
             store = replace(store, is_anonymous=True)  # Public buckets need no credentials.
-            root, found = _remote_details(store)
+            root, found = _remote_details(store, spread)
     named = {key.removeprefix(root).lstrip("/"): key for key, details in found.items() if details["type"] == "file"}
     return [
         SourceFile(replace(store, path=key), name, found[key]["size"], remote_stamp(found[key]))
@@ -123,16 +138,23 @@ def _remote_files(source: Source, url: str) -> list[SourceFile]:
     ]
 
 
-def _remote_details(store: RemoteFile) -> tuple[str, dict[str, Any]]:
+def _remote_details(store: RemoteFile, spread: Spread) -> tuple[str, dict[str, Any]]:
     """The folder that names are relative to, and what the store says of each file."""
     system = store.file_system()
     system.invalidate_cache()
     if system.isfile(store.path):
         return store.path.rpartition("/")[0], {store.path: store.details()}
     if not glob.has_magic(store.path) or system.isdir(store.path):
-        return store.path, system.find(store.path, detail=True)
-    root = "/".join(itertools.takewhile(lambda part: not glob.has_magic(part), store.path.split("/")))
-    found = system.glob(store.path, detail=True)
-    for folder in [key for key, details in found.items() if details["type"] == "directory"]:
-        found |= system.find(folder, detail=True)
-    return root, found
+        root, found = store.path, system.find(store.path, maxdepth=1, withdirs=True, detail=True)
+    else:
+        root = "/".join(itertools.takewhile(lambda part: not glob.has_magic(part), store.path.split("/")))
+        found = system.glob(store.path, detail=True)
+    folders = [
+        key for key, details in found.items() if details["type"] == "directory" and key.rstrip("/") != store.path
+    ]
+    return root, found | dict(spread(partial(_under, store), folders))
+
+
+def _under(store: RemoteFile, folders: Sequence[str]) -> list[tuple[str, Any]]:
+    with failing_as(store):
+        return [item for folder in folders for item in store.file_system().find(folder, detail=True).items()]

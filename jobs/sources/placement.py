@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from calve.catalog.storage import file_sha256
+from calve.jobs.engines.spread import Spread
 from calve.jobs.sources.plan import PlannedSource
 from calve.jobs.tasks.ingest import ROW_OVERHEAD, SHARDS_PER_GROUP
 from calve.jobs.tasks.locations import LocalFile, SourceFile
@@ -30,21 +30,13 @@ class Group:
     shard_bytes: int
 
 
-def hash_files(sources: Sequence[PlannedSource], earlier: Listing, threads: int) -> dict[FileKey, str]:
+def hash_files(sources: Sequence[PlannedSource], earlier: Listing, spread: Spread) -> dict[FileKey, str]:
     files = {(source.name, file.name): file for source in sources for file in source.files}
     hashes = {
         key: earlier[key]["sha256"] for key in files if key in earlier and earlier[key]["stamp"] == files[key].stamp
     }
     changed = [key for key in files if key not in hashes]
-    # A task for each of a million small files would cost more than hashing them.
-    step = max(1, len(changed) // (64 * threads))
-    slices = [[files[key] for key in changed[at : at + step]] for at in range(0, len(changed), step)]
-    pool = ThreadPoolExecutor(threads)
-    try:
-        found = (digest for digests in pool.map(_digests, slices) for digest in digests)
-        return hashes | dict(zip(changed, found, strict=True))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    return hashes | dict(zip(changed, spread(_digests, [files[key] for key in changed]), strict=True))
 
 
 def _digests(files: Sequence[SourceFile]) -> list[str]:

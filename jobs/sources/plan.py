@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError, UsageError, suggestion
+from calve.jobs.engines.spread import Spread
 from calve.jobs.sources.listing import list_files
 from calve.jobs.sources.source import Source, TableName
 from calve.jobs.tasks.locations import SourceFile
@@ -44,7 +45,9 @@ class PlannedSource:
     max_bad_records: int | float | None
 
 
-def plan_source(source: Source, warnings: list[str], connect: Callable[[], Connection]) -> PlannedSource:
+def plan_source(
+    source: Source, warnings: list[str], connect: Callable[[], Connection], spread: Spread
+) -> PlannedSource:
     for name, text in source.columns.items():
         if name in RESERVED or not is_column_name(name):
             raise text.place.error(f"'{name}' cannot name a column. Use a lower-case SQL name that is not reserved.")
@@ -52,7 +55,7 @@ def plan_source(source: Source, warnings: list[str], connect: Callable[[], Conne
     columns = {name: compile_raw(text, lenient_casts=True) for name, text in source.columns.items()}
     where = compile_raw(source.where) if source.where else None
     expressions = [*fields.values(), *columns.values(), *([where] if where else [])]
-    files, format, provenance = source_files(source, warnings, connect)
+    files, format, provenance = source_files(source, warnings, connect, spread)
     names = frozenset(path[0].lower() for each in fields.values() for path in each.paths)
     options = ReadOptions(format, source.encoding, source.limits, names)
     types = _check_sample(source, sample(files, options), expressions, warnings)
@@ -81,11 +84,11 @@ def plan_source(source: Source, warnings: list[str], connect: Callable[[], Conne
 
 
 def source_files(
-    source: Source, warnings: list[str], connect: Callable[[], Connection]
+    source: Source, warnings: list[str], connect: Callable[[], Connection], spread: Spread
 ) -> tuple[tuple[SourceFile, ...], str | None, dict[str, str]]:
     """The files, the format that they are all in, and what to record of a table."""
     if not isinstance(source.origin, TableName):
-        return *list_files(source, source.origin, warnings), {}
+        return *list_files(source, source.origin, warnings, spread), {}
     from calve.jobs.sources.iceberg import table_files
 
     files, snapshot_id = table_files(source.origin, source.place, connect)

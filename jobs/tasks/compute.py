@@ -14,7 +14,7 @@ from calve.catalog.errors import CalveError, suggestion
 from calve.jobs.tasks.step import Call, Query, Step
 from calve.jobs.tasks.user_code import UserCode, describe, failure_place, load
 from calve.sql.duck import explain_error, session
-from calve.tables.columns import CONTENT_NAMES, arrow_schema, type_name
+from calve.tables.columns import CONTENT_NAMES, arrow_schema, cast_column, type_name
 from calve.transforms.builtin import builtin
 from calve.transforms.contract import Transform
 
@@ -155,12 +155,9 @@ def _as_column(values: Any, field: pa.Field) -> pa.Array | pa.ChunkedArray:
         if isinstance(values, str | bytes):
             raise TypeError("one value stands where a column should")
         array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
-        if array.null_count == len(array):
-            return pa.nulls(len(array), field.type)
-        if field.name in ("filter_reason", *CONTENT_NAMES) and type_name(array.type) != "string":
+        is_text = type_name(array.type) == "string" or array.null_count == len(array)
+        if field.name in ("filter_reason", *CONTENT_NAMES) and not is_text:
             raise TypeError(f"got {array.type}")
-        if pa.types.is_decimal(array.type) and pa.types.is_floating(field.type):
-            array = array.cast(pa.string())  # Arrow's direct cast is not correctly rounded: 0.3 would not equal 0.3.
-        return array.cast(field.type)
+        return cast_column(array, field.type)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
         raise TypeError(f"'{field.name}' should be {type_name(field.type)}: {error}") from None

@@ -34,7 +34,7 @@ def verdicts(database: Database, dedup: Dedup, scratch: Path) -> str:
         """
     assert isinstance(dedup.method, Clusters)
     _create_keys(database, dedup, dedup.method, scratch)
-    return _survivors(dedup, dedup.method)
+    return survivors(dedup, dedup.method, "documents")
 
 
 def _create_keys(database: Database, dedup: Dedup, method: Clusters, scratch: Path) -> None:
@@ -58,7 +58,8 @@ def _create_keys(database: Database, dedup: Dedup, method: Clusters, scratch: Pa
         database.execute("CREATE VIEW calve_keys AS FROM calve_signatures")
 
 
-def _survivors(dedup: Dedup, method: Clusters) -> str:
+def survivors(dedup: Dedup, method: Clusters, documents: str) -> str:
+    """In SQL that DuckDB and Spark read alike."""
     is_duplicate = "survivor <> id OR held_by IS NOT NULL"
     columns = {
         method.size_column: "cluster_size + coalesce(held, 0)",
@@ -70,23 +71,23 @@ def _survivors(dedup: Dedup, method: Clusters) -> str:
         "filter_reason": f"CASE WHEN {is_duplicate} THEN {quote_text(dedup.reason)} END",
     }
     if dedup.signature is None:
-        members = "(SELECT *, content_id AS calve_key FROM documents) AS documents"
+        members = f"(SELECT *, content_id AS calve_key FROM {documents}) AS documents"
     else:
         jaccard = ", near_jaccard AS calve_jaccard" if method.min_jaccard else ""
-        members = f"documents LEFT JOIN (SELECT id, calve_key{jaccard} FROM calve_keys) USING (id)"
+        members = f"{documents} LEFT JOIN (SELECT id, calve_key{jaccard} FROM calve_keys) USING (id)"
     return f"""
         SELECT id, {", ".join(f"{columns[column.name]} AS {column.name}" for column in dedup.writes)}
         FROM (
             SELECT id, calve_key, {"calve_jaccard," if method.min_jaccard else ""}
-                first_value(id) OVER cluster AS survivor, count(*) OVER cluster AS cluster_size
+                first_value(id) OVER alike AS survivor, count(*) OVER alike AS cluster_size
             FROM {members}
-            WINDOW cluster AS (
+            WINDOW alike AS (
                 PARTITION BY calve_key, CASE WHEN calve_key IS NULL THEN id END
                 ORDER BY {dedup.prefer} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
             )
         ) LEFT JOIN (
-            SELECT calve_key, min(id)[2:] AS held_by, count(*) AS held FROM calve_keys
-            WHERE {"true" if dedup.reference else "false"} AND starts_with(id, '{REFERENCE_MARK}') GROUP BY calve_key
+            SELECT calve_key, substr(min(id), 2) AS held_by, count(*) AS held FROM calve_keys
+            WHERE {"true" if dedup.reference else "false"} AND id LIKE '{REFERENCE_MARK}%' GROUP BY calve_key
         ) USING (calve_key)
     """
 

@@ -118,5 +118,10 @@ def test_revision_date_takes_the_first_field_that_is_a_date():
         '{"date": "01/02/2003", "year": 7, "created": "infinity"}': None,
         None: None,
     }
-    assert apply("revision_date", {"metadata": list(found)}) == list(found.values())
-    assert apply("revision_date", {"metadata": ['{"a": {"b": 2000}}']}, fields=["a.b"]) == [datetime(2000, 1, 1)]
+
+    def dates(metadata, **options):
+        rows = pa.table({"id": metadata, "metadata": metadata})
+        return builtin("revision_date").function(rows, **options)["revision_date"].to_pylist()
+
+    assert dates(list(found)) == list(found.values())
+    assert dates(['{"a": {"b": 2000}}'], fields=["a.b"]) == [datetime(2000, 1, 1)]

@@ -1,6 +1,5 @@
 """Runs a `Transformer`. Each text is cut into windows of tokens, and its output is made of theirs."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from calve.catalog.errors import CalveError
 from calve.transforms.models.batching import Failure, Limits, Window, in_batches, prepared_ahead
 from calve.transforms.models.contract import Hardware, Item, Output, Settings, describe_error
 from calve.transforms.models.devices import has_cuda
+from calve.transforms.models.int8 import quantise
 from calve.transforms.models.transformer import Transformer
 
 _CLASSES = {
@@ -42,7 +42,9 @@ class TorchRunner:
             raise CalveError(f"Cannot load '{spec.name}': {describe_error(error)}") from error
         if lacking := sorted(key for key in about["missing_keys"] if "pooler" not in key or spec.task != "embed"):
             raise CalveError(f"'{spec.name}' has no weights for {lacking[0]}, so its scores would be random.")
-        self._model = (_quantised(model) if precision == "int8" else model).to(self._device).eval()
+        if precision == "int8":
+            quantise(model)
+        self._model = model.to(self._device).eval()
         self._pad = getattr(model.config, "pad_token_id", None)
         # A causal classifier finds each text's last token by the padding, so without a pad token it takes no batches.
         is_single = self._pad is None and spec.task == "classify"
@@ -127,10 +129,3 @@ def _pooled(states: Any, mask: Any, pooling: str | None) -> Any:
     if pooling == "lasttoken":
         return states[torch.arange(len(states)), mask.sum(1) - 1]
     return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-
-
-def _quantised(model: Any) -> Any:
-    from torch.ao import quantization
-
-    with warnings.catch_warnings(action="ignore"):
-        return quantization.quantize_dynamic(model, {torch.nn.Linear: quantization.per_channel_dynamic_qconfig})

@@ -16,7 +16,6 @@ from calve.transforms.models.vectors import Seed
 from calve.transforms.stages.embed import DEFAULT_MODEL
 
 VERSION = 1
-DEFAULT_THRESHOLD = 0.9
 settings = transformer.settings
 _SIMILARITY = Column("semantic_similarity", "double", "Its highest cosine with an earlier document of its cluster.")
 
@@ -24,7 +23,7 @@ _SIMILARITY = Column("semantic_similarity", "double", "Its highest cosine with a
 def semantic_dedup(
     context: Context,
     *,
-    threshold: Annotated[float, Interval(gt=0, lt=1)] = DEFAULT_THRESHOLD,
+    threshold: Annotated[float, Interval(gt=0, lt=1)] = 0.9,
     prefer: str | None = None,
     clusters: Count | None = None,
     seed: Seed = 0,

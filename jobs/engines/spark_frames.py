@@ -1,0 +1,44 @@
+"""Takes calve's files into Spark's DataFrames and back, through Arrow. Only their names pass through the driver.
+
+Executors read and write with calve's own code, so they need no Hadoop settings, and check every page's checksum.
+"""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from calve.catalog.storage import StoredPath
+from calve.jobs.tasks.on_spark import read_rows, write_file, write_rows
+from calve.jobs.tasks.travel import Call, unpack
+from calve.tables.files import ShardFile, read_row_groups
+
+
+def frame_of(spark: Any, read: Callable[[Any], Iterator[pa.Table]], tasks: Sequence[Any], schema: pa.Schema) -> Any:
+    """A partition for each task."""
+    pickled = spark.sparkContext.parallelize([(pickle.dumps(task),) for task in tasks], max(len(tasks), 1))
+    return spark.createDataFrame(pickled, "task binary").mapInArrow(
+        partial(read_rows, Call.of(read), schema), spark_schema(schema)
+    )
+
+
+def frame_of_files(spark: Any, files: Sequence[ShardFile], schema: pa.Schema) -> Any:
+    return frame_of(spark, read_row_groups, [file.path for file in files], schema)
+
+
+def spark_schema(schema: pa.Schema) -> Any:
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return from_arrow_schema(schema, prefer_timestamp_ntz=True)
+
+
+def written(frame: Any, write: Callable[[Iterator[pa.Table]], list[ShardFile]]) -> list[ShardFile]:
+    """The files that `write` makes of each partition, in the partitions' order."""
+    outcomes = frame.mapInArrow(partial(write_rows, Call.of(write)), "outcome binary").collect()
+    return [file for (outcome,) in outcomes for file in unpack(pickle.loads(outcome))]
+
+
+def store_frame(frame: Any, folder: StoredPath) -> list[ShardFile]:
+    return written(frame, partial(write_file, folder))

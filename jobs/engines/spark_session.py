@@ -1,0 +1,68 @@
+"""Starts Spark, quietly, and on loopback if it is this machine's own."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from calve.catalog.errors import CalveError, UsageError
+from calve.catalog.outages import without_passwords
+from calve.jobs.engines.protocol import NO_TELEMETRY
+from calve.transforms.extras import require
+
+_ATTEMPTS = 8
+"""Of a task. A model's worker needs five to find and mark a fatal document."""
+SQL_SETTINGS = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": "true"}
+"""What translated SQL counts on."""
+
+
+def start_spark(master: str | None, workers: int | None, settings: Mapping[str, str]) -> Any:
+    """Under spark-submit, the master and the settings given there hold."""
+    sql = require("pyspark.sql", extra="spark", purpose="Spark")
+    is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    if not (is_submitted or os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise UsageError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
+    master = master or (None if is_submitted else f"local[{workers or '*'},{_ATTEMPTS}]")
+    options = {
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.task.maxFailures": str(_ATTEMPTS),
+    }
+    options |= {f"spark.executorEnv.{name}": value for name, value in NO_TELEMETRY.items()}
+    options |= {"spark.cores.max": str(workers)} if workers else {}
+    if master and (master.startswith("local") or re.match(r"spark://(127\.0\.0\.1|localhost):", master)):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        options["spark.executorEnv.PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+    if master and master.startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        options |= {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1", "spark.sql.shuffle.partitions": "16"}
+    builder = sql.SparkSession.builder.appName("calve").config(map={**options, **SQL_SETTINGS, **settings})
+    try:
+        with _stdout_to_stderr():
+            return (builder.master(master) if master else builder).getOrCreate()
+    except Exception as error:  # Java's errors come in several wrappers.
+        raise CalveError(f"Spark did not start: {summary(error)}") from None
+
+
+def summary(error: BaseException) -> str:
+    """A Java error without its stack."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip() and not line.startswith(("\t", "  "))]
+    told = [line for line in lines if not line.startswith("An error occurred while calling")]
+    causes = [line for line in told[1:] if re.match(r"\w+Error: |Caused by", line)]
+    return without_passwords(" ".join([*told[:1], *causes[-1:]]).removeprefix(": ")[:700]) or type(error).__name__
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Java inherits the descriptor, and results go to stdout."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,0 +1,23 @@
+"""Work on very many small things, such as files to list or to hash, in a few large portions."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from calve.jobs.engines.local import available_cores
+
+Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
+"""Calls a function on portions of some items, and joins its results in their order."""
+
+
+def portions(items: Sequence[Any], count: int) -> list[Sequence[Any]]:
+    step = max(1, -(-len(items) // count))
+    return [items[at : at + step] for at in range(0, len(items), step)]
+
+
+def in_threads(function: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
+    pool = ThreadPoolExecutor(threads := available_cores())
+    try:
+        return [result for results in pool.map(function, portions(items, 64 * threads)) for result in results]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
