@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from pydantic import Field
-from pyiceberg.exceptions import CommitFailedException
+from pyiceberg.exceptions import BadRequestError, CommitFailedException
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
@@ -17,7 +17,7 @@ from pyiceberg.table.update import (
     TableUpdate,
 )
 
-from calve.catalog.errors import ConflictError
+from calve.catalog.errors import CalveError, ConflictError
 
 _ATTEMPTS = 20
 
@@ -63,7 +63,10 @@ def commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> None:
         )
         try:
             response = table.catalog.commit_table(table, requirements, updates)
-        except CommitFailedException:
+        except (CommitFailedException, BadRequestError) as error:
+            # A REST catalog calls a sequence number that another writer has taken a bad request.
+            if isinstance(error, BadRequestError) and table.refresh().metadata == metadata:
+                raise CalveError(f"The catalog refused a commit to {'.'.join(table.name())}: {error}") from error
             time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
         else:
             table.metadata, table.metadata_location = response.metadata, response.metadata_location

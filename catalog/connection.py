@@ -56,7 +56,9 @@ def _open_named(name: str, races: int = 2) -> Catalog:
 
     try:
         # A stage can outlast a pooled connection.
-        return guard(load_catalog(name, pool_pre_ping="true"))
+        catalog = load_catalog(name, pool_pre_ping="true")
+        catalog.properties.setdefault("s3.request-timeout", "60")  # pyarrow's 3 seconds are too few for a busy store.
+        return guard(catalog)
     except (ValueError, ImportError, NotInstalledError, SQLAlchemyError, RESTError, OSError) as error:
         if races and "already exists" in str(error):
             return _open_named(name, races - 1)

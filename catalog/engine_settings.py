@@ -83,7 +83,7 @@ def trino_settings(connection: Connection) -> dict[str, str]:
 
 
 def _uses_s3(given: Mapping[str, str]) -> bool:
-    return given.get("warehouse", "").startswith("s3") or any(key.startswith("s3.") for key in given)
+    return given.get("warehouse", "").startswith("s3") or not {"s3.endpoint", "s3.region"}.isdisjoint(given)
 
 
 def _describe(connection: Connection, placeholder: str | None) -> tuple[str, dict[str, str]]:

@@ -10,6 +10,7 @@ from typing import Any
 from calve.catalog.errors import StorageError
 
 SCHEME = "s3://"
+_ATTEMPTS = 4
 _clients: dict[str, bytes] = {}
 
 
@@ -44,7 +45,8 @@ class S3Path:
 
 
 def remember(bucket: str, file_system: Any) -> None:
-    _clients[bucket] = pickle.dumps(file_system)
+    """Takes the options of the client that PyIceberg made. pyarrow tells them only to pickle."""
+    _clients[bucket] = pickle.dumps(file_system.__reduce__()[1][0])
 
 
 def known_clients() -> dict[str, bytes]:
@@ -58,7 +60,11 @@ def adopt_clients(clients: Mapping[str, bytes]) -> None:
 
 @lru_cache(maxsize=16)
 def _client(pickled: bytes) -> Any:
-    return pickle.loads(pickled)
+    from pyarrow import fs
+
+    # With a delayed open, a small file is one request and not three.
+    own = {"allow_delayed_open": True, "retry_strategy": fs.AwsStandardS3RetryStrategy(_ATTEMPTS)}
+    return fs.S3FileSystem(**{**pickle.loads(pickled), **own})
 
 
 def is_outage(error: BaseException) -> bool:

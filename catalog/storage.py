@@ -80,17 +80,47 @@ def finish(draft: Path, path: StoredPath) -> None:
             stream.write(data)
 
 
+def side_path(table: StoredPath, name: str) -> StoredPath:
+    """For a table's files that are no part of it.
+
+    A bucket that a REST catalog manages may take nothing but Parquet files under `data`. So in an object store they go
+    there, behind the underscore that makes Iceberg's clean-ups pass them by, and JSON is wrapped in Parquet.
+    """
+    return table / name if isinstance(table, Path) else table / "data" / f"_{name}"
+
+
+def json_path(folder: StoredPath, name: str) -> StoredPath:
+    return folder / (f"{name}.json" if isinstance(folder, Path) else f"{name}.json.parquet")
+
+
+def json_files(folder: StoredPath) -> list[Entry]:
+    return [entry for entry in files_under(folder) if entry.path.endswith((".json", ".json.parquet"))]
+
+
 def write_json(path: StoredPath, value: Any, indent: int | None = None) -> None:
+    text = json.dumps(value, indent=indent) + "\n"
     with draft_in(path.parent) as draft:
-        draft.write_text(json.dumps(value, indent=indent) + "\n")
+        if isinstance(path, Path):
+            draft.write_text(text)
+        else:
+            import pyarrow as pa
+            import pyarrow.parquet as pq
+
+            pq.write_table(pa.table({"json": [text]}), draft, write_statistics=False, write_page_checksum=True)
         finish(draft, path)
 
 
 def read_json(path: StoredPath) -> Any:
     """None if the file is missing or damaged."""
     try:
+        if isinstance(path, Path):
+            return json.loads(path.read_bytes())
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
         with reaching(), open_stored(path) as file:
-            return json.loads(file.read())
+            wrapped = pq.ParquetFile(pa.BufferReader(file.read()), page_checksum_verification=True)
+        return json.loads(wrapped.read(use_threads=False)[0][0].as_py())
     except (OSError, ValueError):
         return None
 

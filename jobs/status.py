@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from calve.catalog.errors import AuditError, StorageError
-from calve.catalog.storage import StoredPath, files_under, read_json, remove, to_path, write_json
+from calve.catalog.storage import StoredPath, json_files, json_path, read_json, remove, to_path, write_json
 from calve.jobs.progress import Progress
 
 HEARTBEAT_SECONDS = 1.0
@@ -105,7 +105,7 @@ def recording(
     recorder = Recorder(
         shown, RunStatus(job, destination, "running", socket.gethostname(), os.getpid(), now, now, stages)
     )
-    path, ended = work / "runs" / f"{uuid.uuid4().hex}.json", threading.Event()
+    path, ended = json_path(work / "runs", uuid.uuid4().hex), threading.Event()
 
     def beat() -> None:
         recorder.save(path)
@@ -142,7 +142,7 @@ def _summary(error: Exception) -> str:
 
 
 def _records(work: StoredPath) -> Iterator[tuple[StoredPath, RunStatus]]:
-    for path in (to_path(entry.path) for entry in files_under(work / "runs") if entry.path.endswith(".json")):
+    for path in (to_path(entry.path) for entry in json_files(work / "runs")):
         record = read_json(path)
         try:
             is_here = record.pop("pid_space") == _pid_space()

@@ -13,7 +13,7 @@ from pyiceberg.transforms import IdentityTransform
 from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.catalog.s3 import S3Path, remember
-from calve.catalog.storage import StoredPath, to_location, to_path
+from calve.catalog.storage import StoredPath, side_path, to_location, to_path
 from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, Column
 from calve.tables.content import NewTexts, without_stored
 from calve.tables.files import ShardFile
@@ -125,7 +125,7 @@ class CorpusTables:
     @property
     def work_folder(self) -> StoredPath:
         """Receipts and other files that only save time. Deleting them loses nothing."""
-        return to_path(self.documents.location()) / "work"
+        return side_path(to_path(self.documents.location()), "work")
 
     def table(self, name: str) -> Table:
         return self.existing(name) or _load_or_create(self.connection, self.name, name)

@@ -46,6 +46,7 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         schema,
         compression="zstd",
         compression_level=1,
+        data_page_version="1.0",  # Iceberg's reader in Spark cannot read the booleans of version 2.
         use_dictionary=[name for name in schema.names if name not in _DISTINCT_VALUES],
         write_statistics=[name for name in schema.names if name in _WITH_STATISTICS],
         write_page_checksum=True,

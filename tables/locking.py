@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from calve.catalog.errors import ConflictError, StorageError
-from calve.catalog.storage import StoredPath, files_under, remove, to_path, write_json
+from calve.catalog.storage import StoredPath, files_under, json_path, remove, side_path, to_path, write_json
 from calve.tables.corpus import CorpusTables
 
 RENEWAL_SECONDS, LEASE_SECONDS = 10.0, 120.0
@@ -29,7 +29,7 @@ def deleting(corpus: CorpusTables) -> AbstractContextManager[None]:
 
 def lock_path(corpus: CorpusTables) -> StoredPath:
     """A file on a disk, and a folder of leases in an object store."""
-    return to_path(corpus.documents.location()) / "lock"
+    return side_path(to_path(corpus.documents.location()), "lock")
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def _locked(path: Path, is_exclusive: bool) -> Iterator[bool]:
 @contextmanager
 def _leased(folder: StoredPath, is_exclusive: bool) -> Iterator[bool]:
     """Each side writes its lease and then looks for the other's, so at least one of them sees the other."""
-    own, ended = folder / f"{uuid.uuid4().hex}.{'deleting' if is_exclusive else 'writing'}", threading.Event()
+    own, ended = json_path(folder, f"{'deleting' if is_exclusive else 'writing'}-{uuid.uuid4().hex}"), threading.Event()
 
     def renew() -> None:
         while not ended.wait(RENEWAL_SECONDS):
@@ -70,7 +70,7 @@ def _leased(folder: StoredPath, is_exclusive: bool) -> Iterator[bool]:
         for path in [path for path, renewed in leases.items() if now - renewed > LEASE_SECONDS]:
             remove(to_path(path))
             del leases[path]
-        return [path for path in leases if is_exclusive or path.endswith(".deleting")]
+        return [path for path in leases if is_exclusive or "deleting-" in path.rpartition("/")[2]]
 
     write_json(own, {})
     heart = threading.Thread(target=renew, daemon=True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.s3 import reaching
-from calve.catalog.storage import StoredPath, draft_in, files_under, finish, remove, to_path
+from calve.catalog.storage import StoredPath, draft_in, files_under, finish, remove, side_path, to_path
 from calve.tables.columns import Column, arrow_schema
 from calve.tables.files import ShardFile, ShardWriter, open_parquet, parquet_writer, reading
 
@@ -24,7 +24,6 @@ OUTPUT_COLUMNS = (
     Column("computed_at", "timestamptz", "When. Should there be two outputs for an input, the first counts."),
 )
 PART_SCHEMA = arrow_schema([*OUTPUT_COLUMNS, Column("error", "string")])
-PENDING = "pending"
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,15 @@ class OutputFolder:
     """The table's location."""
     schema: pa.Schema
 
+    @property
+    def pending(self) -> StoredPath:
+        return side_path(self.root, "pending")
+
     def data(self, model_id: str) -> StoredPath:
         return self.root / "data" / f"model={model_id}"
 
     def part(self, model_id: str, task: str, number: int) -> StoredPath:
-        return self.root / PENDING / model_id / task / f"{number}.parquet"
+        return self.pending / model_id / task / f"{number}.parquet"
 
     def save_part(self, model_id: str, task: str, number: int, rows: pa.Table) -> None:
         path = self.part(model_id, task, number)
@@ -62,7 +65,7 @@ class OutputFolder:
     def join_abandoned(self) -> None:
         """A live worker's parts may be among them. It holds its rows in memory too, and loses nothing."""
         by_task: dict[str, list[str]] = {}
-        for entry in files_under(self.root / PENDING):
+        for entry in files_under(self.pending):
             if entry.path.endswith(".parquet"):
                 by_task.setdefault(entry.path.rpartition("/")[0], []).append(entry.path)
         for folder, paths in by_task.items():

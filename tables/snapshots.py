@@ -187,7 +187,7 @@ def _snapshot(
     manifests: list[ManifestFile],
     summary: Summary,
 ) -> Snapshot:
-    location = table.location_provider().new_metadata_location(f"snap-{snapshot_id}-{uuid.uuid4()}.avro")
+    location = table.location_provider().new_metadata_location(f"snap-{snapshot_id}-0-{uuid.uuid4()}.avro")
     output = table.io.new_output(location)
     with write_manifest_list(2, output, snapshot_id, parent_id, sequence_number, "deflate") as writer:
         writer.add_manifests(manifests)

@@ -67,6 +67,9 @@ def s3_proxy(upstream):
         def relay(self):
             proxy.requests.append((self.command, self.path))
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            while self.headers["Transfer-Encoding"] == "chunked" and not body.endswith(b"0\r\n\r\n"):
+                size = self.rfile.readline()
+                body += size + self.rfile.read(int(size, 16) + 2)
             status, headers, answer = 503, [("Content-Length", "0")], b""
             if not proxy.fails(self.command, self.path):
                 link = http.client.HTTPConnection(upstream.removeprefix("http://"))

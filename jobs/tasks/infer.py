@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError, StorageError
-from calve.catalog.storage import StoredPath, read_json, remove, write_json
+from calve.catalog.storage import StoredPath, json_path, read_json, remove, write_json
 from calve.jobs.tasks.loading import Loaded, load_model
 from calve.jobs.tasks.model_inputs import ERRORS_SCHEMA
 from calve.jobs.tasks.shard import ShardTask
@@ -23,7 +23,6 @@ from calve.tables.files import ShardFile, ShardWriter, read_file
 from calve.tables.model_outputs import PART_SCHEMA, OutputFolder
 from calve.transforms.models.contract import Hardware, Inference, Item, Output, Settings
 
-JOURNALS = "journals"
 _SAVE_SECONDS = 1.0
 _CAREFUL_DOCUMENTS = 8192
 """As many as a model can have in hand at once, so that the one that killed its worker is among them."""
@@ -45,7 +44,7 @@ class InferTask:
 
     @property
     def journal(self) -> StoredPath:
-        return self.shard.target.work_folder / JOURNALS / f"{self.name}.json"
+        return json_path(self.shard.target.work_folder / "journals", self.name)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from calve.catalog.storage import Entry, StoredPath, files_under, read_json, to_path, write_json
+from calve.catalog.storage import Entry, StoredPath, json_files, json_path, read_json, to_path, write_json
 from calve.tables.content import NewTexts
 from calve.tables.files import ShardFile
 
@@ -50,7 +50,7 @@ def find(work_folder: StoredPath, key: str, content: Mapping[int, Sequence[Shard
 
 
 def stored(work_folder: StoredPath) -> Iterator[tuple[Entry, Receipt]]:
-    entries = (entry for entry in files_under(work_folder / "receipts") if entry.path.endswith(".json"))
+    entries = json_files(work_folder / "receipts")
     return ((entry, found) for entry in entries if (found := _read(to_path(entry.path))))
 
 
@@ -68,4 +68,4 @@ def _new_texts(stored: dict[str, Any]) -> NewTexts:
 
 
 def _path(work_folder: StoredPath, key: str) -> StoredPath:
-    return work_folder / "receipts" / key[:2] / f"{key}.json"
+    return json_path(work_folder / "receipts" / key[:2], key)

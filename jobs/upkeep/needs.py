@@ -22,7 +22,6 @@ from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
 from calve.tables.locking import lock_path
 from calve.tables.model_memory import output_folder
-from calve.tables.model_outputs import PENDING
 from calve.tables.snapshots import files_of
 
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.parquet|\.draft-\w+")
@@ -103,7 +102,7 @@ def spare_files(corpus: CorpusTables, needs: Needs, *, is_purge: bool) -> dict[s
         uncommitted = {
             file.path for file in output_folder(outputs).files(None, files_of(outputs, outputs.current_snapshot()))
         }
-        needed |= uncommitted - known | {entry.path for entry in files_under(to_path(outputs.location()) / PENDING)}
+        needed |= uncommitted - known | {entry.path for entry in files_under(output_folder(outputs).pending)}
     for table in corpus.all_tables():
         for entry in files_under(to_path(table.location())):
             path = entry.path

@@ -98,7 +98,9 @@ def agree(rows, spark, lake):
         batches = trino_batches(on_trino.sql, expected.schema, lake.environment["CALVE_TRINO"])
         for name, table in (("spark", found), ("trino", pa.Table.from_batches(batches, expected.schema))):
             for got, wanted in zip(*(each.sort_by("id").to_pylist() for each in (table, expected)), strict=True):
-                assert repr(got).replace("-0.0}", "0.0}") == repr(wanted).replace("-0.0}", "0.0}"), f"{name} gave {got}, and DuckDB {wanted}"
+                assert repr(got).replace("-0.0}", "0.0}") == repr(wanted).replace("-0.0}", "0.0}"), (
+                    f"{name} gave {got}, and DuckDB {wanted}"
+                )
         assert expected.num_rows
 
     return check
