@@ -8,7 +8,7 @@ DATA ?= ../shared/data/web
 # A folder's time changes when a file is added to it, and the editable install links files one by one.
 FOLDERS := $(shell find app catalog jobs sql tables transforms -type d -not -name __pycache__)
 
-.PHONY: example test check test-install test-heavy benchmarks
+.PHONY: example test check test-install test-heavy test-engines benchmarks
 
 example: .venv/installed
 	$(BIN)/calve run examples/quickstart/job.yaml
@@ -29,13 +29,17 @@ test-install: .venv/installed
 	$(BIN)/pytest -q -m install
 
 test-heavy: .venv/installed
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[bloom,fineweb,s3,trafilatura]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[bloom,fineweb,s3,trafilatura]' \
+		kubernetes-validate
 	infra/install-programs
 	infra/install-consumers
-	infra/install-models
 	$(BIN)/pytest -q -m heavy
-	$(MODELS_PYTEST) -m models tests/transforms/test_pii.py
+
+test-engines: .venv/installed
+	infra/install-programs
+	infra/install-models
 	$(MODELS_PYTEST) tests/transforms/test_tokenizer.py tests/jobs/delivery/test_tokens.py
+	$(MODELS_PYTEST) -m models --durations 5 tests/transforms/test_pii.py tests/jobs/models tests/jobs/engines
 
 benchmarks: .venv/installed
 	$(BIN)/python benchmarks/fineweb_speed.py $(DATA)

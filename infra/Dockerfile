@@ -1,0 +1,20 @@
+# One image for drivers, Ray's nodes and Spark's executors, since they must all have the same calve.
+#     docker build -f infra/Dockerfile -t calve .
+#     docker build -f infra/Dockerfile -t calve:gpu --build-arg EXTRAS=postgres,ray,s3,spark,vllm .
+FROM python:3.11-slim-bookworm
+
+ARG EXTRAS=pii,postgres,ray,s3,spark,trino
+# KubeRay's probes call wget, and Triton compiles with gcc.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev openjdk-17-jre-headless procps tini wget \
+    && rm -rf /var/lib/apt/lists/*
+COPY . /opt/calve
+RUN pip install --no-cache-dir "/opt/calve[$EXTRAS]" && useradd --create-home --uid 1000 calve
+
+ENV RAY_USAGE_STATS_ENABLED=0 VLLM_NO_USAGE_STATS=1 HF_HUB_DISABLE_TELEMETRY=1 \
+    SPARK_HOME=/usr/local/lib/python3.11/site-packages/pyspark
+USER calve
+WORKDIR /home/calve
+ENTRYPOINT ["tini", "--", "/opt/calve/infra/entrypoint"]
+CMD ["calve", "--help"]
