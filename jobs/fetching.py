@@ -8,7 +8,7 @@ from typing import Any
 
 from calve.catalog.errors import Place, UsageError
 from calve.jobs.job import Job, Stage
-from calve.jobs.options import expand_variables
+from calve.jobs.options import expand_variables, located
 from calve.transforms.builtin import NAMES, builtin
 from calve.transforms.contract import Transform
 from calve.transforms.hub import find_model
@@ -59,4 +59,4 @@ def _named_by(stage: Stage) -> Iterator[tuple[str, str, Place]]:
         value = option.value if option else parameters[name].default if name in parameters else None
         if isinstance(value, str):
             place = option.place if option else stage.body.place
-            yield name, expand_variables(value, place, {}), place
+            yield name, located(stage.options, {name: expand_variables(value, place, {})})[name], place

@@ -21,6 +21,7 @@ from calve.jobs.located_yaml import read_value
 from calve.tables.json_text import to_json
 from calve.transforms.option_marks import Mark
 
+NAME_OR_PATH = ("model", "draft_model", "tokenizer", "prompt")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
@@ -93,6 +94,16 @@ def function_options(
             private = Mark.PRIVATE in marks
             options.recorded[parameter.name] = {"scrypt": _slow_hash(recorded)[:32]} if private else recorded
     return options
+
+
+def located(given: Mapping[str, Option], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Some options of built-ins are a name or a path. One from `--set` is relative to where the command was typed."""
+    paths = {
+        name: given[name].folder / values[name]
+        for name in NAME_OR_PATH
+        if name in given and isinstance(values.get(name), str)
+    }
+    return {**values, **{name: str(path.absolute()) for name, path in paths.items() if values[name] and path.exists()}}
 
 
 def _folder_of(function: Callable[..., Any]) -> Path:

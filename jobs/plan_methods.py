@@ -12,7 +12,7 @@ from calve.catalog.errors import UsageError
 from calve.catalog.storage import fingerprint
 from calve.jobs.draft import Draft, check_reads, pinned
 from calve.jobs.job import Stage
-from calve.jobs.options import function_options
+from calve.jobs.options import function_options, located
 from calve.jobs.tasks.step import Step, hide_secrets
 from calve.sql.parsing import SqlText
 from calve.sql.rule import Compiled, Tables, compile_ordering, compile_where
@@ -40,7 +40,7 @@ def draft_method(
     speed = [*inspect.signature(found.settings).parameters.values()] if found.settings else []
     more = [each.replace(annotation=Annotated[each.annotation, Mark.UNRECORDED]) for each in [*speed, _MAX_ERRORS]]
     options = function_options(stage.options, found.function, [*own.values(), *(more if is_model else [])], place)
-    values = options.values
+    values = located(stage.options, options.values)
     try:
         method = found.function(*([context] if is_model else []), **{name: values[name] for name in own})
         settings = {each.name: values[each.name] for each in speed if values[each.name] is not None}

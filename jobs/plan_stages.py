@@ -15,7 +15,7 @@ from calve.jobs.draft import Draft, check_reads, pinned
 from calve.jobs.job import Stage
 from calve.jobs.job_file import read_text
 from calve.jobs.located_yaml import read_value
-from calve.jobs.options import function_options, rule_options
+from calve.jobs.options import function_options, located, rule_options
 from calve.jobs.plan_methods import draft_method
 from calve.jobs.tasks.step import Call, Query, Step, hide_secrets
 from calve.jobs.tasks.user_code import UserCode, load
@@ -48,7 +48,7 @@ def draft_stage(stage: Stage, folder: Path, tables: Tables, connect: Callable[[]
     identity, record = [name, found.version], {"use": name, "version": found.version}
     if isinstance(found.function, Transform):
         draft = _function(stage, found.function, name, identity, record, tables)
-        return _prepared(draft, found.prepare, folder, tables) if found.prepare else draft
+        return _prepared(draft, stage, found.prepare, folder, tables) if found.prepare else draft
     return _with_reference(draft_method(stage, found, identity, record, folder, tables), connect)
 
 
@@ -122,11 +122,11 @@ def _function(
     return Draft(step, options, identity, record, transform.lookups, place, description)
 
 
-def _prepared(draft: Draft, prepare: Callable[..., Prepared], folder: Path, tables: Tables) -> Draft:
+def _prepared(draft: Draft, stage: Stage, prepare: Callable[..., Prepared], folder: Path, tables: Tables) -> Draft:
     step, values = draft.step, draft.options.values
     assert isinstance(step.operation, Call)
     try:
-        offered = {**values, "job_folder": folder}
+        offered = {**located(stage.options, values), "job_folder": folder}
         prepared = prepare(**{name: offered[name] for name in inspect.signature(prepare).parameters})
         writes = {column.name: column for column in (*step.writes, *declared_columns(prepared.writes))}
     except UsageError as error:

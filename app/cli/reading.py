@@ -30,8 +30,10 @@ def sql(shared: Shared, /, query: str, format: str | None, explain: bool, **opti
         raise UsageError("Give --json or --format, not both.")
     query = sys.stdin.read() if query == "-" else query
     if explain:
-        plain = shared.open().explain(query, **options)
-        return display.print_json({"sql": plain}) if shared.json else print(plain)
+        engines = ["spark", "trino"] if options["engine"] == "duckdb" else [options["engine"]]
+        plain = {each: shared.open().explain(query, **{**options, "engine": each}) for each in engines}
+        shown = (printable(f"-- For {each.title()}\n{text}", keep="\n") for each, text in plain.items())
+        return display.print_json(plain) if shared.json else print(*shown, sep="\n\n")
     with shared.open().sql_batches(query, **options) as batches:
         return display.print_rows(batches, "json" if shared.json else format or "table")
 

@@ -54,7 +54,7 @@ def query_engine(
 
 def _checked(engine: str) -> str:
     if engine not in (SPARK, TRINO):
-        raise UsageError(f"This needs --engine spark or trino, not '{engine}'. {suggestion(engine, (SPARK, TRINO))}")
+        raise UsageError(f"There is no engine '{engine}' for this. {suggestion(engine, (SPARK, TRINO))}")
     return engine
 
 

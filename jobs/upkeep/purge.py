@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -25,7 +25,7 @@ from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.files import read_row_groups
 from calve.tables.json_text import to_json
 from calve.tables.locking import deleting
-from calve.tables.purged import EMPTY_TEXT_ID, Keys
+from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
 from calve.tables.schemas import file_schema
 from calve.tables.side_tables import all_rows, append_rows, purged_keys
 from calve.tables.snapshots import data_folder, files_of
@@ -78,8 +78,10 @@ def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
             targets = Targets(earlier, (), ())
             replay = plan_replay(table, kept, Blanking(corpus, kept))
         else:
-            names = [*request.names, *(ids_where(corpus, request.where, request.at) if request.where else ())]
+            names = [*request.names, *(ids_where(corpus, request.where, request.at, earlier) if request.where else ())]
             targets = find_targets(corpus, kept, [name.strip() for name in names], earlier)
+            if request.where:
+                targets = replace(targets, keys=targets.keys | {key("name", request.where)})
             replay = plan_replay(table, kept, Removal(targets.keys, {row["shard"] for row in targets.rows}))
         result = _describe(corpus, targets, replay, done=yes)
         if yes:

@@ -53,11 +53,12 @@ def find_targets(corpus: CorpusTables, snapshots: Sequence[Snapshot], names: Seq
     return Targets(final, targets, _duplicates(files, targets))
 
 
-def ids_where(corpus: CorpusTables, where: str, at: Ref | None) -> list[str]:
+def ids_where(corpus: CorpusTables, where: str, at: Ref | None, earlier: Keys) -> list[str]:
+    """A condition that was purged before may match nothing, and still have files left to delete."""
     query = f"SELECT id FROM documents WHERE {to_sql(parse_expression(SqlText(where, Place('--where'))))}"
     with run_query(corpus.connection, corpus, query, at) as batches:
         ids: list[str] = batches.read_all()["id"].to_pylist()
-    if not ids:
+    if not ids and key("name", where) not in earlier:
         raise UsageError("No document matches --where. Give --at to look in another version or an earlier stage.")
     return ids
 

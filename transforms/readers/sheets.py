@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO, Any
 
-from calve.transforms.readers.archives import member_chunks
+from calve.transforms.readers.archives import member_chunks, open_zip
 from calve.transforms.readers.chunks import count_unpacked, sound
 from calve.transforms.readers.problems import BadFile
 from calve.transforms.readers.raw import RawRecord, Reading, skipped
@@ -47,7 +47,7 @@ def _rows(sheet: Any) -> Iterator[Row]:
 
 def _check_size(file: IO[bytes], reading: Reading) -> None:
     """The library holds each sheet as a full grid, so one far-off cell could take all memory."""
-    with zipfile.ZipFile(file) as archive:
+    with open_zip(file) as archive:
         for member in archive.infolist():
             width = height = 0
             for chunk in sound(member_chunks(archive, member)):

@@ -35,4 +35,4 @@ _QUERY = r"""
 )
 def revision_date(batch: pa.Table, *, fields: Sequence[str] = _FIELDS) -> pa.Table:
     with session({"documents": batch}) as database:
-        return database.execute(_QUERY, [list(fields)]).to_arrow_table()
+        return database.sql(_QUERY, params=[list(fields)]).to_arrow_table()

@@ -104,6 +104,10 @@ def test_a_trained_regressor_serves_the_fineweb_edu_preset(project):
     project.run("{use: fineweb_edu, with: {model: edu}}", "use: educational", source="columns: {n: n}")
     assert project.rows("SELECT n, count(*) FROM documents WHERE is_valid GROUP BY n") == [(4, 30)]
 
+    project.records("pages/a.jsonl", ["\n".join(prose(9 * seed + line, 3) for line in range(4)) for seed in range(5)])
+    stages = project.corpus.run("fineweb-edu", inputs="pages", settings={"fineweb_edu.model": "edu"}, workers=1).stages
+    assert stages[-2].documents_computed == stages[-3].documents_out > 0
+
 
 def test_a_run_uses_the_profile_that_tune_saved(project):
     project.records("data/a.jsonl", [prose(seed, 1 + seed % 4) for seed in range(40)])

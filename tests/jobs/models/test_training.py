@@ -51,6 +51,19 @@ def test_a_trained_model_scores_the_corpus_and_keeps_its_snapshot(project, label
         project.corpus.train("law", score="n")
 
 
+def test_the_dclm_recipe_takes_a_model_from_where_the_command_is_typed(project, labelled):
+    project.corpus.train("law", positive=POSITIVE, negative=NEGATIVE)
+    settings = {
+        "dclm.model": "law",
+        "dclm.label": "positive",
+        "dclm_quality.min_score": 0.5,
+        "gopher_quality.min_words": 9,
+    }
+    project.corpus.run("dclm", inputs="data", settings=settings, workers=1)
+    judged = "SELECT DISTINCT is_valid, (metadata ->> 'n') <> '0' AS law FROM documents WHERE dclm_score IS NOT NULL"
+    assert sorted(project.rows(judged)) == [(False, False), (True, True)]
+
+
 def test_a_score_is_learned_on_its_own_scale(project, labelled):
     trained = project.corpus.train("graded", score="n")
     assert trained.figures["pearson"] > 0.9 and trained.figures["rmse"] < 2
