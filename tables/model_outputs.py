@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from calve.catalog.s3 import reaching
 from calve.catalog.storage import StoredPath, draft_in, files_under, finish, remove, side_path, to_path
 from calve.tables.columns import Column, arrow_schema
-from calve.tables.files import ShardFile, ShardWriter, open_parquet, parquet_writer, reading
+from calve.tables.files import ShardFile, ShardWriter, open_parquet, parquet_writer
 
 OUTPUT_COLUMNS = (
     Column("model_id", "string", "Hash of the model's revision, and of all else that decides its outputs."),
@@ -78,7 +78,8 @@ class OutputFolder:
         paths = {file.path for file in known}
         entries = files_under(self.data(model_id) if model_id else self.root / "data")
         fresh = (each for each in entries if each.path.endswith(".parquet") and each.path not in paths)
-        return [ShardFile(each.path, 0, _rows_in(each.path), each.size) for each in fresh if _model_of(each.path)]
+        counted = ((each, _rows_in(each.path)) for each in fresh if _model_of(each.path))
+        return [ShardFile(each.path, 0, rows, each.size) for each, rows in counted if rows]
 
 
 def may_hold(file: ShardFile, model_id: str) -> bool:
@@ -92,8 +93,12 @@ def _model_of(path: str) -> str | None:
 
 
 def _rows_in(path: str) -> int:
-    with reading(path), open_parquet(path) as file:
-        return int(file.metadata.num_rows)
+    """0 for a damaged file, whose rows are then computed again."""
+    try:
+        with reaching(), open_parquet(path) as file:
+            return int(file.metadata.num_rows)
+    except (OSError, pa.ArrowInvalid):
+        return 0
 
 
 def _read_part(path: str) -> pa.Table | None:

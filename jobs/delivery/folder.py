@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from calve.catalog.errors import ConflictError, UsageError
-from calve.jobs.delivery.manifest import MANIFEST
+from calve.jobs.delivery.card import CARD
+from calve.jobs.delivery.croissant import CROISSANT
+from calve.jobs.delivery.manifest import CHECKSUMS, DATA, INDEX, MANIFEST, SIGNATURE, TOKENIZER
 
 UNFINISHED = ".calve-unfinished"
 _READY = "ready"
+_OWN_NAMES = (CHECKSUMS, SIGNATURE, DATA, INDEX, TOKENIZER, CARD, CROISSANT, "metadata")
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,8 @@ def claim(folder: Path) -> Iterator[None]:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise ConflictError(f"Another export is writing to {folder}.") from None
-        if (folder / UNFINISHED / _READY).exists():
-            _move_in(folder)
+        if not (folder / MANIFEST).exists():
+            _move_back(folder)
         try:
             yield
         finally:
@@ -60,8 +63,11 @@ def staging_for(folder: Path, export_id: str) -> Staging:
 
 
 def complete(folder: Path, staging: Staging) -> None:
-    staging.artifact.rename(folder / UNFINISHED / _READY)
-    _move_in(folder)
+    """The manifest moves last, so a folder that has one is whole."""
+    ready = staging.artifact.rename(staging.artifact.with_name(_READY))
+    for path in sorted(ready.iterdir(), key=lambda path: path.name == MANIFEST):
+        path.rename(folder / path.name)
+    discard_unfinished(folder)
 
 
 def discard_unfinished(folder: Path) -> None:
@@ -69,8 +75,10 @@ def discard_unfinished(folder: Path) -> None:
         shutil.rmtree(folder / UNFINISHED)
 
 
-def _move_in(folder: Path) -> None:
-    """The manifest moves last, so a folder that has one is whole."""
-    for path in sorted((folder / UNFINISHED / _READY).iterdir(), key=lambda path: path.name == MANIFEST):
-        path.rename(folder / path.name)
-    discard_unfinished(folder)
+def _move_back(folder: Path) -> None:
+    """Undoes a `complete` that was cut short, so that its files are checked like any other unfinished work."""
+    for ready in (folder / UNFINISHED).glob(f"*/{_READY}"):
+        for name in _OWN_NAMES:
+            if (folder / name).exists() and not (ready / name).exists():
+                (folder / name).rename(ready / name)
+        ready.rename(ready.with_name("artifact"))

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError
-from calve.catalog.storage import draft_in, finish, write_json
+from calve.catalog.storage import draft_in, finish, read_json, size_of, write_json
 from calve.jobs.delivery.chat_tokens import ChatEncoder
 from calve.jobs.delivery.samples import Array, as_lists, flat, whole
 from calve.jobs.delivery.shapes import Shape, shape_of
@@ -72,14 +72,15 @@ def sizes_path(scratch: Path, number: int) -> Path:
 
 def spill(task: SpillTask) -> Spilled:
     note = task.scratch / f"spilled-{task.number}.json"
-    if note.exists():
-        return Spilled(**json.loads(note.read_text()))
+    files = task.scratch / f"documents-{task.number}.arrow", sizes_path(task.scratch, task.number)
+    if (earlier := read_json(note)) and earlier.pop("sizes") == list(map(size_of, files)):
+        return Spilled(**earlier)
     other_groups: set[str] = set()
     pieces = list(_encoded(task, _selected(task, other_groups)))
     documents = sum(rows.num_rows for rows, _ in pieces)
     written = _save(task, *map(pa.concat_tables, zip(*pieces, strict=True))) if pieces else 0
     result = Spilled(written, documents - written, sorted(other_groups)[:_MOST_GROUPS_NAMED])
-    write_json(note, asdict(result))
+    write_json(note, {**asdict(result), "sizes": list(map(size_of, files))})
     return result
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from calve.catalog.storage import write_json
+from calve.catalog.storage import read_json, write_json
 from calve.jobs.delivery.formats import FORMATS
 from calve.jobs.delivery.manifest import describe_file
 from calve.jobs.delivery.samples import Array, Digest, as_lists, canonical, flat, held_type, shard_digest, whole
@@ -53,10 +53,14 @@ class Written:
     files: list[dict[str, Any]]
 
 
+def _is_intact(root: Path | None, file: dict[str, Any]) -> bool:
+    return root is not None and (root / file["path"]).exists() and describe_file(root, file["path"]) == file
+
+
 def write_shard(task: WriteTask) -> Written:
     note = task.recipe.with_suffix(".json")
-    if note.exists():
-        return Written(**json.loads(note.read_text()))
+    if (earlier := read_json(note)) and all(_is_intact(task.root, file) for file in earlier["files"]):
+        return Written(**earlier)
     layout, format = task.layout, FORMATS[task.format]
     digests = Digest(layout.columns), Digest(layout.index_columns)
     recipe = {name: column.to_numpy() for name, column in _columns(pq.read_table(task.recipe)).items()}

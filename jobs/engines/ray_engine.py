@@ -43,6 +43,8 @@ class RayEngine:
         os.environ.update(NO_TELEMETRY)
         # Ray would start every worker through `uv run` too.
         os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+        # Or a thread that outlives a run would start another Ray.
+        os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
         self._address = pool.address or os.environ.get("RAY_ADDRESS") or "local"
         if _is_loopback_only(self._address):
             # Despite its name, this is what keeps a Ray on any system on loopback.

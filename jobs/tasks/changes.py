@@ -8,10 +8,8 @@ from calve.transforms.derived import CHUNKED, PARENT_DROPPED, SYNTHETIC_MODEL, d
 
 def apply_changes(rows: pa.Table, changes: pa.Table | None, stage: str, schema: pa.Schema) -> pa.Table:
     """The stage contract: returned columns are written to the returned rows, and all else stays."""
-    columns = {
-        field.name: rows[field.name] if field.name in rows.column_names else pa.nulls(rows.num_rows, field.type)
-        for field in schema
-    }
+    given = dict(zip(rows.column_names, rows.columns, strict=True))
+    columns = {f.name: given[f.name] if f.name in given else pa.nulls(rows.num_rows, f.type) for f in schema}
     if changes is not None:
         positions = pc.index_in(rows["id"], changes["id"])
         for name in changes.drop_columns("id").column_names:

@@ -151,13 +151,16 @@ def test_a_stopped_export_is_not_whole_and_resumes(shared, monkeypatch):
         shared.corpus.export("out", readers=4)
     assert os.listdir("out") == [folder.UNFINISHED]
     written = next(Path("out").rglob("data/part-00000.parquet")).stat().st_mtime_ns
-    monkeypatch.setattr("calve.jobs.delivery.spill.read_file", None)
-    shared.corpus.export("out", readers=4)
+    with monkeypatch.context() as patch:
+        patch.setattr("calve.jobs.delivery.spill.read_file", None)
+        shared.corpus.export("out", readers=4)
     assert contents("out") == contents("whole") and Path("out/data/part-00000.parquet").stat().st_mtime_ns == written
 
-    Path("out", folder.UNFINISHED, "ready").mkdir(parents=True)
+    ready = Path("out", folder.UNFINISHED, calve.verify("out").manifest["export_id"], "ready")
+    ready.mkdir(parents=True)
     for name in ("index", "manifest.json"):
-        Path("out", name).rename(Path("out", folder.UNFINISHED, "ready", name))
+        Path("out", name).rename(ready / name)
+    Path("out/data/part-00000.parquet").write_bytes(b"half")
     with pytest.raises(calve.VerificationError, match=r"manifest\.json is missing"):
         calve.verify("out")
     shared.corpus.export("out", readers=4)

@@ -10,6 +10,7 @@ import time
 import pytest
 from helpers import computed, numbered, wait_for
 from lakehouse import read_configuration, s3_proxy
+from scripted_server import said
 
 import calve
 
@@ -195,6 +196,21 @@ def test_of_two_concurrent_runs_one_wins(project, lake, catalog):
     assert sorted(codes) == [0, 1] and "Another run published" in errors[codes.index(1)], errors
     assert rows_of(corpus, "SELECT mark, count(text) FROM documents GROUP BY ALL") == [(codes.index(0), 5)]
     assert [version.name for version in corpus.log()] == ["v1"]
+
+
+def test_a_models_outputs_are_kept_and_purged_in_a_managed_bucket(project, lake, server):
+    project.records("data/a.jsonl", numbered(4))
+    server.answer = lambda prompt: said(prompt[prompt.index("Document") :][:10].upper())
+    writing = f"{{use: synthesize, with: {{model: m, server: '{server.url}'}}}}"
+    corpus = calve.Corpus("written", catalog="rest")
+    corpus.run(project.job("keep: n < 3", writing, source=N), workers=1)
+    corpus.purge("1", yes=True)
+    corpus.gc(yes=True)
+    assert computed(corpus.run(project.job(writing, source=N), workers=1))["synthesize"] == 1
+    assert "added" in project.cli("diff", "--catalog=rest", "--corpus=written").out
+    assert rows_of(corpus, "SELECT count(*) FROM model_outputs") == [(3,)]
+    texts = rows_of(corpus, "SELECT text FROM content WHERE text LIKE 'DOC%' ORDER BY 1")
+    assert texts == [("DOCUMENT 0",), ("DOCUMENT 2",), ("DOCUMENT 3",)]
 
 
 def test_no_credential_is_stored_or_printed(project, lake):

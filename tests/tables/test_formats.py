@@ -1,0 +1,32 @@
+"""What each format's calve stored, this one opens, queries, exports again and extends."""
+
+import json
+import tarfile
+
+import pytest
+from helpers import computed, numbered
+from scripted_server import said
+from stored_format import FIXTURES, fixed_folder
+
+import calve
+from calve.tables.corpus import FORMAT_VERSION
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_warehouse_and_export(version, server, monkeypatch):
+    monkeypatch.setenv("JUDGE_SERVER", server.url)
+    server.answer = lambda prompt: said('{"reason": "New.", "score": 1}')
+    with fixed_folder(version) as project:
+        with tarfile.open(FIXTURES / f"format-{version}.tar.xz") as archive:
+            archive.extractall(filter="data")
+        corpus, rows = project.corpus, json.loads((project.folder / "rows.json").read_text())
+        assert {each.name: project.everything(each.name) for each in corpus.log()} == rows
+        digest = corpus.reproduce("export").digest
+        assert corpus.export("again", at="delivered", format="jsonl").digest == digest == calve.verify("again").digest
+        assert not corpus.run("job.yaml", workers=1).changed
+
+        project.records("data/b.jsonl", [numbered(1, 2)[0], {"text": "A new text.", "n": 0}])
+        assert computed(corpus.run("job.yaml", workers=1))["judge"] == 1 == len(server.requests)
+        assert project.values("SELECT count(*) FROM documents") == [len(rows["v1"]) + 1]
+        corpus.gc(yes=True)
+        assert {name: project.everything(name) for name in rows} == rows
