@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
-from calve.catalog.storage import fingerprint
 from calve.jobs.draft import Draft, check_reads, pinned
 from calve.jobs.job import Stage
 from calve.jobs.options import function_options, located
@@ -68,9 +67,10 @@ def draft_method(
     if not isinstance(method, Inference):
         return draft
     described = method.model.identity()
-    # The prompt and the schema are the user's to hand over or not, so only their hashes are stored.
+    if "prompt" in described:  # As `code` it is kept with the job, and left out of exports.
+        draft = replace(draft, record={**record, "code": {"prompt": described["prompt"]}})
     pins = {"model": method.model.name, "model_revision": described["revision"], "model_id": method.model_id}
-    return pinned(draft, pins | ({"prompt_sha256": fingerprint(described["prompt"])} if "prompt" in described else {}))
+    return pinned(draft, pins)
 
 
 def _step(

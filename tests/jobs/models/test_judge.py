@@ -146,6 +146,9 @@ def test_a_prompt_reads_columns_and_a_text_is_never_a_template(project, server):
     project.records("data/a.jsonl", [{"text": "{{ 6 * 7 }}", "n": n} for n in (1, 2)])
     project.run(judging(project, server, "{{ n }}: {{ text }}"), source=N)
     assert sorted(server.prompts) == ["1: {{ 6 * 7 }}", "2: {{ 6 * 7 }}"]
+    judging(project, server, "Once more: {{ text }}")
+    assert "-{{ n }}: {{ text }}" in project.cli("plan", "job.yaml").out
+    assert "{{ n }}" not in json.dumps(project.corpus.export("out").manifest)
 
 
 @pytest.mark.parametrize(
