@@ -1,5 +1,6 @@
 """DuckDB sessions that see a corpus's files and nothing else."""
 
+import os
 import re
 import tempfile
 import uuid
@@ -52,13 +53,13 @@ def quote_path(path: str) -> str:
 def connect(
     paths: Iterable[str] = (), *, scratch: Path | None = None, threads: int | None = 1, memory_limit: str | None = None
 ) -> Database:
-    """A database that may read only `paths`, and spills into `scratch`."""
+    """A database that may read only `paths`, and spills into `scratch`. It gets no more `threads` than cores."""
     config: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
         "temp_directory": str(scratch / "spill") if scratch else "",
-        **({"threads": threads} if threads else {}),
+        **({"threads": min(threads, os.cpu_count() or 1)} if threads else {}),
         **({"memory_limit": memory_limit} if memory_limit else {}),
     }
     database = duckdb.connect(config=config)

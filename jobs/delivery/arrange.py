@@ -1,6 +1,5 @@
 """The two tasks that see the sizes of all an export's documents: drawing and counting them, and cutting the shards."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -148,8 +147,7 @@ def _cut_folder(task: CutTask, at: int, rows: Iterator[pa.Table], largest: Seque
 
 @contextmanager
 def _opened(sizes: Sizes) -> Iterator[duck.Database]:
-    threads = min(sizes.threads, os.cpu_count() or 1)
-    with duck.connect(sizes.paths, scratch=sizes.scratch, threads=threads, memory_limit=_SORT_MEMORY) as database:
+    with duck.connect(sizes.paths, scratch=sizes.scratch, threads=sizes.threads, memory_limit=_SORT_MEMORY) as database:
         try:
             database.execute(f"CREATE VIEW sizes AS FROM {duck.parquet_scan(sizes.paths)}")
             yield database

@@ -1,6 +1,5 @@
 """The work around a model: what each document would give it, which of those it has yet to see, and the answers."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -94,10 +93,9 @@ def gather_results(task: MatchTask) -> Receipt:
 @contextmanager
 def _matching(task: MatchTask) -> Iterator[Database]:
     paths = [file.path for file in (*task.inputs, *task.outputs, *task.errors)]
-    threads = min(task.threads, os.cpu_count() or 1)
     with (
         scratch_folder(task.target.work_folder) as scratch,
-        connect(paths, scratch=scratch, threads=threads, memory_limit=MEMORY_LIMIT) as database,
+        connect(paths, scratch=scratch, threads=task.threads, memory_limit=MEMORY_LIMIT) as database,
     ):
         try:
             _create_view(database, "calve_inputs", task.inputs, INPUTS_SCHEMA)

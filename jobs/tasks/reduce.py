@@ -1,6 +1,5 @@
 """The part of a global stage that needs the whole corpus. It leaves each shard a file of its changes."""
 
-import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -50,9 +49,7 @@ def reduce(task: ReduceTask) -> Receipt:
     dedup = step.operation if isinstance(step.operation, Dedup) else None
     paths = [*paths_of(task.documents, task.content), *(file.path for file in task.bands)]
     paths += paths_of(dedup.reference.documents, dedup.reference.content) if dedup and dedup.reference else []
-    threads, memory = (
-        _FRUGAL if dedup and isinstance(dedup.method, Bloom) else (min(task.threads, os.cpu_count() or 1), MEMORY_LIMIT)
-    )
+    threads, memory = _FRUGAL if dedup and isinstance(dedup.method, Bloom) else (task.threads, MEMORY_LIMIT)
     folder = task.target.work_folder / "changes"
     with (
         scratch_folder(task.target.work_folder) as scratch,
