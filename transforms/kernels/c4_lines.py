@@ -8,6 +8,8 @@ from numpy import uint64
 
 from calve.transforms.kernels.character_classes import DIGIT, SENTENCE_END, SPACE, UNSPACED
 from calve.transforms.kernels.characters import (
+    ANY_CASE,
+    EXACTLY,
     NEWLINE,
     buffers,
     class_table,
@@ -20,6 +22,7 @@ from calve.transforms.kernels.characters import (
     trim,
 )
 from calve.transforms.kernels.jit import Array, inline, kernel, step
+from calve.transforms.kernels.lanes import LANES, find, lowest_bit, matching, move, skip
 from calve.transforms.kernels.tokens import unspaced_word_end
 
 BOILERPLATE = (
@@ -92,19 +95,15 @@ def _clean(
 
 @step
 def _has_good_words(classes: Array, start: int, stop: int, rules: Rules) -> bool:
-    union = 0
-    for at in range(start, stop):
-        union |= classes[uint64(at)]
     # A line too short to hold an over-long word is settled as soon as it has enough of them.
     may_stop_early = stop - start <= rules.max_word_length
     words, at = 0, start
     while at < stop and not (may_stop_early and words >= rules.min_words):
         word_start = at
-        if union & UNSPACED and classes[at] & UNSPACED:
+        if classes[uint64(at)] & UNSPACED:
             at = unspaced_word_end(classes, at, 2)
         else:
-            while not classes[uint64(at)] & (SPACE | UNSPACED):
-                at += 1
+            at = skip(classes, at, SPACE | UNSPACED, 0)
         if at - word_start > rules.max_word_length:
             return False
         words += 1
@@ -116,13 +115,13 @@ def _has_good_words(classes: Array, start: int, stop: int, rules: Rules) -> bool
 @step
 def _copy_without_citations(chars: Array, classes: Array, at: int, stop: int, to: int) -> int:
     while at < stop:
-        skip = _citation_length(chars, classes, at, stop) if chars[uint64(at)] == _OPEN else 0
-        if skip:
-            at += skip
-        else:
-            chars[uint64(to)], classes[uint64(to)] = chars[uint64(at)], classes[uint64(at)]
-            at += 1
-            to += 1
+        bracket = find(chars, at, stop, EXACTLY, _OPEN)
+        cited = _citation_length(chars, classes, bracket, stop) if bracket < stop else 0
+        end = bracket if cited else min(bracket + 1, stop)
+        if to < at:
+            move(chars, at, end, to)
+            move(classes, at, end, to)
+        to, at = to + end - at, end + cited
     return to
 
 
@@ -143,20 +142,16 @@ def _citation_length(chars: Array, classes: Array, start: int, stop: int) -> int
 def _has_boilerplate(chars: Array, start: int, stop: int) -> bool:
     for index in range(len(_BOILERPLATE)):
         phrase = _BOILERPLATE[index]
-        # Three letters, tested in vector lanes, rule out nearly every line.
-        first, second, third = np.uint32(phrase[0] | 32), np.uint32(phrase[6] | 32), np.uint32(phrase[9] | 32)
-        likely = False
-        for at in range(start, stop - 9):
-            likely |= _matches(chars, at, first) & _matches(chars, at + 6, second) & _matches(chars, at + 9, third)
-        for at in range(start, stop if likely else start):
-            if _matches(chars, at, first) and has_phrase(chars, at, stop, phrase, True):
-                return True
+        first, second, third = phrase[0] & ANY_CASE, phrase[6] & ANY_CASE, phrase[9] & ANY_CASE
+        for at in range(start, stop - 9, LANES):
+            # Three letters rule out nearly every place.
+            likely = matching(chars, at, ANY_CASE, first) & matching(chars, at + 6, ANY_CASE, second)
+            likely &= matching(chars, at + 9, ANY_CASE, third)
+            while likely:
+                if has_phrase(chars, at + lowest_bit(likely), stop, phrase, True):
+                    return True
+                likely &= likely - 1
     return False
-
-
-@inline
-def _matches(chars: Array, at: int, lower: np.uint32) -> bool:
-    return np.uint32(chars[uint64(at)] | 32) == lower  # type: ignore[no-any-return]
 
 
 @inline

@@ -9,8 +9,12 @@ from numpy import uint64
 
 from calve.transforms.kernels.character_classes import LINE_BREAK, SPACE
 from calve.transforms.kernels.jit import Array, inline, step
+from calve.transforms.kernels.lanes import EVERY_LANE, LANES, copy_lanes, find, matching
 
 NEWLINE, RETURN, DOT, ELLIPSIS = map(ord, "\n\r.…")
+EXACTLY, ANY_CASE = -1, ~32
+"""Masks for comparing characters in lanes. The second is for ASCII letters, against the capital."""
+_NOT_ASCII = ~0x7F
 _TABLE = Path(__file__).with_name("unicode.npz")
 
 
@@ -38,55 +42,68 @@ def buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array, int]:
     data = np.frombuffer(data_buffer or b"", np.uint8)
     data.flags.writeable = False  # numba would compile again for the other kind.
     offsets = np.frombuffer(offset_buffer, np.int64)[texts.offset : texts.offset + len(texts) + 1].copy()
-    return data, offsets, int(np.diff(offsets).max(initial=0)) + 2
+    return data, offsets, int(np.diff(offsets).max(initial=0)) + 2 * LANES
 
 
 @step
 def decode(data: Array, start: int, stop: int, table: Array, chars: Array, classes: Array) -> int:
     """Fills `chars` and `classes` from valid UTF-8, and adds a space after them so that scans need no end test."""
-    # Unsigned indexes spare numba's test for negative ones.
-    at, end, count, one = uint64(start), uint64(stop), uint64(0), uint64(1)
-    while at < end:
-        code = uint64(data[at])
-        at += one
-        if code >= 0xC0:
-            more = 1 if code < 0xE0 else 2 if code < 0xF0 else 3
-            code &= uint64(0x3F >> more)
-            for _ in range(more):
-                if at < end:
-                    code = code << uint64(6) | uint64(data[at] & 0x3F)
-                    at += one
-            code = min(code, uint64(0x10FFFF))
-        chars[count] = code
-        classes[count] = table[code]
-        count += one
+    at, count = start, 0
+    while at < stop:
+        if at + LANES <= stop and matching(data, at, _NOT_ASCII, 0) == EVERY_LANE:
+            copy_lanes(data, at, chars, count)
+            for lane in range(LANES):  # Unsigned indexes spare numba's test for negative ones.
+                classes[uint64(count + lane)] = table[data[uint64(at + lane)]]
+            at, count = at + LANES, count + LANES
+            continue
+        end = min(at + LANES, stop)
+        while at < end:
+            code, at = _next_code(data, at, stop)
+            chars[uint64(count)], classes[uint64(count)] = code, table[uint64(code)]
+            count += 1
     chars[count] = 32
     classes[count] = SPACE
-    return np.int64(count)  # type: ignore[return-value]
+    return count
+
+
+@inline
+def _next_code(data: Array, at: int, stop: int) -> tuple[int, int]:
+    code, at = np.int64(data[uint64(at)]), at + 1
+    if code >= 0xC0:
+        more = 1 if code < 0xE0 else 2 if code < 0xF0 else 3
+        code &= 0x3F >> more
+        for _ in range(more):
+            if at < stop:
+                code = code << 6 | np.int64(data[uint64(at)] & 0x3F)
+                at += 1
+    return min(int(code), 0x10FFFF), at
 
 
 @step
 def encode(chars: Array, start: int, stop: int, out: Array, at: int) -> int:
-    for index in range(start, stop):
-        code = chars[uint64(index)]
-        if code < 0x80:
-            out[uint64(at)] = code
-            at += 1
-        else:
-            more = 1 if code < 0x800 else 2 if code < 0x10000 else 3
-            out[at] = (0xFF80 >> more) & 0xFF | code >> (6 * more)
-            for place in range(1, more + 1):
-                out[at + place] = 0x80 | (code >> (6 * (more - place))) & 0x3F
-            at += more + 1
+    for block in range(start, stop, LANES):
+        if block + LANES <= stop and matching(chars, block, _NOT_ASCII, 0) == EVERY_LANE:
+            copy_lanes(chars, block, out, at)
+            at += LANES
+            continue
+        for index in range(block, min(block + LANES, stop)):
+            code = chars[uint64(index)]
+            if code < 0x80:
+                out[uint64(at)] = code
+                at += 1
+            else:
+                more = 1 if code < 0x800 else 2 if code < 0x10000 else 3
+                out[at] = (0xFF80 >> more) & 0xFF | code >> (6 * more)
+                for place in range(1, more + 1):
+                    out[at + place] = 0x80 | (code >> (6 * (more - place))) & 0x3F
+                at += more + 1
     return at
 
 
 @inline
 def next_line(chars: Array, classes: Array, start: int, count: int) -> tuple[int, int]:
     """Where the line ends and where the next starts, with line breaks as in `str.splitlines`."""
-    stop = start
-    while stop < count and not classes[uint64(stop)] & LINE_BREAK:
-        stop += 1
+    stop = find(classes, start, count, LINE_BREAK, LINE_BREAK)
     return stop, stop + (2 if chars[stop] == RETURN and chars[stop + 1] == NEWLINE else 1)
 
 

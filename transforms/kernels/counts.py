@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy import uint64
 
 from calve.transforms.kernels.character_classes import LETTER, LINE_BREAK, NUMERAL, PUNCTUATION, SENTENCE_END
 from calve.transforms.kernels.characters import (
+    ANY_CASE,
     DOT,
     ELLIPSIS,
+    EXACTLY,
     NEWLINE,
     buffers,
     class_table,
@@ -20,8 +21,9 @@ from calve.transforms.kernels.characters import (
     phrases,
     trim,
 )
-from calve.transforms.kernels.hashing import bytes_hash, clear, insert, span_hash
+from calve.transforms.kernels.hashing import clear, insert, span_hash, span_hashes
 from calve.transforms.kernels.jit import Array, inline, kernel, step
+from calve.transforms.kernels.lanes import LANES, bit_count, find, lanes_before, lowest_bit, matching
 from calve.transforms.kernels.repetition import LARGEST_N, Grams, new_grams, repeated_characters
 from calve.transforms.kernels.tokens import Tokens, new_tokens, tokenize
 
@@ -42,9 +44,9 @@ COUNTS = np.dtype(
         for name in group.split()
     ]
 )
-_STOP_WORDS = np.array([bytes_hash(word.encode()) for word in STOP_WORDS], np.uint64)
+_STOP_WORDS = span_hashes(STOP_WORDS)
 _LOREM_IPSUM = phrases("lorem ipsum")
-_HASH, _CURLY_BRACKET, _BULLET, _HYPHEN, _L, _R, _M = map(ord, "#{•-lrm")
+_HASH, _CURLY_BRACKET, _BULLET, _HYPHEN, _L, _R, _M = map(ord, "#{•-LRM")
 
 
 def count_texts(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
@@ -84,28 +86,30 @@ def _count(
 
 @step
 def _count_marks(chars: Array, length: int, out: Any) -> None:
-    # These loops have no branches, so they run in vector lanes and rule out the slower searches below.
-    newlines = hashes = brackets = ellipses = dot_pairs = lorems = 0
-    for at in range(length):
-        newlines += chars[at] == NEWLINE
-        hashes += chars[at] == _HASH
-        brackets += chars[at] == _CURLY_BRACKET
-        ellipses += chars[at] == ELLIPSIS
-    for at in range(length - 4):
-        lorems += (chars[at] | 32 == _L) & (chars[uint64(at + 2)] | 32 == _R) & (chars[uint64(at + 4)] | 32 == _M)
-    for at in range(length):
-        dot_pairs += (chars[at] == DOT) & (chars[uint64(at + 1)] == DOT)
-    out.newlines, out.hashes, out.curly_brackets, out.ellipses = newlines, hashes, brackets, ellipses
+    newlines = hashes = brackets = ellipses = lorems = counted_to = 0
+    for at in range(0, length, LANES):
+        inside = lanes_before(at, length)
+        newlines += bit_count(matching(chars, at, EXACTLY, NEWLINE) & inside)
+        hashes += bit_count(matching(chars, at, EXACTLY, _HASH) & inside)
+        brackets += bit_count(matching(chars, at, EXACTLY, _CURLY_BRACKET) & inside)
+        ellipses += bit_count(matching(chars, at, EXACTLY, ELLIPSIS) & inside)
+        dots = _three_at(chars, at, 1, EXACTLY, DOT, DOT, DOT) & inside
+        while dots:
+            if at + lowest_bit(dots) >= counted_to:
+                ellipses, counted_to = ellipses + 1, at + lowest_bit(dots) + 3
+            dots &= dots - 1
+        likely = _three_at(chars, at, 2, ANY_CASE, _L, _R, _M) & inside
+        while likely:
+            lorems += has_phrase(chars, at + lowest_bit(likely), length, _LOREM_IPSUM[0], True)
+            likely &= likely - 1
+    out.newlines, out.hashes, out.curly_brackets = newlines, hashes, brackets
+    out.ellipses, out.lorem_ipsums = ellipses, lorems
 
-    dots = 0
-    for at in range(length if dot_pairs else 0):
-        dots = dots + 1 if chars[at] == DOT else 0
-        if dots == 3:
-            out.ellipses += 1
-            dots = 0
-    for at in range(length if lorems else 0):
-        if chars[at] | 32 == _L and has_phrase(chars, at, length, _LOREM_IPSUM[0], True):
-            out.lorem_ipsums += 1
+
+@inline
+def _three_at(chars: Array, at: int, gap: int, mask: int, first: int, second: int, third: int) -> int:
+    bits: int = matching(chars, at, mask, first) & matching(chars, at + gap, mask, second)
+    return bits & matching(chars, at + 2 * gap, mask, third)
 
 
 @step
@@ -149,9 +153,7 @@ def _count_line_shapes(chars: Array, classes: Array, length: int, out: Any) -> N
 
 @inline
 def _next_newline(chars: Array, start: int, stop: int) -> int:
-    while start < stop and chars[uint64(start)] != NEWLINE:
-        start += 1
-    return start
+    return find(chars, start, stop, EXACTLY, NEWLINE)
 
 
 @step

@@ -6,7 +6,6 @@ a word, which made language identification the slowest stage by far. Tests hold 
 
 import math
 import threading
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +17,10 @@ from calve.transforms.kernels.characters import buffers
 from calve.transforms.kernels.fasttext_file import WIDTH, Model, read_model
 from calve.transforms.kernels.hashing import SEED, extend
 from calve.transforms.kernels.jit import Array, inline, kernel, step
+from calve.transforms.kernels.lanes import prefetch
 
 _REMEMBERED_WORDS = 1 << 17
+_WORDS_AT_ONCE = 64
 _SMOOTHING = 1e-5  # fastText adds it to each factor of a probability.
 _OPEN, _CLOSE = map(ord, "<>")
 
@@ -37,12 +38,13 @@ class Predictor:
         self._memory = _Memory(np.zeros(len(sums), np.uint64), np.zeros(len(sums), np.int64), sums)
         self._lock = threading.Lock()
 
-    def __call__(self, texts: Sequence[str]) -> list[tuple[str | None, float]]:
-        data, offsets, _ = buffers(pa.array(texts, pa.large_string()))
+    def __call__(self, texts: pa.Array) -> list[tuple[str | None, float]]:
+        data, offsets, _ = buffers(texts)
         labels, scores = np.zeros(len(texts), np.int64), np.zeros(len(texts))
         hidden, reach = np.zeros(WIDTH), np.zeros(2 * len(self._labels) - 1)
+        words = np.empty((_WORDS_AT_ONCE, 3), np.int64)
         with self._lock:
-            _predict(data, offsets, self._model, self._memory, hidden, reach, labels, scores)
+            _predict(data, offsets, self._model, self._memory, words, hidden, reach, labels, scores)
         return [(self._labels[label], score) for label, score in zip(labels.tolist(), scores.tolist(), strict=True)]
 
 
@@ -52,6 +54,7 @@ def _predict(
     offsets: Array,
     model: Model,
     memory: _Memory,
+    words: Array,
     hidden: Array,
     reach: Array,
     labels: Array,
@@ -62,21 +65,37 @@ def _predict(
             hidden[axis] = model.vectors[model.end_of_line_row, axis]
         count, at, stop = 1, offsets[text], offsets[text + 1]
         while at < stop:
-            start, key = at, SEED
-            while at < stop and not _is_separator(data[uint64(at)]):
-                key = extend(key, data[uint64(at)])
-                at += 1
-            if at > start:
+            found, at = _next_words(data, at, stop, memory, words)
+            for word in range(found):
+                key = uint64(words[word, 2])
                 slot = key & uint64(_REMEMBERED_WORDS - 1)
                 if memory.keys[slot] != key:
                     memory.keys[slot] = key
-                    memory.counts[slot] = _sum_word(data, start, at, key, model, memory.sums[slot])
+                    memory.counts[slot] = _sum_word(data, words[word, 0], words[word, 1], key, model, memory.sums[slot])
                 count += memory.counts[slot]
                 for axis in range(WIDTH):
                     hidden[axis] += memory.sums[slot, axis]
-            at += 1
         labels[text] = _likeliest(hidden, count, model, reach)
         scores[text] = reach[labels[text]]
+
+
+@inline
+def _next_words(data: Array, at: int, stop: int, memory: _Memory, words: Array) -> tuple[int, int]:
+    """Notes the start, end and key of some words, and has their slots fetched meanwhile: most are not in the cache."""
+    found = 0
+    while at < stop and found < _WORDS_AT_ONCE:
+        start, key = at, SEED
+        while at < stop and not _is_separator(data[uint64(at)]):
+            key = extend(key, data[uint64(at)])
+            at += 1
+        words[found, 0], words[found, 1], words[found, 2] = start, at, key
+        slot = np.int64(key & uint64(_REMEMBERED_WORDS - 1))
+        prefetch(memory.keys, slot)
+        prefetch(memory.counts, slot)
+        prefetch(memory.sums, slot * WIDTH)
+        prefetch(memory.sums, slot * WIDTH + WIDTH - 1)
+        found, at = found + (at > start), at + 1
+    return found, at
 
 
 @inline
@@ -130,6 +149,9 @@ def _likeliest(hidden: Array, count: int, model: Model, reach: Array) -> int:
     label_count = len(model.children) + 1
     reach[-1] = 1.0
     for inner in range(label_count - 2, -1, -1):
+        if reach[label_count + inner] * label_count < 0.5:  # Some label gets the average, so none below here wins.
+            reach[model.children[inner, 0]] = reach[model.children[inner, 1]] = 0
+            continue
         logit = 0.0
         for axis in range(WIDTH):
             logit += model.node_weights[inner, axis] * hidden[axis]

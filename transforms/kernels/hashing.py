@@ -1,9 +1,14 @@
 """64-bit hashes, and a scratch table of them. Equal hashes are taken for equal values."""
 
+from collections.abc import Iterable
+from functools import reduce
+from operator import mul
+
 import numpy as np
 from numpy import uint64
 
-from calve.transforms.kernels.jit import Array, inline, step
+from calve.transforms.kernels.jit import Array, inline
+from calve.transforms.kernels.lanes import LANES, WEIGHTS, weighted_sum
 
 SEED = uint64(0x243F6A8885A308D3)
 _ODD = uint64(0x9E3779B97F4A7C15)
@@ -24,20 +29,27 @@ def scramble(state: uint64) -> uint64:
 
 def bytes_hash(values: bytes) -> int:
     """What `extend` gives over bytes, or over an ASCII word's code points, for the constants in kernels."""
-    state = int(SEED)
-    for value in values:
-        state = (state ^ value) * int(_ODD) % 2**64
-        state ^= state >> 32
-    return state
+    return reduce(_extended, values, int(SEED))
 
 
-@step
+def _extended(state: int, value: int) -> int:
+    product = (state ^ value) * int(_ODD) % 2**64
+    return product ^ product >> 32
+
+
+@inline
 def span_hash(chars: Array, start: int, stop: int) -> uint64:
-    # A sum of independent terms runs in vector lanes, where a chain would wait for each multiplication.
-    total = SEED
-    for offset in range(stop - start):
-        total += scramble(uint64(chars[uint64(start + offset)]) | uint64(offset + 1) << uint64(21))
-    return total
+    """Far faster than `extend` on each character, which waits for every multiplication."""
+    state = uint64(stop - start)
+    while stop - start > LANES:
+        state, start = extend(state, uint64(weighted_sum(chars, start, LANES))), start + LANES
+    return extend(state, uint64(weighted_sum(chars, start, stop - start)))
+
+
+def span_hashes(words: Iterable[str]) -> Array:
+    """What `span_hash` gives for words of up to LANES characters, for the constants in kernels."""
+    sums = ((len(word), sum(map(mul, map(ord, word), WEIGHTS)) % 2**64) for word in words)
+    return np.array([_extended(length, total) for length, total in sums], uint64)
 
 
 def new_table(most_keys: int) -> Array:

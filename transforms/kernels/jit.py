@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 import numpy.typing as npt
 
 Array = npt.NDArray[Any]
@@ -58,3 +59,8 @@ def step(function: _F) -> _F:
 def inline(function: _F) -> _F:
     """A step that is too small or too hot for a call."""
     return cast(_F, numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., int]:
+    """A step that is written in LLVM's instructions. `typer` returns its signature and a function that emits them."""
+    return cast(Callable[..., int], numba.extending.intrinsic(typer))

@@ -19,13 +19,14 @@ class Grams(NamedTuple):
     slots: Array
     counts: Array
     table: Array
+    sieve: Array
 
 
 def new_grams(most: int) -> Grams:
     table = new_table(most)
     return Grams(
         np.empty(most, np.int32), np.empty(most, np.uint64), np.empty(most, np.uint64),
-        np.empty(len(table), np.int32), table,
+        np.empty(len(table), np.int32), table, table.view(np.uint8),
     )  # fmt: skip
 
 
@@ -40,6 +41,7 @@ def repeated_characters(tokens: Tokens, count: int, grams: Grams, out: Array) ->
         grams.starts[at] = at
         grams.hashes[at] = extend(scramble(tokens.hashes[at]), tokens.hashes[at + 1])
     for n in range(2, LARGEST_N + 1):
+        live = _sift(grams, live)
         mask = clear(grams.table, live)
         for index in range(live):
             slot, seen = insert(grams.table, mask, grams.hashes[index])
@@ -66,6 +68,20 @@ def repeated_characters(tokens: Tokens, count: int, grams: Grams, out: Array) ->
                 grams.starts[live] = start
                 grams.hashes[live] = extend(scramble(grams.hashes[index]), tokens.hashes[start + n])
                 live += 1
+
+
+@inline
+def _sift(grams: Grams, live: int) -> int:
+    """Drops most n-grams that occur once. It has no branches, so it is far cheaper than finding them in the table."""
+    mask, kept = clear(grams.sieve, 4 * live), uint64(0)
+    for index in range(live):
+        slot = grams.hashes[index] >> uint64(8) & mask
+        grams.sieve[slot] = grams.sieve[slot] << 1 | 1
+    for index in range(live):
+        key = grams.hashes[index]
+        grams.starts[kept], grams.hashes[kept] = grams.starts[index], key
+        kept += uint64(grams.sieve[key >> uint64(8) & mask] > 1)
+    return np.int64(kept)  # type: ignore[return-value]
 
 
 @inline

@@ -27,8 +27,9 @@ from calve.transforms.kernels.character_classes import (
     UPPER,
 )
 from calve.transforms.kernels.characters import DOT, ELLIPSIS, ascii_lower
-from calve.transforms.kernels.hashing import SEED, bytes_hash, extend
+from calve.transforms.kernels.hashing import span_hash, span_hashes
 from calve.transforms.kernels.jit import Array, inline, step
+from calve.transforms.kernels.lanes import skip
 
 ABBREVIATIONS = """
     Mr Mrs Ms Dr Prof St Jr Mt Gov Sen Rep Gen Rev Adm Inc Ltd Co co Corp Bros vs Ph.D
@@ -36,7 +37,7 @@ ABBREVIATIONS = """
     Ala Ariz Ark Calif Colo Conn Del Fla Ga Ill Ind Kan Ky La Mass Md Mich Minn Miss Mo Mont Neb Nev Okla Ore Pa
     Tenn Va Wash Wis
 """
-_ABBREVIATIONS = np.sort(np.array([bytes_hash(word.encode()) for word in ABBREVIATIONS.split()], np.uint64))
+_ABBREVIATIONS = span_hashes(ABBREVIATIONS.split())
 _APOSTROPHE, _CURLY_APOSTROPHE, _COMMA, _HYPHEN, _PLUS, _PERCENT, _SLASH, _COLON, _EQUALS = map(ord, "'’,-+%/:=")
 _CLITICS = tuple(map(ord, "smd"))
 _LONG_CLITICS = tuple(ord(first) << 21 | ord(second) for first, second in ("re", "ve", "ll"))
@@ -75,15 +76,13 @@ def tokenize(chars: Array, classes: Array, count: int, tokens: Tokens, cuts: Arr
             at = unspaced_word_end(classes, at, 2)
             found = _add(chars, classes, start, at, tokens, found)
         else:
-            state = SEED
-            while classes[uint64(at)] & (LETTER | UNSPACED) == LETTER:
-                state = extend(state, chars[uint64(at)])
-                at += 1
+            at = skip(classes, at, LETTER | UNSPACED, LETTER)
             if classes[uint64(at)] & SPACE:  # Letters alone, as most words are.
-                slot = uint64(found)
-                tokens.starts[slot], tokens.stops[slot], tokens.hashes[slot] = start, at, state
-                tokens.classes[slot] = LETTER
-                found += 1
+                found = _put(chars, start, at, LETTER, tokens, found)
+            elif _is_only_mark(chars, classes, start, at):
+                found = _put(chars, start, at, LETTER, tokens, found)
+                found = _put(chars, at, at + 1, classes[uint64(at)], tokens, found)
+                at += 1
             else:
                 while not classes[uint64(at)] & (SPACE | UNSPACED):
                     at += 1
@@ -107,15 +106,27 @@ def unspaced_word_end(classes: Array, start: int, han_length: int) -> int:
         at += 1
 
 
-@step
-def _add(chars: Array, classes: Array, start: int, stop: int, tokens: Tokens, found: int) -> int:
-    state, union = SEED, 0
-    for at in range(start, stop):
-        state = extend(state, chars[uint64(at)])
-        union |= classes[uint64(at)]
+@inline
+def _is_only_mark(chars: Array, classes: Array, start: int, mark: int) -> bool:
+    """Whether the letters from `start` are followed by one character that splits off, and then a space."""
+    is_last = mark > start and classes[uint64(mark + 1)] & SPACE != 0 and not classes[uint64(mark)] & UNSPACED
+    return is_last and _suffix(chars, classes, start, mark + 1) == 1
+
+
+@inline
+def _put(chars: Array, start: int, stop: int, union: int, tokens: Tokens, found: int) -> int:
     slot = uint64(found)
-    tokens.starts[slot], tokens.stops[slot], tokens.hashes[slot], tokens.classes[slot] = start, stop, state, union
+    tokens.starts[slot], tokens.stops[slot] = start, stop
+    tokens.hashes[slot], tokens.classes[slot] = span_hash(chars, start, stop), union
     return found + 1
+
+
+@inline
+def _add(chars: Array, classes: Array, start: int, stop: int, tokens: Tokens, found: int) -> int:
+    union = 0
+    for at in range(start, stop):
+        union |= classes[uint64(at)]
+    return _put(chars, start, stop, union, tokens, found)
 
 
 @step
@@ -204,7 +215,7 @@ def _suffix(chars: Array, classes: Array, start: int, stop: int) -> int:
     return 0
 
 
-@step
+@inline
 def _ends_sentence(chars: Array, classes: Array, start: int, dot: int) -> bool:
     """Whether a final dot is a token, rather than part of an initial or an abbreviation."""
     if classes[dot - 1] & UPPER:
@@ -213,14 +224,10 @@ def _ends_sentence(chars: Array, classes: Array, start: int, dot: int) -> bool:
         return bool(classes[dot - 1] & (DIGIT | MARK | PUNCTUATION | DETACHED)) or chars[dot - 1] == _PLUS
     if dot - start == 1 or (dot - start == 3 and chars[start + 1] == DOT):
         return False
-    if dot - start <= 5:
-        state = SEED
-        for at in range(start, dot):
-            state = extend(state, chars[at])
-        for index in range(len(_ABBREVIATIONS)):
-            if _ABBREVIATIONS[index] == state:
-                return False
-    return True
+    word, abbreviations = span_hash(chars, start, dot), 0
+    for index in range(len(_ABBREVIATIONS)):
+        abbreviations += _ABBREVIATIONS[index] == word
+    return not abbreviations
 
 
 @step

@@ -1,12 +1,14 @@
 """Language identification with fastText, on as little of each text as settles it."""
 
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from annotated_types import Interval
 
 from calve.catalog.errors import CalveError
@@ -18,7 +20,7 @@ WINDOW_COUNTS = (4, 16, 256)
 """Each round reads more, for the texts that the round before left unsure."""
 
 Guess = tuple[str | None, float]
-Predict = Callable[[Sequence[str]], list[Guess]]
+Predict = Callable[[pa.Array], list[Guess]]
 
 
 @stage(
@@ -31,33 +33,21 @@ Predict = Callable[[Sequence[str]], list[Guess]]
 def language(
     batch: pa.Table, *, model: Path | None = None, sure_above: Annotated[float, Interval(ge=0, le=1)] = 0.85
 ) -> dict[str, Any]:
+    from calve.transforms.kernels.windows import windows_of
+
     predict = _library_predictor(model, model.stat().st_mtime_ns) if model else _default_predictor()
-    texts = batch["text"].to_pylist()
+    texts = batch["text"].combine_chunks()
     guesses: list[Guess] = [(None, 0.0)] * len(texts)
-    unsure = [at for at, text in enumerate(texts) if text and not text.isspace()]
+    has_words = pc.and_not(pc.greater(pc.binary_length(texts), 0), pc.utf8_is_space(texts))
+    unsure = np.flatnonzero(has_words.fill_null(False))
     for count in WINDOW_COUNTS:
-        for at, (label, score) in zip(unsure, predict([sample(texts[at], count) for at in unsure]), strict=True):
-            # fastText's smoothing can pass 1, and the last digits depend on the maths library.
-            guesses[at] = label, min(round(score, 6), 1.0)
-        unsure = [at for at in unsure if guesses[at][1] <= sure_above and not _is_read_whole(texts[at], count)]
+        samples, is_whole = windows_of(texts, unsure, count, WINDOW)
+        # fastText's smoothing can pass 1, and the last digits depend on the maths library.
+        found = [(label, min(round(score, 6), 1.0)) for label, score in predict(samples)]
+        for at, guess in zip(unsure.tolist(), found, strict=True):
+            guesses[at] = guess
+        unsure = unsure[(np.array([score for _, score in found]) <= sure_above) & ~is_whole]
     return {"language": [label for label, _ in guesses], "language_score": [score for _, score in guesses]}
-
-
-def sample(text: str, count: int) -> str:
-    """Evenly spaced windows of the text, cut back to whole words."""
-    if _is_read_whole(text, count):
-        return text
-    starts = ((2 * index + 1) * len(text) // (2 * count) - WINDOW // 2 for index in range(count))
-    return " ".join([_whole_words(text[start : start + WINDOW]) for start in starts])
-
-
-def _is_read_whole(text: str, count: int) -> bool:
-    return len(text) <= 1.5 * count * WINDOW
-
-
-def _whole_words(window: str) -> str:
-    first, last = window.find(" "), window.rfind(" ")
-    return window[first:last] if last - first > WINDOW // 2 else window
 
 
 def default_model() -> Path:
@@ -88,4 +78,4 @@ def _library_predictor(path: Path, _modified: int) -> Predict:
         labels, scores = model.predict(text.replace("\n", " "))
         return (labels[0].removeprefix("__label__"), scores[0]) if labels else (None, 0.0)
 
-    return lambda texts: list(map(guess, texts))
+    return lambda texts: list(map(guess, texts.to_pylist()))
