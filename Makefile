@@ -4,7 +4,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 # Or pyarrow would load the system's C++ library, which is too old for conda-forge's torch.
 MODELS_PYTEST := LD_LIBRARY_PATH=$(CURDIR)/.venv-models/lib .venv-models/bin/pytest -q
-DATA ?= ../shared/data/web
+DATA ?= ../shared/data
 # A folder's time changes when a file is added to it, and the editable install links files one by one.
 FOLDERS := $(shell find app catalog jobs sql tables transforms -type d -not -name __pycache__)
 
@@ -42,9 +42,7 @@ test-engines: .venv/installed
 	$(MODELS_PYTEST) -m models --durations 5 tests/transforms/test_pii.py tests/jobs/models tests/jobs/engines
 
 benchmarks: .venv/installed
-	$(BIN)/python benchmarks/fineweb_speed.py $(DATA)
-	$(BIN)/python benchmarks/fineweb_agreement.py $(DATA)
-	$(BIN)/python benchmarks/near_dedup_recall.py $(DATA)
+	$(BIN)/python benchmarks/speed.py $(DATA)
 
 $(BIN)/uv:
 	@test -n "$(PYTHON)" || { echo "calve needs Python 3.11 or later. Name one with: make PYTHON=..."; exit 1; }

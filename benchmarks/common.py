@@ -1,4 +1,4 @@
-"""What the benchmarks share: the real text, datatrove's environment, and timing a command."""
+"""What the benchmarks share: the real text, the peers' environment, and timing a command."""
 
 import argparse
 import json
@@ -20,15 +20,7 @@ from calve.transforms.readers.records import read_records
 from calve.transforms.stages.language import default_model
 
 HERE = Path(__file__).resolve().parent
-PEER_ENVIRONMENT = HERE.parent / ".venv-datatrove"
-# A child starts with its parent's peak memory, so a small process stands between.
-_MEASURE = """
-import resource, subprocess, sys
-status = subprocess.call(sys.argv[1:])
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(f"\\n{usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}")
-sys.exit(status)
-"""
+PEER_ENVIRONMENT = HERE.parent / ".venv-peers"
 
 
 @dataclass(frozen=True)
@@ -38,6 +30,24 @@ class Timed:
     wall_seconds: float
     peak_megabytes: float
     """Of the largest process."""
+    total_megabytes: float
+    """The peak of all the processes together."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    data: Path
+    work: Path
+    megabytes: float
+    seed: int
+
+
+@dataclass(frozen=True)
+class Figure:
+    work: str
+    measured: str
+    target: str
+    is_met: bool
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -73,18 +83,18 @@ def write_repeated(path: Path, texts: Sequence[str], is_enough: Callable[[int, i
 def calve(*command: object) -> Timed:
     """Runs the command line. CPU time covers the driver and its workers, start-up included."""
     started = time.perf_counter()
-    output = _output([sys.executable, "-S", "-c", _MEASURE, sys.executable, "-P", "-m", "calve", *command])
+    output = _output([sys.executable, "-S", HERE / "measure.py", sys.executable, "-P", "-m", "calve", *command])
     stdout, _, usage = output.rstrip("\n").rpartition("\n")
-    cpu_seconds, peak_kilobytes = map(float, usage.split())
-    return Timed(stdout, cpu_seconds, time.perf_counter() - started, peak_kilobytes * 1024 / 1e6)
+    cpu_seconds, largest, together = map(float, usage.split())
+    return Timed(stdout, cpu_seconds, time.perf_counter() - started, largest / 1e6, together / 1e6)
 
 
-def datatrove(mode: str, source: Path) -> Any:
-    """Runs peer_datatrove.py, with calve's language model, in an environment that has only datatrove."""
-    return run_peer(datatrove_python(), "peer_datatrove.py", mode, source, default_model())
+def datatrove(mode: str, source: Path, *more: object) -> Any:
+    """Runs peer_datatrove.py, with calve's language model, in the peers' environment."""
+    return run_peer(peer_python(), "peer_datatrove.py", mode, source, default_model(), *more)
 
 
-def datatrove_python() -> Path:
+def peer_python() -> Path:
     python = PEER_ENVIRONMENT / "bin" / "python"
     uv = shutil.which("uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     if not python.exists():

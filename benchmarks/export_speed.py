@@ -66,7 +66,7 @@ def main() -> int:
         source, file = work / "sample" / "a.jsonl.zst", find_tokenizer(TOKENIZER).files[MODEL_FILE]
         sample = write_repeated(source, texts, lambda size, _: size >= options.sample_megabytes * 1e6)
         mds = common.run_peer(common.HERE.parent / ".venv-consumers/bin/python", "peer_export.py", "mds", source, file)
-        datatrove = common.run_peer(common.datatrove_python(), "peer_export.py", "datatrove", source, file)
+        datatrove = common.run_peer(common.peer_python(), "peer_export.py", "datatrove", source, file)
     bare, ours = bare_rate(texts), size / timed.cpu_seconds
     peers = {
         "MDSWriter, unshuffled": sample / mds["cpu_seconds"],

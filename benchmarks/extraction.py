@@ -1,23 +1,16 @@
 """Word F1 and speed of `extract`, beside bare Resiliparse and Trafilatura, and its time on hostile pages."""
 
 import argparse
-import gzip
-import json
 import os
-import re
 import time
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
-import pyarrow as pa
 import trafilatura
 from common import machine, megabytes, print_table
+from labelled_pages import labelled_pages, with_calve, word_f1
 from resiliparse.extract.html2text import extract_plain_text
-
-from calve.transforms.html.charset import decode_html
-from calve.transforms.stages.extract import extract
 
 HOSTILE = {
     "Nested elements": "<div>word ",
@@ -28,11 +21,6 @@ HOSTILE = {
 }
 
 
-def with_calve(html: str) -> str:
-    result = extract(pa.table({"id": ["page"], "text": [html], "text_format": ["html"]}))
-    return result["text"][0].as_py() or ""
-
-
 EXTRACTORS: dict[str, Callable[[str], str]] = {
     "Resiliparse": lambda html: extract_plain_text(html, main_content=True),
     "Trafilatura": lambda html: trafilatura.extract(html) or "",
@@ -40,23 +28,9 @@ EXTRACTORS: dict[str, Callable[[str], str]] = {
 }
 
 
-def word_f1(found: str, wanted: str) -> float:
-    ours, theirs = (Counter(re.findall(r"\w+", text.lower())) for text in (found, wanted))
-    return 2 * (ours & theirs).total() / (ours.total() + theirs.total()) if ours or theirs else 1.0
-
-
 def timed(function: Callable[[str], str], html: str) -> tuple[str, float]:
     started = time.process_time()
     return function(html), time.process_time() - started
-
-
-def labelled_pages(data: Path, count: int | None) -> list[tuple[str, str]]:
-    lines = pa.input_stream(data / "labelled" / "wcxb_main_content.jsonl.zst").read().splitlines()
-    pages = []
-    for label in sorted(map(json.loads, lines), key=lambda label: label["file_id"])[:count]:
-        html = gzip.decompress((data / "html" / "wcxb" / f"{label['file_id']}.html.gz").read_bytes())
-        pages.append((decode_html(html), label["ground_truth"].get("main_content") or ""))
-    return pages
 
 
 def compare(pages: list[tuple[str, str]]) -> None:

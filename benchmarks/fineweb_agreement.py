@@ -1,4 +1,4 @@
-"""How often the fineweb recipe's filters keep and drop the same documents as datatrove's. Target: 97% or more."""
+"""How often the fineweb recipe's filters keep and drop the same documents as datatrove's. Target: 98% or more."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from common import arguments, as_jsonl, calve, datatrove, print_table, real_texts
 
-TARGET = 0.97
+TARGET = 0.98
 # datatrove's reasons, where calve's differ.
 REASONS = {
     "dup_para_frac": "duplicate_paragraphs",
@@ -39,8 +39,8 @@ QUERY = """
 """
 
 
-def main() -> int:
-    texts = real_texts(arguments(__doc__).parse_args().data)
+def compare(texts: list[str]) -> float:
+    """Prints the rules' counts, and returns the share of equal verdicts."""
     with tempfile.TemporaryDirectory() as scratch:
         source, warehouse = Path(scratch, "texts.jsonl"), Path(scratch, "warehouse")
         source.write_bytes(as_jsonl(texts))
@@ -66,9 +66,9 @@ def main() -> int:
     print_table(["Stage", "Reason", *sides], [[*rule, *(counts[rule, side] for side in sides)] for rule in rules])
     print(f"Same verdict: {agreed:,} of {len(texts):,} documents, {agreed / len(texts):.2%} (target {TARGET:.0%}).")
     print(f"Same verdict for the same reason: {same_rule / len(texts):.2%}.")
-    print(f"Kept by both, but cleaned to another text: {other_text}.")
-    return 0 if agreed >= TARGET * len(texts) else 1
+    print(f"Kept by both, but cleaned to another text: {other_text}.\n")
+    return agreed / len(texts)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(compare(real_texts(arguments(__doc__).parse_args().data)) < TARGET)

@@ -1,81 +1,131 @@
-"""Text per CPU-second of the whole fineweb recipe, beside datatrove's pipeline. Target: 30 times or more."""
+"""The `fineweb` recipe on grown text: beside datatrove, on two workers, on ten times the text, and what it stores."""
 
+import itertools
 import json
 import random
-import sys
-import tempfile
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from statistics import median
 
+import fineweb_agreement
 import pyarrow as pa
-from common import Timed, arguments, as_jsonl, calve, datatrove, machine, megabytes, print_table, real_texts
+import pyarrow.parquet as pq
+from common import Bench, Figure, Timed, as_jsonl, calve, datatrove, megabytes, print_table, real_texts
 from grow_corpus import variants
 
-TARGET = 30
+from calve.catalog.storage import files_under
+from calve.tables.files import ZSTD_LEVEL
+
 DEDUP_STAGES = ("exact_dedup", "near_dedup")
+PEER_MEGABYTES = 8
+TRIES = 3
 
 
-def write_corpus(
-    texts: list[str], folder: Path, wanted: float, sample_share: float, seed: int
-) -> tuple[float, list[str]]:
-    """The corpus's size, and a random sample of its documents."""
+@dataclass(frozen=True)
+class Grown:
+    folder: Path
+    megabytes: float
+    sample: list[str]
+    """Of random documents, for the peer."""
+
+
+@cache
+def grown(bench: Bench, files: int | None = None) -> Grown:
+    """A file for each copy of the real text. Their number is even, since one worker reads a file."""
+    texts, generator = real_texts(bench.data / "web"), random.Random(bench.seed)
+    files = files or 2 * max(1, round(bench.megabytes / megabytes(texts) / 2))
+    folder, size, sample = bench.work / f"grown-{files}", 0.0, []
     folder.mkdir()
-    size, sample, generator = 0.0, [], random.Random(seed)
-    for number, copy in enumerate(variants(texts, seed)):
+    share = PEER_MEGABYTES / megabytes(texts) / files
+    for number, copy in enumerate(itertools.islice(variants(texts, bench.seed), files)):
         (folder / f"{number:03}.jsonl.zst").write_bytes(pa.compress(as_jsonl(copy), "zstd", asbytes=True))
-        sample += [text for text in copy if generator.random() < sample_share]
+        sample += [text for text in copy if generator.random() < share]
         size += megabytes(copy)
-        if size >= wanted:
-            break
-    return size, sample
+    return Grown(folder, size, sample)
 
 
-def funnel(run: Timed) -> tuple[float, float]:
+def run(bench: Bench, source: Path, *options: object) -> Timed:
+    """Into a new warehouse, which stays until the next call."""
+    shutil.rmtree(bench.work / "warehouse", ignore_errors=True)
+    return calve("run", "fineweb", "--input", source, "--warehouse", bench.work / "warehouse", "--json", *options)
+
+
+@cache
+def on_real_text(bench: Bench) -> Timed:
+    """It goes before any timed run, because it compiles the kernels if the machine has not yet."""
+    return run(bench, bench.data / "web")
+
+
+def funnel(timed: Timed) -> tuple[float, float]:
     """The share of documents that is kept, and the share that is dropped as duplicates."""
-    stages = json.loads(run.stdout)["stages"]
+    stages = json.loads(timed.stdout)["stages"]
     duplicates = sum(s["documents_in"] - s["documents_out"] for s in stages if s["name"] in DEDUP_STAGES)
     return stages[-1]["documents_out"] / stages[0]["documents_in"], duplicates / stages[0]["documents_in"]
 
 
-def main() -> int:
-    parser = arguments(__doc__)
-    parser.add_argument("--megabytes", type=float, default=400)
-    parser.add_argument("--sample-megabytes", type=float, default=8)
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        work = Path(scratch)
-        share = options.sample_megabytes / options.megabytes
-        size, sample = write_corpus(real_texts(options.data), work / "grown", options.megabytes, share, options.seed)
-        (work / "sample.jsonl").write_bytes(as_jsonl(sample))
-        # This run also compiles the kernels if the machine has not yet.
-        real = calve("run", "fineweb", "--input", options.data, "--warehouse", work / "real", "--json")
-        ours = calve("run", "fineweb", "--input", work / "grown", "--warehouse", work / "warehouse", "--json")
-        theirs = datatrove("speed", work / "sample.jsonl")
-
-    (real_kept, real_duplicates), (kept, duplicates) = funnel(real), funnel(ours)
-    our_rate, their_rate = size / ours.cpu_seconds, megabytes(sample) / theirs["cpu_seconds"]
-    print(f"{machine()}\n")
+def against_datatrove(bench: Bench) -> Iterator[Figure]:
+    real_kept, real_duplicates = funnel(on_real_text(bench))
+    corpus, sample = grown(bench), bench.work / "sample.jsonl"
+    sample.write_bytes(as_jsonl(corpus.sample))
+    ours, theirs = run(bench, corpus.folder), datatrove("speed", sample)
+    kept, duplicates = funnel(ours)
+    sides = {
+        "calve": (corpus.megabytes, ours.cpu_seconds, kept),
+        "datatrove": (megabytes(corpus.sample), theirs["cpu_seconds"], theirs["kept"] / len(corpus.sample)),
+    }
     print_table(
-        ["Tool", "Text, MB", "CPU-seconds", "MB per CPU-second", "Kept"],
-        [
-            ["calve", f"{size:.0f}", f"{ours.cpu_seconds:.1f}", f"{our_rate:.2f}", f"{kept:.1%}"],
-            [
-                "datatrove",
-                f"{megabytes(sample):.1f}",
-                f"{theirs['cpu_seconds']:.1f}",
-                f"{their_rate:.3f}",
-                f"{theirs['kept'] / len(sample):.1%}",
-            ],
-        ],
+        ["`fineweb`", "Text, MB", "CPU-seconds", "MB per CPU-second", "Kept"],
+        [[name, f"{size:.4g}", f"{s:.1f}", f"{size / s:.3g}", f"{k:.1%}"] for name, (size, s, k) in sides.items()],
     )
     stages = json.loads(ours.stdout)["stages"]
     print_table(["Stage", "Seconds"], [[stage["name"], f"{stage['seconds']:.1f}"] for stage in stages])
-    print(f"Ratio: {our_rate / their_rate:.0f} times (target {TARGET}). By the clock: {ours.wall_seconds:.0f} s.")
-    print(f"Kept: {kept:.1%} of the grown text and {real_kept:.1%} of the real text (target: within 5 points).")
-    print(f"Duplicates: {duplicates:.3%} of the grown text and {real_duplicates:.3%} of the real text.")
-    is_fair = abs(kept - real_kept) <= 0.05 and duplicates <= real_duplicates + 0.001
-    return 0 if is_fair and our_rate >= TARGET * their_rate else 1
+    print(f"The real text: {real_kept:.1%} kept, {real_duplicates:.3%} duplicates. The grown: {duplicates:.3%}.\n")
+    is_alike = abs(kept - real_kept) <= 0.05 and duplicates <= real_duplicates + 0.001
+    our_rate, their_rate = (size / seconds for size, seconds, _ in sides.values())
+    ratio, agreement = our_rate / their_rate, fineweb_agreement.compare(real_texts(bench.data / "web"))
+    yield Figure("`fineweb`, per CPU-second", f"{ratio:.0f} times datatrove", "100 times", is_alike and ratio >= 100)
+    yield Figure("The same verdicts as datatrove", f"{agreement:.2%}", "98%", agreement >= 0.98)
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def two_workers(bench: Bench) -> Iterator[Figure]:
+    on_real_text(bench)
+    folder = grown(bench).folder
+    pairs = [[run(bench, folder, "--workers", count).wall_seconds for count in (1, 2)] for _ in range(TRIES)]
+    print_table(["One worker, s", "Two workers, s"], [[f"{seconds:.1f}" for seconds in pair] for pair in pairs])
+    ratio = median(one / two for one, two in pairs)
+    yield Figure("Two workers against one, by the clock", f"{ratio:.2f} times", "1.8 times", ratio >= 1.8)
+
+
+def ten_times_the_text(bench: Bench) -> Iterator[Figure]:
+    """The small run is made before and after the large one, since a machine's speed drifts."""
+    on_real_text(bench)
+    small = grown(bench)
+    large = grown(bench, 10 * len(list(small.folder.iterdir())))
+    runs = [(corpus, run(bench, corpus.folder)) for corpus in (small, large, small)]
+    print_table(
+        ["Text, MB", "Seconds", "CPU-seconds", "Peak MB, all processes", "Peak MB, the largest"],
+        [
+            [f"{n:,.0f}" for n in (c.megabytes, t.wall_seconds, t.cpu_seconds, t.total_megabytes, t.peak_megabytes)]
+            for c, t in runs
+        ],
+    )
+    before, between, after = (timed for _, timed in runs)
+    time = 2 * between.wall_seconds / (before.wall_seconds + after.wall_seconds)
+    memory = 2 * between.total_megabytes / (before.total_megabytes + after.total_megabytes)
+    sizes = f"{large.megabytes / 1000:.2g} GB against {small.megabytes / 1000:.2g} GB"
+    yield Figure(f"{sizes}: time", f"{time:.1f} times", "at most 11 times", time <= 11)
+    yield Figure(f"{sizes}: peak memory", f"{memory:.2f} times", "at most 1.3 times", memory <= 1.3)
+
+
+def warehouse_size(bench: Bench) -> Iterator[Figure]:
+    """Every file counts: snapshots, metadata, receipts and signatures."""
+    for name, source in (("grown", grown(bench).folder), ("real", bench.data / "web")):
+        run(bench, source)
+        stored = sum(entry.size for entry in files_under(bench.work / "warehouse"))
+        texts, plain = pa.table({"text": pa.array(real_texts(source), pa.large_string())}), pa.MockOutputStream()
+        pq.write_table(texts, plain, compression="zstd", compression_level=ZSTD_LEVEL, use_dictionary=False)
+        ratio, work = stored / plain.size(), f"The warehouse against its input as Parquet, {name} text"
+        yield Figure(work, f"{ratio:.2f} times", "at most 3 times", ratio <= 3)

@@ -10,7 +10,7 @@ from calve.jobs.execute import target_of
 from calve.jobs.plan import PlannedStage
 from calve.jobs.schedule import Schedule
 from calve.jobs.tasks.model_inputs import input_ids
-from calve.jobs.tasks.shard import ShardTask
+from calve.jobs.tasks.shard import shard_tasks
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
@@ -62,7 +62,7 @@ def _missing(corpus: CorpusTables, stage: PlannedStage, inference: Inference, fi
     """Exact for a few shards, and otherwise scaled up from a few."""
     sampled = files[:: -(-len(files) // _SAMPLED_SHARDS)]
     content, target = corpus.content_files(), target_of(corpus, corpus.documents.schema())
-    inputs = (input_ids(ShardTask(stage.step, file, content.get(file.shard, ()), target)) for file in sampled)
+    inputs = map(input_ids, shard_tasks(stage.step, sampled, content, target))
     wanted = pc.unique(pa.concat_tables(inputs)["input_id"])
     if table := corpus.existing("model_outputs"):
         stored = committed_outputs(table, inference.model_id)

@@ -1,7 +1,7 @@
 """Computes one stage's data files, by turning it into keyed tasks."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pyiceberg.schema import Schema
@@ -16,9 +16,10 @@ from calve.jobs.plan import PlannedStage
 from calve.jobs.signing import signing_work
 from calve.jobs.synthetic import in_two_passes
 from calve.jobs.tasks import receipts
+from calve.jobs.tasks.chain import Chain, Link, run_chain
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.reduce import ReduceTask, reduce
-from calve.jobs.tasks.shard import ShardTask, run_shard
+from calve.jobs.tasks.shard import shard_tasks
 from calve.jobs.tasks.signing import sign_shard
 from calve.jobs.tasks.step import Target
 from calve.jobs.tasks.weighing import SumTask, count_shard, sum_counts
@@ -39,6 +40,7 @@ class _Job:
     documents: Stored
     content: Content
     target: Target
+    links: tuple[Link, ...]
 
 
 def target_of(corpus: CorpusTables, schema: Schema) -> Target:
@@ -53,10 +55,11 @@ def execute_stage(
     documents: Stored,
     content: Content,
     target: Target,
+    links: tuple[Link, ...] = (),
 ) -> Done:
     # A model's stage names a pool for the model. The rest of its work must not hold that pool's nodes.
     dispatcher = replace(dispatcher, pool=None if isinstance(stage.step.operation, Inference) else stage.pool)
-    job = _Job(dispatcher, corpus, stage, documents, content, target)
+    job = _Job(dispatcher, corpus, stage, documents, content, target, links)
     if (passes := in_two_passes(stage)) is None:
         return _execute(job)
     first = _execute(replace(job, stage=passes[0]))
@@ -82,20 +85,21 @@ def _execute(job: _Job) -> Done:
     is_model = isinstance(step.operation, Inference)
     reduced = _reduce(job) if step.is_global else Done([], 0)
     work = shard_work(stage, job.documents.files, reduced.files, job.content, job.target)
-    done = job.dispatcher.run(step.name, run_shard, work, job.content, resources=None if is_model else stage.resources)
+    chains = [replace(each, task=Chain(each.task, job.links)) for each in work]
+    label = f"{step.name} to {job.links[-1].step.name}" if job.links else step.name
+    done = job.dispatcher.run(label, run_chain, chains, job.content, resources=None if is_model else stage.resources)
     return replace(reduced, receipts=done.receipts) if is_model else done
 
 
 def shard_work(
     stage: PlannedStage, files: Sequence[ShardFile], reduced: Sequence[ShardFile], content: Content, target: Target
 ) -> list[Work]:
-    field_ids, work = target.field_ids(), []
-    changes: Mapping[int, ShardFile] = {file.shard: file for file in reduced}
-    for file in files:
-        own = reduced[0] if isinstance(stage.step.operation, Importance) else changes.get(file.shard)
-        key = fingerprint(stage.definition_id, file.digest, own and own.digest, field_ids)
-        work.append(Work(key, ShardTask(stage.step, file, content.get(file.shard, ()), target, own), file.rows))
-    return work
+    changes, is_shared = {file.shard: file for file in reduced}, isinstance(stage.step.operation, Importance)
+    tasks = [
+        replace(task, changes=reduced[0] if is_shared else changes.get(task.documents.shard))
+        for task in shard_tasks(stage.step, files, content, target)
+    ]
+    return [Work(task.key(stage.definition_id), task, task.documents.rows) for task in tasks]
 
 
 def reduce_key(stage: PlannedStage, files: Sequence[ShardFile]) -> str:
@@ -141,12 +145,8 @@ def _over_all(job: _Job, key: str, bands: Sequence[ShardFile]) -> Done:
 def _fit(job: _Job, key: str) -> Done:
     step = job.stage.step
     counting = [
-        Work(
-            fingerprint("count", job.stage.definition_id, file.digest),
-            ShardTask(step, file, job.content.get(file.shard, ()), job.target),
-            file.rows,
-        )
-        for file in job.documents.files
+        Work(fingerprint("count", job.stage.definition_id, task.documents.digest), task, task.documents.rows)
+        for task in shard_tasks(step, job.documents.files, job.content, job.target)
     ]
     counted = job.dispatcher.run(f"{step.name}: counts", count_shard, counting, job.content)
     targets = sum(receipt.documents_seen for receipt in counted.receipts)

@@ -13,7 +13,7 @@ from calve.jobs.engines.protocol import Engine, Grant, Resources
 from calve.jobs.plan import PlannedStage
 from calve.jobs.tasks.infer import Inferred, InferTask, infer
 from calve.jobs.tasks.model_inputs import MatchTask, find_missing, gather_results, list_inputs
-from calve.jobs.tasks.shard import ShardTask
+from calve.jobs.tasks.shard import shard_tasks
 from calve.jobs.tasks.step import Target
 from calve.sql.duck import Stored
 from calve.tables import model_memory
@@ -72,7 +72,7 @@ def model_outputs(
         model_memory.commit_outputs(table, model_id)
         return model_memory.committed_outputs(table, model_id)
 
-    shards = {file.shard: ShardTask(step, file, content.get(file.shard, ()), target) for file in documents.files}
+    shards = {task.documents.shard: task for task in shard_tasks(step, documents.files, content, target)}
     listing = [
         Work(fingerprint("inputs", stage.definition_id, task.documents.digest), task, task.documents.rows)
         for task in shards.values()

@@ -1,8 +1,8 @@
 """Runs a plan: each stage is reused or computed and committed to a run branch, audited, and then published."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from pyiceberg.schema import Schema
@@ -15,6 +15,7 @@ from calve.catalog.errors import AuditError, CalveError, UsageError
 from calve.catalog.publish import add_tag, is_tag, move_branch, publish, remove_ref, tag_conflict
 from calve.catalog.refs import check_ref_name, version_of
 from calve.jobs.audit import bounds_problems, drift_problems, query_problems
+from calve.jobs.chains import HeadStart, head_starts, links_after
 from calve.jobs.dispatch import Dispatcher, Done
 from calve.jobs.engines.local import available_cores
 from calve.jobs.engines.pools import SHUFFLE, Placer
@@ -90,6 +91,7 @@ class _Run:
     snapshots: list[Snapshot] = field(default_factory=list)
     results: list[StageResult] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    head_starts: dict[str, HeadStart] = field(default_factory=lambda: defaultdict(HeadStart))
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -146,8 +148,10 @@ def _run_stages(run: _Run) -> None:
     if scheduled.is_complete:
         return
     store_definitions(run.corpus.definitions, scheduled.definitions)
-    for schema in register_schemas(table, scheduled.columns)[len(run.snapshots) :]:
-        _take(run, *_commit_stage(run, len(run.snapshots), schema))
+    schemas = register_schemas(table, scheduled.columns)
+    targets = [target_of(run.corpus, schema) for schema in schemas]
+    for at in range(len(run.snapshots), len(schemas)):
+        _take(run, *_commit_stage(run, at, schemas[at], targets))
 
 
 def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
@@ -161,26 +165,16 @@ def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
     _stop_for(run, list(bounds_problems(run.schedule.plan.audits.bounds, result)))
 
 
-def _commit_stage(run: _Run, at: int, schema: Schema) -> tuple[Snapshot, StageResult]:
+def _commit_stage(run: _Run, at: int, schema: Schema, targets: Sequence[Target]) -> tuple[Snapshot, StageResult]:
     started = time.monotonic()
     name, parent = run.schedule.names[at], run.snapshots[-1] if at else run.began_at
     try:
-        done = _execute(run, at, parent, target_of(run.corpus, schema))
+        done = _execute(run, at, parent, targets)
     except WorkerDied as error:
-        raise CalveError(f"Stage '{name}' failed: {error}") from None
+        raise CalveError(f"Stage '{run.recorder.status.step.partition(':')[0]}' failed: {error}") from None
     # Texts go first, so that no snapshot of `documents` ever names one that is not there.
     append_texts(run.corpus.content, (texts for receipt in done.receipts for texts in receipt.texts))
-
-    dropped: Counter[str] = Counter()
-    notes = Counter(done.notes)
-    for receipt in done.receipts:
-        dropped.update(receipt.dropped)
-        notes.update(receipt.notes)
-    documents_in = sum(receipt.documents_in for receipt in done.receipts)
-    documents_out = documents_in - dropped.total() + sum(receipt.added for receipt in done.receipts)
-    counts = documents_in, documents_out, done.documents_computed
-    seconds, places = time.monotonic() - started, run.dispatcher.placer.take_places()
-    result = StageResult(name, 0, *counts, seconds, history.commonest(dropped), dict(notes), places)
+    result = _result(run, name, done, time.monotonic() - started)
     table = run.corpus.documents
     for earlier in run.schedule.retried:
         if earlier.parent_snapshot_id == parent.snapshot_id and set(files_of(table, earlier)) == set(done.files):
@@ -192,13 +186,32 @@ def _commit_stage(run: _Run, at: int, schema: Schema) -> tuple[Snapshot, StageRe
     return snapshot, history.stage_result(snapshot)
 
 
-def _execute(run: _Run, at: int, parent: Snapshot, target: Target) -> Done:
+def _execute(run: _Run, at: int, parent: Snapshot, targets: Sequence[Target]) -> Done:
     if at == 0:
-        return execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, target)
-    table = run.corpus.documents
-    documents = stored_at(table, parent)
-    stage = run.schedule.plan.stages[at - 1]
-    return execute_stage(run.dispatcher, run.corpus, stage, documents, run.corpus.content_files(), target)
+        return execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, targets[0])
+    plan, documents = run.schedule.plan, stored_at(run.corpus.documents, parent)
+    stages, content = plan.stages[at - 1 :], run.corpus.content_files()
+    links = links_after(stages, targets[at:], {audit.stage for audit in plan.audits.bounds})
+    return execute_stage(run.dispatcher, run.corpus, stages[0], documents, content, targets[at], links)
+
+
+def _result(run: _Run, name: str, done: Done, seconds: float) -> StageResult:
+    dropped: Counter[str] = Counter()
+    notes = Counter(done.notes)
+    for receipt in done.receipts:
+        dropped.update(receipt.dropped)
+        notes.update(receipt.notes)
+    documents_in = sum(receipt.documents_in for receipt in done.receipts)
+    documents_out = documents_in - dropped.total() + sum(receipt.added for receipt in done.receipts)
+    places = run.dispatcher.placer.take_places()
+    for later, head_start in head_starts(name, done.receipts, seconds, places).items():
+        run.head_starts[later] += head_start
+        seconds -= head_start.seconds
+    own = run.head_starts[name] + HeadStart(seconds, done.documents_computed, frozenset(places))
+    counts = documents_in, documents_out, own.documents
+    return StageResult(
+        name, 0, *counts, own.seconds, history.commonest(dropped), dict(notes), tuple(sorted(own.places))
+    )
 
 
 def _audit(run: _Run) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from calve.catalog.storage import fingerprint
 from calve.jobs.dispatch import Work
-from calve.jobs.tasks.shard import ShardTask
+from calve.jobs.tasks.shard import shard_tasks
 from calve.jobs.tasks.signing import SignTask
 from calve.jobs.tasks.step import Step, Target
 from calve.sql.duck import Stored
@@ -33,11 +33,7 @@ def signing_work(
         everything = replace(step, reads=("id",), where=None)
         corpora.append((REFERENCE_MARK, everything, reference.documents, by_shard(reference.content.files)))
     return [
-        Work(
-            fingerprint("sign", definition_id, file.digest, mark),
-            SignTask(ShardTask(seeing, file, texts.get(file.shard, ()), target), mark),
-            file.rows,
-        )
+        Work(fingerprint("sign", definition_id, task.documents.digest, mark), SignTask(task, mark), task.documents.rows)
         for mark, seeing, stored, texts in corpora
-        for file in stored.files
+        for task in shard_tasks(seeing, stored.files, texts, target)
     ]

@@ -10,16 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Numbers = npt.NDArray[np.int64]
+_TEXT_KINDS = {kind.id for kind in (pa.string(), pa.large_string(), pa.binary())}
 
 
 def row_bytes(rows: pa.Table) -> Numbers:
     """A size for each row that depends on its values alone, not on how Arrow holds them."""
     sizes = np.full(rows.num_rows, 8 * rows.num_columns, np.int64)
-    for column in rows.columns:
-        if column.type in (pa.string(), pa.large_string(), pa.binary()):
-            sizes += pc.binary_length(column).fill_null(0).to_numpy()
-        elif pa.types.is_list(column.type):
-            sizes += 8 * pc.list_value_length(column).fill_null(0).to_numpy()
+    for at, kind in enumerate(rows.schema.types):
+        if kind.id in _TEXT_KINDS:
+            sizes += pc.binary_length(rows[at]).fill_null(0).to_numpy()
+        elif pa.types.is_list(kind):
+            sizes += 8 * pc.list_value_length(rows[at]).fill_null(0).to_numpy()
     return sizes
 
 

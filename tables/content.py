@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import StoredPath
@@ -15,6 +18,17 @@ from calve.tables.columns import CONTENT_NAMES
 from calve.tables.files import ShardFile, ShardWriter, open_parquet, read_file, read_row_groups, reading
 
 BATCH_BYTES = 4 << 20
+_HELD_BYTES = 96 << 20
+
+
+@dataclass
+class _Held:
+    texts: dict[tuple[str, int], pa.ChunkedArray] = field(default_factory=dict)
+    """By file and row group."""
+    size: int = 0
+
+
+_held: ContextVar[_Held | None] = ContextVar("held", default=None)
 
 
 @dataclass(frozen=True)
@@ -110,8 +124,9 @@ def with_text(rows: pa.Table, content: Sequence[ShardFile], names: Sequence[str]
         sizes = np.cumsum(row_bytes(texts)[within])
         cuts = np.flatnonzero(np.diff(sizes // BATCH_BYTES)) + 1
         for picked, taken in zip(np.split(order[start:stop], cuts), np.split(within, cuts), strict=True):
-            batch = rows.take(picked)
-            yield pa.table([*batch.columns, *texts.take(taken).columns], [*batch.column_names, *names])
+            batch, is_unbroken = rows.take(picked), bool((np.diff(taken) == 1).all())
+            own = texts.slice(taken[0], len(taken)) if is_unbroken else texts.take(taken)
+            yield pa.table([*batch.columns, *own.columns], [*batch.column_names, *names])
 
 
 def _row_groups(
@@ -125,8 +140,27 @@ def _row_groups(
                 after = first + parquet.metadata.row_group(group).num_rows
                 start, stop = np.searchsorted(positions, [first, after])
                 if start < stop:
-                    yield first, parquet.read_row_group(group, list(names), use_threads=False), start, stop
+                    yield first, _read_group(parquet, (file.path, group), names), start, stop
                 first = after
+
+
+@contextmanager
+def holding_texts() -> Iterator[None]:
+    """Within this, the texts that are read stay in memory for the next reader, as far as there is room."""
+    token = _held.set(_Held())
+    try:
+        yield
+    finally:
+        _held.reset(token)
+
+
+def _read_group(parquet: pq.ParquetFile, place: tuple[str, int], names: Sequence[str]) -> pa.Table:
+    held = _held.get()
+    known = {"text": held.texts[place]} if held and place in held.texts else {}
+    read = parquet.read_row_group(place[1], [name for name in names if name not in known], use_threads=False)
+    if held and "text" in read.column_names and held.size < _HELD_BYTES:
+        held.texts[place], held.size = read["text"], held.size + read["text"].nbytes
+    return pa.table({name: known[name] if name in known else read[name] for name in names})
 
 
 def batches(rows: pa.Table, content: Sequence[ShardFile], names: Sequence[str]) -> Iterator[pa.Table]:

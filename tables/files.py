@@ -20,6 +20,7 @@ from calve.catalog.storage import StoredPath, draft_in, file_sha256, finish, siz
 from calve.tables.batching import split_by_bytes
 
 ROW_GROUP_BYTES = 8 << 20
+ZSTD_LEVEL = 1
 _DISTINCT_VALUES = {"id", "source_id", "origin", "url", "metadata", "raw_content_id", "content_id", "text"}
 # Statistics copy values into footers, so free text gets none.
 _WITH_STATISTICS = {"shard", "is_valid", "source"}
@@ -45,14 +46,19 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         path,
         schema,
         compression="zstd",
-        compression_level=1,
+        compression_level=ZSTD_LEVEL,
         data_page_version="1.0",  # Iceberg's reader in Spark cannot read the booleans of version 2.
-        use_dictionary=[name for name in schema.names if name not in _DISTINCT_VALUES],
+        use_dictionary=[f.name for f in schema if f.name not in _DISTINCT_VALUES and not pa.types.is_floating(f.type)],
         write_statistics=[name for name in schema.names if name in _WITH_STATISTICS],
         write_page_checksum=True,
         store_schema=False,
         store_decimal_as_integer=True,
     )
+
+
+def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    # Given a schema, Arrow casts only the columns that need it. `Table.cast` makes a call for each.
+    return pa.Table.from_arrays(rows.select(schema.names).columns, schema=schema)
 
 
 class ShardWriter:
@@ -72,7 +78,7 @@ class ShardWriter:
         return self
 
     def write(self, rows: pa.Table) -> None:
-        self._held.append(rows.select(self._schema.names).cast(self._schema))
+        self._held.append(conformed(rows, self._schema))
         self._held_bytes += rows.nbytes
         self._rows += rows.num_rows
         if self._held_bytes >= ROW_GROUP_BYTES:

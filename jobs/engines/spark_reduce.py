@@ -18,7 +18,7 @@ from calve.jobs.tasks.duplicates import survivors
 from calve.jobs.tasks.on_spark import NO_SHARD, seen_documents, write_changes, write_repeats
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.reduce import ReduceTask
-from calve.jobs.tasks.shard import ShardTask
+from calve.jobs.tasks.shard import shard_tasks
 from calve.jobs.tasks.step import Query, Step
 from calve.sql.parsing import SqlText, parse, to_sql
 from calve.sql.portable_functions import SPARK
@@ -55,7 +55,7 @@ def check_on_spark(spark: Any, step: Step, columns: Sequence[Column]) -> None:
 def reduce_on_spark(spark: Any, task: ReduceTask) -> Receipt:
     step, folder = task.step, task.target.work_folder / "changes"
     schema, content = _documents_schema(step, task.documents.columns), by_shard(task.content.files)
-    shards = [ShardTask(step, file, content.get(file.shard, ()), task.target) for file in task.documents.files]
+    shards = shard_tasks(step, task.documents.files, content, task.target)
     seen = frame_of(spark, seen_documents, shards, schema.append(_SHARD)).persist()
     seen.drop(_SHARD.name).createOrReplaceTempView("documents")
     seen.select("id", _SHARD.name).createOrReplaceTempView("calve_seen")
@@ -129,7 +129,7 @@ def _survivors(spark: Any, task: ReduceTask, dedup: Dedup, scratch: StoredPath) 
         keys = spark.sql("SELECT id, content_id AS calve_key FROM documents")
         if reference := dedup.reference:
             reading = replace(task.step, reads=("id", "content_id"), where=None)
-            shards = [ShardTask(reading, file, (), task.target) for file in reference.documents.files]
+            shards = shard_tasks(reading, reference.documents.files, {}, task.target)
             others = frame_of(spark, seen_documents, shards, _documents_schema(reading, reference.documents.columns))
             keys = keys.union(others.selectExpr(f"'{REFERENCE_MARK}' || id", "content_id"))
     keys.createOrReplaceTempView("calve_keys")

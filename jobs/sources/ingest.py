@@ -66,7 +66,7 @@ def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, .
             source.name, source.mapping, source.options, group.files, *where, stored, target, planned.purged
         )
         # The purged keys need not be in it: a purge deletes the receipts of the groups that it changes.
-        key = fingerprint(source.identity, inputs, where, target.field_ids())
+        key = fingerprint(source.identity, inputs, where, target.field_ids)
         work.append(Work(key, task, sum(file.size for file in group.files)))
     return work
 

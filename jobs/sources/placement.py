@@ -13,7 +13,7 @@ from calve.jobs.tasks.ingest import ROW_OVERHEAD, SHARDS_PER_GROUP
 from calve.jobs.tasks.locations import LocalFile, SourceFile
 from calve.transforms.readers.names import estimated_text_bytes
 
-LARGEST_SHARD, SMALLEST_SHARD = 128 << 20, 4 << 20
+LARGEST_SHARD, SMALLEST_SHARD = 128 << 20, 8 << 20
 # From the data alone and not from the cores, so that a run resumes with any number of workers.
 SHARDS_IN_A_SMALL_CORPUS = 32
 

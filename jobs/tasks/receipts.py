@@ -13,6 +13,12 @@ from calve.tables.files import ShardFile
 
 
 @dataclass(frozen=True)
+class Effort:
+    seconds: float
+    documents: int
+
+
+@dataclass(frozen=True)
 class Receipt:
     files: Sequence[ShardFile]
     texts: Sequence[NewTexts] = ()
@@ -24,6 +30,8 @@ class Receipt:
     """From ingest: what became of each source file's records."""
     added: int = 0
     """Rows that the stage derived, such as chunks."""
+    efforts: Mapping[str, Effort] = field(default_factory=dict)
+    """Of each stage that the task went through. They belong to one run, and are not stored."""
 
 
 def perform(function: Callable[[Any], Receipt], work_folder: StoredPath, keyed_task: tuple[str, Any]) -> Receipt:
@@ -35,7 +43,7 @@ def perform(function: Callable[[Any], Receipt], work_folder: StoredPath, keyed_t
 
 
 def save(work_folder: StoredPath, key: str, receipt: Receipt) -> None:
-    write_json(_path(work_folder, key), asdict(receipt))
+    write_json(_path(work_folder, key), {name: value for name, value in asdict(receipt).items() if name != "efforts"})
 
 
 def find(work_folder: StoredPath, key: str, content: Mapping[int, Sequence[ShardFile]]) -> Receipt | None:

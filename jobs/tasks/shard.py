@@ -1,13 +1,14 @@
 """One stage on one shard: pick the rows that it sees, get its changes, and write the shard again."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calve.catalog.storage import fingerprint
 from calve.jobs.tasks import rewrites
 from calve.jobs.tasks.changes import apply_changes, with_chunks, with_synthetic, without_orphans
 from calve.jobs.tasks.compute import as_changes, compute
@@ -17,7 +18,7 @@ from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.step import Query, Step, Target
 from calve.tables.columns import ERRORS
 from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
-from calve.tables.files import ShardFile, read_file, read_row_groups, write_shard_file
+from calve.tables.files import ShardFile, conformed, read_file, read_row_groups, write_shard_file
 from calve.transforms.dedup import Dedup, Lines
 from calve.transforms.derived import SYNTHETIC_MODEL
 from calve.transforms.importance import WEIGHT, Importance, weigh
@@ -33,15 +34,25 @@ class ShardTask:
     changes: ShardFile | None = None
     """For a global stage, this shard's slice of the result. None if the stage returned none of its rows."""
 
+    def key(self, definition_id: str) -> str:
+        changes = self.changes and self.changes.digest
+        return fingerprint(definition_id, self.documents.digest, changes, self.target.field_ids)
+
+
+def shard_tasks(
+    step: Step, files: Iterable[ShardFile], content: Mapping[int, tuple[ShardFile, ...]], target: Target
+) -> list[ShardTask]:
+    return [ShardTask(step, file, content.get(file.shard, ()), target) for file in files]
+
 
 def locate(rows: pa.Table, document_id: str) -> str:
     (row,) = rows.filter(pc.equal(rows["id"], document_id)).select(["source", "origin"]).to_pylist()
     return f"document {document_id} ({row['source']}: {row['origin']})"
 
 
-def run_shard(task: ShardTask) -> Receipt:
+def transform_shard(task: ShardTask, rows: pa.Table) -> tuple[Receipt, pa.Table]:
+    """Takes the rows of the task's file, and gives those of the new one."""
     step, schema = task.step, task.target.documents_schema
-    rows = read_file(task.documents.path)
     seen = seen_rows(task, rows)
     results = _results(task, rows, seen)
     if step.spares_originals:
@@ -55,14 +66,18 @@ def run_shard(task: ShardTask) -> Receipt:
         updated = with_synthetic(rows, changes, errors, step.name, schema)
     else:
         updated = with_chunks(rows, changes, step.name, schema)
-    file = write_shard_file(task.target.documents_folder, task.documents.shard, schema, updated)
+    if (changes is None or not changes.num_rows) and rows.schema.equals(schema, check_metadata=True):
+        file = task.documents
+    else:
+        updated = conformed(updated, schema)
+        file = write_shard_file(task.target.documents_folder, task.documents.shard, schema, updated)
     dropped = Counter(updated["filter_reason"][: rows.num_rows].filter(rows["is_valid"]).drop_null().to_pylist())
     stillborn = updated["filter_reason"][rows.num_rows :].drop_null().to_pylist()
     notes = Counter(f"new documents dropped at once: {reason}" for reason in stillborn)
     notes[ERRORS] = pc.count(changes[errors]).as_py() if errors and changes else 0
     counts = pc.sum(rows["is_valid"]).as_py(), seen.num_rows
     added = updated.num_rows - rows.num_rows - len(stillborn)
-    return Receipt([file], texts, *counts, dict(dropped), dict(+notes), added=added)
+    return Receipt([file], texts, *counts, dict(dropped), dict(+notes), added=added), updated
 
 
 def _results(task: ShardTask, rows: pa.Table, seen: pa.Table) -> Iterator[pa.Table]:

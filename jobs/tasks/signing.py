@@ -36,7 +36,7 @@ def sign_shard(task: SignTask) -> Receipt:
         rows = pa.table({"id": seen["id"], "calve_key": keys})
     else:
         seen = without_chats(seen, shard.content) if isinstance(signature, Lines) else seen
-        signed = _signed_texts(task, pc.unique(seen["content_id"]), signature)
+        signed = signed_texts(task, pc.unique(seen["content_id"]), signature)
         rows = signed.take(pc.index_in(seen["content_id"], signed["id"]))
     rows = rows.set_column(0, "id", pc.binary_join_element_wise(task.mark, seen["id"], ""))
     with ShardWriter(shard.target.work_folder / "bands", shard.documents.shard, rows.schema) as writer:
@@ -44,7 +44,7 @@ def sign_shard(task: SignTask) -> Receipt:
     return Receipt([writer.file] if writer.file else [])
 
 
-def _signed_texts(task: SignTask, wanted: pa.Array, signature: MinHash | Lines) -> pa.Table:
+def signed_texts(task: SignTask, wanted: pa.Array, signature: MinHash | Lines) -> pa.Table:
     """Signatures with a `content_id` for `id`, NULL for a text that has none.
 
     A shard's texts are signed only once, so loosening an earlier rule costs only the texts that it lets in.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -62,6 +63,7 @@ class Target:
     content_schema: pa.Schema
     work_folder: StoredPath
 
+    @cached_property
     def field_ids(self) -> list[str]:
         return [f"{field.name} {field.type} {field.metadata}" for field in self.documents_schema]
 

@@ -131,6 +131,8 @@ def _utf16(data: bytes, header: str | None) -> str | None:
 
 
 def _is_utf8(data: bytes, decoded: str) -> bool:
+    if "\ufffd" not in decoded:
+        return True
     # A page may itself hold U+FFFD, left by an earlier conversion, and that is valid UTF-8.
     bad = decoded.count("\ufffd") - data.count("\ufffd".encode())
     return _mostly_sound(decoded, bad, 2)

@@ -6,11 +6,11 @@ from calve.transforms.html.main_content import main_lines
 from calve.transforms.html.parsing import parse, untangled
 
 
-def with_resiliparse(html: str) -> str:
+def with_resiliparse(html: bytes) -> str:
     page = parse(html)
     return as_text(page, main_lines(page))
 
 
-def with_trafilatura(html: str) -> str:
+def with_trafilatura(html: bytes) -> str:
     trafilatura = require("trafilatura", extra="trafilatura", purpose="`extractor: trafilatura`")
     return trafilatura.extract(untangled(html)) or ""

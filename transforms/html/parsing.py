@@ -1,5 +1,6 @@
-"""From any string to an outline, through Resiliparse's parser, in time and memory that are linear in the page."""
+"""From any UTF-8 to an outline, through Resiliparse's parser, in time and memory that are linear in the page."""
 
+import codecs
 import re
 from collections import Counter
 
@@ -31,17 +32,17 @@ _USEFUL = re.compile(r"""\s(?:class|id|role|itemprop|style|href)=(?:"[^"<>]{0,30
 _SELF_CLOSED = re.compile(r"<(?:script|style|title|iframe|textarea)(?:\s[^<>]*)?/>")
 
 
-def parse(html: str) -> Outline:
-    html = html.removeprefix("\ufeff")
-    if html.startswith("<?xml"):
-        html = _SELF_CLOSED.sub("", html)
+def parse(html: bytes) -> Outline:
+    html = html.removeprefix(codecs.BOM_UTF8)
+    if html.startswith(b"<?xml"):
+        html = _SELF_CLOSED.sub("", html.decode()).encode()
     body = HTMLTree.parse(untangled(html)).body
     return outline(b"" if body is None else body.html.encode())
 
 
-def untangled(html: str) -> str:
+def untangled(html: bytes) -> str:
     """The page as it is, or with simpler markup and the same text if parsing it could take too long."""
-    return _simplified(html) if is_tangled(html.encode()) else html
+    return _simplified(html.decode()) if is_tangled(html) else html.decode()
 
 
 def _simplified(html: str) -> str:

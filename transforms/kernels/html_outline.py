@@ -6,6 +6,7 @@ import numpy as np
 
 from calve.transforms.kernels import html_vocabulary as vocabulary
 from calve.transforms.kernels.jit import Array, inline, kernel, step
+from calve.transforms.kernels.lanes import LANES, find
 
 _SLOTS = 4096
 _MOST_DEPTH = 1000
@@ -67,7 +68,7 @@ class Outline(NamedTuple):
 
 def outline(serialized: bytes) -> Outline:
     """Splits into lines the HTML that a parser wrote, in which every tag is closed and every value is quoted."""
-    most = serialized.count(b"<") + 2
+    most = int(np.count_nonzero(_bytes(serialized) == _LT)) + 2
     arrays = np.zeros((13, most), np.int64)
     page = Outline._make([*arrays[:10], np.empty(len(serialized) + most, np.uint8)])
     elements, lines = _outline(_bytes(serialized), page, arrays[10], arrays[11], arrays[12], _TAGS, _ATTRIBUTES, _WORDS)
@@ -360,6 +361,7 @@ def _look_up(table: Array, key: int) -> int:
 
 @inline
 def _find(data: Array, at: int, byte: int) -> int:
+    at = max(at, find(data, at, len(data) - LANES, 0xFF, byte))  # The page has no room after it for whole lanes.
     while at < len(data) and data[np.uint64(at)] != byte:
         at += 1
     return at

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numba.extending
 import numpy.typing as npt
+from numba.core.runtime import rtsys
 
 Array = npt.NDArray[Any]
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -44,11 +46,25 @@ def kernel(function: _F) -> _F:
     """A function that Python calls. It is compiled once per machine."""
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function.__code__.co_filename)
     try:
-        return cast(_F, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(_F, _loading_quickly(numba.njit(cache=True, **_OPTIONS)(function)))
     except RuntimeError:  # No folder is writable.
         return cast(_F, numba.njit(**_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
+
+
+def _loading_quickly(dispatcher: Any) -> Any:
+    """Before it loads compiled code, numba imports all that it would need to compile, which takes half a second."""
+    stored = getattr(dispatcher, "_cache", None)
+    if stored is not None and hasattr(stored, "_load_overload"):  # Otherwise this numba is left to its own way.
+
+        def load(signature: Any, context: Any) -> Any:
+            rtsys.initialize(context)
+            with suppress(OSError):
+                return stored._load_overload(signature, context)
+
+        stored.load_overload = load
+    return dispatcher
 
 
 def step(function: _F) -> _F:

@@ -39,10 +39,9 @@ def extract(
 
     main_content = with_trafilatura if extractor == "trafilatura" else with_resiliparse
     pages = batch.filter(is_page)
-    fits = [tags <= max_tags for tags in pc.count_substring(pages["text"], "<").to_pylist()]
-    texts = [
-        (main_content(html.as_py()) or None) if fit else None for html, fit in zip(pages["text"], fits, strict=True)
-    ]
+    htmls = pages["text"].cast(pa.large_binary()).to_pylist()
+    fits = [len(html) <= max_tags or html.count(b"<") <= max_tags for html in htmls]
+    texts = [(main_content(html) or None) if fit else None for html, fit in zip(htmls, fits, strict=True)]
     reasons = ["no_main_content" if fit else "page_too_large" for fit in fits]
     return {
         "id": pages["id"],

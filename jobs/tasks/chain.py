@@ -1,0 +1,68 @@
+"""Takes one shard through neighbouring row-local stages while its rows and texts are in memory.
+
+Each stage leaves the file and the receipt that it would have left alone. So the driver finds that work done when the
+stage's turn comes, and commits its snapshot as ever.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.catalog.errors import CalveError
+from calve.jobs.tasks import receipts
+from calve.jobs.tasks.receipts import Effort, Receipt
+from calve.jobs.tasks.shard import ShardTask, transform_shard
+from calve.jobs.tasks.signing import SignTask, signed_texts
+from calve.jobs.tasks.step import Step, Target
+from calve.tables.content import holding_texts
+from calve.tables.files import read_file
+from calve.transforms.dedup import Dedup, MinHash
+
+
+@dataclass(frozen=True)
+class Link:
+    definition_id: str
+    step: Step
+    target: Target
+
+
+@dataclass(frozen=True)
+class Chain:
+    first: ShardTask
+    links: tuple[Link, ...]
+    """The last may be a MinHash stage, of which only the signing is done."""
+
+
+def run_chain(chain: Chain) -> Receipt:
+    """The first stage's receipt, with every stage's effort."""
+    with holding_texts():
+        started = time.monotonic()
+        receipt, rows = transform_shard(chain.first, read_file(chain.first.documents.path))
+        efforts = {chain.first.step.name: Effort(time.monotonic() - started, receipt.documents_seen)}
+        # A stage that fails here does so again in its turn, once those before it are committed.
+        with suppress(CalveError):
+            efforts.update(_follow(chain, receipt, rows))
+    return replace(receipt, efforts=efforts)
+
+
+def _follow(chain: Chain, receipt: Receipt, rows: pa.Table) -> Iterator[tuple[str, Effort]]:
+    content = chain.first.content
+    for link in chain.links:
+        started, dedup = time.monotonic(), link.step.operation
+        content += tuple(texts.file for texts in receipt.texts if texts.file)
+        task = ShardTask(link.step, receipt.files[0], content, link.target)
+        if isinstance(dedup, Dedup):
+            assert isinstance(dedup.signature, MinHash)
+            signed_texts(SignTask(task, ""), pc.unique(rows["content_id"].filter(rows["is_valid"])), dedup.signature)
+            yield link.step.name, Effort(time.monotonic() - started, 0)
+            return
+        work, key = link.target.work_folder, task.key(link.definition_id)
+        if receipts.find(work, key, {task.documents.shard: content}):
+            return
+        receipt, rows = transform_shard(task, rows)
+        receipts.save(work, key, receipt)
+        yield link.step.name, Effort(time.monotonic() - started, receipt.documents_seen)
