@@ -4,8 +4,9 @@ import signal
 import pytest
 from helpers import REAL_DATA, Project
 from hypothesis import HealthCheck, settings
+from lakehouse import running_lakehouse
 from scripted_server import scripted_server
-from services import running_s3
+from services import program
 
 from calve.jobs.engines.local import visible_gpus
 
@@ -53,13 +54,12 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
-    """An s3fs client of a real S3 server that has the bucket `bucket`. The environment leads calve to it too."""
-    with running_s3(tmp_path_factory.mktemp("s3")) as environment, pytest.MonkeyPatch.context() as patch:
-        import s3fs
-
-        for name, value in environment.items():
-            patch.setenv(name, value)
-        yield s3fs.S3FileSystem(use_listings_cache=False)
+    """An s3fs client of a real S3 server that has the bucket `lake`. The environment leads calve to it too."""
+    program("weed")
+    with running_lakehouse(tmp_path_factory.mktemp("s3"), "s3") as lake, pytest.MonkeyPatch.context() as patch:
+        for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            patch.setenv(name, lake.environment[name])
+        yield lake.s3()
 
 
 def pytest_runtest_setup(item):

@@ -1,6 +1,5 @@
 """Real services on loopback, for the heavy tests."""
 
-import json
 import os
 import shutil
 import socket
@@ -9,8 +8,6 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 from helpers import ROOT, wait_for
-
-S3_KEY, S3_SECRET = "calve-test", "calve-test-secret"
 
 
 def program(name):
@@ -29,34 +26,6 @@ def consumer_python():
 def free_ports(count):
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-@contextmanager
-def running_s3(folder):
-    """SeaweedFS. Gives the environment that AWS's clients need to reach it."""
-    import s3fs
-
-    identity = {"name": "test", "credentials": [{"accessKey": S3_KEY, "secretKey": S3_SECRET}], "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
-    command = [program("weed"), "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
-    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=100", "-s3.port.iceberg=0"]
-    command += [f"-s3.config={folder}/s3.json", *(f"-{name}={port}" for name, port in ports.items())]
-    url = f"http://127.0.0.1:{ports['s3.port']}"
-    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log, cwd=folder) as server:
-
-        def is_ready():
-            assert server.poll() is None, (folder / "log").read_text()[-2000:]
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
-
-        try:
-            wait_for(is_ready, 120)
-            s3fs.S3FileSystem(key=S3_KEY, secret=S3_SECRET, endpoint_url=url).mkdir("bucket")
-            yield {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": S3_KEY, "AWS_SECRET_ACCESS_KEY": S3_SECRET}
-        finally:
-            server.kill()
 
 
 def installed(pattern):

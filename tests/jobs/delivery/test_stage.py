@@ -48,7 +48,7 @@ def test_each_node_gets_its_share(shared, export):
 
 @pytest.mark.heavy
 def test_to_s3_and_back(shared, export, s3_server):
-    url = "s3://bucket/deliveries/one"
+    url = "s3://lake/deliveries/one"
     assert calve.stage_export("out", url).kept == 0
     shard = next(path for path in s3_server.find(url) if "/data/" in path and "index" not in path)
     s3_server.pipe(shard, b"?" * s3_server.size(shard))

@@ -63,21 +63,21 @@ def test_another_corpus_gives_its_valid_documents(project):
 
 @pytest.mark.heavy
 def test_s3(project, s3_server):
-    s3_server.pipe({f"bucket/set/{name}": data for name, data in FILES.items()})
-    run(project, "path: s3://bucket/set/", workers=2)
+    s3_server.pipe({f"lake/set/{name}": data for name, data in FILES.items()})
+    run(project, "path: s3://lake/set/", workers=2)
     assert project.rows("SELECT source, origin, text FROM documents ORDER BY 2") == [
         ("set", "data/a é.jsonl.zst:1", "one"),
         ("set", "data/b.parquet:1", "two"),
         ("set", "data/more/c.zip/c.txt:1", "three"),
     ]
-    assert not run(project, "path: s3://bucket/set/").changed
-    s3_server.pipe("bucket/set/data/b.parquet", parquet([{"text": "new"}]))
-    run(project, "path: 's3://bucket/set/data/*.parquet'")
+    assert not run(project, "path: s3://lake/set/").changed
+    s3_server.pipe("lake/set/data/b.parquet", parquet([{"text": "new"}]))
+    run(project, "path: 's3://lake/set/data/*.parquet'")
     assert project.rows("SELECT source, origin, text FROM documents") == [("data", "b.parquet:1", "new")]
-    run(project, "path: s3://bucket/set/README.md")
+    run(project, "path: s3://lake/set/README.md")
     assert project.values("SELECT text FROM documents") == ["About the set"]
     with pytest.raises(calve.UsageError, match="matches no file"):
-        run(project, "path: s3://bucket/nothing")
+        run(project, "path: s3://lake/nothing")
 
 
 class Hub(BaseHTTPRequestHandler):
