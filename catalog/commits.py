@@ -18,7 +18,6 @@ from pyiceberg.table.update import (
 )
 
 from calve.catalog.errors import CalveError, ConflictError
-from calve.catalog.outages import is_unreachable, unreachable
 
 _ATTEMPTS = 20
 
@@ -69,10 +68,6 @@ def commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> None:
             if isinstance(error, BadRequestError) and table.refresh().metadata == metadata:
                 raise CalveError(f"The catalog refused a commit to {'.'.join(table.name())}: {error}") from error
             time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
-        except Exception as error:
-            if is_unreachable(error):  # SQLite's file on a full disk, for one.
-                raise unreachable(table.catalog.name, error) from error
-            raise
         else:
             table.metadata, table.metadata_location = response.metadata, response.metadata_location
             return

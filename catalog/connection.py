@@ -75,9 +75,8 @@ def _open_sqlite(database: Path, races: int = 2) -> Catalog:
 
     database.parent.mkdir(parents=True, exist_ok=True)
     try:
-        return SqlCatalog(
-            _NAME, uri=f"sqlite:///{quote(str(database))}?timeout=60", warehouse=to_location(database.parent)
-        )
+        uri = f"sqlite:///{quote(str(database))}?timeout=60"
+        return guard(SqlCatalog(_NAME, uri=uri, warehouse=to_location(database.parent)))
     except DatabaseError as error:
         # Two first runs race to create the catalog's two tables, and a run can lose both races.
         if races and "already exists" in str(error):

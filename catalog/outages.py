@@ -1,4 +1,4 @@
-"""Rides out a shared catalog's short outages, and words the longer ones."""
+"""Rides out a catalog's short outages, and words the longer ones."""
 
 import re
 import time
