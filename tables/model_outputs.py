@@ -4,11 +4,13 @@ A worker saves small parts under `pending` as it goes, and joins them into a fil
 Whoever comes next joins the parts that a killed worker left, and adds to the table the files that it lacks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from calve.catalog.s3 import reaching
 from calve.catalog.storage import StoredPath, draft_in, files_under, finish, remove, side_path, to_path
@@ -24,6 +26,7 @@ OUTPUT_COLUMNS = (
     Column("computed_at", "timestamptz", "When. Should there be two outputs for an input, the first counts."),
 )
 PART_SCHEMA = arrow_schema([*OUTPUT_COLUMNS, Column("error", "string")])
+_Read = TypeVar("_Read")
 
 
 @dataclass(frozen=True)
@@ -92,19 +95,18 @@ def _model_of(path: str) -> str | None:
     return folder.removeprefix("model=") if folder.startswith("model=") else None
 
 
-def _rows_in(path: str) -> int:
-    """0 for a damaged file, whose rows are then computed again."""
-    try:
-        with reaching(), open_parquet(path) as file:
-            return int(file.metadata.num_rows)
-    except (OSError, pa.ArrowInvalid):
-        return 0
+def _rows_in(path: str) -> int | None:
+    return _if_sound(path, lambda file: int(file.metadata.num_rows))
 
 
 def _read_part(path: str) -> pa.Table | None:
-    """None if its worker has removed it meanwhile, or if it is damaged. Its rows are then computed again."""
+    return _if_sound(path, lambda file: file.read(use_threads=False))
+
+
+def _if_sound(path: str, read: Callable[[pq.ParquetFile], _Read]) -> _Read | None:
+    """None if a worker has removed the file meanwhile, or if it is damaged. Its rows are then computed again."""
     try:
         with reaching(), open_parquet(path) as file:
-            return file.read(use_threads=False)
+            return read(file)
     except (OSError, pa.ArrowInvalid):
         return None
