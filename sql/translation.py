@@ -19,25 +19,15 @@ from calve.sql.portable_functions import Spelling, Unfaithful, is_list
 from calve.tables.columns import type_name
 
 _SAME_EVERYWHERE = {
-    *(
-        exp.Select,
-        exp.From,
-        exp.Where,
-        exp.Group,
-        exp.Having,
-        exp.Order,
-        exp.Ordered,
-        exp.Limit,
-        exp.Offset,
-        exp.Qualify,
-    ),
-    *(exp.With, exp.CTE, exp.Subquery, exp.Union, exp.Except, exp.Intersect, exp.Table, exp.TableAlias, exp.Join),
-    *(exp.Alias, exp.Column, exp.Identifier, exp.Star, exp.Distinct, exp.Paren, exp.Literal, exp.Null, exp.Boolean),
-    *(exp.And, exp.Or, exp.Not, exp.Is, exp.Exists, exp.NullSafeEQ, exp.NullSafeNEQ),
-    *(exp.Case, exp.If, exp.Coalesce, exp.Add, exp.Sub, exp.Mul, exp.Mod, exp.Neg, exp.Array, exp.Lambda, exp.DataType),
-    *(exp.Count, exp.CountIf, exp.LogicalAnd, exp.LogicalOr, exp.Filter, exp.Window, exp.WindowSpec),
-    *(exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile, exp.Lag, exp.Lead),
-    *(exp.FirstValue, exp.LastValue),
+    getattr(exp, name)
+    for name in """
+        Select From Where Group Having Qualify Order Ordered Limit Offset Distinct
+        With CTE Subquery Union Except Intersect Table TableAlias Join
+        Alias Column Identifier Star Paren Literal Null Boolean Array Lambda DataType
+        And Or Not Is Exists NullSafeEQ NullSafeNEQ Case If Coalesce Add Sub Mul Mod Neg
+        Count CountIf LogicalAnd LogicalOr Filter
+        Window WindowSpec RowNumber Rank DenseRank PercentRank CumeDist Ntile Lag Lead FirstValue LastValue
+    """.split()  # noqa: SIM905
 }
 _DUCKDB_TYPES = {"long": "bigint", "string": "varchar", "binary": "blob"}
 
@@ -78,8 +68,11 @@ def _plainer(node: exp.Expr) -> exp.Expr:
     if isinstance(node, exp.Between):
         value, low, high = (exp.paren(node.args[key].transform(_plainer)) for key in ("this", "low", "high"))
         return exp.paren(exp.and_(value >= low, value <= high))
-    is_hash = isinstance(node, exp.Anonymous) and node.name.lower() == "hash_fraction"
-    return exp.Cast(this=node.copy(), to=exp.DataType.build("double")) if is_hash else node
+    return exp.Cast(this=node.copy(), to=exp.DataType.build("double")) if _is_hash(node) else node
+
+
+def _is_hash(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.lower() == "hash_fraction"
 
 
 def _respell(tree: exp.Expr, dialect: str, sources: Mapping[str, str]) -> list[str]:
@@ -94,8 +87,7 @@ def _respell(tree: exp.Expr, dialect: str, sources: Mapping[str, str]) -> list[s
                 _check(node)
             elif (text := spelling.of(node)) is not None:
                 spelled = node.replace(exp.Var(this=text))
-                is_hash = isinstance(node, exp.Anonymous) and node.name.lower() == "hash_fraction"
-                spelled.type, spelled.meta["is_list"] = "double" if is_hash else node.type, is_list(node)
+                spelled.type, spelled.meta["is_list"] = "double" if _is_hash(node) else node.type, is_list(node)
         except Unfaithful as reason:
             doubts.append(f"{shown or _shown(node)}: {reason}")
     return doubts
