@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from pyiceberg.table import Table
-from pyiceberg.table.refs import MAIN_BRANCH
 
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import published_at, versions
 from calve.jobs.upkeep.model_outputs import drop_outputs, output_files, secure_outputs
-from calve.jobs.upkeep.needs import needs_of, spare_files, spare_texts
+from calve.jobs.upkeep.needs import committed_files, needs_of, spare_files, spare_texts
 from calve.jobs.upkeep.retention import kept_snapshots
 from calve.jobs.upkeep.sweep import sweep
 from calve.tables.corpus import CorpusTables
 from calve.tables.locking import deleting
+from calve.tables.versioning import named_refs
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ def collect_garbage(
         old = _old_versions(table, keep, older_than)
         released = {name for name in table.metadata.refs if name.partition("/")[0] in old}
         needs = needs_of(corpus, kept_snapshots(table, released), purged_shards=None)
-        files = spare_files(corpus, needs, is_purge=False) | {file.path: file.size for file in outputs}
+        files = spare_files(corpus, needs, committed_files(corpus), is_purge=False)
+        files |= {file.path: file.size for file in outputs}
         texts = [(file, len(spare)) for file, spare in spare_texts(corpus, needs)]
         size = sum(files.values()) + sum(file.size * count // file.rows for file, count in texts)
         counts = len(table.snapshots()) - len(needs.snapshots), len(files), sum(count for _, count in texts), size
-        own = {MAIN_BRANCH, *versions(table.metadata)}
-        others = sorted(name for name in table.metadata.refs if name.partition("/")[0] not in own)
+        others = (ref.name for ref in named_refs(table))
         kept = (*(version for version in versions(table.metadata) if version not in old), *others)
         if yes and model_outputs:
             drop_outputs(corpus)

@@ -86,14 +86,17 @@ def spare_texts(corpus: CorpusTables, needs: Needs) -> Iterator[tuple[ShardFile,
                     yield file, spare
 
 
-def spare_files(corpus: CorpusTables, needs: Needs, *, is_purge: bool) -> dict[str, int]:
+def committed_files(corpus: CorpusTables) -> set[str]:
+    """Those that any snapshot names, and that therefore are no other engine's work in progress."""
+    return {path for table in corpus.all_tables() for path in _files_in(table, table.refresh().snapshots())}
+
+
+def spare_files(corpus: CorpusTables, needs: Needs, committed: set[str], *, is_purge: bool) -> dict[str, int]:
     """The files in the tables' folders that nothing needs, with their sizes."""
     needed = {*needs.work_files(), str(lock_path(corpus))}
-    known = set()
     for table in corpus.all_tables():
         metadata = table.metadata
         needed |= _files_in(table, needs.snapshots if table is corpus.documents else kept_snapshots(table))
-        known |= _files_in(table, table.snapshots())
         earlier = [] if is_purge else [entry.metadata_file for entry in metadata.metadata_log]
         statistics = [each.statistics_path for each in (*metadata.statistics, *metadata.partition_statistics)]
         needed |= {str(to_path(location)) for location in (table.metadata_location, *earlier, *statistics)}
@@ -102,13 +105,13 @@ def spare_files(corpus: CorpusTables, needs: Needs, *, is_purge: bool) -> dict[s
         uncommitted = {
             file.path for file in output_folder(outputs).files(None, files_of(outputs, outputs.current_snapshot()))
         }
-        needed |= uncommitted - known | {entry.path for entry in files_under(output_folder(outputs).pending)}
+        needed |= uncommitted - committed | {entry.path for entry in files_under(output_folder(outputs).pending)}
     for table in corpus.all_tables():
         for entry in files_under(to_path(table.location())):
             path = entry.path
             if path in needed or is_under(path, lock_path(corpus)) or (is_under(path, work / "runs") and not is_purge):
                 continue
-            is_own = is_under(path, work) or path in known or _OWN_FILE.fullmatch(path.rpartition("/")[2])
+            is_own = is_under(path, work) or path in committed or _OWN_FILE.fullmatch(path.rpartition("/")[2])
             if is_purge or is_own or time.time() - entry.modified > _FOREIGN_GRACE_SECONDS:
                 spare[path] = entry.size
     return spare

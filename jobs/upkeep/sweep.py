@@ -14,7 +14,7 @@ from calve.catalog.errors import ConflictError
 from calve.catalog.storage import remove, to_path, write_json
 from calve.jobs.tasks import receipts
 from calve.jobs.upkeep.model_outputs import erase_outputs_without_text
-from calve.jobs.upkeep.needs import Needs, spare_files, spare_texts
+from calve.jobs.upkeep.needs import Needs, committed_files, spare_files, spare_texts
 from calve.jobs.upkeep.retention import expire
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
@@ -24,8 +24,7 @@ from calve.tables.snapshots import files_of
 
 
 def sweep(corpus: CorpusTables, needs: Needs, released: Collection[str] = (), *, is_purge: bool) -> None:
-    # While the old snapshots still name them, their files can be told from another engine's work in progress.
-    doomed = spare_files(corpus, needs, is_purge=is_purge)
+    committed = committed_files(corpus)  # While the old snapshots still name theirs.
     expire(corpus.documents, released)
     _check_unchanged(corpus, needs)
     _settle_receipts(corpus, needs)
@@ -40,13 +39,10 @@ def sweep(corpus: CorpusTables, needs: Needs, released: Collection[str] = (), *,
     definitions = {history.definition_id(snapshot) for snapshot in corpus.documents.snapshots()}
     for table in (corpus.definitions, corpus.source_files):
         replace_files(table, _without_other_definitions(table, definitions))
-    doomed |= spare_files(corpus, needs, is_purge=is_purge)
     for table in corpus.all_tables():
         expire(table)
     _check_unchanged(corpus, needs)
-    # A rewritten file may have come out as one that was doomed, so only what is spare now may go.
-    spare = spare_files(corpus, needs, is_purge=True)
-    for path in spare if is_purge else spare.keys() & doomed.keys():
+    for path in spare_files(corpus, needs, committed, is_purge=is_purge):
         remove(to_path(path))
         with suppress(OSError):
             os.rmdir(os.path.dirname(path))
