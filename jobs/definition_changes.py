@@ -4,9 +4,10 @@ import difflib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 Definition = Mapping[str, Any]
+_File = TypeVar("_File")
 _LONGEST_VALUE = 80
 # What `code` and each source's file list already tell.
 _DIGESTS = ("code_sha256", "files", "files_sha256")
@@ -21,6 +22,16 @@ class Change:
 
 def changes_between(before: Definition, after: Definition) -> list[Change]:
     return [change for key, old, new in _differing(before, after) for change in _changes(key, old, new)]
+
+
+def changed_files(before: Mapping[_File, str], after: Mapping[_File, str]) -> dict[str, set[_File]]:
+    """Given each file's hash: those that are `new`, `changed` and `removed`, where there are any."""
+    kinds = {
+        "new": after.keys() - before.keys(),
+        "changed": {file for file in before.keys() & after.keys() if before[file] != after[file]},
+        "removed": before.keys() - after.keys(),
+    }
+    return {kind: files for kind, files in kinds.items() if files}
 
 
 def _changes(key: str, old: Any, new: Any) -> Iterator[Change]:

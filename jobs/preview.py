@@ -8,7 +8,7 @@ from pyiceberg.schema import Schema
 
 from calve.catalog.publish import next_version
 from calve.catalog.refs import version_of
-from calve.jobs.definition_changes import Change, changes_between
+from calve.jobs.definition_changes import Change, changed_files, changes_between
 from calve.jobs.estimates import Estimate, estimate
 from calve.jobs.execute import reduce_key, shard_work, target_of
 from calve.jobs.plan import Plan, PlannedStage
@@ -27,6 +27,7 @@ from calve.tables.snapshots import files_of
 from calve.transforms.readers.names import estimated_text_bytes
 
 _LISTED_FILES = 10
+_MARKS = {"new": "+", "changed": "~", "removed": "-"}
 
 
 @dataclass(frozen=True)
@@ -162,18 +163,12 @@ def _why(corpus: CorpusTables, scheduled: Schedule, at: int, before: Mapping[str
 
 
 def _file_changes(listing: Sequence[Mapping[str, Any]], ingest: PlannedIngest) -> Iterator[Change]:
-    old, new = {(row["source"], row["path"]): row["sha256"] for row in listing}, ingest.hashes
-    kinds = {
-        ("new", "+"): new.keys() - old.keys(),
-        ("changed", "~"): {key for key in old.keys() & new.keys() if old[key] != new[key]},
-        ("removed", "-"): old.keys() - new.keys(),
-    }
-    for (kind, mark), keys in kinds.items():
-        lines = [f"{mark} {source}: {path}" for source, path in sorted(keys)[:_LISTED_FILES]]
+    before = {(row["source"], row["path"]): row["sha256"] for row in listing}
+    for kind, keys in changed_files(before, ingest.hashes).items():
+        lines = [f"{_MARKS[kind]} {source}: {path}" for source, path in sorted(keys)[:_LISTED_FILES]]
         if len(keys) > _LISTED_FILES:
-            lines.append(f"{mark} and {len(keys) - _LISTED_FILES:,} more")
-        if keys:
-            yield Change(f"{len(keys):,} {kind} file{'s' * (len(keys) != 1)}", "\n".join(lines))
+            lines.append(f"{_MARKS[kind]} and {len(keys) - _LISTED_FILES:,} more")
+        yield Change(f"{len(keys):,} {kind} file{'s' * (len(keys) != 1)}", "\n".join(lines))
 
 
 def _plain_reason(scheduled: Schedule, at: int, *, has_version: bool) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from calve.jobs.definition_changes import Change, changes_between
+from calve.jobs.definition_changes import Change, changed_files, changes_between
 from calve.jobs.explore.view import View
 from calve.tables.columns import INGEST
 from calve.tables.history import definition_id
@@ -43,16 +43,10 @@ def _file_changes(old: View, new: View) -> list[Change]:
     before, after = (
         {f"{row['source']}/{row['path']}": row["sha256"] for row in rows if row["definition_id"] == own} for own in ids
     )
-    groups = {
-        "new": after.keys() - before.keys(),
-        "changed": {name for name in before.keys() & after.keys() if before[name] != after[name]},
-        "removed": before.keys() - after.keys(),
-    }
     return [
         Change(
             f"{len(names):,} {what} file{'s' * (len(names) > 1)}: "
             + ", ".join([*sorted(names)[:_NAMED_FILES], *["..."] * (len(names) > _NAMED_FILES)])
         )
-        for what, names in groups.items()
-        if names
+        for what, names in changed_files(before, after).items()
     ]
