@@ -10,13 +10,21 @@ import pyarrow as pa
 from annotated_types import Interval
 
 from calve.sql.duck import Database
+from calve.transforms.extras import require_installed
 from calve.transforms.importance import NO_TARGET
-from calve.transforms.models.contract import Inference, Vector
+from calve.transforms.models.contract import Context, Inference, Vector
+from calve.transforms.models.transformer import Transformer, find_transformer
 
 Seed = Annotated[int, Interval(ge=0, lt=2**31)]
 _SAMPLE_PER_CLUSTER, _LARGEST_SAMPLE = 256, 2_000_000
 _ROUNDS = 25
 _BATCH_ROWS = 8192
+
+
+def find_encoder(context: Context, model: str, prefix: str, max_tokens: int | None, windows: int) -> Transformer:
+    """The model of a stage that clusters. With the options of `embed`, it shares that stage's stored outputs."""
+    require_installed("faiss", extra="models", purpose="This stage")
+    return find_transformer(model, context, "embed", max_tokens, windows, prefix)
 
 
 def as_matrix(vectors: pa.Array | pa.ChunkedArray) -> Vector:

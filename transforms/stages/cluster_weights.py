@@ -3,12 +3,11 @@
 from functools import partial
 
 from calve.tables.columns import Column
-from calve.transforms.extras import require_installed
 from calve.transforms.importance import WEIGHT
 from calve.transforms.models import transformer
 from calve.transforms.models.contract import Context, Inference
-from calve.transforms.models.transformer import Count, Length, find_transformer
-from calve.transforms.models.vectors import Seed, weigh_clusters
+from calve.transforms.models.transformer import Count, Length
+from calve.transforms.models.vectors import Seed, find_encoder, weigh_clusters
 from calve.transforms.stages.embed import DEFAULT_MODEL
 
 VERSION = 1
@@ -27,7 +26,6 @@ def cluster_weights(
     max_tokens: Length | None = None,
     windows: Count = 1,
 ) -> Inference:
-    require_installed("faiss", extra="models", purpose="This stage")
-    found = find_transformer(model, context, "embed", max_tokens, windows, prefix)
+    found = find_encoder(context, model, prefix, max_tokens, windows)
     decision = partial(weigh_clusters, clusters=clusters, seed=seed)
     return Inference(found, (_CLUSTER, WEIGHT), decision=decision, target=target)

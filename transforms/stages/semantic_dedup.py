@@ -7,12 +7,11 @@ from annotated_types import Interval
 
 from calve.tables.columns import Column
 from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON
-from calve.transforms.extras import require_installed
 from calve.transforms.models import transformer
 from calve.transforms.models.contract import Context, Inference
 from calve.transforms.models.semantic import find_duplicates
-from calve.transforms.models.transformer import Count, Length, find_transformer
-from calve.transforms.models.vectors import Seed
+from calve.transforms.models.transformer import Count, Length
+from calve.transforms.models.vectors import Seed, find_encoder
 from calve.transforms.stages.embed import DEFAULT_MODEL
 
 VERSION = 1
@@ -32,7 +31,6 @@ def semantic_dedup(
     max_tokens: Length | None = None,
     windows: Count = 1,
 ) -> Inference:
-    require_installed("faiss", extra="models", purpose="This stage")
-    found = find_transformer(model, context, "embed", max_tokens, windows, prefix)
+    found = find_encoder(context, model, prefix, max_tokens, windows)
     decision = partial(find_duplicates, threshold=threshold, clusters=clusters, seed=seed)
     return Inference(found, (_SIMILARITY, DUPLICATE_OF, FILTER_REASON), decision=decision, prefer=prefer)
