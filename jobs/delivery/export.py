@@ -34,7 +34,7 @@ from calve.jobs.delivery.manifest import (
     manifest_text,
 )
 from calve.jobs.delivery.mixing import unit
-from calve.jobs.delivery.options import NO_TOKEN, Options
+from calve.jobs.delivery.options import Options
 from calve.jobs.delivery.provenance import check_redacted, provenance, public_sql
 from calve.jobs.delivery.request import Request, bind
 from calve.jobs.delivery.signing import private_key
@@ -142,9 +142,7 @@ def _write_artifact(
     options, root = request.options, staging.artifact
     shutil.rmtree(root / TOKENIZER, ignore_errors=True)
     files = _write(root, {f"{TOKENIZER}/{name}": data for name, data in tokenizer.items()})
-    encoder = (
-        load_encoder(root.absolute() / TOKENIZER, options.bos, options.eos, no_token=NO_TOKEN) if tokenizer else None
-    )
+    encoder = load_encoder(root.absolute() / TOKENIZER, options.bos, options.eos) if tokenizer else None
     built = build(request, encoder, Workplace(engine, progress, staging.scratch.absolute(), root.absolute()))
     if encoder is not None and built.has_chats and template_of(encoder.tokenizer) is None:
         progress.warn("The tokenizer has no chat template, so a plain one was used. --chat-template gives another.")

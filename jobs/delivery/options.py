@@ -13,7 +13,6 @@ from calve.catalog.errors import Place, UsageError, suggestion
 from calve.jobs.delivery.formats import FORMATS
 from calve.jobs.job import Job
 
-NO_TOKEN = "none"
 _PATHS = ("tokenizer", "chat_template", "sign")
 _FOR_TOKENS = ("special_tokens", "bos", "eos", "chat_template", "sequence_length", "as_text", "tokens", "phases")
 

@@ -9,7 +9,7 @@ from calve.catalog.errors import CalveError
 from calve.catalog.refs import REPLACES_KEY
 from calve.jobs.delivery.build import Workplace, build
 from calve.jobs.delivery.manifest import TOKENIZER, Manifest, content_digest, failure
-from calve.jobs.delivery.options import NO_TOKEN, read_options
+from calve.jobs.delivery.options import read_options
 from calve.jobs.delivery.provenance import WITHHELD
 from calve.jobs.delivery.records import PIN, recorded_options
 from calve.jobs.delivery.request import bind
@@ -30,9 +30,9 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
             raise CalveError(f"The manifest withholds the export's `{name}`, and only its own warehouse has it.")
         given[name] = recorded[name]
     options = read_options(given | {"tokenizer": manifest["tokenizer"] and folder / TOKENIZER})
-    encoder = options.tokenizer and load_encoder(folder / TOKENIZER, options.bos, options.eos, no_token=NO_TOKEN)
+    encoder = load_encoder(folder / TOKENIZER, options.bos, options.eos) if options.tokenizer else None
     with scratch_folder(corpus.work_folder) as scratch:
-        built = build(bind(corpus, snapshot, options), encoder or None, Workplace(engine, progress, scratch, None))
+        built = build(bind(corpus, snapshot, options), encoder, Workplace(engine, progress, scratch, None))
     problems = list(_differences(corpus, snapshot, manifest))
     if (digest := content_digest(built.folders)) != manifest["digest"]:
         problems.append(f"the warehouse gives the digest {digest}, not {manifest['digest']}")

@@ -14,6 +14,7 @@ from calve.jobs.delivery.samples import Array
 from calve.tables.batching import Numbers
 from calve.transforms.tokenizer import MODEL_FILE, Tokenizer, find_tokenizer
 
+NO_TOKEN = "none"
 TEMPLATE_FILE = "chat_template.jinja"
 TEMPLATED = "templated"
 """The `text_format` of a chat that a stage has put through a template."""
@@ -76,7 +77,7 @@ def hub_revision(found: Tokenizer) -> str | None:
     return None if Path(found.name).expanduser().exists() else found.files[MODEL_FILE].parent.name
 
 
-def load_encoder(folder: Path, bos: str | None, eos: str | None, *, no_token: str) -> Encoder:
+def load_encoder(folder: Path, bos: str | None, eos: str | None) -> Encoder:
     """By default, BOS is the one that the tokenizer adds itself, if it does, and EOS is the one that it names."""
     tokenizer = find_tokenizer(str(folder))
     backend, config = tokenizer.backend(), tokenizer.config()
@@ -88,18 +89,18 @@ def load_encoder(folder: Path, bos: str | None, eos: str | None, *, no_token: st
     adds_last = len(framed) > len(bare) and framed[-1:] != bare[-1:]
     usual_eos = backend.id_to_token(framed[-1]) if adds_last else next((t for t in _USUAL_EOS if t in special), None)
     chosen: dict[str, Any] = {
-        "bos": bos or (backend.id_to_token(framed[0]) if adds_first else no_token),
+        "bos": bos or (backend.id_to_token(framed[0]) if adds_first else NO_TOKEN),
         "eos": eos or named.get("eos_token") or usual_eos,
     }
     if chosen["eos"] is None:
-        raise UsageError(f"The tokenizer names no token to end a document. Give --eos TOKEN, or --eos {no_token}.")
-    ids = {role: None if token == no_token else backend.token_to_id(token) for role, token in chosen.items()}
+        raise UsageError(f"The tokenizer names no token to end a document. Give --eos TOKEN, or --eos {NO_TOKEN}.")
+    ids = {role: None if token == NO_TOKEN else backend.token_to_id(token) for role, token in chosen.items()}
     for role, token in chosen.items():
-        if token != no_token and ids[role] is None:
+        if token != NO_TOKEN and ids[role] is None:
             raise UsageError(f"The tokenizer has no token '{token}' for --{role}. Add it with --special-token.")
-        if token != no_token and (bos if role == "bos" else eos):
+        if token != NO_TOKEN and (bos if role == "bos" else eos):
             named[f"{role}_token"] = token
-        named.setdefault(f"{role}_token", "" if token == no_token else token)
+        named.setdefault(f"{role}_token", "" if token == NO_TOKEN else token)
 
     def spelling(token: str) -> list[int]:
         found = [[backend.token_to_id(char)] for char in token]

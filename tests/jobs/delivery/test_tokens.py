@@ -103,7 +103,7 @@ def test_a_tokenizer_without_a_template_gets_a_plain_one(shared, tmp_path):
 
 def test_a_template_that_rewrites_earlier_turns(tmp_path):
     template = TEMPLATE.replace("m.content | trim", "m.content if loop.last else m.content.split('</think>')[-1]")
-    encoder = load_encoder(byte_tokenizer(tmp_path, chat_template=template), None, None, no_token="none")
+    encoder = load_encoder(byte_tokenizer(tmp_path, chat_template=template), None, None)
     turns = [("user", "A"), ("assistant", "Hm</think>A"), ("user", "B"), ("assistant", "So</think>B")]
     ids, mask = ChatEncoder(encoder, tmp_path).encode({"messages": [{"role": r, "content": c} for r, c in turns]})
     assert ids[mask == 1].tolist() == [*b"A", END, *b"So</think>B", END] and mask[6] == 0
@@ -119,7 +119,7 @@ def test_a_unigram_model_cannot_find_a_special_token_in_text(tmp_path):
         "model": {"type": "Unigram", "unk_id": 0, "vocab": pieces},
     }
     (tmp_path / "tokenizer.json").write_text(json.dumps(model))
-    ids, lengths = encode_documents(load_encoder(tmp_path, None, None, no_token="none"), ["a</s>z", ""])
+    ids, lengths = encode_documents(load_encoder(tmp_path, None, None), ["a</s>z", ""])
     assert (ids.tolist(), lengths.tolist()) == ([2, 3, 4, 5, 6, 0, 1], [7, 0])
 
 
