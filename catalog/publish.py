@@ -10,7 +10,7 @@ from pyiceberg.table.update import RemoveSnapshotRefUpdate, SetCurrentSchemaUpda
 
 from calve.catalog.commits import commit, ref_target, set_branch, set_tag
 from calve.catalog.errors import ConflictError
-from calve.catalog.refs import PUBLISHED, ROLLBACK, resolve, versions
+from calve.catalog.refs import PUBLISHED, ROLLBACK, published_versions, resolve, versions
 
 
 def publish(
@@ -53,8 +53,8 @@ def publish(
 
 def next_version(metadata: TableMetadata) -> str:
     # A version whose tag someone removed still had a meaning, so its number is not given out again.
-    recorded = [key.removeprefix(PUBLISHED) for key in metadata.properties if key.startswith(PUBLISHED)]
-    return f"v{max((int(version[1:]) for version in (*versions(metadata), *recorded)), default=0) + 1}"
+    numbers = (int(version[1:]) for version in (*versions(metadata), *published_versions(metadata)))
+    return f"v{max(numbers, default=0) + 1}"
 
 
 def add_tag(table: Table, tag: str, snapshot_id: int) -> None:

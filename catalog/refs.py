@@ -27,6 +27,11 @@ def versions(metadata: TableMetadata) -> list[str]:
     return sorted(filter(_VERSION.fullmatch, metadata.refs), key=lambda name: int(name[1:]))
 
 
+def published_versions(metadata: TableMetadata) -> list[str]:
+    """Also those that `gc` has removed."""
+    return [key.removeprefix(PUBLISHED) for key in metadata.properties if key.startswith(PUBLISHED)]
+
+
 def version_of(metadata: TableMetadata, snapshot_id: int) -> str | None:
     """The newest version that is this snapshot. Undoing an edit of the job publishes an old snapshot again."""
     return next((v for v in reversed(versions(metadata)) if metadata.refs[v].snapshot_id == snapshot_id), None)
@@ -123,8 +128,7 @@ def as_of(metadata: TableMetadata, moment: datetime) -> Snapshot:
     # Iceberg's own log is cut short by snapshot expiry, so the versions' times are consulted too.
     moves = [(from_millis(entry.timestamp_ms), entry.snapshot_id) for entry in metadata.snapshot_log]
     moves += [(published_at(metadata, name), metadata.refs[name].snapshot_id) for name in versions(metadata)]
-    recorded = (key.removeprefix(PUBLISHED) for key in metadata.properties if key.startswith(PUBLISHED))
-    removed = {published_at(metadata, name): name for name in recorded if name not in metadata.refs}
+    removed = {published_at(metadata, name): name for name in published_versions(metadata) if name not in metadata.refs}
     last = max((when for when in (*removed, *(when for when, _ in moves)) if when <= moment), default=None)
     if last is not None and last in removed:
         raise UsageError(f"{removed[last]}, which was current at {moment.isoformat()}, was removed by `calve gc`.")

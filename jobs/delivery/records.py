@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyiceberg.table.update import RemoveSnapshotRefUpdate, TableUpdate
+from pyiceberg.table.update import TableUpdate
 
 from calve.catalog.commits import commit, ref_target, set_tag
 from calve.catalog.errors import ConflictError
+from calve.catalog.publish import remove_ref
 from calve.jobs.delivery.manifest import Manifest
 from calve.jobs.delivery.options import Options
 from calve.tables.corpus import CorpusTables
@@ -68,7 +69,7 @@ def pinned(corpus: CorpusTables, export_id: str, snapshot_id: int) -> Iterator[N
         yield
     except Exception:
         if all(record.export_id != export_id for record in export_records(corpus)):
-            commit(table, lambda: [RemoveSnapshotRefUpdate(ref_name=tag)] if tag in table.metadata.refs else [])
+            remove_ref(table, tag)
         raise
 
 

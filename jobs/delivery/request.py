@@ -13,11 +13,9 @@ from calve.jobs.delivery.spill import Selection
 from calve.sql.duck import quote_text
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.rule import compile_rule, compile_where
-from calve.tables.columns import CONTENT_COLUMNS, Column, arrow_schema
+from calve.tables.columns import STRUCTURE, TEXT, Column, arrow_schema
 from calve.tables.corpus import CorpusTables
 from calve.tables.schemas import columns_at
-
-_CONTENT = [column for column in CONTENT_COLUMNS if column.name in ("text", "structure")]
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def bind(corpus: CorpusTables, snapshot: Snapshot, options: Options) -> Request:
         if name in options.by and named[name].type.startswith(("list", "binary")):
             raise UsageError(f"'{name}' is a {named[name].type}, which cannot name a folder.")
     stored = tuple(named[name] for name in dict.fromkeys([*USUAL_COLUMNS, *chosen]))
-    selection = _selection(options, [*named.values(), *_CONTENT])
+    selection = _selection(options, [*named.values(), TEXT, STRUCTURE])
     warnings = []
     if "split" in named and "split" not in (*options.by, *chosen, *selection.reads):
         warnings.append("The export holds all splits together. To keep them apart, give --by split or --where.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from calve.catalog.errors import UsageError
 from calve.jobs.delivery.samples import MASK, MESSAGES, RICH_MESSAGES
 from calve.tables.chats import Chat
-from calve.tables.columns import Column
+from calve.tables.columns import TEXT, Column
 
 PAIR_KEYS = ("prompt", "chosen", "rejected")
 # `metadata`, `origin` and `source_id` can hold names that were never meant to leave, so they go only on request.
@@ -32,7 +32,6 @@ class Layout:
     index_columns: tuple[Column, ...]
 
 
-_TEXT = Column("text", "string", "The document's text.")
 _EXTRAS = {
     Shape.TOOLS: Column("tools", "string", "The tools that the chat may call, as JSON."),
     Shape.LABEL: Column("label", "boolean", "Whether the chat's answer is a good one."),
@@ -65,7 +64,7 @@ def text_layout(shape: Shape, stored: Sequence[Column]) -> Layout:
     chats = [Column("messages", kind, "The chat's messages.")] if Shape.CHAT in shape else []
     chats += [Column(key, kind, f"The {key} messages of the pair.") for key in PAIR_KEYS if Shape.PAIR in shape]
     chats += [column for flag, column in _EXTRAS.items() if flag in shape]
-    return _checked(Layout((stored[0], _TEXT, *chats, *stored[1:]), (_SAMPLE, stored[0])))
+    return _checked(Layout((stored[0], TEXT, *chats, *stored[1:]), (_SAMPLE, stored[0])))
 
 
 def token_layout(

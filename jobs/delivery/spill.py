@@ -25,12 +25,12 @@ from calve.jobs.delivery.tokens import TEMPLATED, Encoder, encode_documents, enc
 from calve.sql import duck
 from calve.tables.batching import Numbers, row_bytes
 from calve.tables.chats import Chat
+from calve.tables.columns import CONTENT_NAMES
 from calve.tables.content import with_text
 from calve.tables.files import ShardFile, read_file
 
 # A user's columns start with a letter or '_', so these never meet one.
 TOKENS, MARKS, LABEL, _GROUP = "#tokens", "#marks", "#label", "#group"
-_CONTENT = ("text", "structure")
 _MOST_GROUPS_NAMED = 50
 
 
@@ -126,10 +126,10 @@ def _selected(task: SpillTask, other_groups: set[str]) -> Iterator[pa.Table]:
         return rows.take(pc.index_in(chosen["id"], rows["id"])).append_column(_GROUP, chosen["mix_group"])
 
     names = dict.fromkeys(["is_valid", "content_id", "text_format", *task.stored, *task.by, *selection.reads])
-    rows = read_file(task.file.path, [name for name in names if name not in _CONTENT])
+    rows = read_file(task.file.path, [name for name in names if name not in CONTENT_NAMES])
     rows = rows.filter(rows["is_valid"])
-    needs_text = not set(_CONTENT).isdisjoint(selection.reads)
-    for batch in with_text(rows if needs_text else select(rows), task.content, _CONTENT):
+    needs_text = not set(CONTENT_NAMES).isdisjoint(selection.reads)
+    for batch in with_text(rows if needs_text else select(rows), task.content, CONTENT_NAMES):
         if (batch := select(batch) if needs_text else batch).num_rows:
             yield batch
 
@@ -152,8 +152,8 @@ def _encoded(task: SpillTask, batches: Iterator[pa.Table]) -> Iterator[tuple[pa.
             rows = _with_tokens(rows, tokens)
             rows = rows.append_column(MARKS, marks).append_column(LABEL, pa.array(labels, pa.bool_()))
         else:
-            weights += row_bytes(batch.select(list(_CONTENT)))
-            for name in _CONTENT:
+            weights += row_bytes(batch.select(list(CONTENT_NAMES)))
+            for name in CONTENT_NAMES:
                 rows = rows.append_column(name, batch[name].cast(pa.large_string()))
         facts = {
             **{name: batch[name] for name in ("id", "source", "license")},

@@ -1,6 +1,5 @@
 """Finds personal data and secrets, counts them by kind, and takes them out of the text or drops the document."""
 
-import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,7 +11,7 @@ from annotated_types import Interval
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.transforms.contract import Prepared, stage
-from calve.transforms.extras import require
+from calve.transforms.extras import require_installed
 from calve.transforms.hub import ModelFiles, find_model
 from calve.transforms.option_marks import Mark
 from calve.transforms.pii.custom import Kind, Recognizer, checked, entries
@@ -71,8 +70,7 @@ def prepare(
     recognizers: list[Recognizer] | None,
     job_folder: Path,
 ) -> Prepared:
-    if importlib.util.find_spec("presidio_analyzer") is None:  # Importing it would take over a second.
-        require("presidio_analyzer", extra="pii", purpose="The pii stage")
+    require_installed("presidio_analyzer", extra="pii", purpose="The pii stage")
     mode = _mode(mode, key)
     if mode == "pseudonymize" and len(key or "") < SHORTEST_KEY:
         raise UsageError(
