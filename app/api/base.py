@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -10,6 +12,12 @@ if TYPE_CHECKING:
     from calve.tables.corpus import CorpusTables
 
 PathLike = str | os.PathLike[str]
+Inputs = Sequence[PathLike] | PathLike
+Ref = str | int | datetime
+
+
+def input_paths(inputs: Inputs) -> list[str]:
+    return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
 
 
 class CorpusBase:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calve.api.base import CorpusBase, PathLike
+from calve.api.base import CorpusBase, PathLike, Ref
 from calve.catalog.errors import UsageError
 from calve.progress import showing_progress
 
@@ -27,7 +26,7 @@ class Delivery(CorpusBase):
         self,
         folder: PathLike,
         *,
-        at: str | int | datetime | None = None,
+        at: Ref | None = None,
         job: PathLike | None = None,
         name: str | None = None,
         engine: str | None = None,

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calve.api.base import PathLike
-from calve.api.running import Inputs, Running
+from calve.api.base import Inputs, PathLike, Ref
+from calve.api.running import Running
 from calve.catalog.errors import UsageError
 from calve.progress import showing_progress
 
@@ -30,7 +29,7 @@ class Models(Running):
         positive: str | None = None,
         negative: str | None = None,
         score: str | None = None,
-        at: str | int | datetime | None = None,
+        at: Ref | None = None,
         kind: str = "fasttext",
         base: str | None = None,
         epochs: int | None = None,

@@ -6,11 +6,10 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calve.api.base import CorpusBase, PathLike
+from calve.api.base import CorpusBase, PathLike, Ref
 from calve.catalog.errors import UsageError
 from calve.progress import warn
 
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from calve.jobs.explore.trial import Trial
     from calve.jobs.explore.view import View
     from calve.tables.history import Version
-
-Ref = str | int | datetime
 
 
 class Reading(CorpusBase):

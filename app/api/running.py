@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from calve.api.base import CorpusBase, PathLike
+from calve.api.base import CorpusBase, Inputs, PathLike, Ref, input_paths
 from calve.catalog.errors import UsageError
 from calve.progress import showing_progress
 
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
     from calve.jobs.stage_tests import StageTestResult
     from calve.jobs.status import Status
     from calve.tables.versioning import NamedRef, Rollback
-
-Inputs = Sequence[PathLike] | PathLike
 
 
 class Running(CorpusBase):
@@ -115,7 +112,7 @@ class Running(CorpusBase):
         newest = next(reversed(versions(corpus.documents.metadata)), None)
         return Status(corpus.name, newest, tuple(unfinished_runs(corpus.work_folder)))
 
-    def tag(self, name: str, *, at: str | int | datetime | None = None) -> NamedRef:
+    def tag(self, name: str, *, at: Ref | None = None) -> NamedRef:
         """Gives a snapshot a name that never moves. By default it is `main`'s."""
         from calve.tables.versioning import tag_snapshot
 
@@ -133,7 +130,7 @@ class Running(CorpusBase):
 
         return delete_ref(self._open()[1].documents, name)
 
-    def rollback(self, to: str | int | datetime) -> Rollback:
+    def rollback(self, to: Ref) -> Rollback:
         """Publishes an earlier version's snapshot again, as the next version. Nothing is computed or lost."""
         from calve.tables.versioning import roll_back
 
@@ -143,7 +140,7 @@ class Running(CorpusBase):
         from calve.jobs.job_file import load_job
         from calve.tables.corpus import check_corpus_name
 
-        loaded = load_job(job, [inputs] if isinstance(inputs, str | os.PathLike) else inputs, settings)
+        loaded = load_job(job, input_paths(inputs), settings)
         name = self.name or loaded.corpus
         if name is not None:
             check_corpus_name(name)

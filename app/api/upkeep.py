@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from datetime import datetime
 from typing import TYPE_CHECKING
 
-from calve.api.base import CorpusBase
+from calve.api.base import CorpusBase, Ref
 
 if TYPE_CHECKING:
     from calve.jobs.upkeep.gc import Cleanup
@@ -34,7 +33,7 @@ class Upkeep(CorpusBase):
         self,
         *documents: str,
         where: str | None = None,
-        at: str | int | datetime | None = None,
+        at: Ref | None = None,
         unredacted: bool = False,
         reason: str | None = None,
         yes: bool = False,
