@@ -10,7 +10,18 @@ from collections.abc import Sequence
 import click
 
 from calve.catalog.errors import CalveError, UsageError
-from calve.cli import delivery, display, models, projects, reading, running, upkeep  # noqa: F401 (each adds its commands)
+from calve.cli import (  # noqa: F401 (importing a module adds its commands)
+    delivery,
+    display,
+    explaining,
+    models,
+    projects,
+    reading,
+    running,
+    showing,
+    trying,
+    upkeep,
+)
 from calve.cli.shared import Shared, calve
 from calve.terminal import printable
 

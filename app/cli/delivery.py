@@ -9,14 +9,13 @@ import click
 from calve.api import delivery
 from calve.catalog.errors import UsageError
 from calve.cli import display
-from calve.cli.shared import REF_HELP, Shared, calve, engine_options, shared_options
+from calve.cli.shared import REF_HELP, Shared, calve, engine_options, shared_options, workers_option
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
     from calve.jobs.delivery.manifest import Export
     from calve.jobs.delivery.records import ExportRecord
 
-_workers = click.option("--workers", type=int, metavar="N", help="Processes to use.  [default: one for each core]")
 _key = click.option("--key", metavar="FILE", help="The public key that must have signed the export.")
 _node = click.option("--node", metavar="I/N", help="Only the share of node I of N, counting from 0.")
 
@@ -81,24 +80,21 @@ def export(shared: Shared, /, folder: str, **options: Any) -> None:
 def exports(shared: Shared, recipient: str | None) -> None:
     """List who got which export."""
     records = shared.open().exports(recipient=recipient)
-    if shared.json:
-        display.print_json(list(map(display.as_data, records)))
-    else:
-        print_records(records) if records else print("No export is recorded.")
+    shared.show(records, print_records if records else lambda _: print("No export is recorded."))
 
 
 def print_records(records: "Iterable[ExportRecord]") -> None:
     header = ["exported (UTC)", "recipient", "version", "format", "documents", "tokens", "digest", "path"]
     rows = (
         [
-            *(f"{each.exported_at:%Y-%m-%d %H:%M}", each.recipient or "", each.version or str(each.snapshot_id)),
-            *(
-                each.format,
-                f"{each.documents:,}",
-                f"{each.tokens:,}" if each.tokens else "",
-                each.digest[:16],
-                each.path,
-            ),
+            f"{each.exported_at:%Y-%m-%d %H:%M}",
+            each.recipient or "",
+            each.version or str(each.snapshot_id),
+            each.format,
+            f"{each.documents:,}",
+            f"{each.tokens:,}" if each.tokens else "",
+            each.digest[:16],
+            each.path,
         ]
         for each in records
     )
@@ -110,7 +106,7 @@ def print_records(records: "Iterable[ExportRecord]") -> None:
 @_key
 @_node
 @click.option("--reproduce", is_flag=True, help="Also build the samples again from the warehouse, and compare.")
-@_workers
+@workers_option
 @shared_options
 @click.pass_obj
 def verify(

@@ -26,6 +26,8 @@ def print_json(value: Any) -> None:
 
 def as_data(result: Any) -> Any:
     """Snapshot ids become strings, because they overflow JavaScript's numbers."""
+    if isinstance(result, list):
+        return list(map(as_data, result))
     return asdict(result, dict_factory=lambda pairs: {k: str(v) if k == "snapshot_id" else v for k, v in pairs})
 
 

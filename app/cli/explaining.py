@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from calve import wording
-from calve.cli import display, prose
+from calve.cli import prose
 from calve.cli.prose import heading, say, table
 from calve.cli.shared import REF_HELP, Shared, calve, shared_options
 from calve.wording import documents
 
 if TYPE_CHECKING:
     from calve.jobs.explore.difference import Difference
-    from calve.jobs.explore.story import Step, Story
+    from calve.jobs.explore.story import Explanation, Step, Story
 
 _SHOWN_VALUES = 3
 _SHOWN_COLUMNS = 8
@@ -29,9 +29,10 @@ _COLOURS = {"added": "green", "removed": "red", "rewritten": "yellow", "rescored
 @click.pass_obj
 def why(shared: Shared, document: str, at: str | None) -> None:
     """Show what each stage did to a document. DOC is its id, URL or source id."""
-    found = shared.open().why(document, at=at)
-    if shared.json:
-        return display.print_json(display.as_data(found))
+    shared.show(shared.open().why(document, at=at), _print_stories)
+
+
+def _print_stories(found: "Explanation") -> None:
     if found.matches > 1:
         first = f" Here are the first {len(found.documents)}." if found.matches > len(found.documents) else ""
         say(f"{documents(found.matches)} match.{first}")
@@ -39,7 +40,6 @@ def why(shared: Shared, document: str, at: str | None) -> None:
         if found.matches > 1:
             say()
         _print_story(story, f"{found.corpus} {found.version}")
-    return None
 
 
 def _print_story(story: "Story", version: str) -> None:
@@ -103,7 +103,7 @@ def diff(shared: Shared, old: str | None, new: str | None, samples: int) -> None
     A and B are REFs. By default B is main, and A is the version before it.
     """
     difference = shared.open().diff(old, new, samples=samples)
-    display.print_json(display.as_data(difference)) if shared.json else _print_difference(difference)
+    shared.show(difference, _print_difference)
 
 
 def _print_difference(difference: "Difference") -> None:

@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from calve.api import models
-from calve.cli import display
 from calve.cli.shared import (
     REF_HELP,
     Shared,
@@ -22,6 +22,8 @@ from calve.cli.shared import (
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
+    from calve.jobs.fetching import Fetched
+    from calve.jobs.training import TrainedModel
     from calve.jobs.tuning import Tuning
 
 
@@ -40,16 +42,17 @@ if TYPE_CHECKING:
 @click.pass_obj
 def train(shared: Shared, /, folder: str, **options: Any) -> None:
     """Train a classifier on the rows of queries."""
-    result = shared.open().train(folder, progress=True, **options)
-    if shared.json:
-        return display.print_json(display.as_data(result))
+    shared.show(shared.open().train(folder, progress=True, **options), _print_trained)
+
+
+def _print_trained(result: "TrainedModel") -> None:
     source = f"{result.version} (snapshot {result.snapshot_id})" if result.version else f"snapshot {result.snapshot_id}"
     left_out = f" {result.left_out:,} empty, repeated or contradictory rows were left out." * bool(result.left_out)
     print(printable(f"Trained {result.path} on {result.examples:,} texts of {source}.{left_out}"))
     measured = ", ".join(f"{name} {value:.3f}" for name, value in result.figures.items() if value is not None)
     print(f"On {result.held_out:,} held-out texts: {measured}.")
     stage = "fasttext" if result.kind == "fasttext" else "classify"
-    return print(printable(f"Score with the stage: {{use: {stage}, with: {{model: {result.path}}}}}"))
+    print(printable(f"Score with the stage: {{use: {stage}, with: {{model: {result.path}}}}}"))
 
 
 @calve.command(epilog="Example: calve tune toxicity --job job.yaml")
@@ -65,7 +68,7 @@ def train(shared: Shared, /, folder: str, **options: Any) -> None:
 def tune(shared: Shared, /, stage: str, settings: Sequence[str], **options: Any) -> None:
     """Find a model stage's fastest settings, and save them."""
     result = shared.open().tune(stage, settings=read_settings(settings), progress=True, **options)
-    display.print_json(display.as_data(result)) if shared.json else _print_tuning(result)
+    shared.show(result, _print_tuning)
 
 
 @calve.command(epilog="Example: calve fetch job.yaml models/")
@@ -77,8 +80,10 @@ def tune(shared: Shared, /, stage: str, settings: Sequence[str], **options: Any)
 def fetch(shared: Shared, job: str, folder: str | None, settings: Sequence[str]) -> None:
     """Download a job's models and tokenizers, to run it offline."""
     found = models.fetch(job, folder, settings=read_settings(settings))
-    if shared.json:
-        return display.print_json(list(map(display.as_data, found)))
+    shared.show(found, partial(_print_fetched, job, folder))
+
+
+def _print_fetched(job: str, folder: str | None, found: Sequence["Fetched"]) -> None:
     if not found:
         return print("The job needs no download.")
     rows = [

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from calve.catalog.errors import UsageError
-from calve.cli import display, explaining, showing, trying  # noqa: F401 (importing a module adds its commands)
+from calve.cli import display
 from calve.cli.shared import REF_HELP, Shared, calve, shared_options
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
+    from calve.jobs.explore.dictionary import ColumnEntry
     from calve.tables.history import Version
 
 
@@ -56,7 +57,7 @@ def connect(shared: Shared, engine: str) -> None:
 def log(shared: Shared) -> None:
     """List the versions and their stages, newest first."""
     versions = shared.open().log()
-    display.print_json(list(map(display.as_data, versions))) if shared.json else _print_log(versions)
+    shared.show(versions, _print_log)
 
 
 @calve.command(epilog="Example: calve columns --at v1/ingest")
@@ -65,11 +66,12 @@ def log(shared: Shared) -> None:
 @click.pass_obj
 def columns(shared: Shared, at: str | None) -> None:
     """List the columns of `documents`: type, meaning, and the stage that adds each."""
-    entries = shared.open().columns(at=at)
-    if shared.json:
-        return display.print_json(list(map(display.as_data, entries)))
+    shared.show(shared.open().columns(at=at), _print_columns)
+
+
+def _print_columns(entries: Sequence["ColumnEntry"]) -> None:
     rows = [[entry.name, entry.type, entry.stage or "", entry.description] for entry in entries]
-    return print(*table_lines(["column", "type", "stage", "meaning"], rows, [False] * 4, cut=False), sep="\n")
+    print(*table_lines(["column", "type", "stage", "meaning"], rows, [False] * 4, cut=False), sep="\n")
 
 
 def _print_log(versions: Sequence["Version"]) -> None:

@@ -1,6 +1,7 @@
 """The commands that run jobs and move refs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -41,7 +42,7 @@ def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) ->
     Only what changed is computed, and a stopped run goes on where it was.
     """
     result = shared.open().run(job, settings=read_settings(settings), progress=True, **options)
-    display.print_json(display.as_data(result)) if shared.json else run_display.print_run(result)
+    shared.show(result, run_display.print_run)
 
 
 @calve.command(epilog="Example: calve plan fineweb --input crawl/ --set gopher_quality.min_words=30")
@@ -55,7 +56,7 @@ def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) ->
 def plan(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:
     """Show what a run would reuse and compute, and why."""
     result = shared.open().plan(job, settings=read_settings(settings), **options)
-    display.print_json(display.as_data(result)) if shared.json else run_display.print_plan(result)
+    shared.show(result, run_display.print_plan)
 
 
 @calve.command(epilog="Example: calve status --corpus web")
@@ -64,7 +65,7 @@ def plan(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -
 def status(shared: Shared) -> None:
     """Show the runs that are going, or that failed or died."""
     result = shared.open().status()
-    display.print_json(display.as_data(result)) if shared.json else run_display.print_status(result)
+    shared.show(result, run_display.print_status)
 
 
 class _TestsFailed(CalveError):
@@ -87,7 +88,7 @@ def test(shared: Shared, paths: Sequence[str]) -> None:
     A PATH is a test file, or a folder to search for *.test.yaml.
     """
     results = run_tests(*paths)
-    tests = list(map(display.as_data, results))
+    tests = display.as_data(results)
     if not shared.json:
         run_display.print_tests(results)
     if failed := sum(bool(result.problems) for result in results):
@@ -110,10 +111,10 @@ def tag(shared: Shared, name: str | None, at: str | None, delete: bool) -> None:
     corpus = shared.open()
     if name is None:
         refs = corpus.refs()
-        display.print_json(list(map(display.as_data, refs))) if shared.json else run_display.print_refs(refs)
+        shared.show(refs, run_display.print_refs)
     else:
         ref = corpus.delete_ref(name) if delete else corpus.tag(name, at=at)
-        display.print_json(display.as_data(ref)) if shared.json else run_display.print_ref(ref, was_deleted=delete)
+        shared.show(ref, partial(run_display.print_ref, was_deleted=delete))
 
 
 @calve.command(epilog="Example: calve rollback v3")
@@ -123,4 +124,4 @@ def tag(shared: Shared, name: str | None, at: str | None, delete: bool) -> None:
 def rollback(shared: Shared, ref: str) -> None:
     """Publish an earlier version again. Later ones stay readable."""
     result = shared.open().rollback(ref)
-    display.print_json(display.as_data(result)) if shared.json else run_display.print_rollback(result)
+    shared.show(result, run_display.print_rollback)

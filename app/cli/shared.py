@@ -2,19 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from calve import api
 from calve.catalog.errors import Place, UsageError
+from calve.cli import display
 
+_Result = TypeVar("_Result")
 REF_HELP = "A snapshot id, version, tag, VERSION/STAGE or timestamp.  [default: main]"
 input_option = click.option(
     "--input", "inputs", multiple=True, metavar="PATH", help="A source, in place of the job's. Repeatable."
 )
 set_option = click.option(
     "--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change an option. Repeatable."
+)
+
+workers_option = click.option(
+    "--workers", type=click.IntRange(min=1), metavar="N", help="Tasks at once.  [default: one per core]"
 )
 
 
@@ -30,6 +36,13 @@ class Shared:
 
     def open(self) -> api.Corpus:
         return api.Corpus(self.corpus, warehouse=self.warehouse, catalog=self.catalog)
+
+    def show(self, result: _Result, for_people: Callable[[_Result], None]) -> None:
+        """`result` is a dataclass, or a list of them."""
+        if self.json:
+            display.print_json(display.as_data(result))
+        else:
+            for_people(result)
 
 
 def shared_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -51,13 +64,13 @@ def shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def engine_options(command: Callable[..., None]) -> Callable[..., None]:
     options: dict[str, dict[str, Any]] = {
-        "--workers": {"type": click.IntRange(min=1), "metavar": "N", "help": "Tasks at once.  [default: one per core]"},
         "--address": {"metavar": "URL", "help": "Ray's address or Spark's master.  [default: start one here]"},
         "--engine": {
             "type": click.Choice(["local", "ray", "spark"]),
             "help": "Where all the work runs.  [default: the job's pools, or local]",
         },
     }
+    command = workers_option(command)
     for flag, settings in options.items():
         command = click.option(flag, **settings)(command)
     return command

@@ -8,9 +8,9 @@ import click
 
 from calve import wording
 from calve.catalog.errors import Place, UsageError
-from calve.cli import display, prose
+from calve.cli import prose
 from calve.cli.prose import heading, say, table
-from calve.cli.shared import REF_HELP, Shared, calve, read_settings, shared_options
+from calve.cli.shared import REF_HELP, Shared, calve, read_settings, set_option, shared_options
 from calve.tables.json_text import to_json
 from calve.wording import documents, rounded, share
 
@@ -35,7 +35,7 @@ Examples:
 @calve.command("try", epilog=_EXAMPLES)
 @click.argument("rule", required=False)
 @click.option("--keep", is_flag=True, help="The predicate says what to keep, not what to drop.")
-@click.option("--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Another value. Repeatable.")
+@set_option
 @click.option("--sweep", is_flag=False, flag_value="", metavar="[STAGE.OPTION][=A,B,C]", help="Show a curve of values.")
 @click.option("--at", metavar="REF", help=REF_HELP)
 @click.option(
@@ -70,7 +70,7 @@ def try_rule(
         lookups=dict(text.split("=", 1) for text in lookups),
         **options,
     )
-    display.print_json(display.as_data(trial)) if shared.json else _print_trial(trial)
+    shared.show(trial, _print_trial)
 
 
 def _read_sweep(text: str | None) -> tuple[str | bool, list[Any]]:

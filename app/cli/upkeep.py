@@ -1,11 +1,11 @@
 """The commands that delete."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from calve.cli import display
 from calve.cli.delivery import print_records
 from calve.cli.shared import Shared, calve, shared_options
 from calve.terminal import printable, table_lines
@@ -29,7 +29,7 @@ _yes = click.option("--yes", is_flag=True, help="Do it. Without this, it only sh
 def gc(shared: Shared, /, **options: Any) -> None:
     """Delete what no version, export or unfinished run needs."""
     result = shared.open().gc(**options)
-    display.print_json(display.as_data(result)) if shared.json else _print_cleanup(result)
+    shared.show(result, _print_cleanup)
 
 
 @calve.command(epilog="Example: calve purge https://example.org/sealed --reason 'order 24-117' --yes")
@@ -47,7 +47,7 @@ def purge(shared: Shared, /, documents: Sequence[str], **options: Any) -> None:
     A DOC is an id, a URL or a source id.
     """
     result = shared.open().purge(*documents, **options)
-    display.print_json(display.as_data(result)) if shared.json else _print_purge(result, options["unredacted"])
+    shared.show(result, partial(_print_purge, is_of_texts=options["unredacted"]))
 
 
 def _print_cleanup(result: "Cleanup") -> None:
