@@ -11,7 +11,7 @@ from pyiceberg.exceptions import NotInstalledError, RESTError
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.outages import guard, is_unreachable, unreachable, without_passwords
 from calve.catalog.read_only import ReadOnlyCatalog
-from calve.catalog.storage import to_location
+from calve.catalog.storage import to_location, user_path
 
 _NAME = "calve"
 
@@ -44,7 +44,7 @@ def connect(
             f"A --warehouse is a local folder, since it holds its own catalog. To keep tables in {given}, make that "
             "the `warehouse` of a catalog in ~/.pyiceberg.yaml, and give --catalog NAME."
         )
-    folder = Path(given).expanduser().resolve()
+    folder = user_path(given).resolve()
     database = folder / "catalog.db"
     if not create and not database.exists():
         raise NoWarehouse(f"There is no warehouse at {folder}. Make one with `calve run`, or give --warehouse.")

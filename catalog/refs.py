@@ -60,7 +60,7 @@ def resolve(metadata: TableMetadata, ref: Ref) -> Snapshot:
     name = str(ref)
     if snapshot := metadata.snapshot_by_name(name):
         return snapshot
-    if re.fullmatch(r"-?[0-9]+", name):
+    if re.fullmatch(r"-?[0-9]{1,40}", name):
         if snapshot := metadata.snapshot_by_id(int(name)):
             return snapshot
         for other in metadata.snapshots:

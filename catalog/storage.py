@@ -41,6 +41,11 @@ def to_path(location: str) -> StoredPath:
     return Path(path)
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. `Path.expanduser` raises for a name such as ~old, where there is no such user."""
+    return Path(os.path.expanduser(path))
+
+
 def is_under(path: str | StoredPath, folder: StoredPath) -> bool:
     return str(path).startswith(f"{folder}/")
 

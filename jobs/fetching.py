@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import Place, UsageError
+from calve.catalog.storage import user_path
 from calve.jobs.job import Job, Stage
 from calve.jobs.options import expand_variables, located
 from calve.transforms.builtin import NAMES, builtin
@@ -38,7 +39,7 @@ def fetch(job: Job, cache: Path | None) -> Iterator[Fetched]:
             if option == "tokenizer":
                 files = list(find_tokenizer(name, job.folder, cache).files.values())
                 path = next(file for file in files if file.name == MODEL_FILE or len(files) == 1).parent
-                is_from_hub = not (job.folder / Path(name).expanduser()).exists()
+                is_from_hub = not (job.folder / user_path(name)).exists()
             else:
                 found = find_model(name, job.folder, cache)
                 path, is_from_hub = found.path, found.repository is not None

@@ -83,7 +83,7 @@ def read_text(path: Path, named_at: Place) -> str:
 
 
 def missing_file(path: Path, named_at: Place) -> UsageError:
-    neighbours = sorted(os.listdir(path.parent))[:1000] if path.parent.is_dir() else []
+    neighbours = sorted(os.listdir(path.parent))[:1000] if os.path.isdir(path.parent) else []
     hint = suggestion(path.name, neighbours)
     return named_at.error(f"There is no {path}. {hint if hint.startswith('Did') else ''}".strip())
 
@@ -121,7 +121,7 @@ def read_lookup_file(name: str, node: Node, folder: Path) -> Lookup:
     if not is_column_name(name) or name in TABLE_NAMES or name.startswith("calve_"):
         raise node.place.error(f"'{name}' cannot name a lookup. Use a lower-case SQL name that is not one of calve's.")
     path = folder / node.text("a lookup's file")
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise missing_file(path, node.place)
     return Lookup(path, node.place)
 

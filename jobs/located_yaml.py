@@ -12,6 +12,12 @@ from calve.sql.parsing import SqlText
 
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _DEEPEST = 20
+# PyYAML lets the errors of int() and chr() through.
+_NOT_YAML = (yaml.YAMLError, RecursionError, ValueError, OverflowError)
+_MOST_REPEATED = 100_000
+"""Of the values that aliases stand for. A few lines of aliases of aliases can stand for billions."""
+# The others are how Python spells a file name's bytes that are not UTF-8.
+_HALF_A_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ class Node:
         text = self.raw.value
         if self.raw.style:
             return text
-        if re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", text):
+        if re.fullmatch(r"[-+]?(0|[1-9][0-9_]{0,4299})", text):  # Python reads no longer number.
             return int(text.replace("_", ""))
         if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?", text):
             return float(text)
@@ -81,23 +87,40 @@ class Node:
 
 def read_yaml(text: str, file: str) -> Node:
     try:
-        raw = yaml.compose(text, yaml.SafeLoader)
+        root = _compose(text, file)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         place = Place(file, mark.line + 1 if mark else None)
         hint = "SQL that has ': ', or that starts with a quote, needs quotes around it."
         raise place.error(f"This is not valid YAML: {error.problem}. {hint}") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except _NOT_YAML as error:
         raise Place(file).error(f"This is not valid YAML: {error}") from None
-    if raw is None:
+    if root is None:
         raise Place(file).error("There is nothing in it.")
-    return Node(raw, file)
+    return root
 
 
 def read_value(text: str, place: Place) -> Any:
     """A value from outside a job file, read as it would be inside one. What is not YAML is text."""
     try:
-        raw = yaml.compose(text, yaml.SafeLoader)
-    except yaml.YAMLError:
+        root = _compose(text, str(place))
+    except _NOT_YAML:
         return text
-    return text if raw is None else Node(raw, str(place)).value()
+    return text if root is None else root.value()
+
+
+def _compose(text: str, file: str) -> Node | None:
+    if (raw := yaml.compose(text, yaml.SafeLoader)) is None:
+        return None
+    waiting, room = [raw], 2 * len(text) + _MOST_REPEATED
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, yaml.ScalarNode):
+            if _HALF_A_CHARACTER.search(node.value):
+                raise Node(node, file).place.error("This escape is half a character. Type the character itself.")
+            continue
+        children = node.value if isinstance(node, yaml.SequenceNode) else [each for pair in node.value for each in pair]
+        if (room := room - len(children)) < 0:
+            raise Node(node, file).place.error("The aliases here stand for too many values.")
+        waiting += children
+    return Node(raw, file)

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from calve.catalog.errors import Place, suggestion
-from calve.catalog.storage import file_sha256, fingerprint
+from calve.catalog.storage import file_sha256, fingerprint, user_path
 from calve.jobs.job import Option
 from calve.jobs.job_file import missing_file
 from calve.jobs.located_yaml import read_value
@@ -157,7 +157,7 @@ def _resolve_paths(value: Any, option: Option, found: list[Path]) -> Any:
     def resolve(item: Any) -> Any:
         if not isinstance(item, Path):
             return item
-        found.append(option.folder / item.expanduser())
+        found.append(option.folder / user_path(item))
         if not found[-1].exists():
             raise missing_file(found[-1], option.place)
         return found[-1]

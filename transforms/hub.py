@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import UsageError
-from calve.catalog.storage import file_sha256, fingerprint
+from calve.catalog.storage import file_sha256, fingerprint, user_path
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>[\w./-]+))?")
 _OTHER_FORMATS = [
@@ -47,7 +47,7 @@ class ModelFiles:
 
 def find_model(name: str, job_folder: Path, cache: Path | None = None) -> ModelFiles:
     """`name` is a file or a folder, an installed spaCy pipeline, or `OWNER/MODEL[@REVISION]` on the hub."""
-    path: Path | None = (job_folder / Path(name).expanduser()).absolute()
+    path: Path | None = (job_folder / user_path(name)).absolute()
     if name and path and path.is_file():
         return ModelFiles(path, file_sha256(path))
     if not name or not (path and path.is_dir()):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import UsageError
-from calve.catalog.storage import file_sha256, fingerprint
+from calve.catalog.storage import file_sha256, fingerprint, user_path
 from calve.transforms.hub import HUB_NAME
 
 MODEL_FILE = "tokenizer.json"
@@ -61,7 +61,7 @@ class Tokenizer:
 
 def find_tokenizer(name: str, folder: Path = Path(), cache: Path | None = None) -> Tokenizer:
     """`name` is a tokenizer.json or its folder, relative to `folder`, or else `OWNER/MODEL[@REVISION]` on the hub."""
-    path = (folder / Path(name).expanduser()).absolute()
+    path = (folder / user_path(name)).absolute()
     if name and path.is_dir():
         files = {file: path / file for file in (MODEL_FILE, *_OTHER_FILES) if (path / file).is_file()}
     elif path.is_file():

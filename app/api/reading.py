@@ -92,9 +92,10 @@ class Reading(CorpusBase):
         `rule` is a .sql file, a SELECT, or a predicate that says what to drop, or with `keep` what to keep. `sweep`
         names an option to try at each of `values`, or at values that suit the data.
         """
+        from calve.catalog.storage import user_path
         from calve.jobs.explore.trial import Request, try_rule
 
-        paths = {name: Path(path).expanduser() for name, path in (lookups or {}).items()}
+        paths = {name: user_path(path) for name, path in (lookups or {}).items()}
         text = None if rule is None else os.fspath(rule)
         return try_rule(self._view(at), Request(text, keep, settings, sweep, values, samples, paths))
 

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from calve.catalog.errors import Place, UsageError, suggestion
+from calve.catalog.storage import user_path
 from calve.jobs.delivery.formats import FORMATS
 from calve.jobs.job import Job
 
@@ -175,8 +175,8 @@ def declared_options(job: Job, name: str | None, changes: Mapping[str, Any]) -> 
     values = {key: each.value() for key, each in nodes.items()}
     for key in _PATHS:
         if isinstance(values.get(key), str):
-            path = job.folder / Path(values[key]).expanduser()
-            is_on_hub = key == "tokenizer" and not path.exists() and not values[key].endswith(".json")
+            path = job.folder / user_path(values[key])
+            is_on_hub = key == "tokenizer" and not os.path.exists(path) and not values[key].endswith(".json")
             values[key] = values[key] if is_on_hub else path
     return read_options(values | changes, {"": node.place, **{key: each.place for key, each in nodes.items()}})
 

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from calve.catalog.errors import UsageError
+from calve.catalog.storage import user_path
 from calve.jobs.delivery.manifest import SIGNATURE, Manifest
 
 PASSWORD_VARIABLE = "CALVE_KEY_PASSWORD"
@@ -79,6 +80,6 @@ def _password() -> bytes | None:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.expanduser().read_bytes()
+        return user_path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read the key {path}: {error.strerror}.") from None

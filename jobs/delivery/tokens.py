@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from calve.catalog.errors import UsageError
+from calve.catalog.storage import user_path
 from calve.jobs.delivery.samples import Array
 from calve.tables.batching import Numbers
 from calve.transforms.tokenizer import MODEL_FILE, Tokenizer, find_tokenizer
@@ -44,7 +45,7 @@ def tokenizer_files(found: Tokenizer, special_tokens: Sequence[str], template: s
         files[MODEL_FILE] = with_added(found, [{"content": token, "special": True} for token in special_tokens])
     if template is not None:
         try:
-            files[TEMPLATE_FILE] = Path(template).expanduser().read_text(encoding="utf-8").encode()
+            files[TEMPLATE_FILE] = user_path(template).read_text(encoding="utf-8").encode()
         except (OSError, UnicodeDecodeError) as error:
             raise UsageError(f"Cannot read the chat template {template}: {error}") from None
     if config := files.get("tokenizer_config.json"):
@@ -74,7 +75,7 @@ def with_added(tokenizer: Tokenizer, tokens: Sequence[Mapping[str, Any]]) -> byt
 
 def hub_revision(found: Tokenizer) -> str | None:
     """The commit, if the tokenizer came from the hub. Any other name is a path of this machine."""
-    return None if Path(found.name).expanduser().exists() else found.files[MODEL_FILE].parent.name
+    return None if user_path(found.name).exists() else found.files[MODEL_FILE].parent.name
 
 
 def load_encoder(folder: Path, bos: str | None, eos: str | None) -> Encoder:

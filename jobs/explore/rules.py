@@ -10,6 +10,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from calve.catalog.errors import Place, UsageError, suggestion
+from calve.catalog.storage import user_path
 from calve.jobs.explore.view import Stage
 from calve.jobs.job import Option
 from calve.jobs.job_file import read_text
@@ -114,7 +115,7 @@ def stored_rule(stage: Stage) -> Rule | None:
 def typed_rule(text: str, *, keep: bool) -> Rule:
     """A .sql file, a library rule's name, a SELECT or a predicate."""
     if text in LIBRARY or re.fullmatch(r"[^'\n]*\.sql", text, re.IGNORECASE):
-        path = LIBRARY.get(text) or Path(text).expanduser()
+        path = LIBRARY.get(text) or user_path(text)
         name, source = path.stem, SqlText(read_text(path, Place("RULE")), Place(text, 1))
     else:
         name, source = "rule", SqlText(text, Place("RULE"))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import UsageError
+from calve.catalog.storage import user_path
 from calve.jobs.delivery.manifest import is_export
 from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.job_file import missing_file
@@ -53,7 +54,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _local_files(source: Source, given: str, spread: Spread) -> list[SourceFile]:
-    pattern = Path(given).expanduser()
+    pattern = user_path(given)
     path = source.folder / pattern
     if path.is_file():
         return [_local_file(str(path), path.name)]

@@ -65,7 +65,7 @@ def _source_name(folder: Path, origin: str | TableName) -> str:
         fixed = re.split(r"/[^/]*[*?\[]", origin)[0].rstrip("/")
         return fixed.rpartition("/")[2].partition("@")[0]
     path = folder / origin
-    while not path.exists() and glob.has_magic(path.name):
+    while not os.path.exists(path) and glob.has_magic(path.name):
         path = path.parent
     return os.fsencode(Path(os.path.abspath(path)).name or "root").decode(errors="backslashreplace")
 
@@ -132,7 +132,7 @@ def _encoding(node: Node) -> str:
 def _limits(node: Node) -> Limits:
     values = {}
     for name, given in node.mapping("`limits`", [limit.name for limit in fields(Limits)]).items():
-        match = re.fullmatch(r"([1-9][0-9_]*) ?([KMG]B|)", given.text(f"`{name}`").upper())
+        match = re.fullmatch(r"([1-9][0-9_]{0,30}) ?([KMG]B|)", given.text(f"`{name}`").upper())
         if not match:
             raise given.place.error(f"`{name}` should be a whole number above 0. A size may end in KB, MB or GB.")
         values[name] = int(match[1].replace("_", "")) * _UNITS[match[2]]
@@ -143,6 +143,6 @@ def _limits(node: Node) -> Limits:
 
 def _allowance(node: Node) -> int | float:
     value = node.value()
-    if isinstance(value, int | float) and not isinstance(value, bool) and (0 <= value <= 1 or value == int(abs(value))):
+    if isinstance(value, int | float) and not isinstance(value, bool) and value >= 0 and (value <= 1 or value % 1 == 0):
         return value if value <= 1 else int(value)
     raise node.place.error("`max_bad_records` is a number of records, such as 100, or a share, such as 0.05.")

@@ -8,13 +8,14 @@ from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from calve.catalog.errors import UsageError, suggestion
+from calve.catalog.storage import user_path
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "prompts").glob("*.jinja"))}
 _ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
 
 
 def read_prompt(name: str, job_folder: Path) -> str:
-    path = job_folder / Path(name).expanduser()
+    path = job_folder / user_path(name)
     if not path.is_file() and name not in BUILT_IN:
         raise UsageError(f"'{name}' is neither a file nor a built-in prompt. {suggestion(name, BUILT_IN)}")
     try:
