@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,29 @@ MANIFEST, CHECKSUMS, SIGNATURE = "manifest.json", "SHA256SUMS", "SHA256SUMS.sig"
 DATA, INDEX, TOKENIZER = "data", "index", "tokenizer"
 MANIFEST_VERSION = 1
 _VERSION_KEY = "calve_manifest_version"
+_COLUMNS = [{"name": str, "type": str, "description": str}]
+_COUNTS = {"samples": int, "tokens?": int, "bytes?": int, "digest": str}
+_SHAPE = {
+    **_COUNTS,
+    **dict.fromkeys(["export_id", "corpus", "format"], str),
+    **dict.fromkeys(["version", "public_key"], str | None),
+    "snapshot_id": re.compile("[0-9]{1,19}"),
+    "documents": int,
+    "options": {"where?": str, "mix_by?": str, "sequence_length?": int},
+    "tokenizer": dict | None,
+    "mix": list,
+    "funnel": [{"definition_id": str}],
+    "folders": [
+        {
+            "path": str,
+            "columns": _COLUMNS,
+            "index_columns": _COLUMNS,
+            "shards": [{"files": [str], "index": str, **_COUNTS}],
+        }
+    ],
+    "files": [{"path": str, "bytes": int, "sha256": str}],
+}
+"""What calve reads of a manifest. A list is never empty, and a key that ends in ? may be absent."""
 
 Manifest = Mapping[str, Any]
 
@@ -97,4 +121,26 @@ def parse_manifest(place: Path | str, text: bytes | None, checksums: bytes | Non
         raise problem(f"{MANIFEST} was changed: it does not list its files") from None
     if outside or unlisted:
         raise problem(f"{MANIFEST} names {(outside or unlisted)[0]}, which is outside the export")
+    for key in _misfits(manifest, _SHAPE, ""):
+        raise problem(f"{MANIFEST} is not as calve writes it, at {key}")
     return manifest
+
+
+def _misfits(value: Any, shape: Any, key: str) -> Iterator[str]:
+    if isinstance(shape, dict) and isinstance(value, dict):
+        for marked, inner in shape.items():
+            if (name := marked.removesuffix("?")) in value:
+                yield from _misfits(value[name], inner, f"{key}/{name}")
+            elif name == marked:
+                yield f"{key}/{name}"
+    elif isinstance(shape, list) and isinstance(value, list) and value:
+        for number, item in enumerate(value):
+            yield from _misfits(item, shape[0], f"{key}/{number}")
+    elif isinstance(shape, dict | list) or not _fits(value, shape):
+        yield key
+
+
+def _fits(value: Any, kind: Any) -> bool:
+    if isinstance(kind, re.Pattern):
+        return isinstance(value, str) and kind.fullmatch(value) is not None
+    return type(value) is int and 0 <= value < 2**63 if kind is int else isinstance(value, kind)

@@ -91,7 +91,7 @@ def _file_problems(folder: Path, manifest: Manifest, part: Part, engine: Engine,
 def _file_problem(task: tuple[Path, Manifest]) -> str | None:
     folder, file = task
     path = folder / file["path"]
-    if not path.is_file():
+    if not os.path.isfile(path):
         return f"{file['path']} is missing"
     is_same = path.stat().st_size == file["bytes"] and file_sha256(path) == file["sha256"]
     return None if is_same else f"{file['path']} was changed"
