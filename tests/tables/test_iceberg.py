@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -11,7 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import Project, numbered
+from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.expressions import EqualTo
+from sqlalchemy.exc import OperationalError
 
 import calve
 from calve.catalog.connection import connect
@@ -244,3 +247,14 @@ def test_a_catalog_from_pyicebergs_configuration(project, data):
     query = project.start("--catalog", "lake", "sql", "SELECT count(text) AS n FROM documents", "--json", **settings)
     assert query.communicate()[0] == '[{"n":30}]\n'
     assert not project.warehouse.exists()
+
+
+@pytest.mark.parametrize("method", ["create_namespace", "create_table", "commit_table"])
+def test_a_sqlite_catalog_that_cannot_write_says_so(project, data, monkeypatch, method):
+    def full(*_, **__):
+        raise OperationalError("INSERT", None, sqlite3.OperationalError("database or disk is full"))
+
+    with monkeypatch.context() as patch, pytest.raises(calve.StorageError, match="disk is full"):
+        patch.setattr(SqlCatalog, method, full)
+        project.run()
+    assert project.run().version == "v1"
