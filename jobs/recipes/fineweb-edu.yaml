@@ -1,4 +1,4 @@
-# FineWeb, and then only the pages that FineWeb-Edu's classifier grades 3 or more. Needs calve[models].
+# FineWeb, and then only the pages that FineWeb-Edu's classifier grades 3 or more. It needs the extra `models`.
 stages:
   - use: extract
   - use: language
