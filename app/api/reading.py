@@ -6,11 +6,10 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from calve.api.base import CorpusBase, PathLike
+from calve.api.base import CorpusBase, PathLike, Ref
 from calve.catalog.errors import UsageError
 from calve.progress import warn
 
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from calve.jobs.explore.trial import Trial
     from calve.jobs.explore.view import View
     from calve.tables.history import Version
-
-Ref = str | int | datetime
 
 
 class Reading(CorpusBase):
@@ -95,9 +92,10 @@ class Reading(CorpusBase):
         `rule` is a .sql file, a SELECT, or a predicate that says what to drop, or with `keep` what to keep. `sweep`
         names an option to try at each of `values`, or at values that suit the data.
         """
+        from calve.catalog.storage import user_path
         from calve.jobs.explore.trial import Request, try_rule
 
-        paths = {name: Path(path).expanduser() for name, path in (lookups or {}).items()}
+        paths = {name: user_path(path) for name, path in (lookups or {}).items()}
         text = None if rule is None else os.fspath(rule)
         return try_rule(self._view(at), Request(text, keep, settings, sweep, values, samples, paths))
 
