@@ -47,7 +47,9 @@ def connect(
     folder = user_path(given).resolve()
     database = folder / "catalog.db"
     if not create and not database.exists():
-        raise NoWarehouse(f"There is no warehouse at {folder}. Make one with `calve run`, or give --warehouse.")
+        raise NoWarehouse(
+            f"There is no warehouse at {folder}. Give --warehouse if it is elsewhere. `calve run` makes one."
+        )
     return Connection(ReadOnlyCatalog(_NAME, database) if read_only else _open_sqlite(database), folder)
 
 

@@ -24,6 +24,10 @@ def changes_between(before: Definition, after: Definition) -> list[Change]:
     return [change for key, old, new in _differing(before, after) for change in _changes(key, old, new)]
 
 
+def option_changes(before: Definition, after: Definition) -> list[Change]:
+    return list(_changes("with", before.get("with"), after.get("with")))
+
+
 def changed_files(before: Mapping[_File, str], after: Mapping[_File, str]) -> dict[str, set[_File]]:
     """Given each file's hash: those that are `new`, `changed` and `removed`, where there are any."""
     kinds = {
@@ -45,6 +49,8 @@ def _changes(key: str, old: Any, new: Any) -> Iterator[Change]:
         yield from (Change(f"lookup '{name}' changed") for name, a, b in _differing(old, new) if a and b)
     elif key == "sources":
         yield from _source_changes(*({source["name"]: source for source in each} for each in (old, new)))
+    elif key == "purged_keys":
+        yield Change("documents were purged")
     elif key not in _DIGESTS:
         yield _value_change(key, old, new, "(none)")
 

@@ -25,13 +25,13 @@ class RunStatus:
     """A run that has not finished. Its `state` is running, failed, interrupted or dead."""
 
     job: str
-    destination: str
+    branch: str
     """`main`, or the branch that it will move."""
     state: str
     host: str
     pid: int
-    started: datetime
-    updated: datetime
+    started_at: datetime
+    updated_at: datetime
     stages: Sequence[str]
     stages_done: int = 0
     step: str = "starting"
@@ -40,7 +40,7 @@ class RunStatus:
     documents_per_second: float | None = None
     seconds_left: float | None = None
     """Of this step."""
-    branch: str | None = None
+    run_branch: str | None = None
     """The REF of the stages that it has committed."""
     error: str | None = None
 
@@ -79,7 +79,7 @@ class Recorder(Progress):
         self._shown.warn(message)
 
     def reached(self, stages_done: int, branch: str | None) -> None:
-        self.status = replace(self.status, stages_done=stages_done, branch=branch)
+        self.status = replace(self.status, stages_done=stages_done, run_branch=branch)
 
     def save(self, path: StoredPath) -> None:
         status, done, left = self.status, self._done, None
@@ -87,24 +87,20 @@ class Recorder(Progress):
             expected = (self._advanced - self._began) * self._total / done
             left = max(self._began + expected - time.monotonic(), 0.0)
         record = asdict(replace(status, seconds_left=left))
-        times = {"started": status.started.timestamp(), "updated": time.time()}
+        times = {"started_at": status.started_at.timestamp(), "updated_at": time.time()}
         # A record that cannot be written must not end the run.
         with suppress(OSError, StorageError):
             write_json(path, {**record, **times, "pid_space": _pid_space()})
 
 
 @contextmanager
-def recording(
-    work: StoredPath, shown: Progress, job: str, destination: str, stages: Sequence[str]
-) -> Iterator[Recorder]:
-    """The record goes when the run succeeds. Otherwise it stays until the next run to the same destination."""
+def recording(work: StoredPath, shown: Progress, job: str, branch: str, stages: Sequence[str]) -> Iterator[Recorder]:
+    """The record goes when the run succeeds. Otherwise it stays until the next run to the same branch."""
     for earlier, status in _records(work):
-        if status.state != "running" and status.destination == destination:
+        if status.state != "running" and status.branch == branch:
             remove(earlier)
     now = datetime.now(UTC)
-    recorder = Recorder(
-        shown, RunStatus(job, destination, "running", socket.gethostname(), os.getpid(), now, now, stages)
-    )
+    recorder = Recorder(shown, RunStatus(job, branch, "running", socket.gethostname(), os.getpid(), now, now, stages))
     path, ended = json_path(work / "runs", uuid.uuid4().hex), threading.Event()
 
     def beat() -> None:
@@ -132,7 +128,7 @@ def recording(
 
 def unfinished_runs(work: StoredPath) -> list[RunStatus]:
     """The newest first."""
-    return sorted((status for _, status in _records(work)), key=lambda status: status.started, reverse=True)
+    return sorted((status for _, status in _records(work)), key=lambda status: status.started_at, reverse=True)
 
 
 def _summary(error: Exception) -> str:
@@ -146,11 +142,11 @@ def _records(work: StoredPath) -> Iterator[tuple[StoredPath, RunStatus]]:
         record = read_json(path)
         try:
             is_here = record.pop("pid_space") == _pid_space()
-            times = {key: datetime.fromtimestamp(record[key], UTC) for key in ("started", "updated")}
+            times = {key: datetime.fromtimestamp(record[key], UTC) for key in ("started_at", "updated_at")}
             status = RunStatus(**{**record, **times})
         except (OSError, ValueError, TypeError, KeyError, AttributeError):
             continue
-        is_silent = time.time() - record["updated"] > SILENCE_SECONDS
+        is_silent = time.time() - record["updated_at"] > SILENCE_SECONDS
         if status.state == "running" and (is_silent or (is_here and not _is_alive(status.pid))):
             status = replace(status, state="dead", seconds_left=None)
         yield path, status

@@ -50,7 +50,7 @@ class Version:
 
     name: str
     snapshot_id: int
-    published: datetime
+    published_at: datetime
     tags: tuple[str, ...]
     stages: tuple[StageResult, ...]
     rollback_to: str | None = None

@@ -34,7 +34,7 @@ FAULTS = ("kill the driver", "kill a worker", "fill the disk", "truncate a file"
 COMMANDS = {
     "run": lambda corpus, workers: corpus.run("job.yaml", workers=workers),
     "export": lambda corpus, workers: corpus.export("out", format="jsonl", readers=3, workers=workers),
-    "gc": lambda corpus, _: corpus.gc(keep=1, yes=True),
+    "gc": lambda corpus, _: corpus.gc(keep_versions=1, yes=True),
     "purge": lambda corpus, _: corpus.purge(where="n = 7", yes=True),
 }
 CASES = [(c, f) for f in FAULTS for c in COMMANDS if f != "kill a worker" or c in ("run", "export")]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from calve.api.base import CorpusBase, PathLike, Ref
 from calve.catalog.errors import UsageError
 from calve.progress import warn
+from calve.wording import documents
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from calve.jobs.explore.trial import Trial
     from calve.jobs.explore.view import View
     from calve.tables.history import Version
+
+_PURGED_SHOWN = 5
 
 
 class Reading(CorpusBase):
@@ -38,6 +41,7 @@ class Reading(CorpusBase):
         self, query: str, *, at: Ref | None = None, engine: str = "duckdb", address: str | None = None
     ) -> Iterator[pa.RecordBatchReader]:
         """Like `sql`, for results that do not fit in memory: `with corpus.sql_batches(query) as batches: ...`."""
+        self._warn_of_purges(at)
         if engine == "duckdb":
             from calve.sql.query import run_query
 
@@ -109,6 +113,7 @@ class Reading(CorpusBase):
         """How two snapshots differ. By default `new` is `main`, and `old` is the version before `new`."""
         from calve.jobs.explore.difference import compare_refs
 
+        self._warn_of_purges(old, new)
         return compare_refs(self._open(read_only=True)[1], old, new, samples)
 
     def report(self, path: PathLike = "report.html", *, at: Ref | None = None, text: bool = True) -> Path:
@@ -131,6 +136,16 @@ class Reading(CorpusBase):
                 yield server.url
             finally:
                 server.shutdown()
+
+    def _warn_of_purges(self, *refs: Ref | None) -> None:
+        """A purge takes documents out of an export's snapshot, but not out of what was delivered."""
+        for ref in refs:
+            if isinstance(ref, str) and ref.startswith("export/"):
+                from calve.jobs.delivery.records import purged_since
+
+                if ids := purged_since(self._open(read_only=True)[1], ref):
+                    shown = ", ".join([*ids[:_PURGED_SHOWN], *["..."] * (len(ids) > _PURGED_SHOWN)])
+                    warn(f"{ref} was delivered with {documents(len(ids))} more, purged and so not counted: {shown}")
 
     def _view(self, at: Ref | None) -> View:
         from calve.jobs.explore.view import View

@@ -130,11 +130,11 @@ class Running(CorpusBase):
 
         return delete_ref(self._open()[1].documents, name)
 
-    def rollback(self, to: Ref) -> Rollback:
+    def rollback(self, ref: Ref) -> Rollback:
         """Publishes an earlier version's snapshot again, as the next version. Nothing is computed or lost."""
         from calve.tables.versioning import roll_back
 
-        return roll_back(self._open()[1].documents, to)
+        return roll_back(self._open()[1].documents, ref)
 
     def _load(self, job: PathLike, inputs: Inputs, settings: Mapping[str, Any] | None, salvage: bool) -> Job:
         from calve.jobs.job_file import load_job

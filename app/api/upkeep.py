@@ -15,19 +15,19 @@ class Upkeep(CorpusBase):
     def gc(
         self,
         *,
-        keep: int | None = None,
+        keep_versions: int | None = None,
         older_than: float | None = None,
         model_outputs: bool = False,
         yes: bool = False,
     ) -> Cleanup:
         """Deletes the snapshots, files and texts that no version, tag, export or unfinished run needs.
 
-        Versions go too if they are not among the newest `keep`, and are `older_than` so many days. What models have
-        computed stays, unless `model_outputs` is set.
+        Versions go too if they are not among the newest `keep_versions`, and are `older_than` so many days. What
+        models have computed stays, unless `model_outputs` is set.
         """
         from calve.jobs.upkeep.gc import collect_garbage
 
-        return collect_garbage(self._open()[1], keep, older_than, model_outputs=model_outputs, yes=yes)
+        return collect_garbage(self._open()[1], keep_versions, older_than, model_outputs=model_outputs, yes=yes)
 
     def purge(
         self,

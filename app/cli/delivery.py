@@ -64,6 +64,8 @@ def export(shared: Shared, /, folder: str, **options: Any) -> None:
     if shared.json:
         return display.print_json(_export_data(result))
     _print_export("Exported", result)
+    if result.manifest["public_key"]:
+        print("Signature: made.")
     if result.manifest["mix"]:
         from calve.jobs.delivery.card import cell, mix_table
 
@@ -84,7 +86,7 @@ def exports(shared: Shared, recipient: str | None) -> None:
 
 
 def print_records(records: "Iterable[ExportRecord]") -> None:
-    header = ["exported (UTC)", "recipient", "version", "format", "documents", "tokens", "digest", "path"]
+    header = ["exported (UTC)", "recipient", "version", "format", "documents", "tokens", "ref", "digest", "path"]
     rows = (
         [
             f"{each.exported_at:%Y-%m-%d %H:%M}",
@@ -93,6 +95,7 @@ def print_records(records: "Iterable[ExportRecord]") -> None:
             each.format,
             f"{each.documents:,}",
             f"{each.tokens:,}" if each.tokens else "",
+            f"export/{each.export_id}",
             each.digest[:16],
             each.path,
         ]
@@ -119,12 +122,12 @@ def verify(
         result = shared.open().reproduce(folder, key=key, workers=workers, progress=True)
     else:
         result = delivery.verify(folder, key=key, node=node, workers=workers, progress=True)
-    signature = "trusted" if key else "unchecked" if result.manifest["public_key"] else "none"
     if shared.json:
-        return display.print_json(_export_data(result) | {"signature": signature, "reproduced": reproduce})
+        return display.print_json(
+            _export_data(result) | {"signature": _signature(result, key), "reproduced": reproduce}
+        )
     _print_export(f"Verified node {node}'s share of" if node else "Verified", result)
-    verdicts = {"trusted": f"made with {key}", "unchecked": "present, but only --key shows whose it is", "none": "none"}
-    print(printable(f"Signature: {verdicts[signature]}."))
+    _print_signature(result, key)
     if reproduce:
         print("Reproduced: the warehouse gives the same samples.")
     return None
@@ -143,6 +146,7 @@ def stage(shared: Shared, source: str, destination: str, key: str | None, node: 
     if shared.json:
         return display.print_json(_export_data(result.export) | {"copied": result.copied, "kept": result.kept})
     _print_export(f"Staged node {node}'s share at" if node else "Staged", result.export)
+    _print_signature(result.export, key)
     return print(f"Files: {result.copied:,} copied, {result.kept:,} already there.")
 
 
@@ -159,6 +163,15 @@ def keygen(shared: Shared, file: str) -> None:
         display.print_json({"private_key": str(private), "public_key": str(public)})
     else:
         print(printable(f"Keep {private} secret, and give {public} to whoever verifies your exports."))
+
+
+def _signature(export: "Export", key: str | None) -> str:
+    return "trusted" if key else "unchecked" if export.manifest["public_key"] else "none"
+
+
+def _print_signature(export: "Export", key: str | None) -> None:
+    verdicts = {"trusted": f"made with {key}", "unchecked": "present, but only --key shows whose it is", "none": "none"}
+    print(printable(f"Signature: {verdicts[_signature(export, key)]}."))
 
 
 def _export_data(export: "Export") -> dict[str, Any]:

@@ -80,7 +80,7 @@ def _print_log(versions: Sequence["Version"]) -> None:
     for version in versions:
         tags = f"  ({', '.join(version.tags)})" if version.tags else ""
         rollback = f"  (rollback to {version.rollback_to})" if version.rollback_to else ""
-        print(printable(f"{version.name}  {version.published.isoformat(' ', 'milliseconds')}{tags}{rollback}"))
+        print(printable(f"{version.name}  {version.published_at.isoformat(' ', 'milliseconds')}{tags}{rollback}"))
         rows = [
             [
                 stage.name,

@@ -85,7 +85,7 @@ def print_status(status: Status) -> None:
     version = f"main is {status.version}" if status.version else "nothing is published yet"
     print(f"{status.corpus}: {version}.{'' if status.runs else ' No run is going.'}")
     for run in status.runs:
-        print("", printable(f"{run.state}: {run.job} to {run.destination}, on {run.host} (pid {run.pid})"), sep="\n")
+        print("", printable(f"{run.state}: {run.job} to {run.branch}, on {run.host} (pid {run.pid})"), sep="\n")
         for label, text in _facts(run).items():
             first, _, rest = text.partition("\n")
             print(f"  {label:<8} {printable(first)}", *([_indented(rest, 11)] if rest else []), sep="\n")
@@ -102,12 +102,12 @@ def _facts(run: RunStatus) -> dict[str, str]:
         f"about {_duration(run.seconds_left)} left in this step" if run.seconds_left is not None else "",
     ]
     facts = {
-        "started": moment(run.started),
-        "stopped": "" if is_running else moment(run.updated),
+        "started": moment(run.started_at),
+        "stopped": "" if is_running else moment(run.updated_at),
         "step": f"{run.step} ({run.stages_done} of {len(run.stages)} stages done)",
         "shards": ", ".join(filter(None, shards)),
         "error": run.error or "",
-        "so far": f'calve sql --at {run.branch} "SELECT ..."' if run.branch else "",
+        "so far": f'calve sql --at {run.run_branch} "SELECT ..."' if run.run_branch else "",
         "next": "" if is_running else "Run the job again: finished shards are kept.",
     }
     return {label: text for label, text in facts.items() if text}

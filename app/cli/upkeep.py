@@ -19,8 +19,10 @@ _NOT_YET = "\nNothing was deleted. To go ahead, run it again with --yes."
 _yes = click.option("--yes", is_flag=True, help="Do it. Without this, it only shows what it would do.")
 
 
-@calve.command(epilog="Example: calve gc --keep 3 --yes")
-@click.option("--keep", type=int, metavar="N", help="Remove the versions before the newest N.  [default: keep all]")
+@calve.command(epilog="Example: calve gc --keep-versions 3 --yes")
+@click.option(
+    "--keep-versions", type=int, metavar="N", help="Remove the versions before the newest N.  [default: keep all]"
+)
 @click.option("--older-than", type=float, metavar="DAYS", help="Remove only the versions that are so old.")
 @click.option("--model-outputs", is_flag=True, help="Also forget all that models have computed. Versions keep theirs.")
 @_yes
@@ -55,7 +57,7 @@ def _print_cleanup(result: "Cleanup") -> None:
     print(f"{'Deleted' if result.done else 'Would delete'} {counts}: about {result.bytes / 1e6:,.1f} MB.")
     if result.model_outputs:
         print(f"Among them are {result.model_outputs:,} outputs of models, which a later run would compute again.")
-    print(f"Versions that go: {_some(result.versions) or 'none. --keep N and --older-than DAYS choose some'}.")
+    print(f"Versions that go: {_some(result.versions) or 'none. --keep-versions N and --older-than DAYS choose some'}.")
     print(printable(f"Kept: {_some(result.kept) or 'nothing is published yet'}."))
     if not result.done:
         print(_NOT_YET)

@@ -152,10 +152,13 @@ def _curation(manifest: Manifest, figures: Figures) -> Iterator[str]:
         yield "The job did not search for personal data."
 
     yield "## Benchmark contamination"
-    if not any(stage.get("use") == "decontaminate" for stage in manifest["job"]["stages"]):
+    searches = [stage for stage in manifest["job"]["stages"] if stage.get("use") == "decontaminate"]
+    if names := [name for stage in searches for name in stage["pins"]["benchmarks"]]:
+        yield f"The job searched for {_text(', '.join(names))}."
+    if not searches:
         yield "The job did not search for overlap with benchmarks."
     elif not figures.contamination:
-        yield "No document overlapped the benchmarks that the job searched for."
+        yield "No document overlapped them."
     else:
         overlaps = ([name, *counts] for name, counts in figures.contamination.items())
         yield _table(["Benchmark", "Documents that overlapped it", "Of those, exported"], overlaps)
@@ -166,6 +169,10 @@ def _curation(manifest: Manifest, figures: Figures) -> Iterator[str]:
     else:
         yield f"That was {changes.since.version or changes.since.snapshot_id}, with digest {changes.since.digest}."
         yield _table(["Documents added", "Removed", "Rewritten"], [[changes.added, changes.removed, changes.rewritten]])
+        if ids := changes.removed_ids:
+            others = ", among others" * (len(ids) < changes.removed)
+            yield f"The removed documents have these ids in that delivery's index/{others}:"
+            yield "\n".join(f"- {_text(each)}" for each in ids)
 
 
 def _checking(manifest: Manifest) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What the dataset card says of an export's documents beyond the manifest: signals' sums, and what is new."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from calve.sql.snapshots import stored_at
 from calve.tables.snapshots import files_of
 
 _BENCHMARK = "contamination_benchmark"
+_LISTED_IDS = 100
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Changes:
     added: int
     removed: int
     rewritten: int
+    removed_ids: Sequence[str] | None
+    """The first few."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,8 @@ def figures(request: Request, manifest: Manifest, root: Path, scratch: Path) -> 
                     WHERE digest = {duck.quote_text(last.digest)}
                 ), earlier AS (FROM held LEFT JOIN ({duck.select_stored(database, then)}) USING (id))
                 SELECT count(*) FILTER (earlier.id IS NULL), count(*) FILTER (now.id IS NULL),
-                    count(*) FILTER (now.content_id != earlier.content_id)
+                    count(*) FILTER (now.content_id != earlier.content_id),
+                    min(earlier.id, {_LISTED_IDS}) FILTER (now.id IS NULL)
                 FROM now FULL JOIN earlier ON now.id = earlier.id
             """
             changes = Changes(last, *database.sql(query).fetchall()[0])

@@ -1,15 +1,14 @@
 """What an export is asked for: the same options from Python, the command line and a job file."""
 
 import os
-import re
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import user_path
+from calve.jobs.amounts import BYTES, COUNTS, read_amount
 from calve.jobs.delivery.formats import FORMATS
 from calve.jobs.job import Job
 
@@ -21,10 +20,9 @@ def _scaled(units: Mapping[str, int], example: str) -> BeforeValidator:
     def read(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?(?:e[0-9]{1,2})?) ?([a-z]*)", re.sub("[_,]", "", value.lower()))
-        if not match or match[2] not in units:
+        if (amount := read_amount(value, units)) is None:
             raise ValueError(f"Write it like {example}")
-        return int(Decimal(match[1]) * units[match[2]])
+        return amount
 
     return BeforeValidator(read)
 
@@ -44,9 +42,8 @@ def _weights(value: Any) -> Any:
     return value
 
 
-Count = Annotated[int, _scaled({"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "t": 10**12}, "500M or 1.5B"), Field(gt=0)]
-_BYTE_UNITS = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
-Bytes = Annotated[int, _scaled(_BYTE_UNITS, "256MB"), Field(gt=0, le=2**31)]
+Count = Annotated[int, _scaled(COUNTS, "500M or 1.5B"), Field(gt=0)]
+Bytes = Annotated[int, _scaled(BYTES, "256MB"), Field(gt=0, le=2**31)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names)]
 Weights = Annotated[dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]], BeforeValidator(_weights)]
 Text = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]

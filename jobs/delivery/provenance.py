@@ -74,7 +74,7 @@ def check_redacted(corpus: CorpusTables, snapshot: Snapshot) -> None:
 
 
 def is_redaction(definition: Mapping[str, Any]) -> bool:
-    return definition.get("use") == "pii" and definition.get("with", {}).get("mode") != "count"
+    return definition.get("use") == "pii" and definition.get("with", {}).get("mode") != "mark"
 
 
 def public_sql(text: str, *, always: bool = False) -> str:

@@ -1,7 +1,7 @@
 """What the warehouse keeps of each export: a tag on its snapshot, who got it, and which documents it held."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyiceberg.table.update import TableUpdate
 
 from calve.catalog.commits import commit, ref_target, set_tag
@@ -17,10 +18,10 @@ from calve.catalog.publish import remove_ref
 from calve.jobs.delivery.manifest import Manifest
 from calve.jobs.delivery.options import Options
 from calve.tables.corpus import CorpusTables
-from calve.tables.files import ShardFile, ShardWriter, read_file
+from calve.tables.files import ShardFile, ShardWriter, read_file, read_row_groups
 from calve.tables.schemas import file_schema
 from calve.tables.side_tables import all_rows, append_rows
-from calve.tables.snapshots import append_files, data_folder
+from calve.tables.snapshots import append_files, data_folder, files_of
 
 PIN = "export/"
 
@@ -52,6 +53,27 @@ def recorded_options(corpus: CorpusTables, export_id: str) -> dict[str, Any] | N
     """The options as they were given. The manifest may withhold some."""
     rows = all_rows(corpus.existing("exports"))
     return next((json.loads(row["options"]) for row in rows if row["export_id"] == export_id), None)
+
+
+def digests_holding(corpus: CorpusTables, ids: Sequence[str]) -> set[str]:
+    return {digest for rows in _deliveries_of(corpus, ids) for digest in rows["digest"].unique().to_pylist()}
+
+
+def purged_since(corpus: CorpusTables, tag: str) -> list[str]:
+    """For an export's tag, the ids of the documents that were delivered and that its snapshot no longer has."""
+    export_id = tag.removeprefix(PIN).partition("/")[0]
+    ids = [
+        each for row in all_rows(corpus.existing("purges")) if export_id in row["exports"] for each in row["documents"]
+    ]
+    digests = {record.digest for record in export_records(corpus) if record.export_id == export_id}
+    rows = (row for rows in _deliveries_of(corpus, ids) for row in rows.to_pylist())
+    return sorted({row["id"] for row in rows if row["digest"] in digests})
+
+
+def _deliveries_of(corpus: CorpusTables, ids: Sequence[str]) -> Iterator[pa.Table]:
+    table, listed = corpus.existing("exported_documents"), pa.array(ids, pa.string())
+    for file in files_of(table, table.current_snapshot()) if table and ids else []:
+        yield from (rows.filter(pc.is_in(rows["id"], listed)) for rows in read_row_groups(file.path))
 
 
 @contextmanager

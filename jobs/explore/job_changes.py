@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from calve.jobs.definition_changes import Change, changed_files, changes_between
+from calve.jobs.definition_changes import Change, changed_files, changes_between, option_changes
 from calve.jobs.explore.view import View
 from calve.tables.columns import INGEST
 from calve.tables.history import definition_id
@@ -27,6 +27,7 @@ def job_changes(old: View, new: View) -> Iterator[StageChange]:
             sql = next((stage.definition[kind] for kind in ("sql", "keep", "drop") if kind in stage.definition), "")
             own = "" if "use" in stage.definition else sql
             yield StageChange(name, "is new", "\n".join(f"+{line}" for line in own.splitlines()))
+            yield from (StageChange(name, change.what) for change in option_changes({}, stage.definition))
             continue
         if definition_id(before[name].snapshot) != definition_id(stage.snapshot):
             changes = changes_between(before[name].definition, stage.definition)

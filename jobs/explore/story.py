@@ -12,7 +12,9 @@ from calve.catalog.refs import versions
 from calve.jobs.explore.edits import text_edits
 from calve.jobs.explore.samples import Pick, Sample, fetch_samples, find_rows, in_parallel, read_texts
 from calve.jobs.explore.view import Label, Stage, View
+from calve.tables import purged
 from calve.tables.columns import DOCUMENT_COLUMNS, INGEST, WRITABLE, arrow_schema
+from calve.tables.side_tables import all_rows
 
 _MOST_STORIES = 5
 _MOST_VERSIONS_SEARCHED = 3
@@ -74,9 +76,8 @@ def explain(view: View, key: str) -> Explanation:
     key = key.strip()
     found = _search(view, key)
     if not found:
-        raise UsageError(
-            f"{view.label.version} has no document whose id, URL or source id is '{key}'.{_elsewhere(view, key)}"
-        )
+        more = _purge_of(view, key) or _elsewhere(view, key)
+        raise UsageError(f"{view.label.version} has no document whose id, URL or source id is '{key}'.{more}")
     stories = tuple(_story(view, row["shard"], row["id"]) for row in found[:_MOST_STORIES])
     return Explanation(**vars(view.label), matches=len(found), documents=stories)
 
@@ -94,6 +95,15 @@ def _rows_with(view: View, column: str, value: str) -> list[dict[str, Any]]:
     files = view.stored().files
     found = in_parallel(lambda file: find_rows([file], column, [value], ["id", "shard", "is_valid"]), files)
     return [row for rows in found for row in rows]
+
+
+def _purge_of(view: View, name: str) -> str:
+    keys = {purged.key("id", name.lower()), purged.key("url", name), purged.key("name", name)}
+    ids = {row["purge_id"] for row in all_rows(view.corpus.existing("purged_keys")) if row["key"] in keys}
+    for row in all_rows(view.corpus.existing("purges")):
+        if row["purge_id"] in ids:
+            return f" It was purged on {row['purged_at']:%Y-%m-%d}" + (f": {row['reason']}" if row["reason"] else ".")
+    return ""
 
 
 def _elsewhere(view: View, key: str) -> str:

@@ -7,7 +7,7 @@ stages:
   # Revisions count as one document, or a much revised statute would be boilerplate.
   - use: near_dedup
     name: revisions
-    with: {min_jaccard: 0.8, drop: false}
+    with: {min_jaccard: 0.8, mode: mark}
   - use: line_dedup
     name: boilerplate
     with: {group: near_cluster, min_documents: 5, min_share: 0.1, min_words: 8, keep_first: false}

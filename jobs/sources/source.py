@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from calve.catalog.errors import Place, suggestion
+from calve.jobs.amounts import BYTES, read_amount
 from calve.jobs.located_yaml import Node
 from calve.sql.parsing import SqlText
 from calve.transforms.readers.mapping import CHAT_PARTS, CONTENT_FIELDS, FIELDS, LABELS
@@ -24,7 +25,6 @@ _CHOICES = {
     "text_format": ("text", "html", "markdown", "latex", "code", "pdf"),
     "format": FORMATS,
 }
-_UNITS = {"": 1, "KB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30}
 
 
 @dataclass(frozen=True)
@@ -132,10 +132,11 @@ def _encoding(node: Node) -> str:
 def _limits(node: Node) -> Limits:
     values = {}
     for name, given in node.mapping("`limits`", [limit.name for limit in fields(Limits)]).items():
-        match = re.fullmatch(r"([1-9][0-9_]{0,30}) ?([KMG]B|)", given.text(f"`{name}`").upper())
-        if not match:
-            raise given.place.error(f"`{name}` should be a whole number above 0. A size may end in KB, MB or GB.")
-        values[name] = int(match[1].replace("_", "")) * _UNITS[match[2]]
+        if not (amount := read_amount(given.text(f"`{name}`"), BYTES)):
+            raise given.place.error(
+                f"`{name}` should be a whole number above 0. A size may end in MB, MiB or the like."
+            )
+        values[name] = amount
         if values[name] > (most := {"record_bytes": 1 << 30, "nesting": DEEPEST_NESTING}.get(name, values[name])):
             raise given.place.error(f"`{name}` can be at most {most}.")
     return Limits(**values)

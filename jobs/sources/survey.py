@@ -11,6 +11,7 @@ from calve.jobs.sources.plan import sample, sampled_files
 from calve.jobs.sources.source import Source, input_source
 from calve.sql.raw_values import FieldPath
 from calve.transforms.readers.chat_shapes import as_chat
+from calve.transforms.readers.mapping import USUAL_NAMES
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, ReadOptions
 from calve.transforms.readers.text_fields import likeliest_field, named_values, text_field
@@ -69,7 +70,9 @@ def survey(path: str) -> Iterator[Proposal]:
         fields = {"text": text} | dict(
             reversed([pair for pair in found if pair[0] != "source_id" or len(pair[1]) == 1])
         )
-    others = sorted({name[0] for names in seen for name in names if name[:1] not in fields.values()} - {"text"})
+    taken = {"text", *(raw for field, raw in USUAL_NAMES.items() if field not in fields)}
+    left = {name[0] for names in seen for name in names if name[:1] not in fields.values()}
+    others = sorted(name for name in left if name.lower() not in taken)
     if shapes:
         yield Proposal(source, path, tuple(shape.holds for shape in shapes), fields, tuple(others))
 

@@ -49,7 +49,7 @@ def needs_of(corpus: CorpusTables, snapshots: Sequence[Snapshot], *, purged_shar
     """Unfinished work is spared, except in a purge: nobody has looked at what it holds."""
     documents = _data_files(corpus.documents, snapshots)
     live = {path for paths in documents.values() for path in paths}
-    starts = [run.started.timestamp() for run in unfinished_runs(corpus.work_folder) if purged_shards is None]
+    starts = [run.started_at.timestamp() for run in unfinished_runs(corpus.work_folder) if purged_shards is None]
     committed = _data_files(corpus.documents, corpus.documents.snapshots()) if starts else {}
     signatures = corpus.work_folder / SIGNATURES
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import Ref, versions
 from calve.catalog.storage import fingerprint
-from calve.jobs.delivery.records import PIN, ExportRecord, export_records
+from calve.jobs.delivery.records import PIN, ExportRecord, digests_holding, export_records
 from calve.jobs.upkeep.edits import Blanking, Removal
 from calve.jobs.upkeep.listings import amend_listings
 from calve.jobs.upkeep.model_outputs import secure_outputs
@@ -22,13 +21,12 @@ from calve.jobs.upkeep.sweep import sweep
 from calve.jobs.upkeep.targets import Targets, find_targets, ids_where
 from calve.tables.content import TextWriter
 from calve.tables.corpus import CorpusTables, append_texts
-from calve.tables.files import read_row_groups
 from calve.tables.json_text import to_json
 from calve.tables.locking import deleting
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
 from calve.tables.schemas import file_schema
 from calve.tables.side_tables import all_rows, append_rows, purged_keys
-from calve.tables.snapshots import data_folder, files_of
+from calve.tables.snapshots import data_folder
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ def _describe(corpus: CorpusTables, targets: Targets, replay: Replay, *, done: b
         row["id"]: PurgedDocument(row["id"], row["source"], row["source_id"], row["origin"]) for row in ingested
     }
     if replay.edit.removes_rows:
-        digests = _digests_holding(corpus, [row["id"] for row in targets.rows])
+        digests = digests_holding(corpus, [row["id"] for row in targets.rows])
         exports = [each for each in export_records(corpus) if each.digest in digests]
     else:
         pins = ((each, refs.get(PIN + each.export_id)) for each in export_records(corpus))
@@ -115,16 +113,6 @@ def _describe(corpus: CorpusTables, targets: Targets, replay: Replay, *, done: b
         {str(old): str(new) for old, new in replay.new_ids.items()},
         tuple(exports),
     )
-
-
-def _digests_holding(corpus: CorpusTables, ids: Sequence[str]) -> set[str]:
-    table, listed = corpus.existing("exported_documents"), pa.array(ids, pa.string())
-    return {
-        digest
-        for file in (files_of(table, table.current_snapshot()) if table else [])
-        for rows in read_row_groups(file.path)
-        for digest in rows["digest"].filter(pc.is_in(rows["id"], listed)).unique().to_pylist()
-    }
 
 
 def _record(corpus: CorpusTables, request: PurgeRequest, result: Purge, keys: Keys) -> None:

@@ -1,7 +1,7 @@
 -- Draws a share of the documents without replacement, each with odds of e to its weight. Those without one go.
 -- With no noise, it takes the heaviest. Needs `dsir` or `cluster_weights`.
 -- share: 0.1
--- by: importance
+-- score: importance
 -- noise: 1
 -- seed: 0
 SELECT id, CASE
@@ -11,6 +11,6 @@ END AS filter_reason
 FROM (
     SELECT id, draw, row_number() OVER (ORDER BY draw DESC) AS place, count(*) OVER () AS total
     FROM (
-        SELECT id, identifier(:by) - :noise * ln(-ln(greatest(hash_fraction(id, :seed), 1e-16))) AS draw FROM documents
+        SELECT id, identifier(:score) - :noise * ln(-ln(greatest(hash_fraction(id, :seed), 1e-16))) AS draw FROM documents
     )
 )

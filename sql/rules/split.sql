@@ -1,5 +1,5 @@
 -- Train, validation or test, by a hash of one column, so that a document's split never depends on the others.
--- by: raw_content_id
+-- group: raw_content_id
 -- validation: 0.01
 -- test: 0.01
 -- seed: 0
@@ -11,5 +11,5 @@ SELECT id, CASE
     ELSE 'train'
 END AS split -- Train, validation or test.
 FROM (
-    SELECT id, hash_fraction(coalesce(CAST(identifier(:by) AS VARCHAR), raw_content_id), :seed) AS place FROM documents
+    SELECT id, hash_fraction(coalesce(CAST(identifier(:group) AS VARCHAR), raw_content_id), :seed) AS place FROM documents
 )

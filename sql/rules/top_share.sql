@@ -1,14 +1,14 @@
 -- Keeps the best share of each group, rounded up. A document without a score comes last.
 -- share: 0.1
--- by: quality_score
--- per: source
+-- score: quality_score
+-- group: source
 SELECT id, CASE
     WHEN :share < 0 OR :share > 1 THEN error('share is between 0 and 1: the top 10% is 0.1.')
     WHEN place - 1 >= :share * total THEN 'below_top_share'
 END AS filter_reason
 FROM (
     SELECT id,
-        row_number() OVER (PARTITION BY identifier(:per) ORDER BY nullif(identifier(:by), 'nan'::DOUBLE) DESC) AS place,
-        count(*) OVER (PARTITION BY identifier(:per)) AS total
+        row_number() OVER (PARTITION BY identifier(:group) ORDER BY nullif(identifier(:score), 'nan'::DOUBLE) DESC) AS place,
+        count(*) OVER (PARTITION BY identifier(:group)) AS total
     FROM documents
 )

@@ -48,7 +48,7 @@ def test_keys_lists_and_values_are_not_stored(project, monkeypatch):
 def test_count_drop_and_redact(project):
     project.records("data/a.jsonl", TEXTS)
     project.run(
-        "{use: pii, name: count, with: {mode: count}}",
+        "{use: pii, name: count, with: {mode: mark}}",
         "{use: pii, name: drop, with: {mode: drop, kinds: [], recognizers: [{kind: SIGHT, pattern: see}]}}",
         "{use: pii, name: redact}",
     )

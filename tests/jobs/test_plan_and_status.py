@@ -91,7 +91,7 @@ def test_status_follows_a_run_and_tells_when_it_is_dead(project):
         run.communicate()
     facts = [going[key] for key in ("state", "pid", "stages_done", "shards_done", "shards")]
     assert facts == ["running", run.pid, 1, 1, 2] and going["documents_per_second"] > 0 <= going["seconds_left"]
-    assert project.values("SELECT count(*) FROM documents", at=going["branch"]) == [30]
+    assert project.values("SELECT count(*) FROM documents", at=going["run_branch"]) == [30]
     shown = project.cli("status").out
     assert "dead: job.yaml to main" in shown and "1 of 2 done" in shown
     assert summary(project.corpus.plan("job.yaml"))["stall"][:2] == ("compute", 1)
@@ -99,7 +99,7 @@ def test_status_follows_a_run_and_tells_when_it_is_dead(project):
     (record,) = records.glob("*.json")
     elsewhere = json.loads(record.read_text()) | {"pid_space": "another machine"}
     for silence, state in ((0, "running"), (120, "dead")):
-        record.write_text(json.dumps(elsewhere | {"updated": elsewhere["updated"] - silence}))
+        record.write_text(json.dumps(elsewhere | {"updated_at": elsewhere["updated_at"] - silence}))
         assert project.corpus.status().runs[0].state == state
 
     assert computed(project.corpus.run("job.yaml", workers=1)) == {"ingest": 0, "stall": 10}

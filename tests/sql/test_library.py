@@ -89,7 +89,7 @@ def test_splits_have_their_shares_keep_groups_whole_and_stay_put():
     )
     larger = apply("split", columns, validation=0.1, test=0.3)
     assert {(a, b) for a, b in zip(splits, larger, strict=True) if a != b} == {("train", "test")}
-    by_site = apply("split", columns, by="site", test=0.5)
+    by_site = apply("split", columns, group="site", test=0.5)
     assert [len(set(by_site[site::50])) > 1 for site in range(50)] == [True] + [False] * 49
     with pytest.raises(duckdb.Error, match="at most 1"):
         apply("split", columns, test=10)
@@ -98,14 +98,14 @@ def test_splits_have_their_shares_keep_groups_whole_and_stay_put():
 def test_a_parameter_that_names_a_column_is_only_ever_a_name():
     for name in ("sorce", 'source" FROM documents --', 3):
         with pytest.raises(UsageError, match="column"):
-            apply("split", {"raw_content_id": ["a"], "source": ["b"]}, by=name)
+            apply("split", {"raw_content_id": ["a"], "source": ["b"]}, group=name)
 
 
 def test_top_share_rounds_up_within_each_group():
     scores = [*range(30), float("nan"), None, 5, 5]
     columns = {"source": ["a"] * 30 + ["b"] * 4, "quality_score": pa.array(scores, pa.float64())}
     assert [n for n, reason in enumerate(apply("top_share", columns)) if not reason] == [27, 28, 29, 32]
-    assert [n for n, reason in enumerate(apply("top_share", columns, per=None)) if not reason] == [26, 27, 28, 29]
+    assert [n for n, reason in enumerate(apply("top_share", columns, group=None)) if not reason] == [26, 27, 28, 29]
 
 
 def test_revision_date_takes_the_first_field_that_is_a_date():

@@ -21,7 +21,7 @@ def history(tmp_path_factory):
 def test_every_kind_of_ref(history):
     second, first = history.corpus.log()
     ingest = first.stages[0].snapshot_id
-    moment = second.published - timedelta(milliseconds=30)
+    moment = second.published_at - timedelta(milliseconds=30)
     for at, expected in {
         None: "one two",
         "main": "one two",
@@ -32,8 +32,8 @@ def test_every_kind_of_ref(history):
         str(ingest): "one",
         moment: "ONE",
         moment.isoformat(): "ONE",
-        first.published: "ONE",
-        second.published: "one two",
+        first.published_at: "ONE",
+        second.published_at: "one two",
     }.items():
         assert " ".join(history.values("SELECT text FROM documents ORDER BY 1", at)) == expected, at
     for clause in (

@@ -93,7 +93,7 @@ def test_a_topic_needs_several_of_its_words():
     texts = "The court denied the plaintiff's appeal.", "Bake the dough in the oven.", "court court court", ""
     assert [row["topic"] for row in measured(topic, *texts)] == ["law", "food", None, None]
     tied = measured(topic, "cat dog oak elm", lists={"trees": ["oak", "elm"], "pets": ["cat", "dog"]})
-    assert tied == [{"topic": "pets", "topic_share": 0.5}]
+    assert tied == [{"topic": "pets", "topic_fraction": 0.5}]
 
 
 def test_code_signals():

@@ -80,7 +80,7 @@ def test_overlap_is_the_share_of_words_and_coverage_is_its_threshold(quiz):
     words = QUESTION.split()  # 27 words, counting those that punctuation splits.
     texts = [" ".join(words[-13:]), " ".join(words[-14:]), f"{' '.join(words[:7])} x {' '.join(words[-8:])} {SHORT}"]
     assert [row["overlap"] for row in run(texts[:2], [quiz])] == [13 / 27, 14 / 27]
-    rows = run(texts, [quiz], ngram=8, coverage=0.5)
+    rows = run(texts, [quiz], ngram=8, min_coverage=0.5)
     assert [row["matches"] for row in rows] == [None, ["quiz:rolls"], ["quiz:river", "quiz:rolls"]]
 
 
@@ -93,7 +93,7 @@ def test_cutting(quiz):
     ]
     assert run([f"one two {SHORT[:-1]} three four"], [quiz], mode="cut", margin=5)[0]["text"] == "onee four"
     part = " ".join(QUESTION.split()[-9:])
-    assert run([f"{part} {SHORT}"], [quiz], mode="cut", ngram=8, coverage=0.5)[0]["text"] == f"{part} "
+    assert run([f"{part} {SHORT}"], [quiz], mode="cut", ngram=8, min_coverage=0.5)[0]["text"] == f"{part} "
 
 
 def test_fields_can_be_chosen_and_nested(project):

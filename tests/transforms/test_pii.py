@@ -40,6 +40,7 @@ FOUND = [
     ("Paid with {} today", "4111 1111 1111 1111", "CREDIT_CARD"),
     ("7,{},visa", "378282246310005", "CREDIT_CARD"),
     ("{}", "2223-0031-2200-3222", "CREDIT_CARD"),
+    ("Email:{}. Or write.", "First.Last@Example", "EMAIL_ADDRESS"),
     ("My card number is {}", "4131034282458809939", "CREDIT_CARD"),
     ("Call about {}", "054-28-6917", "NATIONAL_ID"),
     ("Desk {}", "+44 7700 900123", "PHONE_NUMBER"),
@@ -76,6 +77,7 @@ LOOKALIKES = [
     "ISBN 0-306-40615-2, ISBN: 0306406152, ISBN-13 978-0-306-40615-7; its number is 0-19-852663-6.",
     "Face::add(values[1::2]) at 10:20:30, and example.com/@jane.name",
     'password = input("Password: "); token = tokenizer_for_gpt2_model(text); password: ${DB_PASSWORD_1}',
+    "TEDDY 4111111 111111111 CARSON",
     "me@localhost, @handle, image@2x.png, card 4111 1111 1111 1112, sk-learn-is-a-library-for-python-3",
 ]
 
@@ -99,7 +101,7 @@ def test_a_value_is_replaced_and_counted_and_nothing_else_changes(around, value,
 @pytest.mark.parametrize("score", [0.5, 0.4])
 @pytest.mark.parametrize("text", LOOKALIKES, ids=range(len(LOOKALIKES)))
 def test_lookalikes_survive(text, score):
-    assert redacted(text, score=0.5 if "494-495" in text else score) == text
+    assert redacted(text, min_score=0.5 if "494-495" in text else score) == text
 
 
 def test_lookalikes_can_be_taken_too():
@@ -108,8 +110,8 @@ def test_lookalikes_can_be_taken_too():
 
 def test_a_lower_score_takes_bare_numbers():
     assert redacted("Try 2125550187.") == "Try 2125550187."
-    assert redacted("Try 2125550187.", score=0.4) == "Try <PHONE_NUMBER>."
-    assert redacted("jane@example.com 212-555-0187", score=1) == "<EMAIL_ADDRESS> 212-555-0187"
+    assert redacted("Try 2125550187.", min_score=0.4) == "Try <PHONE_NUMBER>."
+    assert redacted("jane@example.com 212-555-0187", min_score=1) == "<EMAIL_ADDRESS> 212-555-0187"
 
 
 @pytest.mark.parametrize("key", [None, "a long enough key"])

@@ -150,6 +150,9 @@ _IP = _named("Ip")
 _EIGHT_AND_LETTER = r"\d{7}-?[A-Za-z]\b"
 DETECTORS = (
     _detector(EMAIL, AT, r"@[\w-]{1,63}\.\w", _late(_emails), before=96, after=96),
+    _detector(
+        EMAIL, AT, r"(?i)mail(?: address)?\s{0,2}:", _own(patterns.LABELLED_EMAIL, any_case=True), before=96, after=96
+    ),
     _detector(CARD, NUMBER, r"\d(?:[- ]?\d){11}", _late(_cards)),
     _detector(IBAN, NUMBER, r"[A-Za-z]{2}\d\d(?:[- ]?[A-Za-z0-9]{4}){2}", _late(_ibans)),
     _detector(NATIONAL_ID, NUMBER, r"\d{3}[- .]?\d\d[- .]?\d{4}\b", _named("UsSsn"), ["social security", "ssn"]),

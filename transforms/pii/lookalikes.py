@@ -58,6 +58,8 @@ def is_lookalike(kind: str, text: str, start: int, stop: int) -> bool:
         return False
     if _REFERENCE_BEFORE.search(before):
         return True
+    if kind == CARD and len(groups := re.split("[- ]", value)) > 1 and len(groups[0]) % 4:
+        return True  # Neighbouring numbers, as in a table. Every card's first group has four digits.
     if kind == IP:
         return _is_code(value) if ":" in value else _is_version(before, value, after)
     return bool(_AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after) or _NUMBER_SHAPES.fullmatch(value))

@@ -20,6 +20,9 @@ PHONE_LAYOUT = (
 )
 """How phone numbers are laid out, and other numbers seldom are."""
 
+LABELLED_EMAIL = r"\be-?mail(?: address)?\s{0,2}:\s{0,4}\K[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}"
+"""Even one whose domain was cut short."""
+
 CARDS = (
     r"(?<=\b(?:card|cc)\b\D{1,20})\b\d(?:[- ]?\d){11,18}\b",  # Any issuer and length, if it is called a card.
     r"\b2[2-7]\d\d([- ]?)\d{4}\1\d{4}\1\d{4}\b",  # Mastercard's newer range.

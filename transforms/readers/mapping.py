@@ -24,7 +24,7 @@ CONTENT_FIELDS = ("text", *CHAT_PARTS)
 _PLAIN_FIELDS = ("url", "source_id", *LABELS)
 FIELDS = (*CONTENT_FIELDS, *_PLAIN_FIELDS)
 EXCLUDED = "excluded_by_where"
-_USUAL_NAMES = {"url": "url", "source_id": "id"}
+USUAL_NAMES = {"url": "url", "source_id": "id"}
 _BATCH_BYTES, _BATCH_RECORDS = 4 << 20, 8192
 _STRINGS = ("text", "structure", *_PLAIN_FIELDS, "origin", "metadata", "filter_reason")
 
@@ -113,7 +113,7 @@ def _verdicts(where: RawExpression | None, records: Sequence[RawRecord]) -> list
 
 
 def _rows(records: Sequence[RawRecord], mapping: FieldMapping, notes: Counter[str]) -> list[Row]:
-    fields = {name: _named(raw) for name, raw in _USUAL_NAMES.items()} | dict(mapping.fields)
+    fields = {name: _named(raw) for name, raw in USUAL_NAMES.items()} | dict(mapping.fields)
     found = {name: _values(expression, records) for name, expression in fields.items()}
     typed = {}
     for column, expression in mapping.columns.items():

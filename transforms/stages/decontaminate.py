@@ -56,7 +56,7 @@ def decontaminate(
     mode: _Mode = "drop",
     ngram: _Words = 13,
     min_words: _Words = 8,
-    coverage: Annotated[float, Interval(ge=0, lt=1)] = 0,
+    min_coverage: Annotated[float, Interval(ge=0, lt=1)] = 0,
     margin: Annotated[int, Interval(ge=0, lt=2**31)] = 0,
 ) -> dict[str, Any]:
     from calve.transforms.kernels.overlap import find_grams
@@ -68,7 +68,7 @@ def decontaminate(
     overlap = np.zeros(batch.num_rows)
     for own in np.split(hits, np.flatnonzero(np.diff(hits[:, 0])) + 1) if len(hits) else ():
         row = int(own[0, 0])
-        texts, shares, grams = _overlaps(search, np.unique(own[:, 1]), coverage)
+        texts, shares, grams = _overlaps(search, np.unique(own[:, 1]), min_coverage)
         if not len(texts):
             continue
         (benchmark[row], item[row]), overlap[row] = search.names[texts[0]], shares[0]
@@ -144,14 +144,14 @@ def _covered(text: _Numbers, first_word: _Numbers, words: _Numbers) -> tuple[_Nu
     return texts, np.bincount(group, added).astype(np.int64)
 
 
-def _overlaps(search: _Search, grams: _Numbers, coverage: float) -> tuple[_Numbers, _Numbers, _Numbers]:
+def _overlaps(search: _Search, grams: _Numbers, min_coverage: float) -> tuple[_Numbers, _Numbers, _Numbers]:
     """The benchmark's texts that the n-grams cover enough of, most covered first; their shares; and their n-grams."""
     firsts = search.uses[grams]
     sizes = search.uses[grams + 1] - firsts
     uses = np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
     texts, covered = _covered(search.text[uses], search.first_word[uses], search.words[uses])
     shares = covered / search.findable[texts]
-    order = np.lexsort((-covered, -shares))[: np.count_nonzero(shares > coverage)]
+    order = np.lexsort((-covered, -shares))[: np.count_nonzero(shares > min_coverage)]
     return texts[order], shares[order], np.repeat(grams, sizes)[np.isin(search.text[uses], texts[order])]
 
 

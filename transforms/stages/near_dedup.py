@@ -1,6 +1,6 @@
 """Keeps one document of each cluster of near-duplicates, by MinHash LSH."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Interval
 
@@ -27,10 +27,10 @@ def near_dedup(
     digits: bool = True,
     seed: int = 1,
     min_jaccard: Annotated[float, Interval(gt=0, le=1)] | None = None,
-    drop: bool = True,
+    mode: Literal["drop", "mark"] = "drop",
     against: str | None = None,
 ) -> Dedup:
-    minhash = MinHash(*shape(bands, rows, threshold), ngram, digits, seed)
+    minhash, drop = MinHash(*shape(bands, rows, threshold), ngram, digits, seed), mode == "drop"
     writes = (_SIZE, *([_JACCARD] if min_jaccard else []), *([DUPLICATE_OF, FILTER_REASON] if drop else [_CLUSTER]))
     return Dedup("near_duplicate", writes, prefer, minhash, Clusters(_SIZE.name, min_jaccard, drop), against)
 

@@ -23,7 +23,7 @@ from calve.transforms.pii.windows import Span
 
 VERSION = 1
 SHORTEST_KEY = 8
-Mode = Literal["redact", "pseudonymize", "drop", "count"]
+Mode = Literal["redact", "pseudonymize", "drop", "mark"]
 
 
 @stage(reads=["text"], writes={"pii_count": ("long", "Values that `pii` found, of all its kinds.")})
@@ -34,7 +34,7 @@ def pii(
     key: Annotated[str | None, Mark.SECRET] = None,
     kinds: list[Kind] | None = None,
     model: str | None = None,
-    score: Annotated[float, Interval(gt=0, le=1)] = 0.5,
+    min_score: Annotated[float, Interval(gt=0, le=1)] = 0.5,
     private_ips: bool = True,
     spare_lookalikes: bool = True,
     allow: Annotated[list[str] | Path | None, Mark.PRIVATE] = None,
@@ -43,7 +43,7 @@ def pii(
     mode, texts = _mode(mode, key), batch["text"]
     named = find_model(model, Path()) if isinstance(model, str) else model  # In a job, `prepare` has done this.
     search = Search(
-        _kinds(kinds, named), named, score, private_ips, spare_lookalikes, entries(allow or []), recognizers or []
+        _kinds(kinds, named), named, min_score, private_ips, spare_lookalikes, entries(allow or []), recognizers or []
     )
     found = search.spans(texts)
     counts = {kind: np.zeros(len(texts), np.int64) for kind in _with_own(search.kinds, search.recognizers)}
@@ -54,7 +54,7 @@ def pii(
     result: dict[str, Any] = {"pii_count": total, **{_column(kind): column for kind, column in counts.items()}}
     if mode == "drop":
         result["filter_reason"] = pc.if_else(total > 0, "pii", None)
-    elif mode != "count":
+    elif mode != "mark":
         key = key if mode == "pseudonymize" else None
         changed = pa.array([_rewritten(texts[row].as_py(), found[row], key) for row in sorted(found)], texts.type)
         result["text"] = pc.replace_with_mask(texts.combine_chunks(), pa.array(total > 0), changed)
@@ -85,7 +85,7 @@ def prepare(
     if "COUNT" in every:
         raise UsageError("A kind cannot be named COUNT: pii_count is the total. Choose another name.")
     writes: dict[str, Any] = {_column(kind): ("long", f"Values of the kind {kind} that `pii` found.") for kind in every}
-    if mode != "count":
+    if mode != "mark":
         writes["filter_reason" if mode == "drop" else "text"] = "string"
     return Prepared(
         writes=writes,

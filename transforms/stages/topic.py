@@ -23,18 +23,18 @@ def prepare(lists: dict[str, Entries] | None) -> Prepared:
     reads=["text"],
     writes={
         "topic": ("string", "The topic whose word list fits the text best. NULL if none has enough matches."),
-        "topic_share": ("double", "That topic's share of the weight of all topics."),
+        "topic_fraction": ("double", "That topic's share of the weight of all topics."),
     },
 )
 def topic(
-    batch: pa.Table, *, lists: dict[str, Entries] | None = None, min_words: Annotated[int, Interval(ge=1)] = 2
+    batch: pa.Table, *, lists: dict[str, Entries] | None = None, min_matches: Annotated[int, Interval(ge=1)] = 2
 ) -> dict[str, Any]:
     topics: dict[str, Entries] = dict(sorted((lists or TOPICS).items()))
     found = count_lists(batch["text"], topics.values())
     # The geometric mean keeps one much repeated word from deciding.
-    weights = np.sqrt(found.total * found.distinct) * (found.distinct >= min_words)
+    weights = np.sqrt(found.total * found.distinct) * (found.distinct >= min_matches)
     is_unknown = weights.max(axis=1) == 0
     return {
         "topic": pa.array(list(topics)).take(pa.array(weights.argmax(axis=1), mask=is_unknown)),
-        "topic_share": pa.array(share(weights.max(axis=1), weights.sum(axis=1)).round(8), mask=is_unknown),
+        "topic_fraction": pa.array(share(weights.max(axis=1), weights.sum(axis=1)).round(8), mask=is_unknown),
     }

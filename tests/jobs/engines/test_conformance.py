@@ -21,7 +21,7 @@ JOB = """
       - {use: near_dedup, with: {prefer: n DESC}}
       - {use: line_dedup, with: {min_documents: 3}}
       - {use: dsir, with: {target: n < 20, min_words: 1}}
-      - {use: top_share, with: {by: score, share: 0.9}, where: n > 5}
+      - {use: top_share, with: {score: score, share: 0.9}, where: n > 5}
       - {sql: ranks.sql}
     exports:
       out: {format: jsonl, readers: 3, by: [half]}

@@ -52,7 +52,7 @@ def test_answers_land_on_their_own_rows_and_only_new_texts_are_computed(project,
     assert computed(project.run("keep: n < 32", judge, source=N))["judge"] == 7
     assert len(server.prompts) == len(set(server.prompts)) == 32
 
-    project.corpus.gc(keep=1, yes=True)
+    project.corpus.gc(keep_versions=1, yes=True)
     assert computed(project.run("keep: n < 5", judging(project, server, concurrency=9), source=N))["judge"] == 0
     assert project.corpus.gc(model_outputs=True, yes=True).model_outputs == 32
     assert computed(project.run("keep: n < 6", judge, source=N))["judge"] == 6
@@ -117,7 +117,7 @@ def test_the_loser_of_a_race_to_publish_repeats_no_call(project, server):
     )
     with pytest.raises(ConflictError):
         project.run(judging(project, server, concurrency=1))
-    project.corpus.gc(keep=1, yes=True)
+    project.corpus.gc(keep_versions=1, yes=True)
     assert project.corpus.run("job.yaml", workers=1).version == "v2"
     assert len(server.requests) == 5
 

@@ -44,7 +44,7 @@ def test_a_trained_model_scores_the_corpus_and_keeps_its_snapshot(project, label
         (False, False, "negative"),
         (True, True, "positive"),
     ]
-    project.corpus.gc(keep=1, yes=True)
+    project.corpus.gc(keep_versions=1, yes=True)
     assert project.rows("SELECT snapshot_id, revision FROM models") == [(labelled.snapshot_id, outcome["revision"])]
     assert project.values("SELECT count(*) FROM documents", at=labelled.snapshot_id) == [90]
     with pytest.raises(UsageError, match="never overwrites"):

@@ -42,19 +42,19 @@ def listing(project):
 
 def test_it_shows_before_it_deletes(three_versions):
     project, before = three_versions, listing(three_versions)
-    shown = project.cli("gc", "--keep", 1)
+    shown = project.cli("gc", "--keep-versions", 1)
     assert "Versions that go: v1, v2." in shown.out and "--yes" in shown.out
-    foreseen = project.corpus.gc(keep=1)
+    foreseen = project.corpus.gc(keep_versions=1)
     assert listing(project) == before
     rows = plain_rows(project, "v3")
 
-    done = project.corpus.gc(keep=1, yes=True)
+    done = project.corpus.gc(keep_versions=1, yes=True)
     assert (done.versions, done.texts, done.files, done.kept) == (("v1", "v2"), 80, foreseen.files, ("v3",))
     assert [version.name for version in project.corpus.log()] == ["v3"]
     assert files_with(project.warehouse, " ONE") == files_with(project.warehouse, " TWO") == []
     assert plain_rows(project, "v3") == rows and len(plain_rows(project, "v3/ingest")) == 40
     assert project.values("SELECT count(*) FROM content FOR VERSION AS OF 'v3/ingest'") == [80]
-    again = project.corpus.gc(keep=1)
+    again = project.corpus.gc(keep_versions=1)
     assert (again.snapshots, again.files, again.texts) == (0, 0, 0)
 
 
@@ -74,7 +74,7 @@ def test_tags_and_exports_hold_their_versions(three_versions):
     run(project, "FOUR")
     first = project.corpus.export("first", at="v1")
     project.corpus.tag("baseline", at="v2")
-    assert project.corpus.gc(keep=1, yes=True).versions == ("v3",)
+    assert project.corpus.gc(keep_versions=1, yes=True).versions == ("v3",)
     assert project.corpus.export("again", at="v1").digest == first.digest
     project.corpus.reproduce("first")
 
@@ -82,8 +82,8 @@ def test_tags_and_exports_hold_their_versions(three_versions):
 def test_a_removed_version_is_not_mistaken_for_another(three_versions):
     project = three_versions
     project.corpus.tag("baseline", at="v1")
-    published = project.corpus.log()[1].published
-    project.corpus.gc(keep=1, yes=True)
+    published = project.corpus.log()[1].published_at
+    project.corpus.gc(keep_versions=1, yes=True)
     for ref in ("v2", "v2/ingest", published):
         with pytest.raises(calve.UsageError, match=r"v2.* was removed by `calve gc`"):
             project.everything(ref)
@@ -92,7 +92,7 @@ def test_a_removed_version_is_not_mistaken_for_another(three_versions):
 
 def test_later_runs_still_reuse_the_kept_work(three_versions):
     project = three_versions
-    project.corpus.gc(keep=1, yes=True)
+    project.corpus.gc(keep_versions=1, yes=True)
     assert not run(project, "THREE").changed
     project.records("data/b.jsonl", numbered(3, 100))
     counts = computed(run(project, "THREE"))
@@ -106,7 +106,7 @@ def test_a_failed_run_resumes_after_it(three_versions, monkeypatch):
     monkeypatch.setenv("FAIL_AT", last)
     with pytest.raises(calve.CalveError, match="not now"):
         run(project, "FOUR", "python: waits.py:wait")
-    project.corpus.gc(keep=1, yes=True)
+    project.corpus.gc(keep_versions=1, yes=True)
     monkeypatch.delenv("FAIL_AT")
     counts = computed(run(project, "FOUR", "python: waits.py:wait"))
     assert counts["mark"] == 0 and 0 < counts["wait"] < 40
@@ -118,7 +118,7 @@ def test_nothing_is_deleted_while_a_run_is_going(three_versions):
     project.write("waits.py", WAITS)
     with project.start("run", project.job("python: waits.py:wait"), "--workers", 1, STOP_AT="3") as running:
         wait_for((project.folder / "waiting").exists)
-        refusals = [project.cli(*command, "--yes") for command in (["gc", "--keep", 1], ["purge", "3"])]
+        refusals = [project.cli(*command, "--yes") for command in (["gc", "--keep-versions", 1], ["purge", "3"])]
         project.write("go", "")
         running.communicate()
     assert [(each.status, "nothing was deleted" in each.err) for each in refusals] == [(1, True)] * 2
@@ -135,7 +135,7 @@ def test_a_tag_that_is_added_meanwhile_keeps_its_files(three_versions, monkeypat
     before = three_versions.everything("v1")
     monkeypatch.setattr("calve.jobs.upkeep.gc.sweep", tag_first)
     with pytest.raises(calve.ConflictError):
-        three_versions.corpus.gc(keep=1, yes=True)
+        three_versions.corpus.gc(keep_versions=1, yes=True)
     assert three_versions.everything("late") == before
 
 
@@ -157,7 +157,7 @@ def test_runs_between_clean_ups_equal_runs_from_scratch(project, seed):
             purged.add(name := generator.choice(project.values("SELECT source_id FROM documents ORDER BY id")))
             project.corpus.purge(name, yes=True)
         else:
-            project.corpus.gc(keep=generator.randint(1, 2), yes=True)
+            project.corpus.gc(keep_versions=generator.randint(1, 2), yes=True)
     run(project, mark)
     fresh = Project(project.folder / "fresh")
     for path in (project.folder / "data").iterdir():

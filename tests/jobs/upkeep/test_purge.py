@@ -105,6 +105,23 @@ def test_it_lists_the_exports_that_held_it(sealed):
         corpus.reproduce("held")
 
 
+def test_a_second_delivery_says_what_went(sealed):
+    corpus = sealed.corpus
+    (document,) = sealed.values(f"SELECT id FROM documents WHERE source_id = '{SEALED['id']}'")
+    first = corpus.export("first", recipient="south")
+    corpus.purge(SEALED["url"], reason="order 7", yes=True)
+    second = corpus.export("second", recipient="south")
+    assert f"- {document}" in (second.path / "README.md").read_text()
+    old, new = (f"export/{each.manifest['export_id']}" for each in (first, second))
+    assert old in sealed.cli("exports").out
+    assert f"{old} was delivered with 1 document more" in (warned := sealed.cli("diff", old, new).err)
+    assert document in warned and new not in warned
+    assert document in sealed.cli("sql", "SELECT count(*) FROM documents", "--at", old).err
+    for name in (document, SEALED["url"]):
+        assert "It was purged on" in (said := sealed.cli("why", name).err) and "order 7" in said
+    assert "purged" not in sealed.cli("why", "another").err
+
+
 def test_near_copies_are_pointed_out(project):
     project.records("data/a.jsonl", [SEALED, {"id": "copy", "text": SEALED["text"] + " Reprinted."}, *numbered(3)])
     project.run("use: near_dedup")
