@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -21,6 +21,9 @@ from calve.transforms.stages.language import default_model
 
 HERE = Path(__file__).resolve().parent
 PEER_ENVIRONMENT = HERE.parent / ".venv-peers"
+ROUNDS = 3
+
+Round = TypeVar("Round")
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,12 @@ def best_cpu_seconds(work: Callable[[], object], tries: int = 3) -> float:
         return time.process_time() - started
 
     return min(once() for _ in range(tries))
+
+
+def median_round(measure: Callable[[], Round], ratio: Callable[[Round], float]) -> tuple[Round, str]:
+    """A round times both sides, one after the other, since a machine's speed drifts. Also gives the ratios' range."""
+    rounds = sorted((measure() for _ in range(ROUNDS)), key=ratio)
+    return rounds[ROUNDS // 2], f"{ratio(rounds[0]):.3g} to {ratio(rounds[-1]):.3g}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from statistics import median
 
 import fineweb_agreement
 import pyarrow as pa
 import pyarrow.parquet as pq
-from common import Bench, Figure, Timed, as_jsonl, calve, datatrove, megabytes, print_table, real_texts
+from common import Bench, Figure, Timed, as_jsonl, calve, datatrove, median_round, megabytes, print_table, real_texts
 from grow_corpus import variants
 
 from calve.catalog.storage import files_under
@@ -21,7 +20,6 @@ from calve.tables.files import ZSTD_LEVEL
 
 DEDUP_STAGES = ("exact_dedup", "near_dedup")
 PEER_MEGABYTES = 8
-TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,10 @@ def against_datatrove(bench: Bench) -> Iterator[Figure]:
     real_kept, real_duplicates = funnel(on_real_text(bench))
     corpus, sample = grown(bench), bench.work / "sample.jsonl"
     sample.write_bytes(as_jsonl(corpus.sample))
-    ours, theirs = run(bench, corpus.folder), datatrove("speed", sample)
+    (ours, theirs), spread = median_round(
+        lambda: (run(bench, corpus.folder, "--workers", 1), datatrove("speed", sample)),
+        lambda pair: corpus.megabytes / pair[0].cpu_seconds / (megabytes(corpus.sample) / pair[1]["cpu_seconds"]),
+    )
     kept, duplicates = funnel(ours)
     sides = {
         "calve": (corpus.megabytes, ours.cpu_seconds, kept),
@@ -86,17 +87,22 @@ def against_datatrove(bench: Bench) -> Iterator[Figure]:
     is_alike = abs(kept - real_kept) <= 0.05 and duplicates <= real_duplicates + 0.001
     our_rate, their_rate = (size / seconds for size, seconds, _ in sides.values())
     ratio, agreement = our_rate / their_rate, fineweb_agreement.compare(real_texts(bench.data / "web"))
-    yield Figure("`fineweb`, per CPU-second", f"{ratio:.0f} times datatrove", "100 times", is_alike and ratio >= 100)
+    measured = f"{ratio:.0f} times datatrove ({spread})"
+    yield Figure("`fineweb`, per CPU-second", measured, "100 times", is_alike and ratio >= 100)
     yield Figure("The same verdicts as datatrove", f"{agreement:.2%}", "98%", agreement >= 0.98)
 
 
 def two_workers(bench: Bench) -> Iterator[Figure]:
     on_real_text(bench)
     folder = grown(bench).folder
-    pairs = [[run(bench, folder, "--workers", count).wall_seconds for count in (1, 2)] for _ in range(TRIES)]
-    print_table(["One worker, s", "Two workers, s"], [[f"{seconds:.1f}" for seconds in pair] for pair in pairs])
-    ratio = median(one / two for one, two in pairs)
-    yield Figure("Two workers against one, by the clock", f"{ratio:.2f} times", "1.8 times", ratio >= 1.8)
+    (one, two), spread = median_round(
+        lambda: [run(bench, folder, "--workers", count) for count in (1, 2)],
+        lambda pair: pair[0].wall_seconds / pair[1].wall_seconds,
+    )
+    rows = [[count, f"{timed.wall_seconds:.1f}", f"{timed.cpu_seconds:.1f}"] for count, timed in ((1, one), (2, two))]
+    print_table(["Workers", "Seconds", "CPU-seconds"], rows)
+    ratio = one.wall_seconds / two.wall_seconds
+    yield Figure("Two workers against one, by the clock", f"{ratio:.2f} times ({spread})", "1.8 times", ratio >= 1.8)
 
 
 def ten_times_the_text(bench: Bench) -> Iterator[Figure]:

@@ -3,11 +3,12 @@
 import io
 import itertools
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from common import Bench, Figure, as_jsonl, calve, datatrove, megabytes, print_table
+from common import Bench, Figure, as_jsonl, calve, datatrove, median_round, megabytes, print_table
 from grow_corpus import variants
 from labelled_pages import labelled_pages, with_calve, word_f1
 from warcio import StatusAndHeaders, WARCWriter
@@ -34,9 +35,10 @@ def write_warc(path: Path, pages: Sequence[str]) -> None:
 
 def with_calve_commands(source: Path, work: Path) -> tuple[float, int, int]:
     """CPU-seconds, documents and tokens."""
-    run = calve("run", "fineweb", "--input", source, "--warehouse", work / "warehouse")
-    options = ["--warehouse", work / "warehouse", "--format", "megatron", "--tokenizer", TOKENIZER]
-    export = calve("export", work / "out", *options)
+    shutil.rmtree(work, ignore_errors=True)
+    options = ["--warehouse", work / "warehouse", "--workers", 1]
+    run = calve("run", "fineweb", "--input", source, *options)
+    export = calve("export", work / "out", "--format", "megatron", "--tokenizer", TOKENIZER, *options)
     manifest = json.loads((work / "out" / "manifest.json").read_text())
     return run.cpu_seconds + export.cpu_seconds, manifest["documents"], manifest["tokens"]
 
@@ -53,10 +55,13 @@ def against_datatrove(bench: Bench) -> Iterator[Figure]:
     copies = max(1, round(bench.megabytes / size))
     for number, copy in enumerate(itertools.islice(variants(pages, bench.seed, is_html=True), copies)):
         write_warc(folder / f"{number:03}.warc.gz", copy)
-    first = folder / "000.warc.gz"
-    with_calve_commands(first, bench.work / "warm")  # It compiles the kernels if the machine has not yet.
-    seconds, documents, tokens = with_calve_commands(folder, bench.work / "timed")
-    theirs = datatrove("warc", first, find_tokenizer(TOKENIZER).files[MODEL_FILE])
+    first, work = folder / "000.warc.gz", bench.work / "from-crawl"
+    with_calve_commands(first, work)  # It compiles the kernels if the machine has not yet.
+    tokenizer = find_tokenizer(TOKENIZER).files[MODEL_FILE]
+    ((seconds, documents, tokens), theirs), spread = median_round(
+        lambda: (with_calve_commands(folder, work), datatrove("warc", first, tokenizer)),
+        lambda pair: copies * pair[1]["cpu_seconds"] / pair[0][0],
+    )
 
     (bench.work / "pages.jsonl").write_bytes(as_jsonl(pages))
     our_f1 = fmean(map(word_f1, map(with_calve, pages), wanted))
@@ -67,5 +72,5 @@ def against_datatrove(bench: Bench) -> Iterator[Figure]:
     ]
     print_table(["WARC to tokens", "HTML, MB", "CPU-seconds", "MB per CPU-second", "Kept", "Tokens a page", "F1"], rows)
     ratio = copies * theirs["cpu_seconds"] / seconds
-    measured = f"{ratio:.1f} times datatrove; extraction F1 {our_f1:.3f} against {their_f1:.3f}"
+    measured = f"{ratio:.1f} times datatrove ({spread}); extraction F1 {our_f1:.3f} against {their_f1:.3f}"
     yield Figure("WARC to a tokenised export, per CPU-second", measured, "20 times", ratio >= 20)
