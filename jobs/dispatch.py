@@ -69,21 +69,19 @@ class Dispatcher:
         found = self.find([each.key for each in work], content)
         # Largest first, so that the cores finish together.
         missing = sorted((at for at, receipt in enumerate(found) if receipt is None), key=lambda at: -work[at].size)
-        self.progress.begin(label, sum(work[at].size for at in missing))
         computed, documents, done = 0, 0, len(work) - len(missing)
-        self.progress.count(done, len(work), documents)
         if missing:
+            self.progress.begin(label, sum(work[at].size for at in missing))
+            self.progress.count(done, len(work), documents)
             engine, grant = (
                 self.placer.grant(resources, self.pool, uses_gpu=False) if resources else (self.engine(kind), None)
             )
             perform = partial(receipts.perform, function, self.work_folder)
             for position, receipt in engine.map(perform, [(work[at].key, work[at].task) for at in missing], grant):
                 found[missing[position]] = receipt
-                computed, documents, done = (
-                    computed + receipt.documents_seen,
-                    documents + receipt.documents_in,
-                    done + 1,
-                )
+                computed += receipt.documents_seen
+                documents += receipt.documents_in
+                done += 1
                 self.progress.advance(work[missing[position]].size)
                 self.progress.count(done, len(work), documents)
         return Done([receipt for receipt in found if receipt is not None], computed)

@@ -4,8 +4,9 @@ import bz2
 import lzma
 import re
 import sys
-import zlib
 from typing import Any, cast
+
+from zlib_ng import zlib_ng
 
 from calve.transforms.readers.chunks import CHUNK_BYTES, Chunks, as_file, sound
 from calve.transforms.readers.problems import BadFile
@@ -64,7 +65,7 @@ def _gzip_members(chunks: Chunks) -> Chunks:
             data = data[data.index(_GZIP) :]
         if not (data := data.lstrip(b"\0")):  # Tapes and block devices pad.
             continue
-        member, held, is_start = zlib.decompressobj(31), b"", True
+        member, held, is_start = zlib_ng.decompressobj(31), b"", True
         try:
             while not member.eof:
                 out = member.decompress(data, CHUNK_BYTES)
@@ -78,7 +79,7 @@ def _gzip_members(chunks: Chunks) -> Chunks:
                     yield held
                     yield BadFile(_CUT_SHORT)
                     return
-        except zlib.error as error:
+        except zlib_ng.error as error:  # type: ignore[misc]  # Its stub calls the class an instance.
             if not is_lost:
                 yield DamagedMember(f"its compressed data is damaged ({error})")
             data, is_lost = data[is_start:], True

@@ -52,4 +52,7 @@ def is_about_a_dataset(path: str) -> bool:
 
 def estimated_text_bytes(path: str, size: int) -> int:
     is_packed = _COMPRESSED.search(path.lower()) or format_by_name(path) in ("parquet", "xlsx", "zip", "tar")
-    return 3 * size if is_packed else size
+    if not is_packed:
+        return size
+    is_markup = _COMPRESSED.sub("", path.lower()).endswith(".warc")
+    return size * (5 if is_markup else 3)  # Markup packs tighter than prose.
