@@ -14,9 +14,20 @@ if TYPE_CHECKING:
     from calve.api.running import run_tests
     from calve.catalog.errors import AuditError, CalveError, ConflictError, StorageError, UsageError, VerificationError
     from calve.jobs.delivery.manifest import Export
+    from calve.jobs.delivery.records import ExportRecord
+    from calve.jobs.explore.dictionary import ColumnEntry
+    from calve.jobs.explore.difference import Difference
+    from calve.jobs.explore.story import Explanation
+    from calve.jobs.explore.trial import Trial
+    from calve.jobs.fetching import Fetched
     from calve.jobs.preview import RunPlan
     from calve.jobs.run import RunResult
+    from calve.jobs.stage_tests import StageTestResult
     from calve.jobs.status import Status
+    from calve.jobs.training import TrainedModel
+    from calve.jobs.tuning import Tuning
+    from calve.jobs.upkeep.gc import Cleanup
+    from calve.jobs.upkeep.purge import Purge
     from calve.tables.history import StageResult, Version
     from calve.tables.versioning import NamedRef, Rollback
     from calve.transforms.contract import stage
@@ -24,16 +35,27 @@ if TYPE_CHECKING:
 __all__ = [
     "AuditError",
     "CalveError",
+    "Cleanup",
+    "ColumnEntry",
     "ConflictError",
     "Corpus",
+    "Difference",
+    "Explanation",
     "Export",
+    "ExportRecord",
+    "Fetched",
     "NamedRef",
+    "Purge",
     "Rollback",
     "RunPlan",
     "RunResult",
     "StageResult",
+    "StageTestResult",
     "Status",
     "StorageError",
+    "TrainedModel",
+    "Trial",
+    "Tuning",
     "UsageError",
     "VerificationError",
     "Version",
@@ -50,13 +72,24 @@ _HOMES = {
     "api": ("Corpus",),
     "api.delivery": ("stage_export", "verify"),
     "api.models": ("fetch",),
-    "api.running": ("run_tests",),
     "api.projects": ("init",),
+    "api.running": ("run_tests",),
     "catalog.errors": ("AuditError", "CalveError", "ConflictError", "StorageError", "UsageError", "VerificationError"),
     "jobs.delivery.manifest": ("Export",),
+    "jobs.delivery.records": ("ExportRecord",),
+    "jobs.explore.dictionary": ("ColumnEntry",),
+    "jobs.explore.difference": ("Difference",),
+    "jobs.explore.story": ("Explanation",),
+    "jobs.explore.trial": ("Trial",),
+    "jobs.fetching": ("Fetched",),
     "jobs.preview": ("RunPlan",),
     "jobs.run": ("RunResult",),
+    "jobs.stage_tests": ("StageTestResult",),
     "jobs.status": ("Status",),
+    "jobs.training": ("TrainedModel",),
+    "jobs.tuning": ("Tuning",),
+    "jobs.upkeep.gc": ("Cleanup",),
+    "jobs.upkeep.purge": ("Purge",),
     "tables.history": ("StageResult", "Version"),
     "tables.versioning": ("NamedRef", "Rollback"),
     "transforms.contract": ("stage",),

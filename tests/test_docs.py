@@ -1,5 +1,7 @@
 """The docs name everything that exists, and their examples run."""
 
+import dataclasses
+import inspect
 import re
 import shlex
 import shutil
@@ -42,6 +44,20 @@ def test_every_name_is_documented():
     names = [*NAMES, *LIBRARY, *job_file.RECIPES, *(column.name for column in DOCUMENT_COLUMNS), *calve.__all__]
     manual = "".join(path.read_text() for path in PAGES)
     assert [word for word in (*keys, *names) if not re.search(rf"`(calve\.)?{word}\b", manual)] == []
+
+
+def test_the_api_is_documented_with_its_real_arguments_and_fields():
+    manual, public = page("docs/python.md"), {name: getattr(calve, name) for name in calve.__all__}
+    methods = {name: method for name, method in inspect.getmembers(calve.Corpus, inspect.isfunction) if name[0] != "_"}
+    functions = {name: each for name, each in public.items() if inspect.isfunction(each) and name != "stage"}
+    for name, function in {**methods, **functions, "Corpus": calve.Corpus}.items():
+        written = re.search(rf"`{name}\((.*?)\)`", manual)[1]
+        assert re.findall(r"\w+", written) == [
+            each for each in inspect.signature(function).parameters if each != "self"
+        ]
+    for name, result in public.items():
+        if dataclasses.is_dataclass(result):
+            assert f"| `{name}` | {', '.join(f'`{each.name}`' for each in dataclasses.fields(result))} |" in manual
 
 
 def test_signals_are_described_as_in_the_tables():
