@@ -1,7 +1,6 @@
 """Holds a run's snapshots to the job's audits. Each failure is a text that says where, what and by how much."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import groupby
 
 import duckdb
@@ -12,14 +11,12 @@ from calve.jobs.audit_plan import VERDICT, DriftAudit, DropBounds, QueryAudit
 from calve.jobs.drift import Drift, measure_drift
 from calve.jobs.tasks.step import hide_secrets
 from calve.sql.duck import (
-    MEMORY_LIMIT,
     Database,
-    connect,
     explain_error,
     paths_of,
     quote_name,
-    scratch_folder,
     select_stored,
+    spilling_database,
     stored_content,
 )
 from calve.sql.snapshots import stored_at
@@ -51,7 +48,7 @@ def query_problems(corpus: CorpusTables, audit: QueryAudit, snapshot: Snapshot, 
     if set(audit.reads) & set(CONTENT_NAMES):
         texts = corpus.content_files()
         content = stored_content(text for file in documents.files for text in texts.get(file.shard, ()))
-    with _database(corpus, paths_of(documents, content), threads) as database:
+    with spilling_database(paths_of(documents, content), corpus.work_folder, threads) as database:
         for name, table in audit.lookups.items():
             database.register(name, table)
         database.execute(f"""
@@ -89,7 +86,7 @@ def drift_problems(
     shared = {(each.name, each.type) for each in old.columns} & {(each.name, each.type) for each in new.columns}
     # Under other rules, other verdicts are what was asked for.
     signals = [name for name in audit.signals if name in dict(shared) and (name != VERDICT or old_stages == new_stages)]
-    with _database(corpus, paths_of(old, new), threads) as database:
+    with spilling_database(paths_of(old, new), corpus.work_folder, threads) as database:
         drifts = measure_drift(database, old, new, signals, audit.source, audit.limit)
     version = version_of(table.metadata, before.snapshot_id) or "the last version"
     for (source, is_new, documents), found in groupby(drifts, lambda each: (each.source, each.is_new, each.documents)):
@@ -105,12 +102,3 @@ def _lines(drifts: Sequence[Drift]) -> str:
     if rest := drifts[_SHOWN_SIGNALS:]:
         lines.append(f"and {', '.join(drift.signal for drift in rest)}")
     return "".join(f"\n  {line}" for line in lines)
-
-
-@contextmanager
-def _database(corpus: CorpusTables, paths: Sequence[str], threads: int) -> Iterator[Database]:
-    with (
-        scratch_folder(corpus.work_folder) as scratch,
-        connect(paths, scratch=scratch, threads=threads, memory_limit=MEMORY_LIMIT) as database,
-    ):
-        yield database

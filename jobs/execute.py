@@ -128,11 +128,11 @@ def _reduce(job: _Job) -> Done:
     return Done(found, outputs.computed, outputs.notes)
 
 
-def _over_all(job: _Job, key: str, bands: Sequence[ShardFile]) -> Done:
+def _over_all(job: _Job, key: str, mapped: Sequence[ShardFile]) -> Done:
     step, dispatcher = job.stage.step, job.dispatcher
     texts = stored_content(text for file in job.documents.files for text in job.content.get(file.shard, ()))
     engine = dispatcher.engine(SHUFFLE)
-    task = ReduceTask(step, job.documents, texts, tuple(bands), job.target, engine.workers)
+    task = ReduceTask(step, job.documents, texts, tuple(mapped), job.target, engine.workers)
     if isinstance(engine, SparkEngine) and runs_as_sql(step):
         dispatcher.progress.begin(f"{step.name}: whole corpus", 0)
         with engine.shuffling() as spark:

@@ -94,6 +94,18 @@ def scratch_folder(parent: StoredPath | None) -> Iterator[Path]:
         yield Path(folder)
 
 
+@contextmanager
+def spilling_database(
+    paths: Iterable[str], parent: StoredPath | None, threads: int | None, memory_limit: str | None = MEMORY_LIMIT
+) -> Iterator[Database]:
+    """One that spills into a scratch folder of its own in `parent`."""
+    with (
+        scratch_folder(parent) as scratch,
+        connect(paths, scratch=scratch, threads=threads, memory_limit=memory_limit) as database,
+    ):
+        yield database
+
+
 def paths_of(*tables: Stored | None) -> list[str]:
     return [file.path for table in tables if table is not None for file in table.files]
 

@@ -9,7 +9,14 @@ import pyarrow as pa
 from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.catalog.refs import Ref
-from calve.sql.duck import Stored, connect, explain_error, paths_of, quote_name, scratch_folder, select_stored
+from calve.sql.duck import (
+    Stored,
+    explain_error,
+    paths_of,
+    quote_name,
+    select_stored,
+    spilling_database,
+)
 from calve.sql.mentions import Version, bind_tables
 from calve.sql.parsing import unknown_column
 from calve.sql.snapshots import stored_at
@@ -29,7 +36,7 @@ def run_query(connection: Connection, home: CorpusTables, query: str, at: Ref | 
     }
     versions_read = [view.ref for view in bound.values() if view.is_home and view.rows.name == "documents"]
     paths = {path for view in views.values() for path in paths_of(*view)}
-    with scratch_folder(None) as scratch, connect(paths, scratch=scratch, threads=None) as database:
+    with spilling_database(paths, None, threads=None, memory_limit=None) as database:
         try:
             statements = database.extract_statements(query)
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:

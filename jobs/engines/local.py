@@ -26,7 +26,7 @@ from calve.jobs.engines.protocol import (
     Task,
     WorkerDied,
 )
-from calve.jobs.tasks.travel import Call, unpack
+from calve.jobs.tasks.travel import RemoteCall, unpack
 
 _STDERR = 2
 
@@ -109,7 +109,7 @@ class _Crew:
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[tuple[int, Result]]:
         while len(self._workers) < min(len(self._environments), len(tasks)):
             self._start(len(self._workers))
-        call, deaths = Call.of(function), Counter[int]()
+        call, deaths = RemoteCall.of(function), Counter[int]()
         waiting, idle = list(reversed(range(len(tasks)))), list(reversed(self._workers))
         busy: dict[Connection, int] = {}
         try:

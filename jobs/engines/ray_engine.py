@@ -27,7 +27,7 @@ from calve.jobs.engines.protocol import (
     WorkerDied,
 )
 from calve.jobs.tasks.on_ray import Actor, run_block
-from calve.jobs.tasks.travel import Call, unpack
+from calve.jobs.tasks.travel import RemoteCall, unpack
 from calve.transforms.extras import require
 
 _WAVE = 10_000
@@ -108,13 +108,13 @@ class RayEngine:
     ) -> Iterator[tuple[int, Result]]:
         for start in range(0, len(tasks), _WAVE):
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                dataset = self._dataset(Call.of(function), tasks[start : start + _WAVE], grant)
+                dataset = self._dataset(RemoteCall.of(function), tasks[start : start + _WAVE], grant)
             needs = Resources(grant.cpus, grant.gpus) if grant else Resources(gpus=0)
             for position, place, outcome in self._watched(dataset, needs):
                 self.places.add(place)
                 yield start + position, unpack(outcome)
 
-    def _dataset(self, call: Call, tasks: Sequence[Any], grant: Grant | None) -> Any:
+    def _dataset(self, call: RemoteCall, tasks: Sequence[Any], grant: Grant | None) -> Any:
         import pyarrow as pa
 
         data = self._ray.data

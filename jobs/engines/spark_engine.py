@@ -12,7 +12,7 @@ from calve.catalog.errors import UsageError
 from calve.jobs.engines.protocol import Grant, Pool, Resources, Result, Task, WorkerDied
 from calve.jobs.engines.spark_session import SQL_SETTINGS, start_spark, summary
 from calve.jobs.tasks.on_spark import Arrivals, run_partition
-from calve.jobs.tasks.travel import Call, unpack
+from calve.jobs.tasks.travel import RemoteCall, unpack
 from calve.transforms.extras import require
 
 _WAVE = 10_000
@@ -46,9 +46,9 @@ class SparkEngine:
     ) -> Iterator[tuple[int, Result]]:
         size = 1 if grant and grant.workers == 1 and self.workers > 1 else _WAVE
         for start in range(0, len(tasks), size):
-            yield from self._wave(Call.of(function), list(enumerate(tasks[start : start + size], start)))
+            yield from self._wave(RemoteCall.of(function), list(enumerate(tasks[start : start + size], start)))
 
-    def _wave(self, call: Call, tasks: Sequence[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    def _wave(self, call: RemoteCall, tasks: Sequence[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
         """A job's result comes only at its end, but an accumulator tells of each task as it finishes."""
         context, tag = self.session.sparkContext, uuid.uuid4().hex
         arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from calve.catalog.storage import StoredPath
 from calve.jobs.tasks.on_spark import read_rows, write_file, write_rows
-from calve.jobs.tasks.travel import Call, unpack
+from calve.jobs.tasks.travel import RemoteCall, unpack
 from calve.tables.files import ShardFile, read_row_groups
 
 
@@ -20,7 +20,7 @@ def frame_of(spark: Any, read: Callable[[Any], Iterator[pa.Table]], tasks: Seque
     """A partition for each task."""
     pickled = spark.sparkContext.parallelize([(pickle.dumps(task),) for task in tasks], max(len(tasks), 1))
     return spark.createDataFrame(pickled, "task binary").mapInArrow(
-        partial(read_rows, Call.of(read), schema), spark_schema(schema)
+        partial(read_rows, RemoteCall.of(read), schema), spark_schema(schema)
     )
 
 
@@ -36,7 +36,7 @@ def spark_schema(schema: pa.Schema) -> Any:
 
 def written(frame: Any, write: Callable[[Iterator[pa.Table]], list[ShardFile]]) -> list[ShardFile]:
     """The files that `write` makes of each partition, in the partitions' order."""
-    outcomes = frame.mapInArrow(partial(write_rows, Call.of(write)), "outcome binary").collect()
+    outcomes = frame.mapInArrow(partial(write_rows, RemoteCall.of(write)), "outcome binary").collect()
     return [file for (outcome,) in outcomes for file in unpack(pickle.loads(outcome))]
 
 

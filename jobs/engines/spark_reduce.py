@@ -122,9 +122,9 @@ def _ordering(dedup: Dedup) -> str:
 def _survivors(spark: Any, task: ReduceTask, dedup: Dedup, scratch: StoredPath) -> Any:
     assert isinstance(dedup.method, Clusters)
     if isinstance(dedup.signature, MinHash):
-        keys = _clusters(spark, task.bands, dedup.signature, scratch)
+        keys = _clusters(spark, task.mapped, dedup.signature, scratch)
     elif dedup.signature is not None:
-        keys = frame_of_files(spark, task.bands, pa.schema([("id", pa.string()), ("calve_key", pa.string())]))
+        keys = frame_of_files(spark, task.mapped, pa.schema([("id", pa.string()), ("calve_key", pa.string())]))
     else:
         keys = spark.sql("SELECT id, content_id AS calve_key FROM documents")
         if reference := dedup.reference:
@@ -150,7 +150,7 @@ def _repeats(spark: Any, task: ReduceTask, method: Repeats) -> Any:
     dedup = task.step.operation
     assert isinstance(dedup, Dedup) and isinstance(dedup.signature, Lines)
     hashes = pa.schema([("id", pa.string()), ("hashes", pa.list_(pa.int64()))])
-    frame_of_files(spark, task.bands, hashes).selectExpr("id", "explode(hashes) AS hash").createOrReplaceTempView(
+    frame_of_files(spark, task.mapped, hashes).selectExpr("id", "explode(hashes) AS hash").createOrReplaceTempView(
         "calve_lines"
     )
     owner = f"coalesce(CAST(`{method.group}` AS STRING), id)" if method.group else "id"

@@ -7,7 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from calve.sql.duck import MEMORY_LIMIT, Database, Stored, connect, paths_of, quote_name, scratch_folder, select_stored
+from calve.sql.duck import (
+    Database,
+    Stored,
+    paths_of,
+    quote_name,
+    select_stored,
+    spilling_database,
+)
 
 _BATCH_ROWS = 1 << 16
 _KEYS = "id, source, source_id, raw_content_id, content_id, is_valid, parent_id IS NULL AS is_original"
@@ -19,10 +26,7 @@ def paired_rows(old: Stored, new: Stored, names: Sequence[str]) -> Iterator[tupl
     """Batches of the named columns on either side, row by row. A document that one side lacks is all NULL there."""
     if not old.files and not new.files:
         return
-    with (
-        scratch_folder(None) as scratch,
-        connect(paths_of(old, new), scratch=scratch, threads=None, memory_limit=MEMORY_LIMIT) as database,
-    ):
+    with spilling_database(paths_of(old, new), None, threads=None) as database:
         for side, stored in (("old", old), ("new", new)):
             database.execute(f"CREATE VIEW {side}_rows AS {select_stored(database, stored)}")
         _create_pairs(database)

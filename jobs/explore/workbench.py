@@ -16,14 +16,12 @@ from calve.jobs.explore.view import View
 from calve.jobs.tasks.step import hide_secrets
 from calve.sql.conditions import Condition
 from calve.sql.duck import (
-    MEMORY_LIMIT,
     Database,
-    connect,
     explain_error,
     paths_of,
     quote_name,
-    scratch_folder,
     select_stored,
+    spilling_database,
     stored_content,
 )
 
@@ -96,10 +94,7 @@ def open_workbench(
     """A workbench that may read the view's own snapshot, `snapshots`, and text."""
     paths = paths_of(view.stored(), *map(view.stored, snapshots))
     paths += [file.path for files in view.content.values() for file in files]
-    with (
-        scratch_folder(None) as scratch,
-        connect(set(paths), scratch=scratch, threads=None, memory_limit=MEMORY_LIMIT) as database,
-    ):
+    with spilling_database(set(paths), None, threads=None) as database:
         for name, table in (lookups or {}).items():
             database.register(name, table)
         try:

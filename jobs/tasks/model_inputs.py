@@ -12,7 +12,13 @@ from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.shard import ShardTask, seen_rows
 from calve.jobs.tasks.slices import write_slices
 from calve.jobs.tasks.step import Step, Target
-from calve.sql.duck import MEMORY_LIMIT, Database, connect, explain_error, parquet_scan, quote_text, scratch_folder
+from calve.sql.duck import (
+    Database,
+    explain_error,
+    parquet_scan,
+    quote_text,
+    spilling_database,
+)
 from calve.tables.columns import CONTENT_NAMES, ERRORS, arrow_type
 from calve.tables.files import ShardFile, ShardWriter, read_file
 from calve.tables.json_text import to_json
@@ -93,10 +99,7 @@ def gather_results(task: MatchTask) -> Receipt:
 @contextmanager
 def _matching(task: MatchTask) -> Iterator[Database]:
     paths = [file.path for file in (*task.inputs, *task.outputs, *task.errors)]
-    with (
-        scratch_folder(task.target.work_folder) as scratch,
-        connect(paths, scratch=scratch, threads=task.threads, memory_limit=MEMORY_LIMIT) as database,
-    ):
+    with spilling_database(paths, task.target.work_folder, task.threads) as database:
         try:
             _create_view(database, "calve_inputs", task.inputs, INPUTS_SCHEMA)
             _create_view(database, "calve_stored", task.outputs, PART_SCHEMA)

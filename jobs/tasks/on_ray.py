@@ -4,10 +4,10 @@ import pickle
 
 import pyarrow as pa
 
-from calve.jobs.tasks.travel import Call
+from calve.jobs.tasks.travel import RemoteCall
 
 
-def run_block(block: pa.Table, call: Call) -> pa.Table:
+def run_block(block: pa.Table, call: RemoteCall) -> pa.Table:
     import ray
 
     labels = ray.get_runtime_context().get_node_labels()
@@ -20,7 +20,7 @@ def run_block(block: pa.Table, call: Call) -> pa.Table:
 class Actor:
     """Its process lasts for the stage, and so does the model that its first task loads."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: RemoteCall) -> None:
         self._call = call
 
     def __call__(self, block: pa.Table) -> pa.Table:

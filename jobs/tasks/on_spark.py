@@ -16,7 +16,7 @@ from calve.jobs.tasks.compute import as_changes, changes_schema, repeated_id, un
 from calve.jobs.tasks.duplicates import REPEATS_SCHEMA
 from calve.jobs.tasks.shard import ShardTask, seen_rows
 from calve.jobs.tasks.step import Step
-from calve.jobs.tasks.travel import Call, Outcome
+from calve.jobs.tasks.travel import Outcome, RemoteCall
 from calve.tables.batching import by_label
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, ShardWriter, read_file, write_shard_file
@@ -45,12 +45,12 @@ class Arrivals:
         return kept
 
 
-def run_partition(call: Call, finished: Any, tasks: Iterable[tuple[int, Any]]) -> None:
+def run_partition(call: RemoteCall, finished: Any, tasks: Iterable[tuple[int, Any]]) -> None:
     for position, task in tasks:
         finished.add([(position, call(task))])
 
 
-def read_rows(call: Call, schema: pa.Schema, tasks: Batches) -> Batches:
+def read_rows(call: RemoteCall, schema: pa.Schema, tasks: Batches) -> Batches:
     """The rows that `call`'s function gives for each pickled task. Spark has no unsigned numbers, so they wrap."""
     s3.adopt_clients(call.clients)
     for task in (pickle.loads(each) for batch in tasks for each in batch[0].to_pylist()):
@@ -65,7 +65,7 @@ def seen_documents(task: ShardTask) -> Iterator[pa.Table]:
         yield rows.append_column("calve_shard", pa.repeat(task.documents.shard, rows.num_rows))
 
 
-def write_rows(call: Call, rows: Batches) -> Batches:
+def write_rows(call: RemoteCall, rows: Batches) -> Batches:
     """One row for a partition: the pickled outcome of `call` on its batches."""
     s3.adopt_clients(call.clients)
     outcome: Outcome

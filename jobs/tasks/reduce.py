@@ -38,7 +38,7 @@ class ReduceTask:
     step: Step
     documents: Stored
     content: Stored
-    bands: tuple[ShardFile, ...]
+    mapped: tuple[ShardFile, ...]
     """What the tasks before it made of each shard: signatures, or a model's outputs."""
     target: Target
     threads: int
@@ -47,7 +47,7 @@ class ReduceTask:
 def reduce(task: ReduceTask) -> Receipt:
     step = task.step
     dedup = step.operation if isinstance(step.operation, Dedup) else None
-    paths = [*paths_of(task.documents, task.content), *(file.path for file in task.bands)]
+    paths = [*paths_of(task.documents, task.content), *(file.path for file in task.mapped)]
     paths += paths_of(dedup.reference.documents, dedup.reference.content) if dedup and dedup.reference else []
     threads, memory = _FRUGAL if dedup and isinstance(dedup.method, Bloom) else (task.threads, MEMORY_LIMIT)
     folder = task.target.work_folder / "changes"
@@ -58,7 +58,7 @@ def reduce(task: ReduceTask) -> Receipt:
         try:
             _create_views(database, task)
             if dedup:
-                duplicates.create_signatures(database, dedup, [file.path for file in task.bands])
+                duplicates.create_signatures(database, dedup, [file.path for file in task.mapped])
             if dedup and isinstance(dedup.method, Repeats):
                 query = duplicates.repeats(database, dedup, dedup.method)
                 return Receipt(list(write_slices(database, query, folder, duplicates.REPEATS_SCHEMA)))
@@ -108,7 +108,7 @@ def _create_changes(database: Database, task: ReduceTask, scratch: Path) -> None
 
 def _decided(database: Database, task: ReduceTask, inference: Inference, scratch: Path) -> str:
     assert inference.decision is not None
-    results = parquet_scan([file.path for file in task.bands])
+    results = parquet_scan([file.path for file in task.mapped])
     database.execute(f"CREATE VIEW calve_vectors AS SELECT id, vector FROM {results} WHERE vector IS NOT NULL")
     try:
         decided = inference.decision(database, inference, scratch)

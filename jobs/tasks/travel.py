@@ -14,13 +14,13 @@ _PAUSES = (1, 5)
 
 
 @dataclass(frozen=True)
-class Call:
+class RemoteCall:
     function: Callable[[Any], Any]
     clients: Mapping[str, bytes] = field(repr=False)
 
     @staticmethod
-    def of(function: Callable[[Any], Any]) -> "Call":
-        return Call(function, s3.known_clients())
+    def of(function: Callable[[Any], Any]) -> "RemoteCall":
+        return RemoteCall(function, s3.known_clients())
 
     def __call__(self, task: Any) -> Outcome:
         """An error is returned and not raised, so that no engine wraps it or tries the task again."""

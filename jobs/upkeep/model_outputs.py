@@ -4,7 +4,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from calve.sql.duck import connect, parquet_scan, scratch_folder
+from calve.sql.duck import parquet_scan, spilling_database
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
 from calve.tables.model_memory import commit_outputs, output_folder
@@ -36,7 +36,7 @@ def erase_outputs_without_text(corpus: CorpusTables) -> None:
     if table is None or not (files := {file.path: file for file in files_of(table, table.current_snapshot())}):
         return
     texts = [file.path for own in corpus.content_files().values() for file in own]
-    with scratch_folder(corpus.work_folder) as scratch, connect([*files, *texts], scratch=scratch) as database:
+    with spilling_database([*files, *texts], corpus.work_folder, threads=1) as database:
         stored = f"ANTI JOIN (SELECT content_id FROM {parquet_scan(texts)}) USING (content_id)" if texts else ""
         outputs = f"(SELECT filename, content_id FROM {parquet_scan(list(files))})"
         gone = database.sql(
