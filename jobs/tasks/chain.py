@@ -46,6 +46,7 @@ def run_chain(chain: Chain) -> Receipt:
         # A stage that fails here does so again in its turn, once those before it are committed.
         with suppress(CalveError):
             efforts.update(_follow(chain, receipt, rows))
+    pa.default_memory_pool().release_unused()  # Or an idle worker would keep it while another decides a dedup.
     return replace(receipt, efforts=efforts)
 
 

@@ -1,5 +1,6 @@
 """The part of a global stage that needs the whole corpus. It leaves each shard a file of its changes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,7 @@ from calve.transforms.models.contract import Inference
 
 _FRUGAL = 1, "256MB"
 """Threads and memory for a stage that is chosen to save memory."""
+_BYTES_PER_THREAD, _BYTES_PER_DOCUMENT, _MOST_LEAN_BYTES = 128_000_000, 48, 1_000_000_000
 
 
 @dataclass(frozen=True)
@@ -45,31 +47,50 @@ class ReduceTask:
 
 
 def reduce(task: ReduceTask) -> Receipt:
+    *lean, most = _allowances(task)
+    try:
+        for threads, memory in lean:
+            # Arrow's readers report a lack of memory as an OSError. Any other error recurs in the last try.
+            with suppress(duckdb.Error, OSError):
+                return _reduce(task, threads, memory)
+        return _reduce(task, *most)
+    except Saturated as error:
+        raise task.step.error(f"cannot run: {error}") from None
+    except duckdb.Error as error:
+        raise task.step.error(f"failed: {explain_error(error)}") from error
+
+
+def _allowances(task: ReduceTask) -> list[tuple[int, str]]:
+    """Threads and memory, to try in turn. DuckDB fills what it is given, though a dedup's narrow rows spill cheaply."""
+    method = task.step.operation.method if isinstance(task.step.operation, Dedup) else None
+    if isinstance(method, Bloom):
+        return [_FRUGAL]
+    lean = _BYTES_PER_THREAD * task.threads + _BYTES_PER_DOCUMENT * sum(file.rows for file in task.documents.files)
+    if isinstance(method, Clusters) and not method.min_jaccard and lean < _MOST_LEAN_BYTES:
+        return [(task.threads, f"{lean}B"), (task.threads, MEMORY_LIMIT)]
+    return [(task.threads, MEMORY_LIMIT)]
+
+
+def _reduce(task: ReduceTask, threads: int, memory: str) -> Receipt:
     step = task.step
     dedup = step.operation if isinstance(step.operation, Dedup) else None
     paths = [*paths_of(task.documents, task.content), *(file.path for file in task.mapped)]
     paths += paths_of(dedup.reference.documents, dedup.reference.content) if dedup and dedup.reference else []
-    threads, memory = _FRUGAL if dedup and isinstance(dedup.method, Bloom) else (task.threads, MEMORY_LIMIT)
     folder = task.target.work_folder / "changes"
     with (
         scratch_folder(task.target.work_folder) as scratch,
         connect(paths, scratch=scratch, threads=threads, memory_limit=memory) as database,
     ):
-        try:
-            _create_views(database, task)
-            if dedup:
-                duplicates.create_signatures(database, dedup, [file.path for file in task.mapped])
-            if dedup and isinstance(dedup.method, Repeats):
-                query = duplicates.repeats(database, dedup, dedup.method)
-                return Receipt(list(write_slices(database, query, folder, duplicates.REPEATS_SCHEMA)))
-            _create_changes(database, task, scratch)
-            _check_ids(database, step)
-            query = "SELECT shard, calve_changes.* FROM calve_changes JOIN calve_seen USING (id) ORDER BY shard, id"
-            return Receipt(list(write_slices(database, query, folder, changes_schema(step), partial(as_changes, step))))
-        except Saturated as error:
-            raise step.error(f"cannot run: {error}") from None
-        except duckdb.Error as error:
-            raise step.error(f"failed: {explain_error(error)}") from error
+        _create_views(database, task)
+        if dedup:
+            duplicates.create_signatures(database, dedup, [file.path for file in task.mapped])
+        if dedup and isinstance(dedup.method, Repeats):
+            query = duplicates.repeats(database, dedup, dedup.method)
+            return Receipt(list(write_slices(database, query, folder, duplicates.REPEATS_SCHEMA)))
+        _create_changes(database, task, scratch)
+        _check_ids(database, step)
+        query = "SELECT shard, calve_changes.* FROM calve_changes JOIN calve_seen USING (id) ORDER BY shard, id"
+        return Receipt(list(write_slices(database, query, folder, changes_schema(step), partial(as_changes, step))))
 
 
 def _create_views(database: Database, task: ReduceTask) -> None:

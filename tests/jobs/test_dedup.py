@@ -14,6 +14,7 @@ from text_strategies import batches
 
 import calve
 from calve import CalveError, UsageError
+from calve.jobs.tasks import reduce
 from calve.transforms.dedup import Bloom, Lines, MinHash
 from calve.transforms.kernels import character_classes as classes
 from calve.transforms.kernels.characters import fold_table
@@ -177,3 +178,13 @@ def test_bloom_errors_are_few_and_the_same_every_time(tmp_path):
 
     found = errors(tmp_path / "one")
     assert found == errors(tmp_path / "two") and 0 < len(found) < 200
+
+
+def test_a_dedup_that_runs_out_of_its_lean_memory_is_tried_with_more(project, monkeypatch):
+    tried, attempt = [], reduce._reduce
+    monkeypatch.setattr(reduce, "_BYTES_PER_THREAD", 400_000)
+    monkeypatch.setattr(reduce, "_reduce", lambda *given: tried.append(given[2]) or attempt(*given))
+    project.records("data/a.jsonl", named(a=words(0, 200), b=words(0, 201), c=words(500, 700)))
+    project.run("{use: near_dedup, with: {prefer: source_id}}")
+    assert project.rows(VERDICTS) == [("b", "near_duplicate", "a")]
+    assert tried == ["400144B", "2GB"]
