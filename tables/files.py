@@ -41,6 +41,11 @@ class ShardFile:
         return size_of(to_path(self.path)) == self.size
 
 
+def _repeats(field: pa.Field) -> bool:
+    """Whether a dictionary is likely to pay. Measures, counts and hashes are smaller with zstd alone."""
+    return field.name not in _DISTINCT_VALUES and not (pa.types.is_floating(field.type) or field.type == pa.int64())
+
+
 def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(
         path,
@@ -48,7 +53,7 @@ def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         compression="zstd",
         compression_level=ZSTD_LEVEL,
         data_page_version="1.0",  # Iceberg's reader in Spark cannot read the booleans of version 2.
-        use_dictionary=[f.name for f in schema if f.name not in _DISTINCT_VALUES and not pa.types.is_floating(f.type)],
+        use_dictionary=[field.name for field in schema if _repeats(field)],
         write_statistics=[name for name in schema.names if name in _WITH_STATISTICS],
         write_page_checksum=True,
         store_schema=False,
