@@ -209,7 +209,7 @@ def test_a_models_files_are_its_revision(small_pipeline, project):
 def test_a_transformers_model_from_the_hub(project):
     filler = "a - " * 350  # More tokens than the model takes at once.
     project.records("data/a.jsonl", [f"{filler} My name is Wolfgang Meier and I live in Berlin.", "🙂" * 50])
-    project.run("{use: pii, with: {model: dslim/distilbert-NER}}")
+    project.run("{use: pii, with: {model: dslim/bert-base-NER}}")
     (text,) = project.values("SELECT text FROM documents WHERE pii_count > 0")
     assert text.endswith(" My name is <PERSON> and I live in <LOCATION>.")
     assert re.search(r'"model_revision": "[0-9a-f]{40}"', str(project.values("SELECT definition FROM definitions")))

@@ -1,5 +1,6 @@
 import pytest
 from helpers import ROOT
+from toxicity_model import toxicity_model
 
 import calve
 
@@ -8,7 +9,7 @@ JOB = ROOT / "examples" / "clinical-assistant" / "job.yaml"
 
 @pytest.mark.models
 def test_each_planted_fault_goes_at_its_stage_and_the_rest_is_delivered(project):
-    project.corpus.run(JOB)
+    project.corpus.run(JOB, settings={"toxicity.model": toxicity_model(project.folder)})
     assert project.rows("SELECT source, filter_stage FROM documents WHERE NOT is_valid ORDER BY ALL") == [
         ("clinic_site", "coarse"),
         ("forum", "final_quality"),

@@ -7,6 +7,7 @@ import os
 import numpy as np
 import pytest
 from helpers import computed, prose
+from toxicity_model import toxicity_model
 
 from calve import UsageError
 
@@ -55,12 +56,11 @@ def test_classifier(project):
 
 
 def test_toxicity_finds_abuse_beyond_the_first_window(project):
-    expected = directly(
-        "unitary/toxic-bert", "AutoModelForSequenceClassification", lambda m, x: m(**x).logits.sigmoid()[0, 0].item()
-    )
+    model = toxicity_model(project.folder)
+    expected = directly(model, "AutoModelForSequenceClassification", lambda m, x: m(**x).logits.sigmoid()[0, 0].item())
     late = f"{prose(3, 40)} " + "You are a stupid, worthless idiot. " * 20
     project.records("data/b.jsonl", [late])
-    found = scored(project, "use: toxicity", "toxicity")
+    found = scored(project, f"{{use: toxicity, with: {{model: {model}}}}}", "toxicity")
     assert found.pop(late) > 0.5 and found.pop(TEXTS[-1]) >= expected.pop(TEXTS[-1]) - 1e-6
     assert found == pytest.approx(expected, abs=1e-5)
 
