@@ -43,7 +43,8 @@ class ShardFile:
 
 def _repeats(field: pa.Field) -> bool:
     """Whether a dictionary is likely to pay. Measures, counts and hashes are smaller with zstd alone."""
-    return field.name not in _DISTINCT_VALUES and not (pa.types.is_floating(field.type) or field.type == pa.int64())
+    is_number = pa.types.is_floating(field.type) or field.type in (pa.int64(), pa.uint64())
+    return field.name not in _DISTINCT_VALUES and not is_number
 
 
 def parquet_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
