@@ -39,7 +39,8 @@ test-engines: .venv/installed
 	infra/install-programs
 	infra/install-models
 	$(MODELS_PYTEST) tests/transforms/test_tokenizer.py tests/jobs/delivery/test_tokens.py
-	$(MODELS_PYTEST) -m models --durations 5 tests/transforms/test_pii.py tests/jobs/models tests/jobs/engines
+	$(MODELS_PYTEST) -m models --durations 5 tests/transforms/test_pii.py tests/jobs/models
+	infra/loopback-only env HF_HUB_OFFLINE=1 $(MODELS_PYTEST) -m models --durations 5 tests/jobs/engines
 
 benchmarks: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(DATA)

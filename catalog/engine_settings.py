@@ -6,9 +6,9 @@ from calve.catalog.connection import Connection
 from calve.catalog.errors import UsageError
 
 ICEBERG_VERSION = "1.12.0"
-_RUNTIME = f"org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:{ICEBERG_VERSION}"
-_AWS = f"org.apache.iceberg:iceberg-aws-bundle:{ICEBERG_VERSION}"
-_DRIVERS = {"postgresql": "org.postgresql:postgresql:42.7.8", "sqlite": "org.xerial:sqlite-jdbc:3.50.3.0"}
+RUNTIME_JAR = f"org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:{ICEBERG_VERSION}"
+AWS_JAR = f"org.apache.iceberg:iceberg-aws-bundle:{ICEBERG_VERSION}"
+DRIVER_JARS = {"postgresql": "org.postgresql:postgresql:42.7.8", "sqlite": "org.xerial:sqlite-jdbc:3.50.3.0"}
 _VARIABLES = {
     "password": "PGPASSWORD",
     "token": "ICEBERG_TOKEN",
@@ -42,7 +42,7 @@ def spark_settings(connection: Connection, *, with_secrets: bool) -> dict[str, s
         own |= {key.replace("s3.", "rest."): given[key] for key in _VARIABLES if key.startswith("s3.") and key in given}
     prefix = f"spark.sql.catalog.{engine_name(connection)}"
     return {
-        "spark.jars.packages": ",".join([_RUNTIME, *[_AWS] * is_s3, *filter(None, [_DRIVERS.get(kind)])]),
+        "spark.jars.packages": ",".join([RUNTIME_JAR, *[AWS_JAR] * is_s3, *filter(None, [DRIVER_JARS.get(kind)])]),
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.session.timeZone": "UTC",
         prefix: "org.apache.iceberg.spark.SparkCatalog",
@@ -94,7 +94,7 @@ def _describe(connection: Connection, placeholder: str | None) -> tuple[str, dic
     given = {key.replace("client.", "s3."): value for key, value in given.items() if key.startswith("client.")} | given
     uri = given.get("uri", "")
     kind = "rest" if uri.startswith("http") else uri.partition(":")[0].partition("+")[0]
-    if kind not in ("rest", *_DRIVERS):
+    if kind not in ("rest", *DRIVER_JARS):
         raise UsageError(f"calve writes settings for SQLite, PostgreSQL and REST catalogs, and {connection} is none.")
     if kind != "rest":
         url = make_url(uri)

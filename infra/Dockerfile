@@ -12,9 +12,11 @@ RUN apt-get update \
 COPY . /opt/calve
 RUN pip install --no-cache-dir "/opt/calve[$EXTRAS]" && useradd --create-home --uid 1000 calve
 
-ENV RAY_USAGE_STATS_ENABLED=0 VLLM_NO_USAGE_STATS=1 HF_HUB_DISABLE_TELEMETRY=1 \
-    SPARK_HOME=/usr/local/lib/python3.11/site-packages/pyspark
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL="" VLLM_NO_USAGE_STATS=1 HF_HUB_DISABLE_TELEMETRY=1 \
+    ORT_DISABLE_TELEMETRY=1 HOME=/home/calve SPARK_HOME=/usr/local/lib/python3.11/site-packages/pyspark
 USER calve
 WORKDIR /home/calve
+# Without this file, a Ray head asks the clouds' metadata addresses where it runs.
+RUN echo {} >~/ray_bootstrap_config.yaml
 ENTRYPOINT ["tini", "--", "/opt/calve/infra/entrypoint"]
 CMD ["calve", "--help"]

@@ -7,12 +7,15 @@
 #SBATCH --exclusive
 #SBATCH --requeue
 set -euo pipefail
-export RAY_USAGE_STATS_ENABLED=0
+export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
 
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 address=${nodes[0]}:$((20000 + SLURM_JOB_ID % 10000))
-start_on() { srun --nodes=1 --ntasks=1 --nodelist="$1" ray start --block "${@:2}" & }
+start_on() { srun --nodes=1 --ntasks=1 --nodelist="$1" ray start --block --resources='{"TPU": 0}' "${@:2}" & }
 
+# A head asks the clouds' metadata addresses where it runs, unless this file is there. So does a node that finds TPUs.
+srun --nodes=1 --ntasks=1 --nodelist="${nodes[0]}" \
+    sh -c 'test -e ~/ray_bootstrap_config.yaml || echo {} >~/ray_bootstrap_config.yaml'
 start_on "${nodes[0]}" --head --port="${address#*:}" --include-dashboard=false
 for node in "${nodes[@]:1}"; do
     start_on "$node" --address="$address"

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from helpers import ROOT
 
 from calve.jobs.engines.protocol import NO_TELEMETRY
+from calve.jobs.engines.ray_engine import without_api_server
 
 
 @contextmanager
@@ -16,12 +17,13 @@ def running_ray(*nodes):
 
     before = os.environ.get("PYTHONPATH", "")
     os.environ["PYTHONPATH"] = str(ROOT / "tests")
-    shared = {"node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
+    shared = {"node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20, "resources": {"TPU": 0}}
     # So that a dead node is noticed in seconds.
     checks = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1000, "health_check_timeout_ms": 5000}
     cluster = Cluster(shutdown_at_exit=False)
     try:
-        cluster.add_node(num_cpus=0, include_dashboard=False, _system_config=checks, **shared)
+        with without_api_server():
+            cluster.add_node(num_cpus=0, include_dashboard=False, _system_config=checks, **shared)
         cluster.others = [cluster.add_node(**shared, **options) for options in nodes]
         yield cluster
     finally:

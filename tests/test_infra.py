@@ -1,11 +1,13 @@
 """What can be checked of the cluster files without a cluster."""
 
+import shlex
 import subprocess
 
 import pytest
 import yaml
 from helpers import ROOT
 
+from calve.jobs.engines.protocol import NO_TELEMETRY
 from calve.jobs.job_file import load_job
 
 KUBERNETES = ROOT / "infra" / "kubernetes"
@@ -44,7 +46,19 @@ def test_the_jobs_gpu_pool_is_rays_gpu_group():
     assert (pools["gpu"].labels, pools["gpu"].workers) == (group["labels"], group["maxReplicas"])
 
 
-@pytest.mark.parametrize("script", ["entrypoint", "slurm.sh"])
+def test_the_image_and_the_ray_head_send_no_telemetry():
+    image = (ROOT / "infra" / "Dockerfile").read_text()
+    settings = dict(
+        word.partition("=")[::2] for word in shlex.split(image.partition("\nENV ")[2].partition("\nUSER")[0])
+    )
+    assert NO_TELEMETRY.items() <= settings.items() and "\nRUN echo {} >~/ray_bootstrap_config.yaml\n" in image
+    (head,) = pods()["head"]["containers"]
+    assert {each["name"]: each["value"] for each in head["env"]} == {
+        name: value for name, value in NO_TELEMETRY.items() if name.startswith("RAY_")
+    }
+
+
+@pytest.mark.parametrize("script", ["entrypoint", "loopback-only", "slurm.sh"])
 def test_scripts_parse(script):
     assert subprocess.call(["bash", "-n", ROOT / "infra" / script]) == 0
 

@@ -13,7 +13,8 @@ spec:
         priorityClassName: calve-driver
         containers:
           - name: head
-            image: calve:latest
+            image: calve:latest # Its ~/ray_bootstrap_config.yaml keeps the head from the clouds' metadata addresses.
+            env: [{name: RAY_USAGE_STATS_ENABLED, value: "0"}, {name: RAY_USAGE_STATS_REPORT_URL, value: ""}]
             resources: {requests: {cpu: "2", memory: 16Gi}, limits: {memory: 16Gi}}
   workerGroupSpecs:
     - groupName: cpu

@@ -10,9 +10,10 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 from calve.catalog.errors import CalveError, UsageError
 from calve.jobs.engines.capacity import Machine, fit
@@ -67,9 +68,10 @@ class RayEngine:
         options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address == "local":
             options |= {"include_dashboard": False, "labels": dict(self._pool.labels)}
-            options |= {"num_cpus": self._pool.workers}
+            # A node that finds TPUs asks Google's metadata address about them.
+            options |= {"num_cpus": self._pool.workers, "resources": {"TPU": 0}}
         try:
-            with redirect_stdout(sys.stderr):
+            with redirect_stdout(sys.stderr), without_api_server():
                 self._ray.init(address, **options)
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise CalveError(f"Cannot reach Ray at {address}: {error}") from None
@@ -183,6 +185,14 @@ class RayEngine:
                 return fitted
             raise WorkerDied(f"no node has come in {patience:g} seconds. {error} Finished work is kept.") from None
         return time.monotonic()
+
+
+def without_api_server() -> AbstractContextManager[object]:
+    """A head that starts in this block lacks the process that asks the clouds' metadata addresses where it runs.
+
+    Ray has no option for that. It goes on in the same way when the process fails to start.
+    """
+    return mock.patch("ray._private.services.start_api_server", return_value=(None, None))
 
 
 def _is_loopback_only(address: str) -> bool:
