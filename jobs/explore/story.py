@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
+from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import versions
@@ -88,11 +89,13 @@ def _search(view: View, key: str) -> list[dict[str, Any]]:
     for column, value in [*([("id", key.lower())] if _UUID.fullmatch(key) else []), *((name, key) for name in columns)]:
         if found := _rows_with(view, column, value):
             return sorted(found, key=lambda row: (not row["is_valid"], row["id"]))
-    return []
+    # `pii` may have redacted it since.
+    ingested = (_rows_with(view, name, key, stage.snapshot) for stage in view.stages[:1] for name in columns)
+    return sorted(next(filter(None, ingested), []), key=lambda row: row["id"])
 
 
-def _rows_with(view: View, column: str, value: str) -> list[dict[str, Any]]:
-    files = view.stored().files
+def _rows_with(view: View, column: str, value: str, at: Snapshot | None = None) -> list[dict[str, Any]]:
+    files = view.stored(at).files
     found = in_parallel(lambda file: find_rows([file], column, [value], ["id", "shard", "is_valid"]), files)
     return [row for rows in found for row in rows]
 

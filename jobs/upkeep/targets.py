@@ -15,8 +15,10 @@ from calve.catalog.refs import Ref
 from calve.jobs.upkeep.retention import last_snapshots
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.query import run_query
+from calve.tables.columns import INGEST, PLACEHOLDER
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
+from calve.tables.history import stage_name
 from calve.tables.purged import EMPTY_TEXT_ID, IDENTITY, Keys, is_purged, key
 from calve.tables.snapshots import files_of
 
@@ -38,11 +40,13 @@ def find_targets(corpus: CorpusTables, snapshots: Sequence[Snapshot], names: Seq
     """Whatever has the `earlier` keys is a target too, so that a purge that was cut short is finished."""
     # Stages delete no rows, so the last stages' files hold every document.
     versions = [files_of(corpus.documents, each) for each in last_snapshots(snapshots)]
-    files = list(dict.fromkeys(file for version in versions for file in version))
+    # But `pii` may redact a URL or a source id, so a document is known by those that it came in with.
+    ingests = [files_of(corpus.documents, each) for each in snapshots if stage_name(each) == INGEST]
+    files = list(dict.fromkeys(file for version in (*versions, *ingests) for file in version))
     named = _named_rows(files, names, earlier)
     keys = {key("name", name) for name in names} | {key("url", name) for name in named["url"]}
     keys.update(each for found in named.values() for rows in found.values() for row in rows for each in _keys_of(row))
-    shared = _shared_source_ids(versions, keys - earlier)
+    shared = _shared_source_ids(ingests, keys - earlier)
     for name, rows in named["source_id"].items():
         _check_one_document(name, rows, shared)
     # The same record in other dumps, where its text may differ.
@@ -121,7 +125,7 @@ def _keys_of(row: Row) -> Iterator[str]:
     yield key("id", row["id"])
     if row["raw_content_id"] != EMPTY_TEXT_ID:
         yield key("raw_content_id", row["raw_content_id"])
-    if row["source_id"]:
+    if row["source_id"] and not PLACEHOLDER.search(row["source_id"]):
         yield key("source_id", row["source"], row["source_id"])
 
 
