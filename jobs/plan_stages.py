@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from calve.catalog.connection import Connection
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import fingerprint
@@ -24,6 +26,7 @@ from calve.sql.duck import stored_content
 from calve.sql.parsing import SqlText
 from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_rule, read_header
 from calve.sql.snapshots import stored_at
+from calve.tables.columns import OPAQUE, Column, type_name
 from calve.tables.corpus import open_corpus
 from calve.tables.history import published_snapshot
 from calve.tables.snapshots import data_folder
@@ -138,8 +141,20 @@ def _prepared(draft: Draft, stage: Stage, prepare: Callable[..., Prepared], fold
         reads=tuple(dict.fromkeys([*step.reads, *prepared.reads])),
         writes=tuple(writes.values()),
         adds_rows=prepared.adds_rows,
+        edits=_record_columns(tables, {*step.reads, *writes}) if prepared.edits_record else (),
     )
     return pinned(replace(draft, step=step, warnings=tuple(prepared.warnings)), prepared.pins)
+
+
+def _record_columns(tables: Tables, others: set[str]) -> tuple[Column, ...]:
+    fields = (field for field in tables[DOCUMENTS] if field.name not in OPAQUE | others)
+    return tuple(Column(field.name, _type_of(field.type)) for field in fields)
+
+
+def _type_of(kind: pa.DataType) -> str:
+    name = type_name(kind, keep_decimals=True)
+    assert name is not None
+    return str(kind).replace("128", "") if pa.types.is_decimal(kind) else name  # Not "long" for 38 digits.
 
 
 def _with_reference(draft: Draft, connect: Callable[[], Connection] | None) -> Draft:

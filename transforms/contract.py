@@ -38,6 +38,8 @@ class Prepared:
     warnings: Sequence[str] = ()
     adds_rows: bool = False
     """Whether each row that it returns is a new document, which takes the place of the one whose `id` it has."""
+    edits_record: bool = False
+    """Whether it also gets every column that is not opaque, and returns each of them, changed or not."""
 
 
 def stage(

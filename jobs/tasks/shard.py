@@ -93,7 +93,9 @@ def _results(task: ShardTask, rows: pa.Table, seen: pa.Table) -> Iterator[pa.Tab
     if rewrites.is_per_message(step):
         given = batches(seen, task.content, list(dict.fromkeys([*step.reads, "structure"])))
         return (rewrites.compute_per_message(step, batch, partial(locate, rows)) for batch in given)
-    return (compute(step, batch, partial(locate, rows)) for batch in batches(seen, task.content, step.reads))
+    names = [*step.reads, *(column.name for column in step.edits)]
+    step = replace(step, writes=(*step.writes, *step.edits))
+    return (compute(step, batch, partial(locate, rows)) for batch in batches(seen, task.content, names))
 
 
 def _weights(task: ShardTask, seen: pa.Table, method: Importance) -> Iterator[pa.Table]:
@@ -118,7 +120,7 @@ def _without_repeats(task: ShardTask, seen: pa.Table, lines: Lines, reason: str)
 
 def seen_rows(task: ShardTask, rows: pa.Table) -> pa.Table:
     step, where = task.step, task.step.where
-    needed = {"content_id", *step.reads, *(where.reads if where else ())}
+    needed = {"content_id", *step.reads, *(column.name for column in step.edits), *(where.reads if where else ())}
     valid = rows.select([name for name in rows.column_names if name in needed]).filter(rows["is_valid"])
     if where is None:
         return valid

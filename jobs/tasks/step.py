@@ -48,6 +48,8 @@ class Step:
     """Each row that it returns is a new document, derived from the one whose `id` it has."""
     spares_originals: bool = False
     """It sees all the documents, but changes only the synthetic ones."""
+    edits: tuple[Column, ...] = ()
+    """Columns that it gets and returns besides. It only takes values out of them, so they remain other stages' work."""
 
     def error(self, what: str) -> CalveError:
         return CalveError(hide_secrets(f"Stage '{self.name}' {what}", self.secrets))

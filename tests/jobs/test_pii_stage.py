@@ -67,7 +67,7 @@ def test_the_email_check_needs_no_network(monkeypatch):
 
     attempts = []
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address) or [])
-    assert kinds.matches_of(kinds.offline_email_recognizer())("a@example.org a@example.nosuchsuffix") == [(0, 13, 1.0)]
+    assert kinds.emails()("a@example.org a@example.nosuchsuffix") == [(0, 13, 1.0)]
     assert attempts == []
 
 

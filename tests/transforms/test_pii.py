@@ -233,12 +233,12 @@ def test_windows_find_what_presidio_finds_in_whole_real_texts(real_data):
 
     texts = [record.fields["text"] for record in read_records(real_data / "web" / "pile_cc.jsonl.zst")][:300]
     known = kinds.presidio()
-    recognizers = [kinds.offline_email_recognizer(), known.IpRecognizer(), known.CreditCardRecognizer()]
+    recognizers = [kinds.emails(), *map(kinds.matches_of, [known.IpRecognizer(), known.CreditCardRecognizer()])]
     expected = [
         (row, stop)
         for row, text in enumerate(texts)
         for recognizer in recognizers
-        for _, stop, score in kinds.matches_of(recognizer)(text)
+        for _, stop, score in recognizer(text)
         if score >= 0.5
     ]
     found = Search(spare_lookalikes=False).spans(pa.array(texts))
@@ -262,4 +262,4 @@ def test_the_scan_agrees_with_expressions(texts):
 
 def test_in_a_link_a_package_version_survives_and_an_address_does_not():
     assert redacted("//cdn.example.com/react@16.4.2/a.js") == "//cdn.example.com/react@16.4.2/a.js"
-    assert redacted("example.com/jane@example.comthanks") == "example.com/<EMAIL_ADDRESS>"
+    assert redacted("example.com/jane@example.comthanks") == "example.com/<EMAIL_ADDRESS>thanks"

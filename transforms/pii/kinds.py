@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,8 +14,24 @@ EMAIL, PHONE, CARD, IBAN = "EMAIL_ADDRESS", "PHONE_NUMBER", "CREDIT_CARD", "IBAN
 NATIONAL_ID, IP, SECRET = "NATIONAL_ID", "IP_ADDRESS", "SECRET"
 DEFAULT_KINDS = (EMAIL, PHONE, CARD, IBAN, NATIONAL_ID, IP, SECRET)
 PERSON, LOCATION, ORGANIZATION = MODEL_KINDS = "PERSON", "LOCATION", "ORGANIZATION"
+DESCRIPTIONS: dict[str, str] = {
+    EMAIL: "email addresses",
+    PHONE: "phone numbers",
+    CARD: "payment card numbers",
+    IBAN: "international bank account numbers (IBANs)",
+    NATIONAL_ID: "national identity, tax and insurance numbers",
+    IP: "IP addresses",
+    SECRET: "passwords, keys and access tokens",
+    PERSON: "names of people",
+    LOCATION: "names of places",
+    ORGANIZATION: "names of organizations",
+}
 PATTERN_SCORE, WEAK_SCORE = 0.8, 0.4
 _FIVE_DIGITS = re.compile(r"\d(?:[-. ()/]{0,3}\d){4}")
+_HOST_THAT_RUNS_ON = re.compile(
+    r"(?!self\.)[\w.-]{2,}\.(?:(?:com|org|net|edu|gov)(?:\.[a-z]{2}(?![a-z]))?|[a-z]{2}(?![a-z]))"
+)
+"""Into a word or a file's ending, as in example.orgThanks and example.de.pdf."""
 
 Match = tuple[int, int, float]
 """A start, a stop and a score."""
@@ -76,25 +92,28 @@ def _own(*expressions: str, any_case: bool = False) -> Recognize:
     return _late(build)
 
 
-def offline_email_recognizer() -> Any:
+def emails() -> Recognize:
     import tldextract
 
     # Presidio's own check would fetch the public suffix list. This one reads the copy in the package.
     split = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)
     recognizer = presidio().EmailRecognizer()
-    recognizer.validate_result = lambda found: any(split(part).fqdn for part in (found.rpartition("@")[2], found))
-    return recognizer
+    recognizer.validate_result = lambda _: True
+    candidates = matches_of(recognizer)
 
+    def recognize(window: str) -> Iterator[Match]:
+        for start, stop, score in candidates(window):
+            found, host = window[start:stop], window.rindex("@", start, stop) + 1
+            if not split(window[host:stop]).fqdn:
+                if known := _HOST_THAT_RUNS_ON.match(window, host, stop):
+                    stop = known.end()
+                elif not split(found).fqdn:
+                    continue
+            # The standard allows these signs in an address, but in practice they end a URL or a key that leads to it.
+            lead = None if "/@" in found else re.match(r"[^@]*[/=?&|{`](?=[^@])", found)
+            yield start + (lead.end() if lead else 0), stop, score
 
-def _emails() -> Recognize:
-    recognize = matches_of(offline_email_recognizer())
-
-    def trimmed(window: str, start: int, stop: int, score: float) -> Match:
-        # The standard allows these signs in an address, but in practice they end a URL or a key that leads up to it.
-        lead = None if "/@" in window[start:stop] else re.match(r"[^@]*[/=?&|{`](?=[^@])", window[start:stop])
-        return start + (lead.end() if lead else 0), stop, score
-
-    return lambda window: [trimmed(window, *match) for match in recognize(window)]
+    return lambda window: list(recognize(window))
 
 
 def _cards() -> Recognize:
@@ -149,7 +168,7 @@ _PHONE_WORDS = (
 _IP = _named("Ip")
 _EIGHT_AND_LETTER = r"\d{7}-?[A-Za-z]\b"
 DETECTORS = (
-    _detector(EMAIL, AT, r"@[\w-]{1,63}\.\w", _late(_emails), before=96, after=96),
+    _detector(EMAIL, AT, r"@[\w-]{1,63}\.\w", _late(emails), before=96, after=96),
     _detector(
         EMAIL, AT, r"(?i)mail(?: address)?\s{0,2}:", _own(patterns.LABELLED_EMAIL, any_case=True), before=96, after=96
     ),

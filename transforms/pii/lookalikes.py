@@ -5,7 +5,7 @@ import re
 from calve.transforms.pii import patterns
 from calve.transforms.pii.kinds import CARD, EMAIL, IP, MODEL_KINDS, NATIONAL_ID, PHONE
 
-_REACH = 48
+_REACH = 80
 
 
 def _any(*expressions: str) -> re.Pattern[str]:
@@ -14,7 +14,7 @@ def _any(*expressions: str) -> re.Pattern[str]:
 
 _LABELLED = _any(
     patterns.PHONE_LABEL + r"\Z",
-    r"\b(?:ssn|itin|social security|card|ip|address)(?: no| number)?(?: is)?[\s.:#=]{0,4}\Z",
+    r"\b(?:ssn|itin|social security|card|cc|ip|address)(?: no| number)?(?: is)?[\s.:#=/]{0,4}\Z",
 )
 _REFERENCE_BEFORE = _any(
     r"(?:[§¶]|\b(?:U\. ?S\. ?C|C\. ?F\. ?R|Stat|Reg|Rev|Ann|pp|Pub\. ?L|sec|art|para)\.|\b(?:USC|CFR|WL|LEXIS"
@@ -44,6 +44,18 @@ _NETWORK_WORDS = _any(
 )
 # As in example.com/@a.name, and react@16.4.2
 _LINK_OR_PACKAGE = re.compile(r"/@|@\d+(?:\.\d+){1,2}(?:-[\w.]+)?\Z")
+# A UUID, a hash or a DOI
+_ID = _any(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", r"(?=\d*[a-f])[\da-f]{24,}", r"\b10\.\d{4,5}/\S+")
+_IN_A_PATH = re.compile(r"(?:[A-Za-z:]/|\A/)\S*\Z|[A-Za-z]_\Z")
+_FILE_ENDING = re.compile(r"[\w-]*\.[a-z][a-z\d]{1,6}\b|/")
+_ID_BEFORE = _any(r"(?<![a-z])(?:ids?|[ug]uid|hash|key|timestamp|time|seed|origin)[\"']?\s?[:=]\s?[\"']?[\w-]*\Z")
+_PERSONAL_LAYOUT = re.compile(
+    r"\+\d.*|(?:1[-. ])?\(?\d{3}[-.) ]{1,2}\d{3}[-. ]\d{4}|\d{3}-\d\d-\d{4}|\d{4}(?:[- ]\d{4,6}){2,3}|.*[A-Za-z].*"
+)
+"""What tells of a person even within a link or a file's name."""
+_ISSUED = re.compile(
+    r"4\d{12}(?:\d{3}){0,2}|(?:5[1-5]|2[2-7]|35)\d{14}|(?:3[47]\d\d|1800|2131)\d{11}|3[068]\d{12}|(?:5[06-8]|6\d)\d{10,17}"
+)
 _PARTY_BEFORE = re.compile(r"(?:\b(?:v\.?|vs\.?|In re|Ex parte|ex rel\.) )(?:[A-Z][\w.,'&-]* |of |the |and ){0,5}\Z")
 _PARTY_AFTER = re.compile(r"[.,]?(?: [A-Z][\w.,'&-]*| of| the| and| et al\.,?| ex rel\.){0,5} vs?\.? [A-Z]")
 
@@ -58,11 +70,25 @@ def is_lookalike(kind: str, text: str, start: int, stop: int) -> bool:
         return False
     if _REFERENCE_BEFORE.search(before):
         return True
+    if kind != IP and _is_part_of_an_id(before, value, after):
+        return True
+    if kind == CARD and value.isdigit() and not _ISSUED.fullmatch(value):
+        return True  # One in ten of all long numbers has a card's checksum.
     if kind == CARD and len(groups := re.split("[- ]", value)) > 1 and len(groups[0]) % 4:
         return True  # Neighbouring numbers, as in a table. Every card's first group has four digits.
     if kind == IP:
         return _is_code(value) if ":" in value else _is_version(before, value, after)
     return bool(_AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after) or _NUMBER_SHAPES.fullmatch(value))
+
+
+def _is_part_of_an_id(before: str, value: str, after: str) -> bool:
+    head, tail = re.split(r"[\s\"'<>]", before)[-1], re.split(r"[\s\"'<>]", after)[0]
+    if any(
+        found.start() < len(head + value) and len(head) < found.end() for found in _ID.finditer(head + value + tail)
+    ):
+        return True
+    is_in_name = _IN_A_PATH.search(head) or _FILE_ENDING.match(tail) or _ID_BEFORE.search(before)
+    return bool(is_in_name) and not _PERSONAL_LAYOUT.fullmatch(value)
 
 
 def _is_code(address: str) -> bool:

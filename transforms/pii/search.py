@@ -11,6 +11,7 @@ from calve.transforms.pii.custom import Recognizer, custom_spans
 from calve.transforms.pii.kinds import DEFAULT_KINDS, DETECTORS, IP, MODEL_KINDS, Detector, other_detectors
 from calve.transforms.pii.lookalikes import is_lookalike
 from calve.transforms.pii.names import name_spans
+from calve.transforms.pii.pieces import Piece
 from calve.transforms.pii.values import AllowList, is_public_address
 from calve.transforms.pii.windows import Span, find_spans, merged, outside
 
@@ -42,6 +43,20 @@ class Search:
                 spans += self._real(outside(names, merged(spans), text), text)
             if spans := merged(span for span in spans if not allowed.allows(span.kind, text[span.start : span.stop])):
                 result[row] = spans
+        return result
+
+    def spans_in(self, pieces: Sequence[Piece]) -> dict[int, list[Span]]:
+        """The same for texts that each follow a lead. Positions count from the start of the text."""
+        joined = [lead + text for lead, text in pieces]
+        try:
+            texts = pa.array(joined, pa.large_string())
+        except UnicodeError:  # JSON can spell half a surrogate pair.
+            texts = pa.array([text.encode(errors="replace").decode() for text in joined], pa.large_string())
+        result = {}
+        for row, spans in self.spans(texts).items():
+            skip = len(pieces[row].lead)
+            if own := [Span(max(start - skip, 0), stop - skip, kind) for start, stop, kind in spans if stop > skip]:
+                result[row] = own
         return result
 
     def _detectors(self) -> list[Detector]:

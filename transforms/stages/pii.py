@@ -1,4 +1,4 @@
-"""Finds personal data and secrets, counts them by kind, and takes them out of the text or drops the document."""
+"""Finds personal data and secrets, counts them by kind, and takes them out of the record or drops the document."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from annotated_types import Interval
 
 from calve.catalog.errors import UsageError, suggestion
+from calve.tables.columns import CONTENT_NAMES
 from calve.transforms.contract import Prepared, stage
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import ModelFiles, find_model
@@ -17,16 +18,16 @@ from calve.transforms.option_marks import Mark
 from calve.transforms.pii.custom import Kind, Recognizer, checked, entries
 from calve.transforms.pii.kinds import DEFAULT_KINDS, LOCATION, MODEL_KINDS, PERSON, other_detectors
 from calve.transforms.pii.names import kinds_of
+from calve.transforms.pii.records import redact
 from calve.transforms.pii.search import Search
 from calve.transforms.pii.values import pseudonym
-from calve.transforms.pii.windows import Span
 
-VERSION = 1
+VERSION = 2
 SHORTEST_KEY = 8
 Mode = Literal["redact", "pseudonymize", "drop", "mark"]
 
 
-@stage(reads=["text"], writes={"pii_count": ("long", "Values that `pii` found, of all its kinds.")})
+@stage(reads=["text", "structure"], writes={"pii_count": ("long", "Values that `pii` found, of all its kinds.")})
 def pii(
     batch: pa.Table,
     *,
@@ -40,25 +41,24 @@ def pii(
     allow: Annotated[list[str] | Path | None, Mark.PRIVATE] = None,
     recognizers: Annotated[list[Recognizer] | None, Mark.PRIVATE] = None,
 ) -> dict[str, Any]:
-    mode, texts = _mode(mode, key), batch["text"]
+    mode = _mode(mode, key)
     named = find_model(model, Path()) if isinstance(model, str) else model  # In a job, `prepare` has done this.
     search = Search(
         _kinds(kinds, named), named, min_score, private_ips, spare_lookalikes, entries(allow or []), recognizers or []
     )
-    found = search.spans(texts)
-    counts = {kind: np.zeros(len(texts), np.int64) for kind in _with_own(search.kinds, search.recognizers)}
-    for row, spans in found.items():
-        for span in spans:
-            counts[span.kind][row] += 1
+    key = key if mode == "pseudonymize" else None
+    redacted = redact(batch, search, lambda kind, value: f"<{kind}>" if key is None else pseudonym(kind, value, key))
+    counts = {kind: np.zeros(batch.num_rows, np.int64) for kind in _with_own(search.kinds, search.recognizers)}
+    for row, found in redacted.counts.items():
+        for kind, count in found.items():
+            counts[kind][row] = count
     total = sum(counts.values())
     result: dict[str, Any] = {"pii_count": total, **{_column(kind): column for kind, column in counts.items()}}
     if mode == "drop":
         result["filter_reason"] = pc.if_else(total > 0, "pii", None)
-    elif mode != "mark":
-        key = key if mode == "pseudonymize" else None
-        changed = pa.array([_rewritten(texts[row].as_py(), found[row], key) for row in sorted(found)], texts.type)
-        result["text"] = pc.replace_with_mask(texts.combine_chunks(), pa.array(total > 0), changed)
-    return result
+    if mode in ("drop", "mark"):
+        return {name: batch[name] for name in redacted.columns if name not in CONTENT_NAMES} | result
+    return redacted.columns | result
 
 
 def prepare(
@@ -86,11 +86,12 @@ def prepare(
         raise UsageError("A kind cannot be named COUNT: pii_count is the total. Choose another name.")
     writes: dict[str, Any] = {_column(kind): ("long", f"Values of the kind {kind} that `pii` found.") for kind in every}
     if mode != "mark":
-        writes["filter_reason" if mode == "drop" else "text"] = "string"
+        writes |= dict.fromkeys(["filter_reason"] if mode == "drop" else CONTENT_NAMES, "string")
     return Prepared(
         writes=writes,
         pins={"model_revision": named.revision} if named else {},
         options={"model": named, "allow": entries(allow or []), "recognizers": recognizers},
+        edits_record=True,
     )
 
 
@@ -124,12 +125,3 @@ def _with_own(kinds: Sequence[str], recognizers: Sequence[Recognizer]) -> list[s
 
 def _column(kind: str) -> str:
     return f"pii_{kind.lower()}"
-
-
-def _rewritten(text: str, spans: Sequence[Span], key: str | None) -> str:
-    pieces: list[str] = []
-    done = 0
-    for start, stop, kind in spans:
-        pieces += text[done:start], f"<{kind}>" if key is None else pseudonym(kind, text[start:stop], key)
-        done = stop
-    return "".join([*pieces, text[done:]])

@@ -1,0 +1,124 @@
+"""Searches every field of some documents at once, and gives the fields back with the values replaced."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.tables.columns import OPAQUE, STRUCTURE, TEXT
+from calve.transforms.pii.pieces import Change, Piece, changed_chat, changed_value, lead_of
+from calve.transforms.pii.search import Search
+from calve.transforms.pii.windows import Span
+
+Replace = Callable[[str, str], str]
+"""From a kind and a value to what stands in its place."""
+
+
+@dataclass(frozen=True)
+class Redacted:
+    counts: Mapping[int, Counter[str]]
+    """For each row that has any, its values by kind."""
+    columns: dict[str, Any]
+    """A chat's `text` is NULL, since it follows from its structure. So is a `structure` that stays as it is."""
+
+
+def redact(batch: pa.Table, search: Search, replace: Replace) -> Redacted:
+    columns = {name: batch[name].combine_chunks() for name in batch.column_names if name not in OPAQUE}
+    if STRUCTURE.name in columns:
+        columns[TEXT.name] = pc.if_else(columns[STRUCTURE.name].is_valid(), None, columns[TEXT.name])
+    fields = [_Field(name, column) for name, column in columns.items()]
+    users: dict[Piece, list[tuple[_Field, int]]] = defaultdict(list)
+    for field in fields:
+        for place, piece in field.pieces():
+            users[piece].append((field, place))
+
+    pieces = list(users)
+    found = {pieces[at]: spans for at, spans in search.spans_in(pieces).items()}
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    for piece, spans in found.items():
+        for field, place in users[piece]:
+            field.hits.add(place)
+            counts[field.row(place)].update(span.kind for span in spans)
+
+    def change(piece: Piece) -> str:
+        return _replaced(piece.text, found[piece], replace) if piece in found else piece.text
+
+    return Redacted(counts, {field.name: field.changed(change) for field in fields})
+
+
+class _Field:
+    """A column as a row of strings. A list's items stand side by side."""
+
+    def __init__(self, name: str, column: pa.Array) -> None:
+        self.name, self._column = name, column
+        self.hits: set[int] = set()
+        is_list = pa.types.is_list(column.type)
+        self._items = column.flatten() if is_list else column
+        self._rows = pc.list_parent_indices(column).to_numpy() if is_list else None
+        self._texts = _as_texts(self._items)
+
+    def row(self, place: int) -> int:
+        return place if self._rows is None else int(self._rows[place])
+
+    def pieces(self) -> Iterator[tuple[int, Piece]]:
+        seen: list[Piece] = []
+
+        def note(piece: Piece) -> str:
+            seen.append(piece)
+            return piece.text
+
+        for place, text in enumerate(self._texts):
+            if text:
+                self._changed(text, note)
+                yield from ((place, piece) for piece in seen)
+                seen.clear()
+
+    def changed(self, change: Change) -> pa.Array:
+        items = pa.nulls(len(self._items), pa.string()) if self.name == STRUCTURE.name else self._items
+        if not self.hits:
+            return items if self._rows is None else self._column
+        mask = pa.array([place in self.hits for place in range(len(items))])
+        if items.type == pa.string():
+            new = [self._changed(self._texts[place], change) for place in sorted(self.hits)]
+            items = pc.replace_with_mask(items, mask, pa.array(new, pa.string()))
+        else:  # A date or a number has no room for a placeholder.
+            items = pc.if_else(mask, None, items)
+        if self._rows is None:
+            return items
+        ends = pc.cumulative_sum(pc.list_value_length(self._column).fill_null(0))
+        offsets = pa.concat_arrays([pa.array([0], ends.type), ends])
+        return pa.ListArray.from_arrays(offsets, items, self._column.type, mask=self._column.is_null())
+
+    def _changed(self, text: str, change: Change) -> str:
+        if self.name == STRUCTURE.name:
+            return changed_chat(text, change)
+        return changed_value("" if self.name == TEXT.name else lead_of(self.name), text, change)
+
+
+def _as_texts(items: pa.Array) -> Sequence[Any]:
+    """Each as it would be written. A fraction or a truth value is a measure of something, and is not read."""
+    kind = items.type
+    if pa.types.is_binary(kind):
+        return [item and item.decode(errors="replace") for item in items.to_pylist()]
+    if pa.types.is_float64(kind):  # A spreadsheet's column of whole numbers often arrives as one.
+        is_whole = pc.and_(pc.equal(pc.floor(items), items), pc.less(pc.abs(items), 2.0**63))
+        items = pc.if_else(is_whole, items, None).cast(pa.int64(), safe=False)
+    elif pa.types.is_decimal(kind):
+        return [str(int(item)) if item and item == int(item) else None for item in items.to_pylist()]
+    elif pa.types.is_timestamp(kind):
+        items = items.cast(pa.date32())
+    elif pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        return ()
+    return list(items.cast(pa.string()).to_pylist())
+
+
+def _replaced(text: str, spans: Sequence[Span], replace: Replace) -> str:
+    parts: list[str] = []
+    done = 0
+    for start, stop, kind in spans:
+        parts += text[done:start], replace(kind, text[start:stop])
+        done = stop
+    return "".join([*parts, text[done:]])
