@@ -6,6 +6,7 @@ from itertools import groupby
 import duckdb
 from pyiceberg.table.snapshots import Snapshot
 
+from calve.catalog.quoting import quoted
 from calve.catalog.refs import version_of
 from calve.jobs.audit_plan import VERDICT, DriftAudit, DropBounds, QueryAudit
 from calve.jobs.drift import Drift, measure_drift
@@ -70,7 +71,7 @@ def _first_rows(database: Database, query: str) -> Iterator[str]:
     shown = f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM ({query}) ORDER BY ALL LIMIT {_SHOWN_ROWS}"
     for row in database.sql(shown).to_arrow_table().to_pylist():
         cells = ((name, "NULL" if value is None else " ".join(value.split())) for name, value in row.items())
-        yield ", ".join(f"{name}={value[:_SHOWN_CHARACTERS]}" for name, value in list(cells)[:_SHOWN_COLUMNS])
+        yield ", ".join(f"{name}={quoted(value[:_SHOWN_CHARACTERS])}" for name, value in list(cells)[:_SHOWN_COLUMNS])
 
 
 def drift_problems(

@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calve.catalog.quoting import quoted
 from calve.jobs.audit_plan import VERDICT
 from calve.sql.duck import Database, Stored, quote_name, quote_text, select_stored
 
@@ -120,7 +121,7 @@ def ordered_shift(old: np.ndarray[Any, Any], new: np.ndarray[Any, Any]) -> Shift
     points = np.unique(np.concatenate([old, new]))
     was, now = (np.searchsorted(values, points, side="right") / len(values) for values in (old, new))
     at = int(np.argmax(abs(now - was)))
-    point = f"{points[at]:.4g}" if points.dtype.kind == "f" else str(points[at])
+    point = f"{points[at]:.4g}" if points.dtype.kind == "f" else quoted(points[at])
     if now[at] > was[at]:
         how = f"at most {point} in {was[at]:.0%} -> {now[at]:.0%}"
     else:
@@ -135,5 +136,5 @@ def label_shift(old: pa.ChunkedArray, new: pa.ChunkedArray) -> Shift:
     )
     gains = {label: now.get(label, 0) - was.get(label, 0) for label in sorted({*was, *now})}
     label = max(gains, key=lambda each: (round(abs(gains[each]), 9), gains[each]))
-    how = f"{str(label)[:40]!r} in {was.get(label, 0):.0%} -> {now.get(label, 0):.0%}"
+    how = f"{quoted(repr(str(label)[:40]))} in {was.get(label, 0):.0%} -> {now.get(label, 0):.0%}"
     return Shift(abs(gains[label]), how, (len(old), len(new)), len(gains))

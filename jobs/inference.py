@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from calve.catalog.quoting import quoted
 from calve.catalog.storage import fingerprint, remove
 from calve.jobs.dispatch import Content, Dispatcher, Work
 from calve.jobs.engines.pools import SHUFFLE, Placer
@@ -146,7 +147,7 @@ def _check_errors(stage: PlannedStage, errors: int, seen: int, results: Sequence
         example = next(each.first_error for each in results if each.first_error)
         raise stage.step.error(
             f"has errors on {errors:,} of {seen:,} documents, and `max_errors` allows {allowed * 100:g}%. "
-            f"The first is: {example}\nFinished work is kept, and the next run computes only the rest."
+            f"The first is: {quoted(example)}\nFinished work is kept, and the next run computes only the rest."
         )
 
 

@@ -11,7 +11,7 @@ from calve.catalog.errors import Place, UsageError, suggestion
 from calve.jobs.engines.pools import read_pool, read_resources
 from calve.jobs.job import Job, Lookup, Option, Stage
 from calve.jobs.located_yaml import Node, read_yaml
-from calve.jobs.sources.source import input_source, read_source
+from calve.jobs.sources.source import input_source, name_and_path, read_source
 from calve.tables.columns import INGEST, is_column_name
 from calve.tables.corpus import TABLE_NAMES
 
@@ -45,7 +45,7 @@ def load_job(
 
     sources = [read_source(node, folder) for node in items("sources")]
     if inputs:
-        sources = [input_source(os.fspath(each)) for each in inputs]
+        sources = [input_source(path, name) for name, path in (name_and_path(os.fspath(each)) for each in inputs)]
     if needs_sources and not sources:
         raise UsageError(f"{job} has no sources. Give --input PATH, or add `sources:` to the job file.")
     check_distinct("source", [(source.name, source.place) for source in sources])

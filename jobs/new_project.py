@@ -8,6 +8,7 @@ from pathlib import Path
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.jobs.job_file import RECIPES
+from calve.jobs.sources.source import name_and_path
 from calve.jobs.sources.survey import Proposal, survey
 from calve.sql.raw_fields import field_sql
 from calve.sql.rule import LIBRARY
@@ -24,7 +25,7 @@ def write_project(folder: Path, inputs: Sequence[str], recipe: str, corpus: str 
     stages = RECIPES[recipe].read_text("utf-8")
     rules = [name for name in dict.fromkeys(_USE.findall(stages)) if name in LIBRARY]
     stages = _USE.sub(lambda use: f"sql: sql/{use[1]}.sql" if use[1] in rules else use[0], stages)
-    proposals = [proposal for path in inputs for proposal in survey(path)]
+    proposals = [(name, proposal) for name, path in map(name_and_path, inputs) for proposal in survey(path)]
     if not proposals:
         raise UsageError(f"There is no document or record that calve can read in: {', '.join(inputs)}")
     job = "\n".join([f"corpus: {_scalar(corpus)}", "", "sources:", *_source_lines(proposals, folder), "", stages])
@@ -39,19 +40,18 @@ def write_project(folder: Path, inputs: Sequence[str], recipe: str, corpus: str 
     return list(files)
 
 
-def _source_lines(proposals: Sequence[Proposal], folder: Path) -> Iterator[str]:
+def _source_lines(proposals: Sequence[tuple[str | None, Proposal]], folder: Path) -> Iterator[str]:
     names: set[str] = set()
-    for proposal in proposals:
-        name = proposal.source.name
-        while name in names:
-            name += "_"
-        names.add(name)
+    for number, (name, proposal) in enumerate(proposals, 1):
+        if (name or proposal.source.name) in names:
+            name = f"{name or 'source'}-{number}"
+        names.add(name or proposal.source.name)
         path = os.path.expanduser(proposal.path)
         if "://" not in path and not os.path.isabs(path):
             path = os.path.relpath(path, folder.resolve())
         yield _comment(f"Found: {'; '.join(proposal.holds)}.", "  ")
-        yield f"  - name: {_scalar(name)}"
-        yield f"    path: {_scalar(path)}"
+        yield f"  - path: {_scalar(path)}"
+        yield f"    name: {_scalar(name)}" if name else f"    # name: web  # Without one, exports say source-{number}."
         if proposal.fields:
             yield "    fields:"
             yield from (f"      {field}: {_scalar(field_sql(raw))}" for field, raw in proposal.fields.items())

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -53,7 +53,11 @@ class Plan:
     ingest_columns: tuple[Column, ...]
     stages: tuple[PlannedStage, ...]
     warnings: tuple[str, ...]
-    audits: Audits = field(default_factory=Audits)
+    audits: Audits
+    whole_job: tuple[Mapping[str, Any], ...]
+    """The definitions of all the job's stages, also where `stages` stops early."""
+    is_named: Mapping[str, bool]
+    """For each source, whether the user gave it its name."""
 
 
 def plan_job(job: Job, spread: Spread = in_threads) -> Plan:
@@ -66,7 +70,9 @@ def plan_job(job: Job, spread: Spread = in_threads) -> Plan:
     steps, columns = [stage.step for stage in stages], stages[-1].columns if stages else ingest_columns
     audits = plan_audits(job, steps, columns, visible_tables(columns, lookups), lookups)
     warnings += [f"Stage '{stage.step.name}': {warning}" for stage in stages for warning in stage.warnings]
-    return Plan(sources, ingest_columns, stages, (*warnings, *_stale_signal_warnings(steps)), audits)
+    warnings += _stale_signal_warnings(steps)
+    whole_job, is_named = tuple(each.definition for each in stages), {each.name: each.is_named for each in job.sources}
+    return Plan(sources, ingest_columns, stages, tuple(warnings), audits, whole_job, is_named)
 
 
 def plan_stages(job: Job, columns: tuple[Column, ...], lookups: Mapping[str, pa.Table]) -> tuple[PlannedStage, ...]:

@@ -16,6 +16,7 @@ from calve.catalog.publish import add_tag, is_tag, move_branch, publish, remove_
 from calve.catalog.refs import check_ref_name, version_of
 from calve.jobs.audit import bounds_problems, drift_problems, query_problems
 from calve.jobs.chains import HeadStart, head_starts, links_after
+from calve.jobs.disclosure import masked, note_job, public_result, withholding
 from calve.jobs.dispatch import Dispatcher, Done
 from calve.jobs.engines.local import available_cores
 from calve.jobs.engines.pools import SHUFFLE, Placer
@@ -51,6 +52,9 @@ class RunOptions:
     branch: str | None = None
     is_pilot: bool = False
     accept_drift: bool = False
+    accept_loss: bool = False
+    is_withholding: bool = False
+    """Whether its messages and its result must quote no document."""
 
     def __post_init__(self) -> None:
         for kind, name in (("tag", self.tag), ("branch", self.branch)):
@@ -94,13 +98,19 @@ class _Run:
     head_starts: dict[str, HeadStart] = field(default_factory=lambda: defaultdict(HeadStart))
 
     def warn(self, message: str) -> None:
+        message = masked(message) if self.options.is_withholding else message
         self.warnings.append(message)
         self.recorder.warn(message)
 
 
 def run_plan(corpus: CorpusTables, plan: Plan, placer: Placer, progress: Progress, options: RunOptions) -> RunResult:
     names = [INGEST, *(stage.step.name for stage in plan.stages)]
-    with writing(corpus), recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder:
+    with (
+        writing(corpus),
+        recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder,
+        withholding(options.is_withholding),
+    ):
+        note_job(corpus, plan.whole_job, plan.is_named)
         began_at = corpus.documents.refresh().current_snapshot()
         assert began_at is not None
         recorder.begin("checking sources", 0)
@@ -156,6 +166,8 @@ def _run_stages(run: _Run) -> None:
 
 def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
     """Judges a stage at once, so that no later one is paid for in a run that cannot publish."""
+    if run.options.is_withholding:
+        result = public_result(result, list(run.schedule.definitions.values())[len(run.results)])
     run.snapshots.append(snapshot)
     run.results.append(result)
     branch = run.schedule.run_branch

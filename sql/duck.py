@@ -14,6 +14,7 @@ import duckdb
 import pyarrow as pa
 
 from calve.catalog.errors import CalveError
+from calve.catalog.quoting import quoted
 from calve.catalog.s3 import SCHEME, duckdb_file_system
 from calve.catalog.storage import StoredPath
 from calve.tables.columns import CONTENT_COLUMNS, Column, arrow_schema
@@ -28,6 +29,13 @@ _HASH_FRACTION = """
     CAST('0x' || substr(md5(CAST(seed AS VARCHAR) || ':' || CAST(value AS VARCHAR)), 1, 13) AS BIGINT)
     / 4503599627370496
 """
+_QUOTING_NO_VALUE = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.IOException,
+    duckdb.OutOfMemoryException,
+    duckdb.ParserException,
+)
 
 
 @dataclass(frozen=True)
@@ -145,7 +153,11 @@ def _check_one_text_each(database: Database, rows: str, texts: str) -> None:
 
 def explain_error(error: duckdb.Error) -> str:
     """DuckDB's message without its echo of the query, which is calve's rewrite and not what the user typed."""
-    return re.split(r"\n+LINE \d+:", str(error))[0].strip()
+    message = re.split(r"\n+LINE \d+:", str(error))[0].strip()
+    kind, colon, detail = message.partition(" Error: ")
+    if isinstance(error, _QUOTING_NO_VALUE):
+        return message
+    return kind + colon + quoted(detail) if colon and re.fullmatch(r"[A-Za-z ]{1,30}", kind) else quoted(message)
 
 
 def _unglobbed(path: str) -> str:

@@ -116,11 +116,21 @@ class Reading(CorpusBase):
         self._warn_of_purges(old, new)
         return compare_refs(self._open(read_only=True)[1], old, new, samples)
 
-    def report(self, path: PathLike = "report.html", *, at: Ref | None = None, text: bool = True) -> Path:
-        """Writes one self-contained HTML file. Without `text`, it holds nothing that a document's author wrote."""
+    def report(
+        self,
+        path: PathLike = "report.html",
+        *,
+        at: Ref | None = None,
+        text: bool = True,
+        allow_unredacted: bool = False,
+    ) -> Path:
+        """Writes one self-contained HTML file. Without `text`, it holds nothing that a document's author wrote.
+
+        Of a corpus that has a `pii` stage it shows only redacted documents, unless `allow_unredacted`.
+        """
         from calve.web.report import write_report
 
-        write_report(self._view(at), Path(path), text=text)
+        write_report(self._view(at), Path(path), text=text, allow_unredacted=allow_unredacted)
         return Path(path)
 
     @contextmanager

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from calve.jobs.run import RunResult
     from calve.jobs.stage_tests import StageTestResult
     from calve.jobs.status import Status
+    from calve.tables.corpus import CorpusTables
     from calve.tables.versioning import NamedRef, Rollback
 
 
@@ -39,6 +40,8 @@ class Running(CorpusBase):
         until: str | None = None,
         salvage: bool = False,
         accept_drift: bool = False,
+        accept_loss: bool = False,
+        allow_unredacted: bool = False,
         progress: bool = False,
     ) -> RunResult:
         """Runs a job file or a built-in recipe, and publishes a version if anything changed and the audits pass.
@@ -46,8 +49,10 @@ class Running(CorpusBase):
         `inputs` replace the job's sources, and `settings` change options: {"gopher_quality.min_words": 30}.
         With `branch` the result goes there, and `main` stays. `sample` or `until` makes the run a pilot, which never
         publishes. `salvage` keeps all that can be read of damaged sources. An `engine` (local, ray or spark, with its
-        cluster's `address`) takes all the work, in place of the job's pools.
+        cluster's `address`) takes all the work, in place of the job's pools. `accept_loss` publishes although most of
+        a source has vanished. In a corpus that has a `pii` stage, errors quote documents only with `allow_unredacted`.
         """
+        from calve.jobs.disclosure import withholding
         from calve.jobs.engines.pools import Placer
         from calve.jobs.plan import plan_job
         from calve.jobs.run import RunOptions, run_plan
@@ -58,9 +63,10 @@ class Running(CorpusBase):
         if sample is not None and sample < 1:
             raise UsageError("A sample needs at least one record.")
         is_pilot = sample is not None or until is not None
-        options = RunOptions(os.fspath(job), tag=tag, branch=branch, is_pilot=is_pilot, accept_drift=accept_drift)
+        options = RunOptions(os.fspath(job), tag, branch, is_pilot, accept_drift, accept_loss)
         loaded = self._load(job, inputs, settings, salvage)
-        with Placer(loaded.pools, engine, address, workers) as placer:
+        options = replace(options, is_withholding=not allow_unredacted and self._is_guarded(loaded))
+        with withholding(options.is_withholding), Placer(loaded.pools, engine, address, workers) as placer:
             plan = plan_job(loaded, placer.spread)
             plan = plan if until is None else up_to(plan, until)
             if sample is not None:
@@ -86,22 +92,16 @@ class Running(CorpusBase):
 
         `price` is that of an hour of a GPU, or of a worker that has none.
         """
-        from calve.catalog.connection import NoWarehouse
+        from calve.jobs.disclosure import withholding
         from calve.jobs.plan import plan_job
         from calve.jobs.preview import preview
-        from calve.tables.corpus import corpus_names, open_corpus
 
         if price is not None and not 0 <= price < float("inf"):
             raise UsageError("--price is a number, 0 or more.")
         loaded = self._load(job, inputs, settings, salvage)
-        plan = plan_job(loaded)
-        try:
-            connection = self._connect(create=False)
-        except NoWarehouse:
-            connection = None
-        name = loaded.corpus or _default_name(connection, loaded.name)
-        corpus = open_corpus(connection, name) if connection and name in corpus_names(connection) else None
-        return preview(name, corpus, plan, price)
+        with withholding(self._is_guarded(loaded)):
+            plan = plan_job(loaded)
+            return preview(*self._corpus_of(loaded), plan, price)
 
     def status(self) -> Status:
         """The current version, and the runs that are going, or that ended without finishing."""
@@ -135,6 +135,25 @@ class Running(CorpusBase):
         from calve.tables.versioning import roll_back
 
         return roll_back(self._open()[1].documents, ref)
+
+    def _corpus_of(self, job: Job) -> tuple[str, CorpusTables | None]:
+        """The name of the corpus that a job writes, and its tables if it is there yet."""
+        from calve.catalog.connection import NoWarehouse
+        from calve.tables.corpus import corpus_names, open_corpus
+
+        try:
+            connection = self._connect(create=False)
+        except NoWarehouse:
+            connection = None
+        name = job.corpus or _default_name(connection, job.name)
+        return name, open_corpus(connection, name) if connection and name in corpus_names(connection) else None
+
+    def _is_guarded(self, job: Job) -> bool:
+        from calve.jobs.disclosure import PII, is_guarded
+
+        if any((stage.kind, stage.body.text) == ("use", PII) for stage in job.stages):
+            return True
+        return (corpus := self._corpus_of(job)[1]) is not None and is_guarded(corpus)
 
     def _load(self, job: PathLike, inputs: Inputs, settings: Mapping[str, Any] | None, salvage: bool) -> Job:
         from calve.jobs.job_file import load_job

@@ -34,6 +34,8 @@ _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be re
 @click.option("--until", metavar="STAGE", help="A pilot that stops after this stage. It never publishes.")
 @_salvage
 @click.option("--accept-drift", is_flag=True, help="Publish although signals have drifted.")
+@click.option("--accept-loss", is_flag=True, help="Publish although most of a source, or a column's values, vanished.")
+@click.option("--allow-unredacted", is_flag=True, help="Let errors quote documents, although the job redacts them.")
 @shared_options
 @click.pass_obj
 def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:

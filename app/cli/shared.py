@@ -13,7 +13,7 @@ from calve.cli import display
 _Result = TypeVar("_Result")
 REF_HELP = "A snapshot id, version, tag, VERSION/STAGE or timestamp.  [default: main]"
 input_option = click.option(
-    "--input", "inputs", multiple=True, metavar="PATH", help="A source, in place of the job's. Repeatable."
+    "--input", "inputs", multiple=True, metavar="[NAME=]PATH", help="A source, in place of the job's. Repeatable."
 )
 set_option = click.option(
     "--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change an option. Repeatable."

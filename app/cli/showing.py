@@ -15,11 +15,12 @@ from calve.terminal import printable
 @click.argument("file", default="report.html")
 @click.option("--at", metavar="REF", help=REF_HELP)
 @click.option("--no-text", is_flag=True, help="Leave out all text, addresses and file names of documents.")
+@click.option("--allow-unredacted", is_flag=True, help="Also show documents that the job's pii stage has not seen.")
 @shared_options
 @click.pass_obj
-def report(shared: Shared, file: str, at: str | None, no_text: bool) -> None:
+def report(shared: Shared, file: str, at: str | None, no_text: bool, allow_unredacted: bool) -> None:
     """Write a version's report as one HTML file."""
-    path = shared.open().report(file, at=at, text=not no_text)
+    path = shared.open().report(file, at=at, text=not no_text, allow_unredacted=allow_unredacted)
     display.print_json({"path": str(path)}) if shared.json else print(printable(f"Wrote {path}."))
 
 

@@ -1,6 +1,7 @@
-"""Serves a `Site` to this machine's own browser, and to no web page that the browser has open."""
+"""Serves a `Site` to this machine's own browser: not to its other users, nor to a page that the browser has open."""
 
 import re
+import secrets
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -18,6 +19,8 @@ _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNOREC
 class Server(ThreadingHTTPServer):
     def __init__(self, site: Site, port: int) -> None:
         self.site = site
+        # In the path, since a cookie would go to every other port of this machine.
+        self.secret = secrets.token_urlsafe(24)
         try:
             super().__init__((LOOPBACK, port), _Handler)
         except (OSError, OverflowError) as error:
@@ -25,7 +28,7 @@ class Server(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
-        return f"http://{LOOPBACK}:{self.server_port}/"
+        return f"http://{LOOPBACK}:{self.server_port}/{self.secret}/"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -34,10 +37,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         url, hosts = urlsplit(self.path), self.headers.get_all("Host", [])
         is_foreign = self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-        if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]) or (is_foreign and self.path != "/"):
+        secret, slash, page = url.path.removeprefix("/").partition("/")
+        if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]) or (is_foreign and (page or url.query)):
             return self._send(403, "This page answers only to localhost, and not to other sites.")
+        if not slash or not secrets.compare_digest(secret.encode(), self.server.secret.encode()):
+            return self._send(403, "Open the whole address that calve ui printed.")
         try:
-            status, page = self.server.site.answer(url.path, dict(parse_qsl(url.query)))
+            status, page = self.server.site.answer(slash + page, dict(parse_qsl(url.query)))
         except Exception:
             traceback.print_exc()
             status, page = 500, "Something went wrong. The terminal that runs calve ui says what."

@@ -66,6 +66,7 @@ def build(request: Request, encoder: Encoder | None, place: Workplace) -> Built:
     engine = place.engine
     ((_, found),) = engine.map(survey, [(Sizes(paths, options, place.scratch, engine.workers), others)])
     folders, contents = found.folders, {**found.contents, "documents_without_tokens": empty}
+    contents["mix"] = [share | {"group": request.wording.renamed(share["group"])} for share in contents["mix"]]
     targets = [_target(request, encoder, folder) for folder in folders]
     shuffled = _shuffled_on_spark(engine, found) if isinstance(engine, SparkEngine) else None
     ((_, tasks),) = engine.map(
@@ -108,7 +109,7 @@ def _spill(request: Request, encoder: Encoder | None, place: Workplace) -> list[
     carried = tuple(name for name in stored if not options.has_tokens or name in ("id", *options.columns))
     shared = (request.selection, stored, carried, options.by, encoder, options.has_tokens, options.seed, place.scratch)
     tasks = [
-        SpillTask(number, file, content.get(file.shard, ()), *shared)
+        SpillTask(number, file, content.get(file.shard, ()), *shared, request.wording.aliases)
         for number, file in enumerate(files_of(request.corpus.documents, request.snapshot))
     ]
     return _map(place, "tokenising" if encoder else "reading", spill, tasks, lambda task: task.file.rows)

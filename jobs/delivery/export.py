@@ -35,13 +35,15 @@ from calve.jobs.delivery.manifest import (
 )
 from calve.jobs.delivery.mixing import unit
 from calve.jobs.delivery.options import Options
-from calve.jobs.delivery.provenance import check_redacted, provenance, public_sql
+from calve.jobs.delivery.provenance import provenance, source_names
 from calve.jobs.delivery.request import Request, bind
 from calve.jobs.delivery.signing import private_key
 from calve.jobs.delivery.tokens import TEMPLATE_FILE, Encoder, hub_revision, load_encoder, tokenizer_files
 from calve.jobs.delivery.verify import read_manifest, verify_export
+from calve.jobs.disclosure import clearance, source_aliases
 from calve.jobs.engines.protocol import Engine, WorkerDied
 from calve.jobs.progress import Progress
+from calve.jobs.public_job import public_sql
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.transforms.chat_templates import template_of
@@ -54,9 +56,14 @@ def export_snapshot(
     corpus: CorpusTables, folder: Path, at: Ref | None, options: Options, engine: Engine, progress: Progress
 ) -> Export:
     snapshot = history.published_snapshot(corpus.documents.refresh(), at)
-    request = bind(corpus, snapshot, options)
-    if not options.allow_unredacted:
-        check_redacted(corpus, snapshot)
+    request = bind(corpus, snapshot, options, source_aliases(corpus, source_names(corpus, snapshot)))
+    cleared = clearance(corpus, snapshot)
+    if cleared.refusal and not options.allow_unredacted:
+        raise UsageError(f"{cleared.refusal} Export a version that is redacted, or give --allow-unredacted.")
+    if cleared.is_text_only:
+        progress.warn(
+            "An earlier `pii` made this snapshot, and left all but its texts as they were. Run the job again."
+        )
     key = private_key(Path(options.sign)) if options.sign else None
     tokenizer, files = None, {}
     if options.tokenizer is not None:
@@ -99,16 +106,18 @@ def _head(request: Request, at: Ref | None, tokenizer: Mapping[str, Any] | None,
     """The parts of the manifest that are known before the work."""
     metadata, snapshot_id = request.corpus.documents.metadata, request.snapshot.snapshot_id
     options, source = request.options.recorded(), [str(metadata.table_uuid), str(snapshot_id)]
+    wording = request.wording
+    shown = request.options.with_groups(wording.renamed).recorded()
     return {
-        "export_id": fingerprint(source, options, tokenizer and tokenizer["sha256"], key)[:16],
+        "export_id": fingerprint(source, options, tokenizer and tokenizer["sha256"], key, *wording.aliases)[:16],
         "corpus": request.corpus.name,
         "version": at if at in versions(metadata) else version_of(metadata, snapshot_id),
         **dict(zip(("table_uuid", "snapshot_id"), source, strict=True)),
         "format": request.options.format,
-        "options": options | {name: public_sql(options[name]) for name in ("where", "mix_by") if name in options},
+        "options": shown | {name: public_sql(shown[name], wording) for name in ("where", "mix_by") if name in options},
         "tokenizer": tokenizer,
         "public_key": key,
-        **provenance(request.corpus, request.snapshot),
+        **provenance(request.corpus, request.snapshot, wording),
     }
 
 

@@ -27,6 +27,7 @@ _SHAPE = {
     "options": {"where?": str, "mix_by?": str, "sequence_length?": int},
     "tokenizer": dict | None,
     "mix": list,
+    "job": {"sources": [{"name": str}]},
     "funnel": [{"definition_id": str}],
     "folders": [
         {

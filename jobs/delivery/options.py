@@ -1,7 +1,7 @@
 """What an export is asked for: the same options from Python, the command line and a job file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -104,6 +104,13 @@ class Options(_Model):
         always = {"format": self.format, "seed": self.seed, "readers": self.readers, "shard_size": self.shard_size}
         left_out = {*_PATHS, "recipient", "allow_unredacted"}
         return always | self.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
+
+    def with_groups(self, rename: Callable[[str], str]) -> Self:
+        def renamed(mix: Mapping[str, float] | None) -> dict[str, float] | None:
+            return None if mix is None else {rename(group): weight for group, weight in mix.items()}
+
+        phases = tuple(phase.model_copy(update={"mix": renamed(phase.mix)}) for phase in self.phases)
+        return self.model_copy(update={"mix": renamed(self.mix), "phases": phases})
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

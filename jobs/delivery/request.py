@@ -1,6 +1,6 @@
 """An export's options, bound to a snapshot and checked against it before any work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pyiceberg.table.snapshots import Snapshot
@@ -10,6 +10,7 @@ from calve.jobs.delivery.mixing import EVERYTHING, mix_groups
 from calve.jobs.delivery.options import Options
 from calve.jobs.delivery.shapes import USUAL_COLUMNS
 from calve.jobs.delivery.spill import Selection
+from calve.jobs.public_job import Wording, public_column, wording_for
 from calve.sql.duck import quote_text
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.rule import compile_rule, compile_where
@@ -26,10 +27,11 @@ class Request:
     stored: tuple[Column, ...]
     """The columns of `documents` that leave: the usual ones, and then the chosen."""
     selection: Selection
+    wording: Wording
     warnings: tuple[str, ...]
 
 
-def bind(corpus: CorpusTables, snapshot: Snapshot, options: Options) -> Request:
+def bind(corpus: CorpusTables, snapshot: Snapshot, options: Options, aliases: Mapping[str, str]) -> Request:
     # No result may depend on `shard`.
     named = {column.name: column for column in columns_at(corpus.documents, snapshot) if column.name != "shard"}
     chosen = [name for name in options.columns if name != "text" or options.has_tokens]
@@ -40,12 +42,16 @@ def bind(corpus: CorpusTables, snapshot: Snapshot, options: Options) -> Request:
             raise UsageError(f"There is no column '{name}' to export at this version. {suggestion(name, named)}")
         if name in options.by and named[name].type.startswith(("list", "binary")):
             raise UsageError(f"'{name}' is a {named[name].type}, which cannot name a folder.")
-    stored = tuple(named[name] for name in dict.fromkeys([*USUAL_COLUMNS, *chosen]))
+    stored = tuple(public_column(named[name]) for name in dict.fromkeys([*USUAL_COLUMNS, *chosen]))
     selection = _selection(options, [*named.values(), TEXT, STRUCTURE])
-    warnings = []
+    warnings = [
+        f"The source '{name}' is named after its path, so the export calls it {alias}. "
+        "To choose what the recipient reads, give it a `name:` in the job, or use --input NAME=PATH."
+        for name, alias in aliases.items()
+    ]
     if "split" in named and "split" not in (*options.by, *chosen, *selection.reads):
         warnings.append("The export holds all splits together. To keep them apart, give --by split or --where.")
-    return Request(corpus, snapshot, options, stored, selection, tuple(warnings))
+    return Request(corpus, snapshot, options, stored, selection, wording_for(named.values(), aliases), tuple(warnings))
 
 
 def _selection(options: Options, columns: Sequence[Column]) -> Selection:

@@ -6,7 +6,7 @@ One file holds the documents, to be fetched by row. The other holds only their s
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -56,6 +56,7 @@ class SpillTask:
     has_tokens: bool
     seed: int
     scratch: Path
+    aliases: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,13 @@ def _selected(task: SpillTask, other_groups: set[str]) -> Iterator[pa.Table]:
     needs_text = not set(CONTENT_NAMES).isdisjoint(selection.reads)
     for batch in with_text(rows if needs_text else select(rows), task.content, CONTENT_NAMES):
         if (batch := select(batch) if needs_text else batch).num_rows:
-            yield batch
+            yield _with_aliases(batch, task.aliases)
+
+
+def _with_aliases(rows: pa.Table, aliases: Mapping[str, str]) -> pa.Table:
+    positions = pc.index_in(rows["source"], pa.array(aliases, pa.string()))
+    names = pc.coalesce(pa.array(aliases.values(), pa.string()).take(positions), rows["source"])
+    return rows.set_column(rows.column_names.index("source"), "source", names)
 
 
 def _encoded(task: SpillTask, batches: Iterator[pa.Table]) -> Iterator[tuple[pa.Table, pa.Table]]:

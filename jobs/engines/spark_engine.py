@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from calve.catalog.errors import UsageError
+from calve.catalog.quoting import quoted
 from calve.jobs.engines.protocol import Grant, Pool, Resources, Result, Task, WorkerDied
 from calve.jobs.engines.spark_session import SQL_SETTINGS, start_spark, summary
 from calve.jobs.tasks.on_spark import Arrivals, run_partition
@@ -90,12 +91,12 @@ class SparkEngine:
         try:
             yield self.session
         except (PySparkException, Py4JError) as error:
-            raise WorkerDied(f"Spark failed: {summary(error)}") from error
+            raise WorkerDied(f"Spark failed: {quoted(summary(error))}") from error
         self.places.add("spark")
 
 
 def _died(error: BaseException) -> WorkerDied:
     return WorkerDied(
-        f"Spark gave up on a task: {summary(error)} Every executor needs this version of calve, and the same paths. "
-        "Finished work is kept."
+        f"Spark gave up on a task: {quoted(summary(error))} Every executor needs this version of calve, "
+        "and the same paths. Finished work is kept."
     )

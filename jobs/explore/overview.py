@@ -1,10 +1,8 @@
 """All that a report says of one version."""
 
-import json
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from calve.catalog.errors import UsageError
 from calve.jobs.explore.borderline import busiest, nearest_dropped, nearest_kept
@@ -22,7 +20,6 @@ from calve.tables.history import StageResult
 _SAMPLES = 3
 _MOST_GROUPS = 15
 _SEEN = "calve_seen"
-_COMPUTED_REASON = "(a computed reason)"
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Overview(Label):
 
 
 def overview(view: View, *, text: bool) -> Overview:
-    """Without `text`, it holds nothing that a document's author wrote."""
+    """Without `text`, it has no samples."""
     if not view.stages:
         raise UsageError(f"No job made {view.label.version}. Choose a version from `calve log`.")
     columns, previous = view.columns(), view.previous()
@@ -74,12 +71,12 @@ def overview(view: View, *, text: bool) -> Overview:
         return Overview(
             **vars(view.label),
             has_text=text,
-            funnel=[stage.result if text else _without_text(stage) for stage in view.stages],
+            funnel=[stage.result for stage in view.stages],
             mixes={name: _mix(bench, name) for name in groups},
             verdicts=verdicts,
             signals=[each for each in signals if each and len(each.bins) > 1],
             contamination=_contamination(bench) if "contamination_matches" in columns else [],
-            change=change if text or change is None else _bare_change(change),
+            change=change,
         )
 
 
@@ -101,9 +98,9 @@ def _verdicts(bench: Workbench, stage: Stage, text: bool) -> Verdicts | None:
         picks["kept"] = nearest_kept(bench, conditions, _SEEN, f"{after} WHERE is_valid", focus, _SAMPLES)
     samples = fetch_samples(bench.view, picks) if text else {}
     return Verdicts(
-        stage.result if text else _without_text(stage),
+        stage.result,
         re.split(r"(?<=\.) (?=[A-Z])", rule.header.description)[0] if rule else "",
-        [chart for chart in charts if chart and (text or "'" not in chart.measure)],
+        [chart for chart in charts if chart],
         samples.get("dropped", ()),
         samples.get("kept", ()),
     )
@@ -132,29 +129,3 @@ def _contamination(bench: Workbench) -> list[tuple[str, int, int, int]]:
         FROM (SELECT id, is_valid, unnest(contamination_matches) AS item FROM {bench.scan()})
         GROUP BY 1 ORDER BY 3 DESC, 1
     """)
-
-
-def _without_text(stage: Stage) -> StageResult:
-    """A user's stage may have made a reason out of a document."""
-    if stage.name == INGEST or "use" in stage.definition:
-        return stage.result
-    written, reasons = json.dumps(stage.definition, ensure_ascii=False), Counter[str]()
-    for reason, count in stage.result.dropped.items():
-        reasons[reason if reason in written else _COMPUTED_REASON] += count
-    return replace(stage.result, dropped=dict(reasons))
-
-
-def _bare_change(change: Difference) -> Difference:
-    """Rules may quote documents, and files may be named after them."""
-    by_stage: Counter[tuple[str, str | None]] = Counter()
-    for each in change.reasons:
-        by_stage[each.kind, each.stage] += each.documents
-    reasons = tuple(
-        replace(change.reasons[0], kind=kind, stage=stage, reason=None, documents=count, description=stage or "sources")
-        for (kind, stage), count in by_stage.items()
-    )
-    job = dict.fromkeys(
-        replace(each, what=each.what if each.what in ("is new", "is gone") else "changed", diff="")
-        for each in change.job
-    )
-    return replace(change, reasons=reasons, job=tuple(job))

@@ -39,6 +39,7 @@ class Sample:
     source: str
     note: str | None
     values: Mapping[str, Any]
+    filter_stage: str | None = None
     source_id: str | None = None
     url: str | None = None
     origin: str | None = None
@@ -99,7 +100,7 @@ def fetch_samples(view: View, groups: Mapping[str, Sequence[Pick]], *, text: boo
     shards = view.shards()
 
     def fetch(shard: int) -> list[dict[str, Any]]:
-        rows = find_rows(shards[shard], "id", wanted[shard], ["source", "content_id", *(_PLACES if text else ())])
+        rows = find_rows(shards[shard], "id", wanted[shard], ["source", "content_id", "filter_stage", *_PLACES * text])
         texts = read_texts(view, shard, rows) if text else {}
         return [{**row, "text": excerpt(texts.get(row["content_id"]))} for row in rows]
 
@@ -109,7 +110,7 @@ def fetch_samples(view: View, groups: Mapping[str, Sequence[Pick]], *, text: boo
         row = found[pick.id]
         values = {name: value for name, value in pick.values.items() if text or holds_no_text(value)}
         written: dict[str, Any] = {name: row.get(name) for name in (*_PLACES, "text")}
-        return Sample(pick.id, row["source"], pick.note, values, **written)
+        return Sample(pick.id, row["source"], pick.note, values, row["filter_stage"], **written)
 
     return {name: list(map(sample, picks)) for name, picks in groups.items()}
 

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
+from calve.catalog.quoting import field_name, quoted
 from calve.jobs.sources.plan import PlannedSource
 from calve.jobs.tasks.receipts import Receipt
 from calve.tables.files import read_file
@@ -18,6 +19,7 @@ from calve.transforms.readers.raw import DAMAGED_FILE
 
 _ALLOWED_COUNT, _ALLOWED_SHARE = 100, 0.05
 _LISTED = 5
+_MAY_QUOTE = ("invalid_value", "invalid_utf8", "damaged_pdf", "damaged_warc_record")
 
 
 def check_bad_records(source: PlannedSource, receipts: Sequence[Receipt]) -> None:
@@ -63,5 +65,6 @@ def _first_rows(receipts: Sequence[Receipt], reason: str) -> list[dict[str, Any]
 def _detail(row: dict[str, Any]) -> str:
     metadata = json.loads(row["metadata"])
     if row["filter_reason"] in ("missing_text", "text_not_a_string", "invalid_chat") or "error" not in metadata:
-        return f"its fields are {', '.join(list(metadata)[:20]) or 'none'}"
-    return str(metadata["error"])
+        return f"its fields are {', '.join(map(field_name, list(metadata)[:20])) or 'none'}"
+    # These are in another library's words.
+    return quoted(metadata["error"]) if row["filter_reason"] in _MAY_QUOTE else str(metadata["error"])

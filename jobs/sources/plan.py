@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError, UsageError, suggestion
+from calve.catalog.quoting import field_name
 from calve.jobs.engines.spread import Spread
 from calve.jobs.sources.listing import list_files
 from calve.jobs.sources.source import Source, TableName
@@ -136,15 +137,16 @@ def _check_sample(
             break
 
     if needs_text and known:
+        example = field_sql(tuple(map(field_name, guess))) if guess else "FIELD"
         raise source.place.error(
             f"Source '{source.name}' has no field named {', '.join(TEXT_FIELDS[:4])}. Its fields are: "
-            f"{', '.join(itertools.islice(known, 30))}. Name the right one in a job file, which `calve init` writes: "
-            f"fields: {{text: {field_sql(guess) if guess else 'FIELD'}}}"
+            f"{', '.join(map(field_name, itertools.islice(known, 30)))}. Name the right one in a job file, "
+            f"which `calve init` writes: fields: {{text: {example}}}"
         )
     for path, each in unseen.items() if known else ():
         name = ".".join(path)
         problem = f"{each.place}: No {'' if is_whole else 'sampled '}record has a field '{name}'."
-        problem += f" {suggestion(name, itertools.islice(known, 200))}"
+        problem += f" {suggestion(name, map(field_name, itertools.islice(known, 200)))}"
         # A rare field may lie beyond the sample, but a text that rare is a mistake.
         if is_whole or ("text" in source.fields and each == compile_raw(source.fields["text"]) and each.is_plain):
             raise UsageError(problem)

@@ -52,10 +52,18 @@ class Source:
     max_bad_records: int | float | None = None
     """A number of records, or a share of them."""
     salvage: bool = False
+    is_named: bool = False
+    """By the user, and not after its path."""
 
 
-def input_source(path: str) -> Source:
-    return Source(_source_name(Path.cwd(), path), Path.cwd(), path, Place("--input"))
+def input_source(path: str, name: str | None = None) -> Source:
+    return Source(name or _source_name(Path.cwd(), path), Path.cwd(), path, Place("--input"), is_named=bool(name))
+
+
+def name_and_path(given: str) -> tuple[str | None, str]:
+    """Reads NAME=PATH. A path that exists, such as year=2024, is never split."""
+    match = re.fullmatch(r"(\w[\w.-]*)=(.+)", given, re.DOTALL)
+    return (match[1], match[2]) if match and not (os.path.exists(given) or glob.glob(given)) else (None, given)
 
 
 def _source_name(folder: Path, origin: str | TableName) -> str:
@@ -101,6 +109,7 @@ def read_source(node: Node, folder: Path) -> Source:
         limits=_limits(keys["limits"]) if "limits" in keys else Limits(),
         max_bad_records=_allowance(keys["max_bad_records"]) if "max_bad_records" in keys else None,
         salvage="salvage" in keys and _one_of(keys["salvage"], "salvage", ("true", "false")) == "true",
+        is_named=bool(text("name")),
     )
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError, suggestion
+from calve.catalog.quoting import quoted
 from calve.jobs.tasks.step import Call, Query, Step
 from calve.jobs.tasks.user_code import UserCode, describe, failure_place, load
 from calve.sql.duck import explain_error, session
@@ -24,6 +25,10 @@ Locate = Callable[[str], str]
 
 class _DocumentFailed(Exception):
     """Carries the id of the document on which its cause was raised."""
+
+
+class _WrongType(TypeError):
+    """No CalveError, so that the document is looked for."""
 
 
 def changes_schema(step: Step) -> pa.Schema:
@@ -61,7 +66,7 @@ def _check_ids(step: Step, returned: pa.ChunkedArray, given: pa.ChunkedArray) ->
 
 
 def unknown_id(step: Step, returned: str | None) -> CalveError:
-    return step.error(f"returned the id {returned!r}, which is not one of the documents that it was given.")
+    return step.error(f"returned the id {quoted(repr(returned))}, which is not one of the documents that it was given.")
 
 
 def repeated_id(step: Step, returned: str) -> CalveError:
@@ -85,7 +90,10 @@ def _culprit(step: Step, rows: pa.Table, error: BaseException) -> tuple[str | No
 def _failure(step: Step, error: BaseException, on: str) -> CalveError:
     code = step.operation.code if isinstance(step.operation, Call) else None
     place = failure_place(error, code) if isinstance(code, UserCode) else None
-    what = explain_error(error) if isinstance(error, duckdb.Error) else describe(error)
+    if place is not None:
+        what = f"{type(error).__name__}: {quoted(error)}"
+    else:
+        what = explain_error(error) if isinstance(error, duckdb.Error) else describe(error, quoted)
     return step.error(f"failed{on}: {what}" + (f" (at {place})" if place else ""))
 
 
@@ -127,7 +135,7 @@ def _check_names(result: Any, schema: pa.Schema) -> None:
     for name in result:
         if name not in schema.names:
             hint = suggestion(str(name), schema.names)
-            raise CalveError(f"it returned '{name}', which is not among its `writes`. {hint}")
+            raise CalveError(f"it returned '{quoted(name)}', which is not among its `writes`. {hint}")
 
 
 def _conform(step: Step, result: Any, rows: pa.Table) -> pa.Table:
@@ -160,4 +168,4 @@ def _as_column(values: Any, field: pa.Field) -> pa.Array | pa.ChunkedArray:
             raise TypeError(f"got {array.type}")
         return cast_column(array, field.type)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
-        raise TypeError(f"'{field.name}' should be {type_name(field.type)}: {error}") from None
+        raise _WrongType(f"'{field.name}' should be {type_name(field.type)}: {quoted(error)}") from None

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError, StorageError
+from calve.catalog.quoting import quoted
 from calve.catalog.storage import StoredPath, json_path, read_json, remove, write_json
 from calve.jobs.tasks.loading import Loaded, load_model
 from calve.jobs.tasks.model_inputs import ERRORS_SCHEMA
@@ -90,7 +91,7 @@ def infer(task: InferTask) -> Inferred:
     except StorageError:
         raise
     except CalveError as error:
-        raise step.error(f"failed: {error}") from error
+        raise step.error(f"failed: {quoted(error)}") from error
     write_json(task.journal, asdict(result))
     for number in range(len(parts)):
         remove(task.outputs.part(step.operation.model_id, task.name, number))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import IO, Any, Protocol
 
 from calve.catalog.errors import CalveError
+from calve.catalog.quoting import quoted
 from calve.transforms.extras import require
 from calve.transforms.readers.raw import RawRecord, Reading
 from calve.transforms.readers.records import file_records
@@ -101,7 +102,7 @@ def failing_as(location: object) -> Iterator[None]:
     except CalveError:
         raise
     except Exception as error:
-        raise CalveError(f"Cannot read {location}: {type(error).__name__}: {error}") from error
+        raise CalveError(f"Cannot read {location}: {type(error).__name__}: {quoted(error)}") from error
 
 
 def _guarded(file: IO[bytes], location: Location) -> IO[bytes]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from calve.catalog import s3
 from calve.catalog.errors import CalveError, StorageError
+from calve.catalog.quoting import IS_WITHHOLDING
 
 Outcome = tuple[Any, BaseException | None]
 _PAUSES = (1, 5)
@@ -17,14 +18,16 @@ _PAUSES = (1, 5)
 class RemoteCall:
     function: Callable[[Any], Any]
     clients: Mapping[str, bytes] = field(repr=False)
+    is_withholding: bool
 
     @staticmethod
     def of(function: Callable[[Any], Any]) -> "RemoteCall":
-        return RemoteCall(function, s3.known_clients())
+        return RemoteCall(function, s3.known_clients(), IS_WITHHOLDING.get())
 
     def __call__(self, task: Any) -> Outcome:
         """An error is returned and not raised, so that no engine wraps it or tries the task again."""
         s3.adopt_clients(self.clients)
+        token = IS_WITHHOLDING.set(self.is_withholding)
         try:
             return self._with_retries(task), None
         except Exception as error:
@@ -32,6 +35,8 @@ class RemoteCall:
             failure = error if is_expected else RuntimeError(f"{type(error).__name__}: {error}")
             failure.add_note(f"In a worker:\n{traceback.format_exc()}")
             return None, failure
+        finally:
+            IS_WITHHOLDING.reset(token)
 
     def _with_retries(self, task: Any) -> Any:
         for pause in _PAUSES:

@@ -6,6 +6,7 @@ import tokenize
 import traceback
 import types
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -59,9 +60,9 @@ def failure_place(error: BaseException, code: UserCode) -> Place | None:
     return Place(frames[-1].filename, frames[-1].lineno) if frames else None
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException, quote: Callable[[object], str] = str) -> str:
     is_calves = type(error).__module__.startswith("calve.")
-    return str(error) if is_calves else f"{type(error).__name__}: {error}"
+    return str(error) if is_calves else f"{type(error).__name__}: {quote(error)}"
 
 
 def _prepare_imports(code: UserCode) -> None:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import UsageError
-from calve.jobs.delivery.provenance import is_redaction
+from calve.jobs.disclosure import is_redaction
 from calve.jobs.upkeep.retention import last_snapshots
 from calve.tables import history
 from calve.tables.columns import INGEST

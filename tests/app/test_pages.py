@@ -44,7 +44,7 @@ def url(corpus):
 
 def get(url, path, headers=(), method="GET", **query):
     connection = http.client.HTTPConnection(urlsplit(url).netloc)
-    connection.request(method, f"{path}?{urlencode(query)}".rstrip("?"), headers=dict(headers))
+    connection.request(method, f"{urlsplit(url).path[:-1]}{path}?{urlencode(query)}".rstrip("?"), headers=dict(headers))
     response = connection.getresponse()
     return response.status, response.read().decode()
 
@@ -93,6 +93,17 @@ def test_it_answers_only_to_this_machines_names_and_only_reads(url):
     assert get(url, "/sql", {"Sec-Fetch-Site": "cross-site"}, q="SELECT 1")[0] == 403
     assert get(url, "/sql", method="POST")[0] == 501
     assert get(url, "/static/../../pages.py")[0] == 404
+
+
+def test_it_answers_nobody_who_lacks_the_secret(corpus, url):
+    root, secret = url.rstrip("/").rsplit("/", 1)
+    for guess in ("", secret[:-1], secret + "x", "%C3%A9", f"x/../{secret}"):
+        for path in ("/", "/sql", "/document"):
+            status, page = get(f"{root}/{guess}/".replace("//", "/").replace(":/", "://"), path, q="FROM documents")
+            assert (status, "Zebra" in page) == (403, False)
+    assert "Zebra" in get(url, "/sql", q="SELECT text FROM documents")[1]
+    with corpus.ui() as another:
+        assert secret not in another
 
 
 @pytest.mark.parametrize(

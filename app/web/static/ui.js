@@ -40,7 +40,7 @@ for (const rule of document.querySelectorAll(".rule")) {
     for (let asked; moved.size && asked !== question(); ) {
       asked = question();
       try {
-        const answer = await (await fetch(`/try?${asked}`)).text();
+        const answer = await (await fetch(`try?${asked}`)).text();
         if (moved.size) panel.innerHTML = answer; // The server has escaped every value in it.
       } catch {
         panel.textContent = "There is no answer. Is calve ui still running?";

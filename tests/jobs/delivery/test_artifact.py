@@ -11,8 +11,9 @@ from helpers import numbered
 
 import calve
 from calve.jobs.delivery.manifest import checksums_text, describe_file, manifest_text
-from calve.jobs.delivery.provenance import public_sql
 from calve.jobs.delivery.signing import generate_keys, private_key
+from calve.jobs.public_job import public_sql, wording_for
+from calve.tables.columns import Column
 
 
 @pytest.fixture
@@ -149,13 +150,17 @@ def test_nothing_private_gets_in_and_the_card_gives_the_figures(project, monkeyp
 @pytest.mark.parametrize(
     ("sql", "shown"),
     [
-        ("SELECT id, 'short' AS filter_reason FROM documents WHERE language = 'en' -- why", None),
+        ("SELECT id, 'short' AS filter_reason FROM documents WHERE language = 'en' AND n < 1000000", None),
+        ("language = 'en' -- Jo Doe asked\nAND n > 0.12345678", "language = 'en'\nAND n > 0.12345678"),
+        ("judge != 'Jo Doe'", "judge != '(withheld)'"),
+        ("born = DATE '1970-01-02' OR n = 536904417", "born = DATE '(withheld)' OR n = '(withheld)'"),
         ("id IN ('a', $$b$$)", "id IN ('(withheld)', '(withheld)')"),
         ("note = '/home/me/list.txt'", "note = '(withheld)'"),
     ],
 )
 def test_rules_keep_their_strings_unless_they_could_name_someone(sql, shown):
-    assert public_sql(sql) == (shown or sql)
+    kinds = {"id": "string", "language": "string", "judge": "string", "born": "date", "n": "long"}
+    assert public_sql(sql, wording_for([Column(*each) for each in kinds.items()], {})) == (shown or sql)
 
 
 def test_deliveries_are_pinned_recorded_and_compared(project):
