@@ -16,6 +16,7 @@ from calve.catalog.publish import add_tag, is_tag, move_branch, publish, remove_
 from calve.catalog.refs import check_ref_name, version_of
 from calve.jobs.audit import bounds_problems, drift_problems, query_problems
 from calve.jobs.chains import HeadStart, head_starts, links_after
+from calve.jobs.collapse import source_losses
 from calve.jobs.disclosure import masked, note_job, public_result, withholding
 from calve.jobs.dispatch import Dispatcher, Done
 from calve.jobs.engines.local import available_cores
@@ -172,9 +173,23 @@ def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
     run.results.append(result)
     branch = run.schedule.run_branch
     run.recorder.reached(len(run.results), branch if branch in run.corpus.documents.metadata.refs else None)
-    if result.documents_in and not result.documents_out:
-        run.warn(f"Stage '{result.name}' dropped every document.")
     _stop_for(run, list(bounds_problems(run.schedule.plan.audits.bounds, result)))
+    _check_losses(run, snapshot, result)
+
+
+def _check_losses(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
+    published, losses = run.schedule.published, []
+    publishes = run.options.destination == MAIN_BRANCH
+    if result.name == INGEST and published and publishes:
+        losses = source_losses(run.corpus, published, snapshot, available_cores())
+    if result.documents_in and not result.documents_out:
+        losses.append(f"Stage '{result.name}' dropped every document.")
+    # What is published already was accepted then.
+    is_published = published is not None and snapshot in history.lineage(run.corpus.documents, published)
+    if publishes and not (run.options.accept_loss or is_published):
+        _stop_for(run, losses, ["If the loss is intended, run again with --accept-loss."])
+    for loss in losses:
+        run.warn(loss)
 
 
 def _commit_stage(run: _Run, at: int, schema: Schema, targets: Sequence[Target]) -> tuple[Snapshot, StageResult]:

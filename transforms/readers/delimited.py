@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from calve.transforms.readers.chunks import Chunks, bounded_lines
 from calve.transforms.readers.decoding import Decoder, check_decoded
-from calve.transforms.readers.problems import BadRecord
+from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 from calve.transforms.readers.tabular import SEARCHED_ROWS, Table, find_header, is_blank, names_a_field
 
@@ -55,7 +55,10 @@ def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: 
     again: deque[tuple[int, str | None]] = deque()
     taken: list[tuple[int, str | None]] = []
 
+    has_ended = has_short_rows = False
+
     def feed() -> Iterator[str]:
+        nonlocal has_ended
         size = 0
         while size <= reading.limits.record_bytes and (item := again.popleft() if again else next(lines, None)):
             taken.append(item)
@@ -63,9 +66,11 @@ def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: 
                 return
             size += len(item[1])
             yield item[1]
+        has_ended = size <= reading.limits.record_bytes
 
     while True:
         taken.clear()
+        has_ended = False
         try:
             row = next(
                 csv.reader(feed(), delimiter=dialect.separator, skipinitialspace=dialect.padded, strict=True), []
@@ -78,6 +83,16 @@ def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: 
         if first is None:
             yield broken(str(number), reading.too_large())
             continue
+        whole = "".join(line or "" for _, line in taken)
+        if row is None:
+            is_cut = has_ended and not _is_stray_quote([line or "" for _, line in taken], dialect)
+        else:
+            is_short = not is_blank(row) and len(row) < len(dialect.header) and row not in (["```"], ["\x1a"])
+            is_cut = is_short and not has_short_rows and not whole.endswith(("\n", "\r"))
+            has_short_rows |= is_short
+        if is_cut:
+            yield broken(str(number), BadRecord("invalid_csv", CUT_SHORT), whole)
+            raise BadFile(CUT_SHORT)
         if row is None:
             # A stray quote must not swallow the rows below it.
             again.extendleft(reversed(taken[1:]))
@@ -90,6 +105,13 @@ def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: 
             record = broken(str(number), error, text)
         if record is not None and text != "\x1a":
             yield record
+
+
+def _is_stray_quote(lines: list[str], dialect: _Dialect) -> bool:
+    """Whether the file's last lines, of which the first opens a quote, are whole rows and not one cell's beginning."""
+    rows = lines[0 if dialect.separator in ("\t", _ONE_COLUMN) else 1 :]
+    widths = [line.count(dialect.separator) + 1 for line in rows if line.strip()]
+    return widths.count(len(dialect.header)) > len(widths) / 2
 
 
 def _unquoted(line: str, dialect: _Dialect) -> list[str]:

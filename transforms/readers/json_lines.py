@@ -7,7 +7,7 @@ from typing import Any
 
 from calve.transforms.readers.chunks import Chunks, bounded_lines
 from calve.transforms.readers.decoding import Decoder, check_decoded
-from calve.transforms.readers.problems import BadRecord
+from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 
 DECODER = json.JSONDecoder(strict=False)
@@ -28,6 +28,16 @@ def json_lines_records(head: bytes, chunks: Chunks, reading: Reading) -> Iterato
             reading.notes[REMARKS] += 1
         elif line.strip("\x1a\xa0"):
             yield parse_record(str(number), line[:-1] if line.endswith("},") else line, reading)
+            if not data.endswith(b"\n") and _is_unfinished(line):
+                raise BadFile(CUT_SHORT)
+
+
+def _is_unfinished(line: str) -> bool:
+    try:
+        DECODER.raw_decode(line)
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, json.JSONDecodeError) and line.startswith(("{", "["))
+    return False
 
 
 def parse_record(key: str, text: str, reading: Reading) -> RawRecord:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 DEEPEST_NESTING = 200
 """Python's own limit on recursion is not far beyond."""
+CUT_SHORT = "it ends in the middle of a record"
 
 
 class BadRecord(Exception):

@@ -1,0 +1,112 @@
+"""Finds the losses that come from a failed sync or a supplier's new layout far more often than from a decision."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pyiceberg.table.snapshots import Snapshot
+
+from calve.catalog.refs import version_of
+from calve.jobs.sources.ingest import listing_of
+from calve.sql.duck import paths_of, quote_name, select_stored, spilling_database
+from calve.sql.snapshots import stored_at
+from calve.tables import history
+from calve.tables.corpus import CorpusTables
+from calve.tables.purged import PURGED
+from calve.tables.side_tables import load_definitions
+
+_FEW = 2
+_USUAL_FIELDS = ("source_id", "url", "license")
+
+Sources = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class _Size:
+    files: int = 0
+    records: int = 0
+    documents: int = 0
+    """With those that a purge keeps out, which have not vanished."""
+
+    def __add__(self, other: "_Size") -> "_Size":
+        return _Size(self.files + other.files, self.records + other.records, self.documents + other.documents)
+
+
+def source_losses(corpus: CorpusTables, published: Snapshot, ingest: Snapshot, threads: int) -> list[str]:
+    """What a run's ingest lacks that the last version's had."""
+    before = history.lineage(corpus.documents, published)[0]
+    ids = [history.definition_id(each) or "" for each in (before, ingest)]
+    if ids[0] == ids[1]:
+        return []
+    definitions = load_definitions(corpus.definitions, ids)
+    old, new = ({source["name"]: source for source in definitions[each]["sources"]} for each in ids)
+    was, now = _sizes(corpus, before), _sizes(corpus, ingest)
+    version = version_of(corpus.documents.metadata, published.snapshot_id) or "the last version"
+    # A new `where` is meant to change which records become documents.
+    filtered = {name for name in new if new[name].get("where") != old.get(name, {}).get("where")}
+    losses = [
+        f"Source '{name}' has {loss} in {version}."
+        for name in new
+        if name in old and (loss := _shrinkage(was[name], now[name], name in filtered))
+    ]
+    if not losses and (loss := _shrinkage(sum(was.values(), _Size()), sum(now.values(), _Size()), bool(filtered))):
+        losses.append(f"The job's sources have {loss} in {version}.")
+    return [*losses, *(f"{each} in {version}." for each in _emptied_columns(corpus, before, ingest, old, new, threads))]
+
+
+def _sizes(corpus: CorpusTables, ingest: Snapshot) -> dict[str, _Size]:
+    sizes: dict[str, _Size] = defaultdict(_Size)
+    for (source, _), file in listing_of(corpus, ingest).items():
+        unread = sum(count for reason, count in json.loads(file["reasons"]).items() if reason != PURGED)
+        sizes[source] += _Size(1, file["records"], file["records"] - unread)
+    return sizes
+
+
+def _shrinkage(was: _Size, now: _Size, is_filtered: bool) -> str | None:
+    # Files that were joined into fewer have not vanished.
+    units = ["files"] * (now.records < was.records) + ["records" if is_filtered else "documents"]
+    for unit in units:
+        before, after = getattr(was, unit), getattr(now, unit)
+        if before - after > max(_FEW, before / 2):
+            return f"lost most {unit}: there {'is' if after == 1 else 'are'} {after:,}, and were {before:,}"
+    return None
+
+
+def _emptied_columns(
+    corpus: CorpusTables, before: Snapshot, after: Snapshot, old: Sources, new: Sources, threads: int
+) -> Iterator[str]:
+    watched = [
+        (name, column)
+        for name in new
+        if name in old
+        for column in (*_USUAL_FIELDS, *old[name].get("columns", ()))
+        if _is_mapped(new[name], column) or not _is_mapped(old[name], column)
+    ]
+    if not watched or history.BLANKED_KEY in history.summary_of(after):
+        return
+    columns = list(dict.fromkeys(column for _, column in watched))
+    was, now = (_values_by_source(corpus, each, ["id", *columns], threads) for each in (before, after))
+    for name, column in watched:
+        if name not in was or name not in now or now[name][column]:
+            continue
+        # Fewer may have gone with the documents of a removed file.
+        if (had := was[name][column]) > max(was[name]["id"] - now[name]["id"], 0):
+            yield f"Source '{name}' gives no value for the column '{column}', which had {had:,}"
+
+
+def _is_mapped(source: Mapping[str, Any], column: str) -> bool:
+    return column in (*source, *source.get("fields", ()), *source.get("columns", ()))
+
+
+def _values_by_source(
+    corpus: CorpusTables, snapshot: Snapshot, columns: list[str], threads: int
+) -> dict[str, dict[str, int]]:
+    stored = stored_at(corpus.documents, snapshot)
+    counts = ", ".join(f"count({quote_name(column)})" for column in columns)
+    with spilling_database(paths_of(stored), corpus.work_folder, threads) as database:
+        rows = database.sql(
+            f"SELECT source, {counts} FROM ({select_stored(database, stored)}) WHERE is_valid GROUP BY 1"
+        )
+        return {source: dict(zip(columns, values, strict=True)) for source, *values in rows.fetchall()}
