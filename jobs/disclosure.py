@@ -61,6 +61,10 @@ def is_redaction(definition: Definition) -> bool:
     return definition.get("use") == PII and definition.get("with", {}).get("mode") != "mark"
 
 
+def is_text_only(pii: Definition) -> bool:
+    return bool(pii["version"] < _WHOLE_RECORDS_SINCE)
+
+
 def note_job(corpus: CorpusTables, stages: Sequence[Definition], is_named: Mapping[str, bool]) -> None:
     """Keeps what the gate must know of a whole job, before a run that may stop anywhere in it."""
     table = corpus.documents
@@ -104,7 +108,7 @@ def clearance(corpus: CorpusTables, snapshot: Snapshot) -> Clearance:
     return Clearance(
         is_guarded=True,
         refusal=refusal,
-        is_text_only=any(stages[at]["version"] < _WHOLE_RECORDS_SINCE for at in own),
+        is_text_only=any(is_text_only(stages[at]) for at in own),
         later_stages=[stage.get("name", "") for stage in stages[own[-1] + 1 :]] if own else (),
     )
 

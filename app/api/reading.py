@@ -113,7 +113,6 @@ class Reading(CorpusBase):
         """How two snapshots differ. By default `new` is `main`, and `old` is the version before `new`."""
         from calve.jobs.explore.difference import compare_refs
 
-        self._warn_of_purges(old, new)
         return compare_refs(self._open(read_only=True)[1], old, new, samples)
 
     def report(
@@ -147,15 +146,14 @@ class Reading(CorpusBase):
             finally:
                 server.shutdown()
 
-    def _warn_of_purges(self, *refs: Ref | None) -> None:
+    def _warn_of_purges(self, ref: Ref | None) -> None:
         """A purge takes documents out of an export's snapshot, but not out of what was delivered."""
-        for ref in refs:
-            if isinstance(ref, str) and ref.startswith("export/"):
-                from calve.jobs.delivery.records import purged_since
+        if isinstance(ref, str) and ref.startswith("export/"):
+            from calve.jobs.delivery.records import purged_since
 
-                if ids := purged_since(self._open(read_only=True)[1], ref):
-                    shown = ", ".join([*ids[:_PURGED_SHOWN], *["..."] * (len(ids) > _PURGED_SHOWN)])
-                    warn(f"{ref} was delivered with {documents(len(ids))} more, purged and so not counted: {shown}")
+            if ids := purged_since(self._open(read_only=True)[1], ref):
+                shown = ", ".join([*ids[:_PURGED_SHOWN], *["..."] * (len(ids) > _PURGED_SHOWN)])
+                warn(f"{ref} was delivered with {documents(len(ids))} more, purged and so not counted: {shown}")
 
     def _view(self, at: Ref | None) -> View:
         from calve.jobs.explore.view import View

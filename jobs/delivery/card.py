@@ -7,10 +7,19 @@ from typing import Any
 
 import yaml
 
+from calve.jobs.delivery.changes import REMOVED, REPLACED, Changes
 from calve.jobs.delivery.figures import Figures
 from calve.jobs.delivery.manifest import CHECKSUMS, DATA, SIGNATURE, Manifest
+from calve.jobs.disclosure import PII, is_text_only
 
 CARD = "README.md"
+_TREATMENTS = {
+    "redact": "Each value that it found was replaced by the name of its kind.",
+    "pseudonymize": "Each value that it found was replaced by a pseudonym.",
+    "drop": "Each document in which it found a value was left out.",
+    "mark": "It only counted the values that it found, and removed none.",
+}
+_NEVER_FOUND = "anything else that a text tells of a person, such as their health, beliefs or history"
 _READ_BY_DATASETS = ("parquet", "jsonl", "iceberg", "webdataset")
 _FEATURES = {"string": "string", "long": "int64", "double": "float64", "float": "float64", "boolean": "bool"}
 _FEATURES |= {name: name for name in ("uint8", "uint16", "int32")}
@@ -29,7 +38,7 @@ def summary(manifest: Manifest) -> str:
     return f"{manifest['documents']:,} documents, {amount}, as {manifest['samples']:,} {manifest['format']} samples."
 
 
-def card_text(manifest: Manifest, figures: Figures) -> bytes:
+def card_text(manifest: Manifest, figures: Figures, changes: Changes | None) -> bytes:
     blocks = [
         f"---\n{yaml.safe_dump(_header(manifest), sort_keys=False)}---",
         f"# {_text(title(manifest))}",
@@ -37,6 +46,8 @@ def card_text(manifest: Manifest, figures: Figures) -> bytes:
         *_identity(manifest),
         *_contents(manifest),
         *_curation(manifest, figures),
+        "## Changes since the last delivery",
+        *_changes(changes),
         "## Checking it",
         *_checking(manifest),
     ]
@@ -139,17 +150,7 @@ def _curation(manifest: Manifest, figures: Figures) -> Iterator[str]:
     yield _table(["Stage", "Documents in", "Documents out"], rows)
 
     yield "## Personal data"
-    stages = [stage for stage in manifest["job"]["stages"] if stage.get("use") == "pii"]
-    for stage in stages:
-        options = stage.get("with", {})
-        mode = options.get("mode") or ("pseudonymize" if "key" in options else "redact")
-        scope = "some of the documents" if "where" in stage else "the documents"
-        yield f"The stage {_text(stage['name'])} searched {scope}, in mode {_text(mode)}. No detector finds everything."
-    if stages:
-        found = ([name.removeprefix("pii_"), *counts] for name, counts in figures.pii.items() if name != "pii_count")
-        yield _table(["Kind", "Values found in this export's documents", "Documents"], found)
-    else:
-        yield "The job did not search for personal data."
+    yield from _personal_data(manifest, figures)
 
     yield "## Benchmark contamination"
     searches = [stage for stage in manifest["job"]["stages"] if stage.get("use") == "decontaminate"]
@@ -163,16 +164,40 @@ def _curation(manifest: Manifest, figures: Figures) -> Iterator[str]:
         overlaps = ([name, *counts] for name, counts in figures.contamination.items())
         yield _table(["Benchmark", "Documents that overlapped it", "Of those, exported"], overlaps)
 
-    yield "## Changes since the last delivery"
-    if (changes := figures.changes) is None:
+
+def _personal_data(manifest: Manifest, figures: Figures) -> Iterator[str]:
+    from calve.transforms.pii.kinds import DESCRIPTIONS
+
+    stages = [stage for stage in manifest["job"]["stages"] if stage.get("use") == PII]
+    if not stages:
+        yield "Nothing was searched for. The documents may hold names, addresses and any other personal data."
+        return
+    for stage in stages:
+        options = stage.get("with", {})
+        mode = options.get("mode") or ("pseudonymize" if "key" in options else "redact")
+        scope = "some of the documents" if "where" in stage else "every document"
+        parts = "only the text" if is_text_only(stage) else "the text and the columns"
+        yield f"The stage {_text(stage['name'])} searched {parts} of {scope}. {_TREATMENTS[mode]}"
+    found = {name.removeprefix("pii_").upper(): counts for name, counts in figures.pii.items() if name != "pii_count"}
+    rows = ([DESCRIPTIONS.get(kind, kind), *counts] for kind, counts in found.items())
+    yield _table(["Looked for", "Values found in this export's documents", "Documents"], rows)
+    others = [words for kind, words in DESCRIPTIONS.items() if kind not in found]
+    yield (
+        f"**Not looked for, and so still in the documents:** {'; '.join([*others, _NEVER_FOUND])}. "
+        "No detector finds every value of its kind."
+    )
+
+
+def _changes(changes: Changes | None) -> Iterator[str]:
+    if changes is None:
         yield "No other version was delivered before this one."
-    else:
-        yield f"That was {changes.since.version or changes.since.snapshot_id}, with digest {changes.since.digest}."
-        yield _table(["Documents added", "Removed", "Rewritten"], [[changes.added, changes.removed, changes.rewritten]])
-        if ids := changes.removed_ids:
-            others = ", among others" * (len(ids) < changes.removed)
-            yield f"The removed documents have these ids in that delivery's index/{others}:"
-            yield "\n".join(f"- {_text(each)}" for each in ids)
+        return
+    yield f"That was {changes.since.version or changes.since.snapshot_id}, with digest {changes.since.digest}."
+    yield _table(["Documents added", "Removed", "Rewritten"], [[changes.added, changes.removed, changes.rewritten]])
+    yield (
+        f"{REMOVED} has the id of every removed document, as in that delivery's index/. {REPLACED} has the old and the "
+        "new id of every document whose text or id has changed."
+    )
 
 
 def _checking(manifest: Manifest) -> Iterator[str]:

@@ -15,6 +15,7 @@ from calve.catalog.storage import fingerprint
 from calve.jobs.delivery import records
 from calve.jobs.delivery.build import Built, Workplace, build
 from calve.jobs.delivery.card import CARD, card_text
+from calve.jobs.delivery.changes import REMOVED, REPLACED, write_changes
 from calve.jobs.delivery.chat_tokens import PLAIN_TEMPLATE
 from calve.jobs.delivery.croissant import CROISSANT, croissant_text
 from calve.jobs.delivery.figures import figures
@@ -165,7 +166,9 @@ def _write_artifact(
         more = iceberg.table_metadata(
             built.folders[0], by_path, manifest["digest"], published, options.location, staging.scratch
         )
-    more[CARD] = card_text(manifest, figures(request, manifest, root, staging.scratch))
+    if changes := write_changes(request, manifest, root):
+        files += [describe_file(root, name) for name in (REMOVED, REPLACED)]
+    more[CARD] = card_text(manifest, figures(request, manifest, root, staging.scratch), changes)
     more[CROISSANT] = croissant_text(manifest, from_millis(published))
     return manifest | {"files": sorted([*built.files, *files, *_write(root, more)], key=lambda file: file["path"])}
 

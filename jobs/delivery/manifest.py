@@ -64,6 +64,10 @@ def content_digest(folders: Sequence[Mapping[str, Any]]) -> str:
     return fingerprint([[folder["path"], [shard["digest"] for shard in folder["shards"]]] for folder in folders])
 
 
+def index_paths(manifest: Manifest, root: Path) -> list[str]:
+    return [str(root / shard["index"]) for folder in manifest["folders"] for shard in folder["shards"]]
+
+
 def describe_file(root: Path, name: str) -> dict[str, Any]:
     """A finished file's entry in the manifest. Once listed it must outlast a power cut, so it is flushed too."""
     with (root / name).open("rb") as file:

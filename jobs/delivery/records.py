@@ -15,8 +15,9 @@ from pyiceberg.table.update import TableUpdate
 from calve.catalog.commits import commit, ref_target, set_tag
 from calve.catalog.errors import ConflictError
 from calve.catalog.publish import remove_ref
-from calve.jobs.delivery.manifest import Manifest
+from calve.jobs.delivery.manifest import Manifest, index_paths
 from calve.jobs.delivery.options import Options
+from calve.jobs.explore.matching import Delivered
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, ShardWriter, read_file, read_row_groups
 from calve.tables.schemas import file_schema
@@ -53,6 +54,15 @@ def recorded_options(corpus: CorpusTables, export_id: str) -> dict[str, Any] | N
     """The options as they were given. The manifest may withhold some."""
     rows = all_rows(corpus.existing("exports"))
     return next((json.loads(row["options"]) for row in rows if row["export_id"] == export_id), None)
+
+
+def delivered_as(corpus: CorpusTables, tag: str) -> Delivered | None:
+    """The documents of the export that a tag pins. None for any other name."""
+    record = next((each for each in export_records(corpus) if PIN + each.export_id == tag), None)
+    if record is None or (table := corpus.existing("exported_documents")) is None:
+        return None
+    paths = [file.path for file in files_of(table, table.current_snapshot())]
+    return Delivered(record.documents, paths, record.digest)
 
 
 def digests_holding(corpus: CorpusTables, ids: Sequence[str]) -> set[str]:
@@ -99,8 +109,7 @@ def record(corpus: CorpusTables, manifest: Manifest, options: Options, root: Pat
     """Notes a delivery, unless this very one is noted. `root` holds the files for now."""
     earlier = export_records(corpus)
     if all(each.digest != manifest["digest"] for each in earlier):
-        indexes = [root / shard["index"] for folder in manifest["folders"] for shard in folder["shards"]]
-        _record_documents(corpus, manifest["digest"], indexes)
+        _record_documents(corpus, manifest["digest"], index_paths(manifest, root))
     key = (manifest["export_id"], options.recipient, str(destination.resolve()))
     if all((each.export_id, each.recipient, each.path) != key for each in earlier):
         copied = ("export_id", "version", "format", "documents", "samples", "tokens", "digest")
@@ -114,11 +123,11 @@ def record(corpus: CorpusTables, manifest: Manifest, options: Options, root: Pat
         append_rows(corpus.table("exports"), [row])
 
 
-def _record_documents(corpus: CorpusTables, digest: str, indexes: Iterable[Path]) -> None:
+def _record_documents(corpus: CorpusTables, digest: str, indexes: Iterable[str]) -> None:
     table = corpus.table("exported_documents")
     with ShardWriter(data_folder(table), 0, file_schema(table.schema())) as writer:
         for path in indexes:
-            ids = read_file(str(path), ["id"])["id"].unique()
+            ids = read_file(path, ["id"])["id"].unique()
             writer.write(pa.table({"digest": pa.repeat(digest, len(ids)), "id": ids}))
 
     def choose(stored: list[ShardFile]) -> list[ShardFile]:

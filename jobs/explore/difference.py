@@ -12,7 +12,7 @@ from calve.catalog.errors import UsageError
 from calve.catalog.refs import Ref
 from calve.jobs.explore.edits import text_edits
 from calve.jobs.explore.job_changes import StageChange, job_changes
-from calve.jobs.explore.matching import paired_rows
+from calve.jobs.explore.matching import Documents, paired_rows
 from calve.jobs.explore.same_columns import read_both
 from calve.jobs.explore.samples import Pick, Sample, fetch_samples, in_parallel, read_texts
 from calve.jobs.explore.view import Label, View
@@ -129,6 +129,8 @@ def compare(old: View, new: View, samples: int, text: Literal["both", "new", "no
 
 
 def _side(view: View) -> Side:
+    if view.delivered:
+        return Side(**vars(view.label), documents=view.delivered.documents)
     if view.stages:
         return Side(**vars(view.label), documents=view.stages[-1].result.documents_out)
     counts = (pc.sum(read_file(file.path, ["is_valid"])[0]).as_py() or 0 for file in view.stored().files)
@@ -138,6 +140,9 @@ def _side(view: View) -> Side:
 def _tallies(old: View, new: View, scores: Sequence[str], samples: int) -> list[_Tally]:
     """Most shards hold the same documents in the same order on both sides, and need no join."""
     names = [*_STATE, *scores]
+    if old.delivered or new.delivered:
+        wholes = Documents(old.stored(), old.delivered), Documents(new.stored(), new.delivered)
+        return [_tally(*pair, scores, samples) for pair in paired_rows(*wholes, names)]
     before, after = old.shards(), new.shards()
     changed = [shard for shard in sorted({*before, *after}) if before.get(shard) != after.get(shard)]
 
@@ -150,10 +155,11 @@ def _tallies(old: View, new: View, scores: Sequence[str], samples: int) -> list[
 
     tallies = dict(zip(changed, in_parallel(side_by_side, changed), strict=True))
 
-    def rest(shards: Mapping[int, Sequence[ShardFile]]) -> tuple[ShardFile, ...]:
-        return tuple(file for shard, tally in tallies.items() if tally is None for file in shards.get(shard, ()))
+    def rest(view: View, shards: Mapping[int, Sequence[ShardFile]]) -> Documents:
+        files = (file for shard, tally in tallies.items() if tally is None for file in shards.get(shard, ()))
+        return Documents(replace(view.stored(), files=tuple(files)))
 
-    pairs = paired_rows(replace(old.stored(), files=rest(before)), replace(new.stored(), files=rest(after)), names)
+    pairs = paired_rows(rest(old, before), rest(new, after), names)
     return [*filter(None, tallies.values()), *(_tally(*pair, scores, samples) for pair in pairs)]
 
 
@@ -185,7 +191,9 @@ def _tally(old: pa.Table, new: pa.Table, scores: Sequence[str], samples: int) ->
         ):
             source, stage, reason, count = (group[name] for name in (*keys.column_names, "count_all"))
             tally.groups[kind, source, stage, reason] += count
-        if samples:
+        # A purged document has no row to show.
+        positions = positions.filter(present["shard"].take(positions).is_valid().combine_chunks())
+        if samples and len(positions):
             first = positions.take(pc.bottom_k_unstable(present["id"].take(positions), samples))
             tally.candidates[kind] += zip(old.take(first).to_pylist(), new.take(first).to_pylist(), strict=True)
     return tally
@@ -218,7 +226,7 @@ def _samples(
 
     def picks(in_new: bool) -> dict[str, list[Pick]]:
         return {
-            kind: [_pick(kind, *pair, scores) for pair in pairs if (pair[1]["id"] is not None) == in_new]
+            kind: [_pick(kind, *pair, scores) for pair in pairs if (pair[1]["shard"] is not None) == in_new]
             for kind, pairs in chosen.items()
         }
 
@@ -232,7 +240,7 @@ def _samples(
 
 
 def _pick(kind: str, old: Mapping[str, Any], new: Mapping[str, Any], scores: Sequence[str]) -> Pick:
-    row = new if new["id"] is not None else old
+    row = new if new["shard"] is not None else old
     note, values = None, {}
     if kind in ("added", "removed"):
         dropped = old if kind == "added" else new

@@ -4,14 +4,18 @@ An id depends on the file's name, so a dump that was renamed or cut up anew has 
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import pyarrow as pa
 
 from calve.sql.duck import (
     Database,
     Stored,
+    parquet_scan,
     paths_of,
     quote_name,
+    quote_text,
     select_stored,
     spilling_database,
 )
@@ -22,27 +26,69 @@ _KEYS = "id, source, source_id, raw_content_id, content_id, is_valid, parent_id 
 _SAME_RECORD = ("is_original", "raw_content_id", "source_id")
 
 
-def paired_rows(old: Stored, new: Stored, names: Sequence[str]) -> Iterator[tuple[pa.Table, pa.Table]]:
+@dataclass(frozen=True)
+class Delivered:
+    """Files with the ids that an export held. If they list several exports', `digest` picks one."""
+
+    documents: int
+    paths: Sequence[str]
+    digest: str | None = None
+
+
+@dataclass(frozen=True)
+class Documents:
+    stored: Stored
+    delivered: Delivered | None = None
+    """If given, the valid documents are these, also those that the snapshot has lost to a purge."""
+
+
+def paired_rows(old: Documents, new: Documents, names: Sequence[str]) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Batches of the named columns on either side, row by row. A document that one side lacks is all NULL there."""
-    if not old.files and not new.files:
+    if not any(each.stored.files or each.delivered for each in (old, new)):
         return
-    with spilling_database(paths_of(old, new), None, threads=None) as database:
-        for side, stored in (("old", old), ("new", new)):
-            database.execute(f"CREATE VIEW {side}_rows AS {select_stored(database, stored)}")
+    with pairing(old, new, names) as database:
+        for batch in database.sql("FROM paired").to_arrow_reader(_BATCH_ROWS):
+            yield pa.table(batch.columns[: len(names)], names), pa.table(batch.columns[len(names) :], names)
+
+
+@contextmanager
+def pairing(old: Documents, new: Documents, names: Sequence[str]) -> Iterator[Database]:
+    """A database whose view `paired` has each named column twice, with old_ and with new_ before its name."""
+    lists = [path for each in (old, new) if each.delivered for path in each.delivered.paths]
+    with spilling_database([*paths_of(old.stored, new.stored), *lists], None, threads=None) as database:
+        for side, documents in (("old", old), ("new", new)):
+            database.execute(f"CREATE VIEW {side}_rows AS {_rows(database, documents)}")
         _create_pairs(database)
         columns = ", ".join(
-            f"{side}_rows.{quote_name(name)} AS {side}_{number}"
+            f"{side}_rows.{quote_name(name)} AS {quote_name(f'{side}_{name}')}"
             for side in ("old", "new")
-            for number, name in enumerate(names)
+            for name in names
         )
-        query = f"""
-            SELECT {columns} FROM (
+        database.execute(f"""
+            CREATE VIEW paired AS SELECT {columns} FROM (
                 SELECT coalesce(pairs.new_id, old_rows.id) AS calve_new_id, old_rows.*
                 FROM old_rows LEFT JOIN pairs ON old_rows.id = pairs.old_id
             ) AS old_rows FULL JOIN new_rows ON calve_new_id = new_rows.id
-        """
-        for batch in database.sql(query).to_arrow_reader(_BATCH_ROWS):
-            yield pa.table(batch.columns[: len(names)], names), pa.table(batch.columns[len(names) :], names)
+        """)
+        yield database
+
+
+def _rows(database: Database, documents: Documents) -> str:
+    rows, delivered = select_stored(database, documents.stored), documents.delivered
+    if delivered is None:
+        return rows
+    own = f"WHERE digest = {quote_text(delivered.digest)}" if delivered.digest else ""
+    return f"""
+        SELECT stored.* REPLACE (
+            coalesce(stored.id, held.id) AS id,
+            coalesce(source, '(purged)') AS source,
+            held.id IS NOT NULL AS is_valid,
+            CASE WHEN held.id IS NULL THEN coalesce(filter_stage, 'the export') END AS filter_stage,
+            CASE WHEN held.id IS NULL THEN coalesce(filter_reason, 'not selected') END AS filter_reason
+        )
+        FROM ({rows}) AS stored
+        FULL JOIN (SELECT DISTINCT id FROM {parquet_scan(delivered.paths)} {own}) AS held ON stored.id = held.id
+    """
 
 
 def _create_pairs(database: Database) -> None:

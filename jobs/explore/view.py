@@ -10,6 +10,7 @@ from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.catalog.refs import Ref, version_of, versions
+from calve.jobs.explore.matching import Delivered
 from calve.sql.duck import Stored
 from calve.sql.snapshots import stored_at
 from calve.tables import history
@@ -48,6 +49,7 @@ class View:
         self.corpus = corpus
         self.snapshot = history.published_snapshot(corpus.documents, at)
         self.label = Label(corpus.name, self._name(at), self.snapshot.snapshot_id)
+        self._is_export = isinstance(at, str) and at.startswith("export/")
         self._stored: dict[int, Stored] = {}
 
     def _name(self, at: Ref | None) -> str:
@@ -92,6 +94,15 @@ class View:
     @cached_property
     def content(self) -> dict[int, tuple[ShardFile, ...]]:
         return self.corpus.content_files()
+
+    @cached_property
+    def delivered(self) -> Delivered | None:
+        """What an export held, if the snapshot was named by its tag."""
+        if not self._is_export:
+            return None
+        from calve.jobs.delivery.records import delivered_as
+
+        return delivered_as(self.corpus, self.label.version)
 
     def previous(self) -> "View | None":
         """The version before this one, if this is a version and not the first."""

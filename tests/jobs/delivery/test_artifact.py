@@ -139,7 +139,7 @@ def test_nothing_private_gets_in_and_the_card_gives_the_figures(project, monkeyp
     assert export.manifest["job"]["stages"][1]["drop"] == "text LIKE '(withheld)'"
     assert project.corpus.reproduce("out") == export
     card = Path("out/README.md").read_text()
-    assert all(row in card for row in ("| email_address | 1 | 1 |", "| drop | 3 | 2 |", r"| \<b\>\|x | 2 |"))
+    assert all(row in card for row in ("| email addresses | 1 | 1 |", "| drop | 3 | 2 |", r"| \<b\>\|x | 2 |"))
 
     with pytest.raises(calve.UsageError, match="before the job's stage 'pii'"):
         project.corpus.export("raw", at="v1/drop")
