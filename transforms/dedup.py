@@ -7,6 +7,7 @@ import pyarrow as pa
 from calve.catalog.storage import StoredPath
 from calve.sql.duck import Stored
 from calve.tables.columns import Column
+from calve.transforms.wording import wording_key
 
 REFERENCE_MARK = "@"
 """Goes before the ids of the corpus that a stage runs against, which may be the same as its own documents' ids."""
@@ -31,6 +32,13 @@ class Lines:
 
     paragraphs: bool
     min_words: int
+    version: int = 1
+
+
+@dataclass(frozen=True)
+class Wording:
+    """A hash of a text without its spacing."""
+
     version: int = 1
 
 
@@ -82,7 +90,7 @@ class Dedup:
     reason: str
     writes: tuple[Column, ...]
     prefer: str
-    signature: MinHash | Lines | Url | None
+    signature: MinHash | Lines | Wording | Url | None
     """Without one, documents are compared by `content_id`."""
     method: Clusters | Bloom | Repeats
     against: str | None = None
@@ -90,15 +98,19 @@ class Dedup:
     """What `against` names. The planner fills it in."""
 
 
-def signature_schema(signature: MinHash | Lines) -> pa.Schema:
+def signature_schema(signature: MinHash | Lines | Wording) -> pa.Schema:
+    if isinstance(signature, Wording):
+        return pa.schema([("id", pa.string()), ("calve_key", pa.string())])
     if isinstance(signature, Lines):
         return pa.schema([("id", pa.string()), ("hashes", pa.list_(pa.field("element", pa.uint64())))])
     return pa.schema([("id", pa.string()), *((f"band_{band}", pa.uint64()) for band in range(signature.bands))])
 
 
-def signatures_of(batch: pa.Table, signature: MinHash | Lines) -> pa.Table:
+def signatures_of(batch: pa.Table, signature: MinHash | Lines | Wording) -> pa.Table:
     """A text of fewer words than a MinHash's n-gram has no row, and so matches nothing."""
     schema = signature_schema(signature)
+    if isinstance(signature, Wording):
+        return pa.table([batch["id"], [wording_key(text or "") for text in batch["text"].to_pylist()]], schema=schema)
     if isinstance(signature, Lines):
         from calve.transforms.repeated_lines import distinct_hashes
 

@@ -2,17 +2,11 @@
 stages:
   - use: extract
   - use: revision_date
-  - use: exact_dedup
-    with: {prefer: revision_date DESC}
-  # Revisions count as one document, or a much revised statute would be boilerplate.
-  - use: near_dedup
-    name: revisions
-    with: {min_jaccard: 0.8, mode: mark}
-  - use: line_dedup
-    name: boilerplate
-    with: {group: near_cluster, min_documents: 5, min_share: 0.1, min_words: 8, keep_first: false}
   - use: text_signals
   - use: legal_quality
+  - use: exact_dedup
+    with: {ignore_spacing: true, prefer: revision_date DESC}
+  # One word can turn a judgment, and one name makes another lease, so near copies are only marked.
   - use: near_dedup
-    with: {min_jaccard: 0.8, prefer: revision_date DESC}
+    with: {mode: mark, bands: 28, rows: 4, min_jaccard: 0.7, prefer: revision_date DESC}
   - use: pii

@@ -9,9 +9,9 @@ from calve.catalog.storage import fingerprint
 from calve.jobs.tasks import receipts
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.shard import ShardTask, seen_rows, without_chats
-from calve.tables.content import batches
+from calve.tables.content import batches, chat_ids
 from calve.tables.files import ShardWriter, read_file, write_shard_file
-from calve.transforms.dedup import Dedup, Lines, MinHash, Url, signature_schema, signatures_of
+from calve.transforms.dedup import Dedup, Lines, MinHash, Url, Wording, signature_schema, signatures_of
 from calve.transforms.urls import canonical_url
 
 SIGNATURES = "signatures"
@@ -38,13 +38,16 @@ def sign_shard(task: SignTask) -> Receipt:
         seen = without_chats(seen, shard.content) if isinstance(signature, Lines) else seen
         signed = signed_texts(task, pc.unique(seen["content_id"]), signature)
         rows = signed.take(pc.index_in(seen["content_id"], signed["id"]))
+    if isinstance(signature, Wording):  # A chat's text is not all of it.
+        is_chat = pc.is_in(seen["id"], chat_ids(seen, shard.content))
+        rows = rows.set_column(1, "calve_key", pc.if_else(is_chat, seen["content_id"], rows["calve_key"]))
     rows = rows.set_column(0, "id", pc.binary_join_element_wise(task.mark, seen["id"], ""))
     with ShardWriter(shard.target.work_folder / "bands", shard.documents.shard, rows.schema) as writer:
         writer.write(rows.drop_null())
     return Receipt([writer.file] if writer.file else [])
 
 
-def signed_texts(task: SignTask, wanted: pa.Array, signature: MinHash | Lines) -> pa.Table:
+def signed_texts(task: SignTask, wanted: pa.Array, signature: MinHash | Lines | Wording) -> pa.Table:
     """Signatures with a `content_id` for `id`, NULL for a text that has none.
 
     A shard's texts are signed only once, so loosening an earlier rule costs only the texts that it lets in.

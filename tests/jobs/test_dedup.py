@@ -21,6 +21,7 @@ from calve.transforms.kernels.characters import fold_table
 from calve.transforms.kernels.line_hashes import BLANK, TOO_SHORT, line_hashes
 from calve.transforms.kernels.shingles import jaccards, shingle_sets
 from calve.transforms.repeated_lines import cut_repeats
+from calve.transforms.wording import wording
 
 NOTICE = "This page is the property of its owner."
 VERDICTS = """
@@ -188,3 +189,35 @@ def test_a_dedup_that_runs_out_of_its_lean_memory_is_tried_with_more(project, mo
     project.run("{use: near_dedup, with: {prefer: source_id}}")
     assert project.rows(VERDICTS) == [("b", "near_duplicate", "a")]
     assert tried == ["400144B", "2GB"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("The rent is $5. It is due.", "  The rent  is\xa0$5.\r\n\r\nIt\tis due.\n", True),
+        ('the Tenant\'s "goods"', "the Ten\xadant’s “goods”", True),
+        ("a fine of $1,000", "a fine of $1.000", False),
+        ("a fine of $100", "a fine of £100", False),
+        ("if x < 5", "if x > 5", False),
+        ("5 mW", "5 MW", False),
+        ("the Goods", "the goods", False),
+        ("lots 1 2", "lots 12", False),
+        ("[X] granted [ ] denied", "[ ] granted [X] denied", False),
+        ("Granted   Denied\n   X", "Granted   Denied\n            X", False),
+        ("Granted\tDenied\nX\t", "Granted\tDenied\n\tX", False),
+        ("Item\tDebit\tCredit\nRent\t40\t", "Item\tDebit\tCredit\nRent\t\t40", False),
+    ],
+)
+def test_a_wording_is_all_but_the_setting(one, other, is_same):
+    assert (wording(one) == wording(other)) == is_same
+
+
+def test_exact_dedup_can_ignore_spacing_but_not_a_chats_tools(project):
+    said = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": "Gone."}]
+    chats = [{"id": name, "messages": said, "tools": [{"name": name}]} for name in ("cut", "paste")]
+    project.records("data/a.jsonl", named(a="It is so.", b="It  is\nso.", c="It is so?"))
+    project.records("data/b.jsonl", chats)
+    project.run("{use: exact_dedup, with: {ignore_spacing: true, prefer: source_id}}")
+    assert project.rows(VERDICTS) == [("b", "exact_duplicate", "a")]
+    project.run("{use: exact_dedup, with: {ignore_spacing: true, against: test@v1}}")
+    assert project.values("SELECT count(*) FROM documents WHERE is_valid") == [0]

@@ -1,11 +1,14 @@
 """Keeps one document of each text."""
 
 from calve.tables.columns import Column
-from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup
+from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, Wording
 
-VERSION = 1
+VERSION = Wording.version
 
 
-def exact_dedup(*, prefer: str = "id", against: str | None = None) -> Dedup:
+def exact_dedup(*, prefer: str = "id", against: str | None = None, ignore_spacing: bool = False) -> Dedup:
     size = Column("exact_cluster_size", "long", "Documents with this very text, this one included.")
-    return Dedup("exact_duplicate", (size, DUPLICATE_OF, FILTER_REASON), prefer, None, Clusters(size.name), against)
+    signature = Wording() if ignore_spacing else None
+    return Dedup(
+        "exact_duplicate", (size, DUPLICATE_OF, FILTER_REASON), prefer, signature, Clusters(size.name), against
+    )
