@@ -1,5 +1,5 @@
--- Keeps one of the chats that differ only in case and spacing, and none of the pairs that disagree on which side is
--- better. Needs `chat_signals`.
+-- Keeps one of the chats that give the same answers to the same questions, and none of those that disagree on which
+-- side is better or on their label. Needs `chat_signals`.
 SELECT id, CASE WHEN NOT is_disputed THEN nullif(first, id) END AS duplicate_of, CASE
     WHEN is_disputed THEN 'contradictory_preference'
     WHEN id <> first THEN 'duplicate_chat'

@@ -101,3 +101,34 @@ def test_tool_calls_are_neither_empty_nor_out_of_order():
         {"structure": json.dumps({"messages": [*messages, *turns("", "I can't help but smile.")[1:]]})}
     )
     assert (found["empty_messages"], found["roles_alternate"], found["refusals"]) == (0, True, [False] * 3)
+
+
+def test_sft_drops_copies_and_contradictions_but_no_chat_that_says_something_else(project):
+    long = prose(1, 1)
+    chats = {
+        "loop": turns("Fix it.", "for x in y:\n    a()\n    b()"),
+        "loop again": turns("FIX  IT.", "for x in  y:\n    a()\n\n    b()\n"),
+        "other loop": turns("Fix it.", "for x in y:\n    a()\nb()"),
+        "upper": turns("Swap the case: a", "A"),
+        "lower": turns("Swap the case: A", "a"),
+        "quiz": turns("Is 2 even?", "Yes.", "Is 4?", "Yes."),
+        "proofread": [{"role": "system", "content": "Correct any errors."}, *turns(long, long)],
+        "stuck": turns("One?", long, "Two?", long),
+        "echo": turns(long, long),
+    }
+    project.records("data/chats.jsonl", [{"id": name, "messages": said} for name, said in chats.items()])
+    labelled = [{"id": str(label), "messages": turns("2 + 2?", "5"), "label": label} for label in (True, False)]
+    project.records("data/labelled.jsonl", labelled)
+    sides = {"capital": ("Paris", "paris"), "equal": ("Rome", "Rome ")}
+    pairs = [{"id": name, "prompt": "Where?", "chosen": one, "rejected": other} for name, (one, other) in sides.items()]
+    project.records("data/pairs.jsonl", pairs)
+    project.corpus.run("sft", inputs="data", workers=1)
+    dropped = project.rows("SELECT replace(source_id, ' again', ''), filter_reason FROM documents WHERE NOT is_valid")
+    assert sorted(dropped) == [
+        ("False", "contradictory_preference"),
+        ("True", "contradictory_preference"),
+        ("echo", "repeated_answer"),
+        ("equal", "equal_sides"),
+        ("loop", "duplicate_chat"),
+        ("stuck", "repeated_answer"),
+    ]

@@ -9,8 +9,10 @@ from calve.tables import chats
 from calve.tables.json_text import to_json
 from calve.transforms.contract import stage
 
-VERSION = 1
+VERSION = 2
 _OPENING = 300
+_LONG_ANSWER = 40
+"""In characters. A shorter answer, such as "Yes." or a label, may rightly come twice."""
 _REFUSAL = re.compile(
     r"\bi(?: ?(?:can ?not|can't)| won't| will not|(?:'m| am) (?:not able|unable) to|(?:'m| am) not going to)"
     r" (?:in good conscience |ethically |really )?(?:help(?! but| (?:notic|think|feel|wonder))|assist|provide|fulfil"
@@ -33,7 +35,7 @@ _INSTRUCTIONS = ("system", "developer")
         "message_count": ("long", "Messages in the chat. NULL for plain text."),
         "assistant_turns": ("long", "Messages of the assistant."),
         "empty_messages": ("long", "Messages of the user or the assistant with nothing in them."),
-        "repeated_answers": ("long", "Assistant messages that are the same as the message or the answer before."),
+        "repeated_answers": ("long", "Long assistant messages that repeat the message or the answer before."),
         "roles_alternate": ("boolean", "Whether the user starts, and no side speaks twice in a row."),
         "ends_with_answer": ("boolean", "Whether the assistant has the last word: in a pair, on both sides."),
         "template_markers": ("long", "Leftovers of chat templates, such as <|im_end|> and [INST]."),
@@ -41,9 +43,9 @@ _INSTRUCTIONS = ("system", "developer")
         "refusals": ("list<boolean>", "For each assistant message, whether it opens by declining."),
         "chosen_chars": ("long", "Characters in a pair's chosen side. NULL for a chat."),
         "rejected_chars": ("long", "Characters in its rejected side."),
-        "has_equal_sides": ("boolean", "Whether a pair's two sides are the same, but for case and spacing."),
-        "chat_key": ("string", "A hash of the messages without case or spacing, whichever side of a pair is chosen."),
-        "chosen_key": ("string", "Such a hash of a pair's chosen side."),
+        "has_equal_sides": ("boolean", "Whether a pair's two sides are the same, but for spaces within a line."),
+        "chat_key": ("string", "A hash of what is asked and answered, whichever side of a pair is chosen."),
+        "chosen_key": ("string", "Such a hash of a pair's chosen side, or of a chat's label."),
     },
     per="document",
 )
@@ -66,8 +68,10 @@ def chat_signals(document: dict[str, Any]) -> dict[str, Any] | None:
         "template_markers": sum(len(_MARKER.findall(part)) for part in chats.parts(chat)),
         "ai_disclaimers": sum(_DISCLAIMER.search(answer) is not None for answer in answers),
         "refusals": [_REFUSAL.search(answer, 0, _OPENING) is not None for answer in answers],
-        "chat_key": _digest([_key(start), sorted(keys), chat.get("tools")]),
+        "chat_key": _digest([_key(start), sorted(keys), chat.get("tools"), "label" in chat]),
     }
+    if "label" in chat:
+        signals["chosen_key"] = _digest(chat["label"])
     if is_pair:
         chosen, rejected = (sum(map(len, chats.parts({"messages": side}))) for side in sides)
         signals |= {"chosen_chars": chosen, "rejected_chars": rejected, "chosen_key": keys[0]}
@@ -75,9 +79,18 @@ def chat_signals(document: dict[str, Any]) -> dict[str, Any] | None:
     return signals
 
 
+def _said(message: chats.Chat) -> str:
+    return " ".join(chats.parts({"messages": [{"content": message["content"]}]})).replace("’", "'")
+
+
 def _plain(message: chats.Chat) -> str:
-    said = " ".join(chats.parts({"messages": [{"content": message["content"]}]}))
-    return " ".join(said.replace("’", "'").lower().split())
+    return " ".join(_said(message).lower().split())
+
+
+def _as_written(message: chats.Chat) -> str:
+    """With case, line breaks and indentation, which may be all that makes an answer right or wrong."""
+    lines = _said(message).strip().splitlines()
+    return "\n".join(line[: -len(line.lstrip())] + " ".join(line.split()) for line in lines if line.strip())
 
 
 def _roles(messages: list[chats.Chat]) -> list[str]:
@@ -102,19 +115,24 @@ def _alternates(messages: list[chats.Chat]) -> bool:
 
 
 def _repeated_answers(messages: list[chats.Chat]) -> int:
+    """Under an instruction, such as to proofread, the right answer may be the very text that was given."""
+    may_echo = any(message["role"] in _INSTRUCTIONS and _plain(message) for message in messages)
     repeats, answer, before = 0, "", ""
     for message in messages:
-        said = _plain(message)
+        said = _as_written(message)
         if message["role"] == "assistant":
-            repeats, answer = repeats + (said != "" and said in (answer, before)), said
-        before = said if message["role"] == "user" else ""
+            repeats, answer = repeats + (len(said) >= _LONG_ANSWER and said in (answer, before)), said
+        before = said if message["role"] == "user" and not may_echo else ""
     return repeats
 
 
 def _key(messages: list[chats.Chat]) -> str:
-    return _digest(
-        [each | {"content": _plain(each)} if isinstance(each["content"], str) else each for each in messages]
-    )
+    def content(message: chats.Chat) -> Any:
+        if not isinstance(message["content"], str):
+            return message["content"]
+        return _as_written(message) if message["role"] == "assistant" else _plain(message)
+
+    return _digest([each | {"content": content(each)} for each in messages])
 
 
 def _digest(value: Any) -> str:
