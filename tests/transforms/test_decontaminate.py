@@ -33,7 +33,8 @@ def quiz(project):
 
 
 def run(texts, benchmarks, **options):
-    result = decontaminate(pa.table({"text": pa.array(texts, pa.string())}), benchmarks=benchmarks, **options)
+    batch = pa.table({"text": pa.array(texts, pa.string()), "structure": pa.nulls(len(texts), pa.string())})
+    result = decontaminate(batch, benchmarks=benchmarks, **options)
     return [
         {name.removeprefix("contamination_"): value for name, value in row.items()}
         for row in pa.table(result).to_pylist()
@@ -135,7 +136,7 @@ def test_in_a_job_with_the_documented_report(project, quiz):
     assert QUESTION not in json.dumps(project.values("SELECT definition FROM definitions"), ensure_ascii=False)
 
     project.records("code.jsonl", [{"prompt": prose(2)}])
-    assert project.run(stage).stages[-1].documents_out == 0
+    assert project.run(stage, accept_loss=True).stages[-1].documents_out == 0
 
 
 @pytest.mark.parametrize(
@@ -185,3 +186,20 @@ def test_the_kernel_agrees_with_a_plain_search(items, others):
                     expected.append([row, words[first].start(), words[last].end()])
     index = overlap.index_of(overlap.grams_of(pa.array(items), 3, 2))
     assert overlap.find_grams(pa.array(texts), index)[:, [0, 2, 3]].tolist() == expected
+
+
+def test_a_chat_is_dropped_if_cutting_each_message_would_leave_the_item(project, quiz):
+    words = SHORT.split()
+    said = {"split": (" ".join(words[:4]), " ".join(words[4:])), "whole": (f"Tell me. {SHORT}", "No.")}
+    project.records(
+        "data/a.jsonl",
+        [
+            {"id": name, "messages": [{"role": "user", "content": one}, {"role": "assistant", "content": other}]}
+            for name, (one, other) in said.items()
+        ],
+    )
+    project.run("{use: decontaminate, with: {benchmarks: [quiz.jsonl], mode: cut}}")
+    assert project.rows("SELECT filter_reason, contains(text, 'Niger') FROM documents ORDER BY source_id") == [
+        ("contaminated_quiz", True),
+        (None, False),
+    ]

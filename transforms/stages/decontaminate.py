@@ -12,13 +12,14 @@ import pyarrow as pa
 from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
+from calve.tables import chats
 from calve.transforms.benchmark_items import Benchmark, Items, read_items
 from calve.transforms.contract import Prepared, stage
 
 if TYPE_CHECKING:
     from calve.transforms.kernels.overlap import Index
 
-VERSION = 1
+VERSION = 2
 _Numbers = npt.NDArray[Any]
 _Words = Annotated[int, Interval(ge=1, le=1000)]
 _Mode = Literal["drop", "cut", "mark"]
@@ -74,7 +75,10 @@ def decontaminate(
         (benchmark[row], item[row]), overlap[row] = search.names[texts[0]], shares[0]
         matches[row] = list(dict.fromkeys(":".join(search.names[at]) for at in texts))
         if mode == "cut":
-            text[row] = _cut(batch["text"][row].as_py(), own[np.isin(own[:, 1], grams), 2:], margin)
+            spans = own[np.isin(own[:, 1], grams), 2:]
+            text[row] = _cut(batch["text"][row].as_py(), spans, margin)
+            if _outlasts_cuts(batch["structure"][row].as_py(), spans, min_coverage):
+                reason[row] = f"contaminated_{benchmark[row]}"
         if not text[row]:
             reason[row] = f"contaminated_{benchmark[row]}"
     return {
@@ -113,6 +117,7 @@ def prepare(benchmarks: list[Path | Benchmark], mode: _Mode, ngram: int, min_wor
             )
     writes = {"drop": ["filter_reason"], "cut": ["filter_reason", "text"], "mark": []}[mode]
     return Prepared(
+        reads=["structure"] if mode == "cut" else [],
         writes=dict.fromkeys(writes, "string"),
         pins={"benchmarks": indexed, "texts_sha256": items.digest},
         options={"benchmarks": items},
@@ -153,6 +158,15 @@ def _overlaps(search: _Search, grams: _Numbers, min_coverage: float) -> tuple[_N
     shares = covered / search.findable[texts]
     order = np.lexsort((-covered, -shares))[: np.count_nonzero(shares > min_coverage)]
     return texts[order], shares[order], np.repeat(grams, sizes)[np.isin(search.text[uses], texts[order])]
+
+
+def _outlasts_cuts(structure: str | None, spans: _Numbers, min_coverage: float) -> bool:
+    """A chat is cut a message at a time, which misses an overlap that counts only across messages."""
+    if structure is None:
+        return False
+    ends = np.cumsum([len(part) + len("\n\n") for part in chats.parts(chats.parse(structure)) if part])
+    first, last = np.searchsorted(ends, spans[:, 0], "right"), np.searchsorted(ends, spans[:, 1], "left")
+    return bool((first != last).any() or (min_coverage and first.min() != first.max()))
 
 
 def _cut(text: str, spans: _Numbers, margin: int) -> str:
