@@ -122,6 +122,16 @@ def test_code_signals():
         ("Creative Commons Attribution – Share Alike License, version 4.0", "CC-BY-SA-4.0"),
         ("Text CC BY 4.0. Photo: CC BY-NC 2.0", "CC-BY-4.0 AND CC-BY-NC-2.0"),
         ("creativecommons.org/publicdomain/zero/1.0/", "CC0-1.0"),
+        (
+            "Bees sleep.\nThis work is licensed under a Creative Commons Attribution 4.0 International License.",
+            "CC-BY-4.0",
+        ),
+        ("Text is available under the Creative Commons Attribution-ShareAlike License; terms may apply.", "CC-BY-SA"),
+        ("Licensed under CC BY 4.0.\nPhoto: Ann Lee, CC BY-SA 2.0", "CC-BY-4.0 AND CC-BY-SA-2.0"),
+        ("Bees sleep.\nPhoto by Ann Lee. CC BY 2.0", None),
+        ("This image is licensed under CC0.", None),
+        ("The museum has put its catalogue under CC BY 4.0, we hear.", None),
+        ("This text is not available under CC BY 4.0.", None),
         ("Increase it 5 cc by syringe. Creative Commons is a charity. Colour #cc0. Send CC BYRON.", None),
     ],
 )
