@@ -1,4 +1,4 @@
-"""Cuts the lines or paragraphs that many documents have, such as menus and notices."""
+"""Cuts the menus and notices that many documents have, or every line or paragraph that they share."""
 
 from typing import Annotated, Literal
 
@@ -7,7 +7,7 @@ from annotated_types import Interval
 from calve.tables.columns import TEXT, Column
 from calve.transforms.dedup import FILTER_REASON, Dedup, Lines, Repeats
 
-VERSION = Lines.version
+VERSION = 1 + Lines.version
 _WRITES = (
     TEXT,
     Column("repeated_lines", "long", "Lines or paragraphs that were cut because other documents have them."),
@@ -18,6 +18,7 @@ _WRITES = (
 
 def line_dedup(
     *,
+    cut: Literal["furniture", "all"] = "furniture",
     unit: Literal["line", "paragraph"] = "line",
     min_documents: Annotated[int, Interval(ge=2, lt=2**63)] = 2,
     min_share: Annotated[float, Interval(ge=0, le=1)] = 0,
@@ -26,5 +27,5 @@ def line_dedup(
     prefer: str = "id",
     group: str | None = None,
 ) -> Dedup:
-    method = Repeats(min_documents, min_share, keep_first, group)
+    method = Repeats(min_documents, min_share, keep_first, group, cut == "furniture")
     return Dedup("only_repeated_lines", _WRITES, prefer, Lines(unit == "paragraph", min_words), method)
