@@ -194,3 +194,25 @@ def test_a_missing_extra_is_found_when_planning(project, monkeypatch):
 def test_trafilatura():
     assert changes(PAGE, extractor="trafilatura")["text"] == "\n".join(STORY)
     assert changes("<html><body></body></html>", extractor="trafilatura")["filter_reason"] == "no_main_content"
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ('<nav><a href="/">Home</a></nav><p><a href="/a">A</a></p>', "A"),
+        ('<footer><a href="/c">12 U.S. 3</a><p>Costs follow.</p></footer>', "12 U.S. 3\nCosts follow."),
+        ("<p>a fee of $<del>40</del>25 under note<sup>4</sup></p>", "a fee of $~~40~~25 under note^{4}"),
+        (
+            '<ol start="3"><li>A<ol type="a"><li>B<li value=27>C</ol><li>D<ul><li>E</ul></ol>',
+            "3. A\na. B\naa. C\n4. D\nE",
+        ),
+        ('<ol style="list-style-type: upper-roman" start=4><li>A</ol>', "IV. A"),
+        ('<ol><li><b>(a)</b> A</ol><ol style="list-style: none"><li>B</ol>', "(a) A\nB"),
+        (
+            "<table><tr><td><td>Yes</td><td>No</td><tr><td>Bail</td><td>&nbsp;</td><td>X</td></table>",
+            "\tYes\tNo\nBail\t\tX",
+        ),
+    ],
+)
+def test_all_of_a_page_is_what_a_reader_sees_but_its_menus(body, text):
+    assert changes(f"<html><body>{body}</body></html>", content="all")["text"] == text

@@ -10,7 +10,7 @@ _PARAGRAPH = 100
 _INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
 
 
-def as_text(page: Outline, chosen: Array) -> str:
+def as_text(page: Outline, chosen: Array, *, keep_repeats: bool = False) -> str:
     """A line for each paragraph or table row, with tabs between cells. <pre> keeps its own layout."""
     is_code = page.inherited[page.owner] & PRE != 0
     fills_cell = (page.cell > 0) & (np.bincount(page.cell)[page.cell] == 1) & ~is_code
@@ -20,7 +20,8 @@ def as_text(page: Outline, chosen: Array) -> str:
         *(a[chosen].tolist() for a in (page.start, page.stop, rows, is_code)), strict=True
     ):
         line = str(data[start:stop], "utf-8", "replace")
-        if len(line) >= _PARAGRAPH and not code and not row:  # Carousels and layouts for phones repeat paragraphs.
+        # Carousels and layouts for phones repeat paragraphs.
+        if len(line) >= _PARAGRAPH and not (code or row or keep_repeats):
             if line in seen:
                 continue
             seen.add(line)

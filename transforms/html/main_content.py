@@ -33,6 +33,12 @@ def main_lines(page: Outline) -> Array:
     return chosen
 
 
+def menu_links(page: Outline) -> Array:
+    """The short lines that are links, in what tags and class names call a menu, a sidebar or a footer."""
+    found: Array = _within(page, _means(page, CHROME)) & _is_link(page, page.linked) & (page.size < _SENTENCE)
+    return found
+
+
 def _choose(page: Outline, linked: Array) -> tuple[Array, Array]:
     """Takes the element with the most prose and the least else. Returns its lines, and the page's boilerplate."""
     is_link, plain = _is_link(page, linked), page.size - linked

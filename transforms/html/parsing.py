@@ -22,7 +22,7 @@ _STRUCTURE -= {"body", "plaintext", "template"}
 _ENDS = {"a": ("a",), "p": ("p",), "li": ("p", "li"), "tr": ("p", "td", "th", "tr")}
 _ENDS |= dict.fromkeys(("dd", "dt"), ("p", "dd", "dt")) | dict.fromkeys(("td", "th"), ("p", "td", "th"))
 # Each branch ends at the page's end at worst, and never fails late, so the scan is linear.
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"<!--.*?(?:-->|\Z)|<(script|style|iframe|noembed|noframes|template|textarea|title)(?=[\s/>]).*?(?:</\1\s*>|\Z)"
     r"""|<(/?)([a-z][^\s/>]*+)((?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+)>?|<""",
     re.IGNORECASE | re.DOTALL | re.ASCII,
@@ -74,4 +74,4 @@ def _simplified(html: str) -> str:
         unclosed[name] += 1
         return f"{ended}<{name}{''.join(_USEFUL.findall(token[4][:1000]))}>"
 
-    return _TOKEN.sub(rewrite, html)
+    return TOKEN.sub(rewrite, html)

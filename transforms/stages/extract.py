@@ -1,4 +1,4 @@
-"""Rewrites HTML pages to their main content."""
+"""Rewrites HTML pages to their main content, or to all of it."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from annotated_types import Ge
 
+from calve.catalog.errors import UsageError
 from calve.transforms.contract import Prepared, stage
 from calve.transforms.extras import require
 
@@ -17,7 +18,9 @@ _WHOLE_PAGE = (
 )
 
 
-def prepare(extractor: str = "resiliparse") -> Prepared:
+def prepare(extractor: str = "resiliparse", content: str = "main") -> Prepared:
+    if extractor == "trafilatura" and content == "all":
+        raise UsageError("Trafilatura takes only the main content. Leave out `extractor`, or `content`.")
     if extractor == "trafilatura":
         require("trafilatura", extra="trafilatura", purpose="`extractor: trafilatura`")
     return Prepared()
@@ -28,6 +31,7 @@ def extract(
     batch: pa.Table,
     *,
     extractor: Literal["resiliparse", "trafilatura"] = "resiliparse",
+    content: Literal["main", "all"] = "main",
     max_tags: Annotated[int, Ge(1)] = 2_000_000,
 ) -> dict[str, Any] | None:
     formats = batch["text_format"].fill_null("text")
@@ -36,12 +40,14 @@ def extract(
     if not pc.any(is_page).as_py():
         return None
     from calve.transforms.html.extractors import with_resiliparse, with_trafilatura
+    from calve.transforms.html.whole_page import whole_page
 
     main_content = with_trafilatura if extractor == "trafilatura" else with_resiliparse
+    text_of = whole_page if content == "all" else main_content
     pages = batch.filter(is_page)
     htmls = pages["text"].cast(pa.large_binary()).to_pylist()
     fits = [len(html) <= max_tags or html.count(b"<") <= max_tags for html in htmls]
-    texts = [(main_content(html) or None) if fit else None for html, fit in zip(htmls, fits, strict=True)]
+    texts = [(text_of(html) or None) if fit else None for html, fit in zip(htmls, fits, strict=True)]
     reasons = ["no_main_content" if fit else "page_too_large" for fit in fits]
     return {
         "id": pages["id"],

@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from datetime import datetime
 
 import pyarrow as pa
 import pytest
@@ -26,7 +27,7 @@ TEXTS = [
 ]
 NUMBERS = [0.0, 0.0, 0.01, 0.1, 0.2, 0.3, 0.65, 0.9, 1.0, 2.5, 4.0, 7.0, 13.0, math.nan]
 OTHERS = {"dclm_score": "double", "importance": "double", "edu_int_score": "long", "quality_score": "double"}
-OTHERS |= {"x": "double", "y": "double", "n": "long", "m": "long", "s": "string"}
+OTHERS |= {"x": "double", "y": "double", "n": "long", "m": "long", "s": "string", "near_cluster": "string"}
 TRAPS = {
     "division": "n / m, x / y, n // nullif(m, 0), -n % nullif(m, 0), round(x * 1.005, 2), 0.1 + 0.2 = 0.3",
     "nan": "x > y, x >= 0.3, x < y, x <= y, x = y, x <> y, x BETWEEN 0.1 AND y, nullif(x, y), greatest(x, y), isnan(x)",
@@ -56,6 +57,7 @@ def rows():
         "double": NUMBERS,
         "long": [0, 0, 0, 1, 2, 3, 60, 400],
         "boolean": [True, False],
+        "timestamp": [datetime(year, 1, 1) for year in (2019, 2020, 2024)],
         "list<boolean>": [[], [True, False]],
     }
     made = [
