@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pyiceberg.table.snapshots import Snapshot
@@ -51,7 +51,9 @@ def source_losses(corpus: CorpusTables, published: Snapshot, ingest: Snapshot, t
         for name in new
         if name in old and (loss := _shrinkage(was[name], now[name], name in filtered))
     ]
-    if not losses and (loss := _shrinkage(sum(was.values(), _Size()), sum(now.values(), _Size()), bool(filtered))):
+    # The files of different sources are of different sizes, so their numbers do not add up.
+    all_was, all_now = (replace(sum(sizes.values(), _Size()), files=0) for sizes in (was, now))
+    if not losses and (loss := _shrinkage(all_was, all_now, bool(filtered))):
         losses.append(f"The job's sources have {loss} in {version}.")
     return [*losses, *(f"{each} in {version}." for each in _emptied_columns(corpus, before, ingest, old, new, threads))]
 
