@@ -1,4 +1,4 @@
-"""Converts a small Llama-style model for llama.cpp's server, which the tests talk to: `make_gguf.py MODEL FILE`."""
+"""Converts a GPT-2 model for llama.cpp's server, which the tests talk to: `make_gguf.py MODEL FILE`."""
 
 import json
 import sys
@@ -10,13 +10,16 @@ from safetensors.torch import load_file
 
 from calve.transforms.hub import find_model
 
+# GPT-2 has none. The tests need the server's protocol and its grammars, and no good answers.
+TEMPLATE = "{% for message in messages %}{{ message.role }}: {{ message.content }}\n{% endfor %}assistant: The"
+
 
 def add_vocabulary(writer: Any, folder: Path, config: dict[str, Any]) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     special = {token["content"] for token in tokenizer["added_tokens"]}
     tokens = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("gpt-2")
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
     writer.add_token_merges(
@@ -25,30 +28,27 @@ def add_vocabulary(writer: Any, folder: Path, config: dict[str, Any]) -> None:
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads((folder / "tokenizer_config.json").read_text())["chat_template"])
+    writer.add_chat_template(TEMPLATE)
 
 
 def main(model: str, path: str) -> None:
     folder = find_model(model, Path()).path
     config = json.loads((folder / "config.json").read_text())
-    writer = gguf.GGUFWriter(f"{path}.draft", "llama")
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer = gguf.GGUFWriter(f"{path}.draft", "gpt2")
+    writer.add_context_length(config["n_ctx"])
+    writer.add_embedding_length(config["n_embd"])
+    writer.add_block_count(config["n_layer"])
+    writer.add_feed_forward_length(4 * config["n_embd"])
+    writer.add_head_count(config["n_head"])
+    writer.add_layer_norm_eps(config["layer_norm_epsilon"])
     add_vocabulary(writer, folder, config)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPT2, config["n_layer"])
     for name, tensor in load_file(folder / "model.safetensors").items():
-        weights = tensor.float().numpy()
-        if name.endswith(("q_proj.weight", "k_proj.weight")):
-            # llama.cpp rotates neighbouring pairs, where transformers rotates each half against the other.
-            heads = config["num_attention_heads" if "q_proj" in name else "num_key_value_heads"]
-            weights = weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-        writer.add_tensor(names.get_name(name, [".weight"]), weights.astype("f2" if weights.ndim == 2 else "f4"))
+        if name.endswith((".attn.bias", ".attn.masked_bias")):  # Causal masks, and no weights.
+            continue
+        # GPT-2's layers store their matrices transposed.
+        weights = (tensor.T if ".h." in name and tensor.ndim == 2 else tensor).float().contiguous().numpy()
+        writer.add_tensor(names.get_name(name, [".weight", ".bias"]), weights)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

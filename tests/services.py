@@ -38,12 +38,12 @@ def installed(pattern):
 
 @contextmanager
 def running_llama(folder, key):
-    """llama.cpp's server with SmolLM2, and room for 1,024 tokens in each of two requests. Gives its URL."""
+    """llama.cpp's server with DistilGPT2, and room for 1,024 tokens in each of two requests. Gives its URL."""
     import requests
 
     (port,) = free_ports(1)
     command = [program("llama-server"), "--offline", "--host", "127.0.0.1", "--port", str(port), "--api-key", key]
-    command += ["--model", installed("smollm2.gguf"), "--ctx-size", "2048", "--parallel", "2"]
+    command += ["--model", installed("distilgpt2.gguf"), "--ctx-size", "2048", "--parallel", "2"]
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | {"LD_LIBRARY_PATH": ""}) as server,

@@ -28,7 +28,7 @@ def backend(request, tmp_path_factory, monkeypatch):
     else:
         monkeypatch.setenv("KEY", "llama-key")
         with running_llama(tmp_path_factory.mktemp("llama"), "llama-key") as url:
-            yield {"model": MODEL, "server": url, "api_key": "${KEY}", "concurrency": 2}
+            yield {"model": "distilgpt2", "server": url, "api_key": "${KEY}", "concurrency": 2}
 
 
 def test_judge(project, backend):
