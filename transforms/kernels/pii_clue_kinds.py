@@ -12,3 +12,7 @@ SETTING = 4
 """A : or = after a name that ends as key, token, secret or password does."""
 ARMOR = 5
 """The dashes that open a PEM block."""
+WORD = 6
+"""One of the words that the caller gives, in any case. A capital after a small letter starts a new word."""
+DISGUISE = 7
+"""An encoded, invisible or spelled-out character, a line end in what may be a value, or a number stuck to a word."""

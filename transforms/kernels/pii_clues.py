@@ -1,16 +1,33 @@
 """One pass that finds the few places in a text where personal data or a secret could be."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 from numpy import uint32, uint64
 
-from calve.transforms.kernels.character_classes import DIGIT
-from calve.transforms.kernels.characters import DOT, ascii_lower, buffers, class_table, decode
+from calve.transforms.kernels.character_classes import DIGIT, IGNORABLE, LETTER, MARK, UNSPACED, UPPER
+from calve.transforms.kernels.characters import (
+    DOT,
+    NEWLINE,
+    RETURN,
+    ascii_lower,
+    buffers,
+    class_table,
+    decode,
+    fold_table,
+)
 from calve.transforms.kernels.jit import Array, inline, kernel, step
-from calve.transforms.kernels.pii_clue_kinds import ARMOR, AT, COLONS, NUMBER, SETTING, TOKEN
+from calve.transforms.kernels.pii_clue_kinds import ARMOR, AT, COLONS, DISGUISE, NUMBER, SETTING, TOKEN, WORD
 
-_AT, _COLON, _DASH, _EQUALS, _B = map(ord, "@:-=B")
-_SIGN, _TOKEN, _ODD, _GAP, _HEX, _PADDING = (1 << bit for bit in range(6))
+_AT, _COLON, _DASH, _B, _PERCENT, _AMPERSAND, _BACKSLASH, _HASH, _SEMICOLON = map(ord, "@:-B%&\\#;")
+_SIGN, _TOKEN, _ODD, _GAP, _HEX, _PADDING, _VEIL = (1 << bit for bit in range(7))
+_LETTER_ESCAPES, _CODE_ESCAPES, _BEFORE_NUMBER = tuple(b"nrt"), tuple(b"ux"), tuple(b"(+")
+_CLOSING, _SLASH, _EN_DASH = tuple(b"])}"), ord("/"), 0x2013
+_SPELLED_AT, _SPELLED_DOT = int.from_bytes(b"at"), int.from_bytes(b"dot")
+_DIGITS_OF_A_VALUE, _WRAP_REACH, _LONGEST_HOST, _LONGEST_ENTITY = 7, 32, 80, 18
+_OTHER_GAPS = 0xA0, 0x202F, 0x2212, 0x3000, 0xFF0D, 0xFF0E
+_SLOTS, _PRIME = 1 << 16, 0x01000193
 _LEAST_DIGITS, _WIDEST_GAP, _SHORTEST_TOKEN = 6, 3, 16
 _NAME_ENDINGS = tuple(int.from_bytes(name[-3:]) for name in b"key token secret password passwd pwd".split())
 
@@ -19,6 +36,7 @@ def _roles() -> Array:
     roles, digits, lower = np.zeros(128, np.uint8), b"0123456789", b"abcdefghijklmnopqrstuvwxyz"
     for role, members in {
         _SIGN: b"@:=-" + digits,
+        _VEIL: b"%&\\\n[({",
         _TOKEN: lower + lower.upper() + digits + b"_-",
         _ODD: lower.upper() + digits,
         _GAP: b" -./()",
@@ -32,26 +50,41 @@ def _roles() -> Array:
 _ROLES = _roles()
 
 
-def find_clues(texts: pa.Array | pa.ChunkedArray) -> Array:
-    """Rows of (which text, kind of clue, start, stop), counted in characters. Clues of one kind never overlap."""
+@cache
+def _word_filter(words: frozenset[str]) -> Array:
+    """A Bloom filter, so one other word in ten thousand passes too."""
+    slots, folds = np.zeros(_SLOTS, np.bool_), fold_table()
+    for word in words:
+        key = 0
+        for character in word:
+            key = (key ^ int(folds[ord(character)])) * _PRIME & 0xFFFFFFFF
+        slots[[key % _SLOTS, key // _SLOTS]] = True
+    return slots
+
+
+def find_clues(texts: pa.Array | pa.ChunkedArray, words: frozenset[str] = frozenset()) -> Array:
+    """Rows of (which text, kind of clue, start, stop), counted in characters."""
     data, offsets, most = buffers(texts)
-    scratch, room = (np.empty(most, uint32), np.empty(most, uint32)), len(data) // 256 + 16
+    scratch, room = (np.empty(most, uint32), np.empty(most, uint32)), len(data) // 64 + 16
     while True:
         out = np.empty((room, 4), np.int64)
-        count = _scan(data, offsets, class_table(), scratch, out)
+        count = _scan(data, offsets, (class_table(), fold_table(), _word_filter(words)), scratch, out)
         if count <= room:
             return out[:count]
         room = count
 
 
 @kernel
-def _scan(data: Array, offsets: Array, table: Array, scratch: tuple[Array, Array], out: Array) -> int:
-    chars, classes = scratch
+def _scan(
+    data: Array, offsets: Array, tables: tuple[Array, Array, Array], scratch: tuple[Array, Array], out: Array
+) -> int:
+    (table, folds, words), (chars, classes) = tables, scratch
     count = 0
     for text in range(len(offsets) - 1):
         length = decode(data, offsets[text], offsets[text + 1], table, chars, classes)
         count = _signs(chars, classes, length, text, out, count)
         count = _tokens(chars, length, text, out, count)
+        count = _words(chars, classes, length, folds, words, text, out, count)
     return count
 
 
@@ -64,9 +97,19 @@ def _signs(chars: Array, classes: Array, length: int, text: int, out: Array, cou
             if at >= number_end:
                 number_end, is_clue = _number(chars, classes, at, length)
                 count = _add(out, count, text, NUMBER, at, number_end) if is_clue else count
-        elif not _role(code) & _SIGN:
+                if _has_odd_digits(chars, at, number_end) or (is_clue and _is_stuck(chars, classes, at, number_end)):
+                    count = _add(out, count, text, DISGUISE, at, number_end)
+        elif code > 127:
+            if _is_odd_form(chars, classes, at):
+                count = _add(out, count, text, DISGUISE, at, at + 1)
+        elif not _role(code) & (_SIGN | _VEIL):
             continue
+        elif _role(code) & _VEIL:
+            if _is_wrap(chars, classes, at, length) if code == NEWLINE else _is_encoded(chars, at, length):
+                count = _add(out, count, text, DISGUISE, at, at + 1)
         elif code == _AT:
+            if _is_wrapped_address(chars, at, length):
+                count = _add(out, count, text, DISGUISE, at, at + 1)
             if at > 0 and chars[at - 1] > 32 and chars[at + 1] > 32 and chars[at + 1] != _AT:
                 count = _add(out, count, text, AT, at, at + 1)
         elif code == _DASH:
@@ -96,8 +139,129 @@ def _tokens(chars: Array, length: int, text: int, out: Array, count: int) -> int
             roles |= _role(chars[uint64(start)])
         if stop - start >= _SHORTEST_TOKEN and roles & _ODD:
             count = _add(out, count, text, TOKEN, start, stop)
+            if chars[stop] in (NEWLINE, RETURN) or (start > 0 and chars[start - 1] == NEWLINE):
+                count = _add(out, count, text, DISGUISE, start, stop)
         at = stop + _SHORTEST_TOKEN
     return count
+
+
+@step
+def _words(
+    chars: Array, classes: Array, length: int, folds: Array, words: Array, text: int, out: Array, count: int
+) -> int:
+    at = 0
+    while at < length:
+        start, kind = at, classes[uint64(at)]
+        at += 1
+        if not kind & (LETTER | UNSPACED):
+            continue
+        key, stop = _mixed(0, folds[uint64(chars[uint64(start)])]), at + 1
+        if kind & UNSPACED:
+            key = _mixed(key, folds[uint64(chars[uint64(at)])])
+        else:
+            wanted = LETTER | UPPER if kind & UPPER and classes[uint64(at)] & UPPER else LETTER
+            while classes[uint64(at)] & (LETTER | UPPER | UNSPACED) == wanted:
+                key = _mixed(key, folds[uint64(chars[uint64(at)])])
+                at += 1
+            are_initials = at - start == 1
+            while are_initials and _joins_initials(chars, classes, at, length):
+                key = _mixed(key, folds[uint64(chars[uint64(at + 1)])])
+                at += 2
+            stop = at
+        if words[uint64(key % _SLOTS)] and words[uint64(key // _SLOTS)]:
+            count = _add(out, count, text, WORD, start, min(stop, length))
+        elif stop - start == 3 and _packed(chars, start, 3) == _SPELLED_DOT:
+            count = _add(out, count, text, DISGUISE, start, stop)
+    return count
+
+
+@inline
+def _joins_initials(chars: Array, classes: Array, at: int, length: int) -> bool:
+    """As in D.O.B. and A/C."""
+    return bool(at + 1 < length and chars[at] in (DOT, _SLASH) and classes[at + 1] & ~classes[at + 2] & LETTER)
+
+
+@inline
+def _mixed(key: int, code: int) -> int:
+    return (key ^ np.int64(code)) * _PRIME & 0xFFFFFFFF  # type: ignore[return-value]
+
+
+@step
+def _packed(chars: Array, start: int, size: int) -> int:
+    packed = 0
+    for at in range(start, start + size):
+        packed = packed << 8 | min(ascii_lower(chars[at]), 255)
+    return packed
+
+
+@step
+def _has_odd_digits(chars: Array, start: int, stop: int) -> bool:
+    highest = 0
+    for at in range(start, stop):
+        highest = max(highest, chars[uint64(at)])
+    return highest > 127 and highest != _EN_DASH and stop - start > 4
+
+
+@step
+def _is_stuck(chars: Array, classes: Array, start: int, stop: int) -> bool:
+    start -= start > 0 and chars[start - 1] in _BEFORE_NUMBER
+    return stop - start > 8 and bool((classes[stop] | classes[max(start - 1, 0)]) & LETTER)
+
+
+@step
+def _is_odd_form(chars: Array, classes: Array, at: int) -> bool:
+    code = chars[at]
+    if code == 0xFF20 or 0xFF21 <= code <= 0xFF3A or 0xFF41 <= code <= 0xFF5A:  # Full width.
+        return True
+    is_invisible = classes[at] & (IGNORABLE | MARK) == IGNORABLE or code in (0x34F, 0x200B) or 0xFE00 <= code <= 0xFE0F
+    if is_invisible:  # Some scripts are written with them.
+        return bool(32 < chars[at + 1] < 128 or (at > 0 and 32 < chars[at - 1] < 128))
+    return bool(code in (0xFF0D, 0xFF0E) and at > 0 and _role(chars[at - 1]) & _role(chars[at + 1]) & _TOKEN)
+
+
+@step
+def _is_encoded(chars: Array, at: int, length: int) -> bool:
+    if at + 3 > length:
+        return False
+    code, first, second = chars[at], chars[at + 1], chars[at + 2]
+    if code == _PERCENT:
+        return bool(_role(first) & _role(second) & _HEX)
+    if code == _BACKSLASH:
+        is_number = 48 <= second <= 57 or second in _BEFORE_NUMBER
+        return bool(is_number and (first in _LETTER_ESCAPES or first in _CODE_ESCAPES))
+    if code == _AMPERSAND:
+        stop = at + 1
+        while stop < at + _LONGEST_ENTITY and _role(chars[stop]) & _TOKEN:
+            stop += 1
+        return bool(first == _HASH or (stop > at + 2 and chars[stop] == _SEMICOLON))
+    return bool(_packed(chars, at + 1, 2) == _SPELLED_AT and chars[at + 3] in _CLOSING)
+
+
+@step
+def _is_wrap(chars: Array, classes: Array, at: int, length: int) -> bool:
+    """Whether the numbers on both sides of a line end are enough for a value."""
+    total = 0
+    for direction in (-1, 1):
+        digits, place = 0, at + direction
+        while 0 <= place < length and abs(place - at) <= _WRAP_REACH:
+            code = chars[place]
+            if not (_role(code) & (_ODD | _GAP) or code in (RETURN, 9, 62)):
+                break
+            digits += 48 <= code <= 57
+            place += direction
+        if not digits:
+            return False
+        total += digits
+    return total >= _DIGITS_OF_A_VALUE
+
+
+@step
+def _is_wrapped_address(chars: Array, at: int, length: int) -> bool:
+    stop = at + 1
+    while stop < min(at + _LONGEST_HOST, length) and (_role(chars[stop]) & _TOKEN or chars[stop] == DOT):
+        stop += 1
+    stop += stop < length and chars[stop] == 32
+    return bool(chars[stop] in (NEWLINE, RETURN) or (at > 0 and chars[at - 1] == NEWLINE))
 
 
 @step
@@ -108,7 +272,7 @@ def _number(chars: Array, classes: Array, at: int, length: int) -> tuple[int, bo
         code = chars[at]
         if classes[at] & DIGIT:
             digits, end = digits + 1, at + 1
-        elif not (_role(code) & _GAP or code in (0xA0, 0x202F, 0x2212) or 0x2009 <= code <= 0x2013):
+        elif not (_role(code) & _GAP or code in _OTHER_GAPS or 0x2009 <= code <= 0x2013):
             break
         dots += code == DOT
         at += 1
@@ -130,12 +294,7 @@ def _follows_secret_name(chars: Array, at: int) -> bool:
     earliest = max(at - 4, 0)
     while at > earliest and _role(chars[at - 1]) & _PADDING:
         at -= 1
-    if at < 3:
-        return False
-    ending = 0
-    for offset in range(3):
-        ending = ending << 8 | min(ascii_lower(chars[at - 3 + offset]), 255)
-    return ending in _NAME_ENDINGS
+    return at >= 3 and _packed(chars, at - 3, 3) in _NAME_ENDINGS
 
 
 @inline

@@ -12,7 +12,9 @@ from calve.transforms.pii import patterns
 
 EMAIL, PHONE, CARD, IBAN = "EMAIL_ADDRESS", "PHONE_NUMBER", "CREDIT_CARD", "IBAN_CODE"
 NATIONAL_ID, IP, SECRET = "NATIONAL_ID", "IP_ADDRESS", "SECRET"
-DEFAULT_KINDS = (EMAIL, PHONE, CARD, IBAN, NATIONAL_ID, IP, SECRET)
+BIRTH_DATE, ADDRESS = "DATE_OF_BIRTH", "STREET_ADDRESS"
+ACCOUNT, PASSPORT, LICENSE = "ACCOUNT_NUMBER", "PASSPORT_NUMBER", "LICENSE_NUMBER"
+DEFAULT_KINDS = (EMAIL, PHONE, CARD, IBAN, NATIONAL_ID, IP, SECRET, BIRTH_DATE, ADDRESS, ACCOUNT, PASSPORT, LICENSE)
 PERSON, LOCATION, ORGANIZATION = MODEL_KINDS = "PERSON", "LOCATION", "ORGANIZATION"
 DESCRIPTIONS: dict[str, str] = {
     EMAIL: "email addresses",
@@ -22,6 +24,11 @@ DESCRIPTIONS: dict[str, str] = {
     NATIONAL_ID: "national identity, tax and insurance numbers",
     IP: "IP addresses",
     SECRET: "passwords, keys and access tokens",
+    BIRTH_DATE: "labelled dates of birth",
+    ADDRESS: "street addresses that have a label or a postcode",
+    ACCOUNT: "labelled account numbers",
+    PASSPORT: "labelled passport numbers",
+    LICENSE: "labelled licence numbers",
     PERSON: "names of people",
     LOCATION: "names of places",
     ORGANIZATION: "names of organizations",
@@ -111,7 +118,8 @@ def emails() -> Recognize:
                     continue
             # The standard allows these signs in an address, but in practice they end a URL or a key that leads to it.
             lead = None if "/@" in found else re.match(r"[^@]*[/=?&|{`](?=[^@])", found)
-            yield start + (lead.end() if lead else 0), stop, score
+            is_escape = window[start - 1 : start + 1] in (r"\n", r"\r", r"\t")
+            yield start + (lead.end() if lead else is_escape), stop, score
 
     return lambda window: list(recognize(window))
 
@@ -119,7 +127,7 @@ def emails() -> Recognize:
 def _cards() -> Recognize:
     known = presidio().CreditCardRecognizer
     more = [type(known.PATTERNS[0])("card", expression, known.PATTERNS[0].score) for expression in patterns.CARDS]
-    return matches_of(known(patterns=[*known.PATTERNS, *more]))
+    return matches_of(known(patterns=[*known.PATTERNS, *more], replacement_pairs=[(sign, "") for sign in "-. "]))
 
 
 def _ibans() -> Recognize:
@@ -159,7 +167,7 @@ _PHONE_WORDS = (
     "cellphone",
     "mobile",
     "call",
-    "number",
+    *(f"{whose} number" for whose in ("my", "your", "his", "her", "our", "their", "home", "work", "office", "new")),
     "tel",
     "fax",
     "contact",
@@ -172,7 +180,7 @@ DETECTORS = (
     _detector(
         EMAIL, AT, r"(?i)mail(?: address)?\s{0,2}:", _own(patterns.LABELLED_EMAIL, any_case=True), before=96, after=96
     ),
-    _detector(CARD, NUMBER, r"\d(?:[- ]?\d){11}", _late(_cards)),
+    _detector(CARD, NUMBER, r"\d(?:[-. ]?\d){11}", _late(_cards)),
     _detector(IBAN, NUMBER, r"[A-Za-z]{2}\d\d(?:[- ]?[A-Za-z0-9]{4}){2}", _late(_ibans)),
     _detector(NATIONAL_ID, NUMBER, r"\d{3}[- .]?\d\d[- .]?\d{4}\b", _named("UsSsn"), ["social security", "ssn"]),
     _detector(NATIONAL_ID, NUMBER, r"9\d\d[- ]?\d\d[- ]?\d{4}\b", _named("UsItin"), ["itin", "taxpayer", "tax id"]),
@@ -180,6 +188,11 @@ DETECTORS = (
     _detector(NATIONAL_ID, NUMBER, _EIGHT_AND_LETTER, _named("EsNif")),
     _detector(NATIONAL_ID, NUMBER, _EIGHT_AND_LETTER, _named("EsNie")),
     _detector(NATIONAL_ID, NUMBER, r"\b\d{6}[-+A-FU-Y]\d{3}\w\b", _named("FiPersonalIdentityCode")),
+    _detector(NATIONAL_ID, NUMBER, r"\b\d{6}-\d{7}\b", _named("KrRrn")),
+    _detector(NATIONAL_ID, NUMBER, r"\b(?:\d\d)?\d{6}[-+]\d{4}\b", _named("SePersonnummer")),
+    _detector(NATIONAL_ID, NUMBER, r"\b[STFGM]\d{7}[A-Z]\b", _named("SgFin")),
+    _detector(NATIONAL_ID, NUMBER, r"\b\d{8}[A-Z]\d{3}\b", _named("DeSocialSecurity")),
+    _detector(NATIONAL_ID, NUMBER, r"\.\d{3}-\d\d\b", _own(patterns.CPF)),
     _detector(NATIONAL_ID, TOKEN, r"\b[A-Za-z]{6}\d\d[A-Za-z]\d\d[A-Za-z]\d{3}[A-Za-z]\b", _named("ItFiscalCode")),
     _detector(IP, NUMBER, r"\d\.\d{1,3}\.\d{1,3}\.\d", _IP),
     _detector(IP, COLONS, r"[\da-fA-F]:|:[\da-fA-F]", _IP),

@@ -1,9 +1,10 @@
-"""What recognizers take for personal data and is not: citations, case names, dates, amounts, versions and ISBNs."""
+"""What recognizers take for personal data and is not: citations, case names, dates, sums, versions and the like."""
 
 import re
+from ipaddress import ip_interface
 
 from calve.transforms.pii import patterns
-from calve.transforms.pii.kinds import CARD, EMAIL, IP, MODEL_KINDS, NATIONAL_ID, PHONE
+from calve.transforms.pii.kinds import ACCOUNT, CARD, EMAIL, IP, LICENSE, MODEL_KINDS, NATIONAL_ID, PASSPORT, PHONE
 
 _REACH = 80
 
@@ -14,23 +15,51 @@ def _any(*expressions: str) -> re.Pattern[str]:
 
 _LABELLED = _any(
     patterns.PHONE_LABEL + r"\Z",
-    r"\b(?:ssn|itin|social security|card|cc|ip|address)(?: no| number)?(?: is)?[\s.:#=/]{0,4}\Z",
+    r"\b(?:ssn|itin|social security|card|cc|ip)(?: no| number)?(?: is)?[\s.:#=/]{0,4}\Z",
+    r"\baddress(?: is)?(?:[:=]\s{0,3}| )\Z",
 )
+_EARLIER_ITEMS = r"(?:\d[\d.-]*(?:\(\w{1,4}\))*(?:[,;]? (?:and|or|to|through)|[,;])\s{1,2})*"
 _REFERENCE_BEFORE = _any(
     r"(?:[§¶]|\b(?:U\. ?S\. ?C|C\. ?F\. ?R|Stat|Reg|Rev|Ann|pp|Pub\. ?L|sec|art|para)\.|\b(?:USC|CFR|WL|LEXIS"
-    r"|(?:doi|is[bs]n(?:-?1[03])?):?|(?:sub)?sections?|articles?|clauses?|paragraphs?))\s{0,2}\(?\Z",
+    r"|(?:doi|is[bs]n(?:-?1[03])?)[:=]?|(?:sub)?sections?|articles?|clauses?|paragraphs?|rules?|regulations?|chapters?"
+    r"|schedules?|exhibits?|annex|appendix|(?:admin\w*\.?|revised|municipal) code(?: r\.)?)|\bR\."
+    # The codes of regulations that are cited by their initials.
+    r"|\b(?-i:WAC|RCW|OAR|ORS|OAC|[DH]?FARS?|NAC|NRS|ARM|IAC|KAR|KRS|CMR|CCR|CSR|TAC|VAC|NYCRR|COMAR|NMAC|NCAC|IDAPA))"
+    rf"\s{{0,2}}\(?{_EARLIER_ITEMS}\Z",
     r"\b(?:case|docket|civil|action|appeal|patent|application|serial|order|invoice|file|part|model|tracking|reference"
     r"|registration|L\.) ?(?:nos?\b|numbers?|#)[\s.:#]{0,3}\Z",
-    r"(?:\A|[.;,(] )Nos?\. \Z",
+    r"(?:\A|[.;,(] |\n)Nos?\. \Z",
+)
+_SUBSECTION_AFTER = re.compile(r"\((?:\d{1,2}|[a-z])\)")
+_RULE_NUMBER = re.compile(
+    r"(?!.*555)(?:\d{3}\.\d{3}-\d{4}|(?:\d{3}-[01]\d\d|1\d\d-\d{3})-0\d{3})|\d{3}-\d{3}\s+(?:19|20)\d\d"
+)
+"""No area code or exchange begins with 0 or 1. The last is a range of pages, and a year."""
+_OPERAND = r"(?:[\d)]|(?<![\w'])[a-z])"
+_SUM_BEFORE = re.compile(rf"(?:{_OPERAND}(?: [-+*/=<>^] |\*\*?|[+^])|[*^] ?|\bsqrt\()[-(]{{0,3}}\Z|(?:\A|[ (])-\Z")
+_SUM_AFTER = re.compile(r"\)*(?: [-+*/=<>^] |\*\*?|[+^])[-(]{0,3}(?:\d|[a-z]\b)")
+_TERM = re.compile(r"[-+(]? ?\d+(?:[./]\d+)?\)?|.* [-+/] .*")
+_SUM_WORDS = _any(
+    r"\b(?:primes?|composite|divi(?:ded?s?|sors?|sible)|factors? of|multipl(?:y|ied|e of)|remainder|base \d+|digit of"
+    r"|round|root of|sum of|product of|calculat\w+|solve|simplify|denominator|plus|minus|factorial|integers?)\b"
 )
 _AMOUNT_BEFORE = _any(r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF|SEK|Rs\.?)) ?\Z", r"\d\.\Z")
-_AMOUNT_AFTER = _any(r" ?(?:%|[$€£¥₹](?! ?\d)|(?:USD|EUR|GBP|CHF|SEK|kr|dollars|euros)\b(?! ?\d))", r"\.\d")
+_AMOUNT_AFTER = _any(
+    r" ?(?:%|[$€£¥₹](?! ?\d)|(?:USD|EUR|GBP|CHF|SEK|kr|dollars|euros)\b(?! ?\d))", r"\.\d|,\d{3}\b(?![-. ]?\d)"
+)
 _YEAR = r"(?:1[5-9]|20)\d\d"
 _NUMBER_SHAPES = _any(
     rf"\(?(?:[0-3]?\d([-./])[0-3]?\d\1{_YEAR}|{_YEAR}([-./])[01]?\d\2[0-3]?\d)(?![-.]?\d).*",  # A date
+    rf"\(?(?:[01]?\d[./])?{_YEAR} ?[-–] ?[01]?\d[./]{_YEAR}\)?|\(?[01]?\d[./]{_YEAR} ?[-–] ?{_YEAR}\)?",  # Months
+    r"\(?[0-3]\d[-./][0-3]\d[-./]\d\d\)?",
     rf"\(?{_YEAR}(?:[-–/() ]{{1,3}}{_YEAR})+\)?",  # Years
     r"[-+(]?(?:\d+\.\d+|[1-9]\d{0,2}(?:\.\d{3})+|[1-9]\d{0,2}(?: \d{3})* 000)",  # An amount
+    r"[-+]?\d{1,3}\.\d\d?(?: [-+]?\d{1,3}\.\d\d?)+",  # A row of decimals
     r"\(?97[89](?:[- ]?\d){10}|\(?(?=.{13}\Z)\d{1,5}-\d{1,7}-\d{1,7}-\d",  # An ISBN
+)
+_PLAIN_SHAPES = _any(
+    rf"\d\d?([-./])\d\d?\1(?:{_YEAR})|{_YEAR}([-./])\d\d?\2\d\d?|{_YEAR}(?:[-/ ](?:{_YEAR}|\d\d))+|\d+\.\d\d?"
+    r"|\d{1,3}(?:[ .]\d{3})*[ .]000|\d{1,3}(?:\.\d{1,3}){3}"
 )
 _VERSION_BEFORE = re.compile(
     r"(?i:\b(?:versions?|versão|versión|ver|v|release|build|firmware|revision|rev))[\s.:=\"'(]{0,4}\Z"
@@ -39,11 +68,11 @@ _VERSION_BEFORE = re.compile(
 _VERSION_AFTER = _any(r"\.\d{1,2}\b", r"[-.](?:alpha|beta|rc|dev|final|release|snapshot|jar|tar|zip|exe|whl)\d*\b")
 _NETWORK_WORDS = _any(
     r"(?<![a-z])(?:ips?|ipv4|inet|addr|address(?:es)?|hosts?|(?:name)?servers?|dns|ping|ssh|gateway|router|proxy|subnet"
-    r"|mask|port|connect\w*)(?![a-z])",
+    r"|mask|port|connect\w*|log(?:ged|in|s)?)(?![a-z])",
     "://|@",
 )
-# As in example.com/@a.name, and react@16.4.2
-_LINK_OR_PACKAGE = re.compile(r"/@|@\d+(?:\.\d+){1,2}(?:-[\w.]+)?\Z")
+# As in example.com/@a.name, react@16.4.2 and git@example.com
+_LINK_OR_PACKAGE = re.compile(r"/@|@\d+(?:\.\d+){1,2}(?:-[\w.]+)?\Z|\A(?:git|hg)@")
 # A UUID, a hash or a DOI
 _ID = _any(r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}", r"(?=\d*[a-f])[\da-f]{24,}", r"\b10\.\d{4,5}/\S+")
 _IN_A_PATH = re.compile(r"(?:[A-Za-z:]/|\A/)\S*\Z|[A-Za-z]_\Z")
@@ -66,19 +95,49 @@ def is_lookalike(kind: str, text: str, start: int, stop: int) -> bool:
         return bool(" v. " in value or _PARTY_BEFORE.search(before) or _PARTY_AFTER.match(after))
     if kind == EMAIL:
         return bool(_LINK_OR_PACKAGE.search(value))
+    if kind == IP and _is_nobodys(value):
+        return True
     if kind not in (PHONE, CARD, NATIONAL_ID, IP) or _LABELLED.search(before):
         return False
-    if _REFERENCE_BEFORE.search(before):
+    if _REFERENCE_BEFORE.search(before) or _SUBSECTION_AFTER.match(after) or _RULE_NUMBER.fullmatch(value):
+        return True
+    if _is_arithmetic(before, value, after):
         return True
     if kind != IP and _is_part_of_an_id(before, value, after):
         return True
+    if kind == NATIONAL_ID and re.search(r"\d{3}-\Z", before) and re.match(r"-\d", after):
+        return True  # The middle of a longer number.
     if kind == CARD and value.isdigit() and not _ISSUED.fullmatch(value):
         return True  # One in ten of all long numbers has a card's checksum.
-    if kind == CARD and len(groups := re.split("[- ]", value)) > 1 and len(groups[0]) % 4:
+    if kind == CARD and len(groups := re.split("[-. ]", value)) > 1 and len(groups[0]) != 4:
         return True  # Neighbouring numbers, as in a table. Every card's first group has four digits.
     if kind == IP:
         return _is_code(value) if ":" in value else _is_version(before, value, after)
     return bool(_AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after) or _NUMBER_SHAPES.fullmatch(value))
+
+
+def is_plainly_no_identifier(text: str, start: int, stop: int, kind: str) -> bool:
+    """For a value that has a label, as in "the account: 2019-2020" or "license 12500.00"."""
+    return kind in (NATIONAL_ID, ACCOUNT, PASSPORT, LICENSE) and bool(
+        _PLAIN_SHAPES.fullmatch(text, start, stop) or _AMOUNT_AFTER.match(text, stop)
+    )
+
+
+def _is_arithmetic(before: str, value: str, after: str) -> bool:
+    if not _TERM.fullmatch(value):
+        return False
+    if value[0] == "+":  # A sign after a term, and not a country's code.
+        return bool(re.search(rf"{_OPERAND} ?\Z", before) and (value[1] == " " or before[-1] != " "))
+    line = before.rpartition("\n")[2] + after.partition("\n")[0]
+    return bool(_SUM_BEFORE.search(before) or _SUM_AFTER.match(after) or _SUM_WORDS.search(line))
+
+
+def _is_nobodys(value: str) -> bool:
+    try:
+        address = ip_interface(value).ip
+    except ValueError:
+        return False
+    return address.is_loopback or address.is_unspecified or value.startswith("255.")  # The last is a mask.
 
 
 def _is_part_of_an_id(before: str, value: str, after: str) -> bool:
@@ -92,7 +151,7 @@ def _is_part_of_an_id(before: str, value: str, after: str) -> bool:
 
 
 def _is_code(address: str) -> bool:
-    """As in `Face::add` or `values[1::2]`. No address in use is so short, bar the loopback."""
+    """As in `Face::add` or `values[1::2]`. No address in use is so short."""
     groups = [group for group in address.split(":") if group]
     return (
         "." not in address and len(groups) < 3 and not re.match(r"(?i)(?:[23][0-9a-f]{3}|f[cde][0-9a-f]{2}):", address)
@@ -104,5 +163,6 @@ def _is_version(before: str, address: str, after: str) -> bool:
         return True
     parts = [int(part) for part in re.split("[./]", address)]
     # Such numbers are nearly always a version or a numbered clause, unless the text is about networks.
-    is_small = (max(parts) <= 20 and parts[:2] != [10, 0]) or parts[0] == 0
-    return is_small and not _NETWORK_WORDS.search(before) and not re.match(r":\d", after)
+    is_small = (sorted(parts)[2] <= 20 and parts[0] < 100 and parts[:2] != [10, 0]) or parts[0] == 0
+    sentence = re.split(r"[.;]\s", before)[-1]
+    return is_small and not _NETWORK_WORDS.search(sentence) and not re.match(r":\d", after)

@@ -26,7 +26,10 @@ LABELLED_EMAIL = r"\be-?mail(?: address)?\s{0,2}:\s{0,4}\K[\w.+-]{1,64}@[\w-]{1,
 CARDS = (
     r"(?<=\b(?:card|cc)\b\D{1,20})\b\d(?:[- ]?\d){11,18}\b",  # Any issuer and length, if it is called a card.
     r"\b2[2-7]\d\d([- ]?)\d{4}\1\d{4}\1\d{4}\b",  # Mastercard's newer range.
+    r"(?<![\w.])[2-6]\d{3}(?:\.\d{4}){3}(?!\.?\w)",
 )
+CPF = r"(?<![\w.])\d{3}\.\d{3}\.\d{3}-\d\d(?![-.]?\w)"
+"""Brazil's taxpayer number."""
 
 _BASE64 = "A-Za-z0-9+/="
 PRIVATE_KEY = (
@@ -55,4 +58,4 @@ SETTINGS = (
     rf"""{_PASSWORD_NAME}{_ASSIGNED}\\?["']\K(?![$<{{%])(?=[^\s"']*[\d!@#&])[^\s"'\\]{{6,128}}+(?=\\?["'])""",
     rf"""{_PASSWORD_NAME}{_ASSIGNED}\K(?![$<{{%])(?=[\w!@#$%^*+-]*\d)[\w!@#$%^*+-]{{6,128}}+(?![(\[]|\.\w)""",
 )
-URL_PASSWORD = r"://[^\s/:@]{0,64}:\K(?![$<{%])[^\s/@]{3,128}(?=@[\w\[])"
+URL_PASSWORD = r"://[^\s/:@]{0,64}:\K(?![$<{%])[^\s/]{3,128}(?=@[\w\[])"

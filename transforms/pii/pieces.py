@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from calve.tables import chats
 
+TURN_END = "\u2029"
+"""Stands between a turn and the next, which may answer it."""
 _TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:)?|-?\d[\d.eE+-]*+|[\[\]{}]')
 _OPENS_JSON = re.compile(r'\s*+(?:\{\s*+"|\[)')
 _WORD_BREAK = re.compile(r"[_\s-]+|(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -70,7 +72,7 @@ def _questions(chat: chats.Chat) -> dict[tuple[str, int], str]:
         for place, message in enumerate(chat.get(key, ())):
             found[key, place] = said
             if words := "\n".join(chats.parts({"messages": [{"content": message["content"]}]})).strip():
-                said = f"{words[-_LONGEST_QUESTION:]}\n\n"
+                said = f"{words[-_LONGEST_QUESTION:]}\n{TURN_END}"
         after_prompt = said if key == "prompt" else after_prompt
     return found
 
@@ -145,7 +147,8 @@ def _changed_json(text: str, lead: str, change: Change, questions: Mapping[tuple
             names.add(new)
     if not edits:
         return text
-    parts, done, distinct = [], 0, _Names(names)
+    parts: list[str] = []
+    done, distinct = 0, _Names(names)
     for token, new in edits:
         new = distinct.of(token.value, new) if token.is_name else new
         # Half a surrogate pair can be written only as an escape.

@@ -1,5 +1,6 @@
 """Searches every field of some documents at once, and gives the fields back with the values replaced."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from calve.tables.columns import OPAQUE, STRUCTURE, TEXT
 from calve.transforms.pii.pieces import Change, Piece, changed_chat, changed_value, lead_of
 from calve.transforms.pii.search import Search
 from calve.transforms.pii.windows import Span
+
+_AFTER_KEY, _ENDS_VALUE = re.compile(r'(\\*"): {0,2}\Z'), re.compile(r"\s*[,}]")
 
 Replace = Callable[[str, str], str]
 """From a kind and a value to what stands in its place."""
@@ -119,6 +122,9 @@ def _replaced(text: str, spans: Sequence[Span], replace: Replace) -> str:
     parts: list[str] = []
     done = 0
     for start, stop, kind in spans:
-        parts += text[done:start], replace(kind, text[start:stop])
+        new = replace(kind, text[start:stop])
+        # JSON within other text, as between <tool_call> tags, stays JSON too.
+        key = text[start:stop].isdigit() and _AFTER_KEY.search(text, max(start - 8, 0), start)
+        parts += text[done:start], f"{key[1]}{new}{key[1]}" if key and _ENDS_VALUE.match(text, stop) else new
         done = stop
     return "".join([*parts, text[done:]])

@@ -1,19 +1,37 @@
-"""Gathers what patterns, the user's recognizers and a model find in texts, less what is to be left alone."""
+"""Gathers what patterns, labels, the user's recognizers and a model find in texts, less what is to be left alone."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from calve.transforms.hub import ModelFiles
+from calve.transforms.kernels.pii_clue_kinds import DISGUISE, WORD
 from calve.transforms.pii.custom import Recognizer, custom_spans
-from calve.transforms.pii.kinds import DEFAULT_KINDS, DETECTORS, IP, MODEL_KINDS, Detector, other_detectors
-from calve.transforms.pii.lookalikes import is_lookalike
+from calve.transforms.pii.disguises import view_of
+from calve.transforms.pii.kinds import (
+    CARD,
+    DEFAULT_KINDS,
+    DETECTORS,
+    EMAIL,
+    IBAN,
+    IP,
+    MODEL_KINDS,
+    PATTERN_SCORE,
+    SECRET,
+    Detector,
+    other_detectors,
+)
+from calve.transforms.pii.labels import clue_words, labelled_spans
+from calve.transforms.pii.lookalikes import is_lookalike, is_plainly_no_identifier
 from calve.transforms.pii.names import name_spans
 from calve.transforms.pii.pieces import Piece
 from calve.transforms.pii.values import AllowList, is_public_address
-from calve.transforms.pii.windows import Span, find_spans, merged, outside
+from calve.transforms.pii.windows import Clues, Span, clues_in, cores, detected_spans, merged, outside
+
+_VIEW_REACH, _LABEL_REACH = 160, 48
 
 
 @dataclass(frozen=True)
@@ -28,36 +46,77 @@ class Search:
 
     def spans(self, texts: pa.Array | pa.ChunkedArray) -> dict[int, list[Span]]:
         """For each text that has any: in order, and without overlaps."""
-        found, allowed = find_spans(texts, self._detectors(), self.score), AllowList(self.allow)
-        own: dict[int, list[Span]] = defaultdict(list)
-        for recognizer in self.recognizers:
-            for row, span in custom_spans(recognizer, texts.fill_null("").to_pylist()):
-                own[row].append(span)
+        return self.spans_in([Piece("", text or "") for text in texts.to_pylist()])
+
+    def spans_in(self, pieces: Sequence[Piece]) -> dict[int, list[Span]]:
+        """The same for texts that each follow a lead. Positions count from the start of the text."""
+        texts = [lead + text for lead, text in pieces]
+        clues, allowed = clues_in(texts, clue_words()), AllowList(self.allow)
+        found = self._as_written(texts, clues)
+        for row, span in list(self._in_disguise(texts, clues, found)):
+            found[row].append(span)
         result = {}
-        for row in range(len(texts)) if self.model else found.keys() | own.keys():
-            text = texts[row].as_py() or ""
-            spans = [*own[row], *self._real(found.get(row, []), text)]
+        for row in range(len(texts)) if self.model else found:
+            text, spans, skip = texts[row], found[row], len(pieces[row].lead)
             if self.model:
                 # A model often takes part of an email address for a name.
                 names = name_spans(text, self.model, self.kinds, self.score)
                 spans += self._real(outside(names, merged(spans), text), text)
-            if spans := merged(span for span in spans if not allowed.allows(span.kind, text[span.start : span.stop])):
+            spans = merged(
+                Span(max(start - skip, 0), stop - skip, kind)
+                for start, stop, kind in spans
+                if stop > skip and not allowed.allows(kind, text[start:stop])
+            )
+            if spans:
                 result[row] = spans
         return result
 
-    def spans_in(self, pieces: Sequence[Piece]) -> dict[int, list[Span]]:
-        """The same for texts that each follow a lead. Positions count from the start of the text."""
-        joined = [lead + text for lead, text in pieces]
-        try:
-            texts = pa.array(joined, pa.large_string())
-        except UnicodeError:  # JSON can spell half a surrogate pair.
-            texts = pa.array([text.encode(errors="replace").decode() for text in joined], pa.large_string())
-        result = {}
-        for row, spans in self.spans(texts).items():
-            skip = len(pieces[row].lead)
-            if own := [Span(max(start - skip, 0), stop - skip, kind) for start, stop, kind in spans if stop > skip]:
-                result[row] = own
-        return result
+    def _as_written(self, texts: Sequence[str], clues: Mapping[int, Clues]) -> dict[int, list[Span]]:
+        found: dict[int, list[Span]] = defaultdict(list)
+        for recognizer in self.recognizers:
+            for row, span in custom_spans(recognizer, texts):
+                found[row].append(span)
+        detectors = self._detectors()
+        for row in range(len(texts)) if any(detector.clue is None for detector in detectors) else clues:
+            text, own = texts[row], clues.get(row, {})
+            spans = self._real(detected_spans(text, own, detectors, self.score), text)
+            if spans := [*self._labelled(text, own, spans), *spans]:
+                # In scheme://user:password@host.com, what looks like an email address is not one.
+                passwords = {span.stop for span in spans if span.kind == SECRET}
+                found[row] += [s for s in spans if s.kind != EMAIL or text.find("@", s.start) not in passwords]
+        return found
+
+    def _labelled(self, text: str, clues: Clues, detected: Sequence[Span]) -> list[Span]:
+        """A label decides the kind of a value, unless the value has a checksum or an @ to show."""
+        if self.score > PATTERN_SCORE:
+            return []
+        certain = {span[:2] for span in detected if span.kind in (CARD, IBAN, EMAIL)}
+        return [
+            span
+            for span in labelled_spans(text, clues.get(WORD, ()), self.kinds)
+            if span[:2] not in certain and not (self.spare_lookalikes and is_plainly_no_identifier(text, *span))
+        ]
+
+    def _in_disguise(
+        self, texts: Sequence[str], clues: Mapping[int, Clues], known: Mapping[int, Sequence[Span]]
+    ) -> Iterator[tuple[int, Span]]:
+        """Searches a view of the passage around each disguise."""
+        passages = []
+        for row, own in clues.items():
+            for start, stop in cores(sorted(own.get(DISGUISE, ())), _VIEW_REACH):
+                offset = max(start - _VIEW_REACH, 0)
+                passage = texts[row][offset : stop + _VIEW_REACH]
+                if (view := view_of(passage)).text != passage:
+                    passages.append((row, offset, start - _LABEL_REACH, stop + _LABEL_REACH, view))
+        views = [view.text for *_, view in passages]
+        ends = {row: {span.stop: span for span in spans} for row, spans in known.items()}
+        for at, spans in self._as_written(views, clues_in(views, clue_words())).items():
+            row, offset, least, most, view = passages[at]
+            for span in spans:
+                start, stop = (offset + place for place in view.original(span.start, span.stop))
+                # Further off, the passage's edge may have cut off a word that spares the value.
+                if stop > least and start < most and not _joins_strangers(texts[row], start, stop, ends.get(row, {})):
+                    yield row, Span(start, stop, span.kind)
 
     def _detectors(self) -> list[Detector]:
         others = [kind for kind in self.kinds if kind not in (*DEFAULT_KINDS, *MODEL_KINDS)]
@@ -73,3 +132,14 @@ class Search:
             if not (self.spare_lookalikes and is_lookalike(kind, text, start, stop))
             and (self.private_ips or kind != IP or is_public_address(text[start:stop]))
         ]
+
+
+def _joins_strangers(text: str, start: int, stop: int, known: Mapping[int, Span]) -> bool:
+    """Whether a view made one value of a column of numbers, or of a whole value and the start of the next line."""
+    first, *others = text[start:stop].split("\n")
+    if len(others) != 1:
+        return bool(others)
+    head = first.rstrip(" \t\r.")
+    if start + len(head) not in known:
+        return False
+    return len(re.findall(r"\w", head)) >= 10 or not re.match(r"\W*\d{3}", others[0])

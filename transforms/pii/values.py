@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from ipaddress import ip_interface
 
-from calve.transforms.pii.kinds import CARD, EMAIL, IBAN, IP, NATIONAL_ID, PHONE, SECRET
+from calve.transforms.pii.disguises import view_of
+from calve.transforms.pii.kinds import ACCOUNT, CARD, EMAIL, IBAN, IP, LICENSE, NATIONAL_ID, PASSPORT, PHONE, SECRET
 
 _WORD = re.compile(r"[^\W\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+|\S")
 
@@ -17,7 +18,7 @@ def canonical(kind: str, value: str) -> str:
     """The value without what may differ between two spellings of it."""
     if kind == SECRET:
         return value
-    value = " ".join(unicodedata.normalize("NFKC", value).casefold().split())
+    value = " ".join(unicodedata.normalize("NFKC", view_of(value).text).casefold().split())
     if kind == PHONE:
         return _national_number(value) or value
     if kind == IP:
@@ -25,7 +26,7 @@ def canonical(kind: str, value: str) -> str:
             return str(ip_interface(value))
         except ValueError:
             return value
-    return re.sub(r"\W", "", value) if kind in (CARD, IBAN, NATIONAL_ID) else value
+    return re.sub(r"\W", "", value) if kind in (CARD, IBAN, NATIONAL_ID, ACCOUNT, PASSPORT, LICENSE) else value
 
 
 def _national_number(value: str) -> str:

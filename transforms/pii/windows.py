@@ -3,12 +3,12 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from calve.transforms.pii.kinds import EMAIL, SECRET, WEAK_SCORE, Detector
+from calve.transforms.pii.kinds import WEAK_SCORE, Detector
 
 CONTEXT_REACH, CONTEXT_GAIN, LEAST_WITH_CONTEXT = 40, 0.35, 0.5
 _GATE_REACH = 32
@@ -28,28 +28,32 @@ class Span(NamedTuple):
     kind: str
 
 
-def find_spans(texts: pa.Array | pa.ChunkedArray, detectors: Sequence[Detector], score: float) -> dict[int, list[Span]]:
-    """The spans, which may overlap, of each text that has any."""
+Clues = Mapping[int | None, Sequence[Range]]
+"""Those of one text, by kind."""
+
+
+def clues_in(texts: Sequence[str], words: frozenset[str]) -> dict[int, Clues]:
+    """For each text that has any."""
     from calve.transforms.kernels.pii_clues import find_clues
 
+    try:
+        array = pa.array(texts, pa.large_string())
+    except UnicodeError:  # JSON can spell half a surrogate pair.
+        array = pa.array([text.encode(errors="replace").decode() for text in texts], pa.large_string())
     clues: dict[int, dict[int | None, list[Range]]] = defaultdict(lambda: defaultdict(list))
-    for row, clue, start, stop in find_clues(texts).tolist():
+    for row, clue, start, stop in find_clues(array, words).tolist():
         clues[row][clue].append((start, stop))
-    reads_all = any(detector.clue is None for detector in detectors)
-    found = {}
-    for row in range(len(texts)) if reads_all else clues:
-        text = texts[row].as_py() or ""
-        clues[row][None] = [(0, len(text))]
-        spans: list[Span] = []
-        for detector in detectors:
-            if places := clues[row].get(detector.clue):
-                places = _uncovered(places, spans, detector.kind) if detector.layout else places
-                spans += _detect(text, places, detector, score)
-        if spans:
-            # In scheme://user:password@host.com, what looks like an email address is not one.
-            passwords = {span.stop for span in spans if span.kind == SECRET}
-            found[row] = [s for s in spans if s.kind != EMAIL or text.find("@", s.start) not in passwords]
-    return found
+    return dict(clues)
+
+
+def detected_spans(text: str, clues: Clues, detectors: Sequence[Detector], score: float) -> list[Span]:
+    """They may overlap."""
+    spans: list[Span] = []
+    for detector in detectors:
+        if places := [(0, len(text))] if detector.clue is None else clues.get(detector.clue):
+            places = _uncovered(places, spans, detector.kind) if detector.layout else places
+            spans += _detect(text, places, detector, score)
+    return spans
 
 
 def _uncovered(clues: Sequence[Range], spans: Iterable[Span], kind: str) -> list[Range]:
@@ -65,7 +69,7 @@ def _detect(text: str, clues: Sequence[Range], detector: Detector, least: float)
         if (not needs_support or _is_supported(text, start, stop, detector))
         and detector.gate.search(_plain(text[max(start - detector.before, 0) : stop + _GATE_REACH]))
     ]
-    for start, stop in _cores(likely, detector.after):
+    for start, stop in cores(likely, detector.after):
         offset = max(start - detector.before, 0)
         for first, last, score in detector.recognize(_plain(text[offset : stop + detector.after])):
             first, last = first + offset, last + offset
@@ -74,7 +78,7 @@ def _detect(text: str, clues: Sequence[Range], detector: Detector, least: float)
                 yield Span(first, last, detector.kind)
 
 
-def _cores(clues: Iterable[Range], gap: int) -> Iterator[Range]:
+def cores(clues: Iterable[Range], gap: int) -> Iterator[Range]:
     """Joins clues whose windows would overlap, and cuts long ones."""
     joined: list[Range] = []
     for start, stop in clues:

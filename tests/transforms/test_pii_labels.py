@@ -1,0 +1,241 @@
+"""Values that a label gives away, values in disguise, and their lookalikes. Every value here is made up."""
+
+import json
+import random
+from datetime import date
+from urllib.parse import quote
+
+import pyarrow as pa
+import pytest
+
+from calve.transforms.pii.kinds import DEFAULT_KINDS, DESCRIPTIONS, MODEL_KINDS
+from calve.transforms.stages.pii import pii
+
+# The value stands in braces.
+LABELLED = {
+    "DATE_OF_BIRTH": [
+        "DOB: {07/04/1982}; hired 01/02/2010",
+        "Ana Ruiz (D.O.B. {4.7.82}) testified on 5 May 2021.",
+        "His date of birth is {the 4th day of July, 1982}.",
+        "She was born on {July\n4, 1982} and married in 2004.",
+        "She was born in Dayton, Ohio on {4 July 1982}.",
+        "Date of Birth (DD/MM/YYYY):\n{04/07/1982}",
+        "| **Birthdate** | {1982-07-04} |",
+        "dateOfBirth={19820704}",
+        "Q. What is your date of birth?\nA. {July 4th, 1982}.",
+        "Geburtsdatum: {4. März 1982}",
+        "Fecha de nacimiento: {4 de julio de 1982}",
+        "出生日期：{1982年7月4日}。",
+    ],
+    "STREET_ADDRESS": [
+        "Address: {77 N. Alder St., Apt. 4B, Fort Wayne, IN 46802}. The tenant left.",
+        "He resides at {9 Quince Lane}, Plaintiff says.",
+        "He resides at {9 Quince St}. The court agreed.",
+        "Mailing address:\nAna Ruiz\n{210 West 3rd Avenue\nSuite 12\nDayton, Ohio 45402}\nPhone none",
+        "Her address is {Flat 2, 14 Orchard Close, Leeds LS6 2AB}, she said.",
+        "Send it to {P.O. Box 412, Alton, IL 62002} by May.",
+        "They met at {18 Harbor View Drive, Salem, MA 01970-1234} twice.",
+        "my address is {45 maple street}, thanks",
+        "Adresse : {12 rue de la Liberté}, Lyon",
+        "Anschrift: {Lindenstraße 5, 10969} Berlin",
+        "Home address: {6 Vale Heights}\nAge: 40",
+        "地址：{北京市朝阳区建国路88号}。",
+    ],
+    "ACCOUNT_NUMBER": [
+        "Acct. #{4402-118-77} was closed.",
+        "It went to account {00123456789} in May.",
+        "Account No. {12345678} 30 days later",
+        "The account number of the debtor is {5521 0098 31}.",
+        "A/C No. {50100234}",
+        "Sort code: {20-41-55}",
+        "Routing number {021000021}",
+    ],
+    "PASSPORT_NUMBER": [
+        "passport {533380006} expired",
+        "Passport number: {C01X00T47}.",
+        "Reisepass Nr. {C3JK91T58}",
+        "护照号码：{E12345678}。",
+    ],
+    "LICENSE_NUMBER": [
+        "Driver’s License No. {D123-4567-8901}, Florida",
+        "driving licence {MORGA753116SM9IJ}",
+        "DL# {S 4410982}",
+        "License number is {6940012}.",
+    ],
+    "NATIONAL_ID": [
+        "SSN: {900-12-0000}",
+        "S.S. No. {536-90-4399}",
+        "Social Security Number {536 90 4399}",
+        "NHS number {943 476 5919}",
+        "Aadhaar: {2345 6789 0124}",
+        "PAN {ABCPE1234F}",
+        "SIN {046 454 286}",
+        "TFN {123 456 782}",
+        "Steuer-ID: {86095742719}",
+        "T.C. Kimlik No: {10000000146}",
+        "身份证号：{11010519491231002X}。",
+        "Signed by {811228-9874}, {900101-1234568}, {S1234567D} and {111.444.777-35}.",
+    ],
+    "SECRET": [
+        "Password: {Autumn#Heron}",
+        "The password is {tr0ub4dor}.",
+        "Username: ana\nPassword: {sunflower}\nRole: clerk",
+        "my password is {sunflower}",
+        'login(password="{open sesame}")',
+        "DB_PASSWORD={sunflower}\nDB_PORT=5432",
+        "https://example.org/login?password={sunflower}&next=1",
+        "ftp://ana:{p%40ssw0rd}@example.org",
+        "Passwort: {Sommer2020!}",
+        "Her PIN is {4821}.",
+    ],
+}
+DISGUISED = {
+    "EMAIL_ADDRESS": [
+        "Write {ana [at] example [dot] org} today",
+        "Write {ana(AT)example.org} today",
+        "Write {ana at example dot org} today",
+        "Write {ana@\nexample.org} today",
+        "Write {ana@example.\r\norg} today",
+        "Write {ana@exam-\nple.org} today",
+        "Write {ana@example.org}.\nor not",
+        "Write {ana&amp;#64;example.org} or {ana%2540example.org}",
+        "Write {ana@example.org}Thanks",
+        "Saved as {ana@example.de}.pdf",
+        'say("Hello\\n{ana@example.org}")',
+    ],
+    "PHONE_NUMBER": [
+        "Desk {212-555-\n0187} today",
+        "Desk {+44 20 7946\n0958} today",
+        "Tel: {+1 212 555 0187}\n12. The tenant",
+        "Ana Ruiz{(212) 555-0187}Fax",
+        "Tel: {٠٥٠١٢٣٤٥٦٧}",
+        'say("Hello\\n{212-555-0187}")',
+        "?phone%3D{2125550187}&x=1",
+    ],
+    "IBAN_CODE": ["Pay {GB82 WEST\n1234 5698 7654 32} now", "Pay {GB82\nWEST 1234 5698 7654 32} now"],
+    "SECRET": ["Use {ghp" + "_a1B2c3a1B2c3a1B2c3\na1B2c3a1B2c3a1B2c3} to push."],
+}
+HARMLESS = [
+    "Those born after January 1, 1960, or born on January 2, 1960 or later; date of birth is after 1/1/1950.",
+    "Darwin was born on 12 February 1809. The birth of the rule on June 2, 1971 was noted.",
+    "The court did not address Section 1983 Claims. Address: see Schedule 2. We address 3 Points Here.",
+    "IP address: unknown. Keynote Address: 2019 Annual Meeting. The 9th Circuit Court, 45 F.3d 12345, agreed.",
+    "On account of 12,500 dollars; the account: 2019-2020; accounts 1999 2000 2001; account 401(k); license 12500.00.",
+    "License: Apache-2.0. The license 2007-06-29 covers U.S. Patent No. 5,123,456. A passport costs $13000.",
+    "password: str\npassword = args.password\nPassword: required\nThe password is incorrect.\npassword: ********",
+    "connect(password=db_pass, user=name)\nPassword: must be at least 8 characters long\npassword = None",
+    "Is 6175550123 a prime number? Work out 4111111111111111 - 7. Let q = 12 + 4420794609. Add -2125550187 and 3.",
+    "Worked there 03/2011 - 09/2014 and 04.2015-2019.",
+    "Under WAC 296-155-2450, 296-155-2455 and 296-800-1100(2), FAR 252.204-7012 and Ohio Admin. Code 510-101-3001.",
+    "182-503-0505 General eligibility. See pages 212-215\n1999 edition.",
+    "Notice goes to that address.\n31.2.4.1 The Buyer shall pay. Civil Rule 37.12.41.2 and release 3.118.0.2 apply.",
+    "Bind the server to IP 127.0.0.1, 0.0.0.0 or ::1 with mask 255.255.255.0, then push to git@example.org:a/b.git",
+    "The premises at 18 Harbor View Drive, Salem, MA 01970 are let. Store 7 90 Main Street Salem MA 01970 5,000",
+    "Term: 04-01-06. Appellee.\nNo. 08-55998. Let w = -6/1669 + 1693/6676. Product of 2 and 1.62.\n3.24",
+    "Totals\n212\n555\n0187\n4111\n1111\n1111\n1111",
+    "y = x@self.compute(z) is 50%25 of a&b; meet at the dot com fair",
+]
+
+
+def redacted(text, **options):
+    return pii(pa.table({"text": [text]}), **options)["text"][0].as_py()
+
+
+def answer(question, reply):
+    messages = [{"role": "assistant", "content": question}, {"role": "user", "content": reply}]
+    structure = pii(pa.table({"text": [""], "structure": [json.dumps({"messages": messages})]}))["structure"][0].as_py()
+    return json.loads(structure)["messages"][1]["content"] if structure else reply
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"), [(kind, text) for each in (LABELLED, DISGUISED) for kind in each for text in each[kind]]
+)
+def test_the_value_goes_and_all_else_stays(kind, text):
+    parts = text.replace("}", "{").split("{")
+    assert redacted("".join(parts)) == f"<{kind}>".join(parts[::2])
+    assert redacted(f"<{kind}>".join(parts[::2])) == f"<{kind}>".join(parts[::2])
+
+
+@pytest.mark.parametrize("text", HARMLESS, ids=range(len(HARMLESS)))
+def test_lookalikes_stay(text):
+    assert redacted(text) == text
+
+
+def test_any_characters_of_a_value_may_be_in_any_disguise():
+    values = {
+        "Write to {} today": "ana.ruiz@example.org",
+        "Desk {} today": "(212) 555-0187",
+        "Paid with {} today": "4111 1111 1111 1111",
+        "He gave {} today": "536-90-4399",
+        "From {} today": "93.184.216.34",
+        "Passport No. {} today": "X48291037",
+    }
+    disguises = [
+        lambda sign: f"&#{ord(sign)};",
+        lambda sign: f"&#x{ord(sign):x};",
+        lambda sign: f"%{ord(sign):02X}",
+        lambda sign: f"\\u{ord(sign):04x}",
+        lambda sign: "\u3000" if sign == " " else chr(ord(sign) + 0xFEE0),
+        lambda sign: "\u200b" + sign,
+        lambda sign: "\xad" + sign,
+        lambda sign: quote("\u2060") + sign,
+    ]
+    rng, texts, plain = random.Random(1), [], []
+    for _ in range(600):
+        around, value = rng.choice(list(values.items()))
+        around, signs = "é " * rng.randrange(150) + around, list(value)
+        for at in rng.sample(range(1, len(signs)), rng.choice([1, 2, len(signs) - 1])):
+            signs[at] = rng.choice(disguises)(signs[at])
+        texts.append(around.format("".join(signs)))
+        plain.append(around.format(value))
+    found, expected = (pii(pa.table({"text": each}), key="a long enough key") for each in (texts, plain))
+    assert set(expected["pii_count"]) == {1}
+    rows = zip(texts, found["text"].to_pylist(), expected["text"].to_pylist(), strict=True)
+    assert [(text.lstrip("é "), new.lstrip("é ")) for text, new, right in rows if new != right] == []
+
+
+def test_the_users_lists_see_through_disguises():
+    options = {"allow": ["help@example.org"], "recognizers": [{"kind": "X", "deny": ["Zebulon"]}]}
+    assert redacted("Zebu\xadlon at help&#64;example.org", **options) == "<X> at help&#64;example.org"
+
+
+@pytest.mark.parametrize(
+    ("question", "reply", "expected"),
+    [
+        ("When were you born?", "July 4, 1982", "<DATE_OF_BIRTH>"),
+        ("I need your passport number to check the booking.", "Sure, it's X4829103.", "Sure, it's <PASSPORT_NUMBER>."),
+        ("Give me your SSN, and I will look the file up for you right away.", "536904399", "<NATIONAL_ID>"),
+        ("Leave a phone number so that our agents can get back to you soon.", "2125550187", "<PHONE_NUMBER>"),
+        ("What is your address?", "9 Quince Lane, please", "<STREET_ADDRESS>, please"),
+        ("What is your password?", "sunflower", "<SECRET>"),
+        ("I have reset your password.", "Thanks!", "Thanks!"),
+        ("How much is in the account?", "125000", "125000"),
+    ],
+)
+def test_a_question_labels_its_answer(question, reply, expected):
+    assert answer(question, reply) == expected
+
+
+def test_a_columns_name_or_a_key_is_a_label():
+    metadata = {"client": {"dob": {"year": 1982}, "passport": {"number": "X4829103"}, "password": "open sesame"}}
+    record = {
+        "text": "",
+        "date_of_birth": date(1982, 7, 4),
+        "decided": date(1982, 7, 4),
+        "account_number": 12345678,
+        "home_address": "9 Quince Lane",
+        "license": "CC-BY-4.0",
+        "metadata": json.dumps(metadata),
+    }
+    (row,) = pa.table(pii(pa.Table.from_pylist([record]))).select(list(record)).to_pylist()
+    client = {"dob": {"year": "<DATE_OF_BIRTH>"}, "passport": {"number": "<PASSPORT_NUMBER>"}, "password": "<SECRET>"}
+    changes = {"home_address": "<STREET_ADDRESS>", "metadata": json.dumps({"client": client})}
+    assert row == record | changes | {"date_of_birth": None, "account_number": None}
+
+
+def test_json_within_other_text_stays_json():
+    assert redacted('<call>{"card": 4111111111111111}</call>') == '<call>{"card": "<CREDIT_CARD>"}</call>'
+
+
+def test_every_kind_has_words_for_the_card():
+    assert set(DESCRIPTIONS) == {*DEFAULT_KINDS, *MODEL_KINDS}

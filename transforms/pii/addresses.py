@@ -1,0 +1,52 @@
+"""Expressions for street addresses, for the `regex` package. Each ends where it is sure that the address still runs."""
+
+_COMMON_TYPES = "street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd"
+STREET_TYPES = (
+    f"{_COMMON_TYPES}|court|ct|place|pl|way|terrace|circle|parkway|pkwy|highway|hwy|square|plaza|trail|close|crescent"
+    "|gardens|row|loop|pike|alley|mews|grove|broadway"
+)
+
+_GAP = r"(?: {1,2}| ?\r?\n[ \t]{0,40})"
+_SEPARATOR = rf"(?:\.?,{_GAP}?|{_GAP})"
+_WORD = r"(?:(?:\p{Lu}|St|Mt|Ft|Dr|Jr)\.|\p{Lu}[\p{L}'’-]{0,30}+|\d{1,3}(?i:st|nd|rd|th)\b)"
+_NAME = rf"(?:{_WORD}|(?:d[aeiou]s?|del|della|der|l[aeo]s?|van|von)\b|[dl]['’]\p{{L}}+)"
+_NUMBER = r"\d{1,6}[A-Za-z]?(?:[-/]\d{1,5}[A-Za-z]?)?\b"
+_UNIT = (
+    r"(?:(?:(?i:apartment|apt|suite|ste|unit|flat|floor|room|building|bldg)\b\.? ?#?|# ?)"
+    r"(?:\d[\w-]{0,6}|[A-Z]\d{0,4})\b|\d{1,3}(?i:st|nd|rd|th) (?i:floor))"
+)
+_POSTCODE = (
+    r"(?:\d{5}(?:-\d{3,4})?|[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d"
+    r"|(?:NSW|VIC|QLD|TAS|ACT|[WS]A) \d{4})\b(?![-.,/]\d)"
+)
+_DIRECTION = r"(?:\.?,? (?:[NS]\.?[EW]|[NSEW](?=\.?,)|(?:North|South|East|West)(?=,))\b)?"
+_ENGLISH = rf"{_NUMBER}(?:{_GAP}{_WORD}){{0,5}}{_GAP}(?=\p{{Lu}})(?i:{STREET_TYPES})\b{_DIRECTION}"
+_LOWER_CASE = rf"{_NUMBER}(?: (?!the |an? |of |on |in )[a-z]{{2,20}}){{1,3}} (?:{_COMMON_TYPES})\b"
+_BOX = r"(?i:p\.? ?o\.? box|post office box|postfach) \d{1,6}\b"
+_TYPE_FIRST = r"(?i:rue|avenue|boulevard|chemin|allée|via|viale|piazza|corso|calle|avenida|av\.|plaza|rua|ulica|ul\.)"
+_TYPE_LAST = r"(?:stra(?:ße|sse|at)|str\.|weg|gasse|platz|allee|laan|gatan?|vägen|vej|gade|veien|katu|tie)"
+_OTHER = (
+    rf"{_NUMBER},? {_TYPE_FIRST}(?: {_NAME}){{1,6}}|{_TYPE_FIRST}(?: {_NAME}){{1,6}},? {_NUMBER}"
+    rf"|(?:{_WORD} )?\p{{Lu}}[\p{{L}}-]{{0,30}}(?<=(?i:{_TYPE_LAST})|[Ss]tr)\.? {_NUMBER}"
+    r"|\p{Han}{2,24}[路街道巷]\d{1,5}[号號](?:[\p{Han}\d]{0,12}\d[室楼樓])?"
+)
+_UNITS = rf"(?:\.?{_SEPARATOR}{_UNIT}){{0,2}}"
+_TO_POSTCODE = rf"(?:{_SEPARATOR}(?:{_WORD}|[A-Z]\.[A-Z]\.)){{0,6}}?{_SEPARATOR}{_POSTCODE}"
+
+STREET = rf"(?:{_UNIT},? )?(?:{_ENGLISH}|{_LOWER_CASE}|{_BOX}|{_OTHER}){_UNITS}(?:{_TO_POSTCODE})?"
+"""One that has a word for a street."""
+ANY_STREET = (
+    rf"(?!(?i:section|rule|article|chapter|page|exhibit|schedule|line|see|same)\b)"
+    rf"(?=[^\n,]{{0,40}}\p{{L}}{{4}})"
+    rf"(?:(?:{_NUMBER} ){{1,2}}{_WORD}(?: {_NAME}){{0,4}}(?: {_NUMBER})?|{_WORD}(?: {_NAME}){{0,4}} {_NUMBER})"
+    rf"{_UNITS}(?:{_TO_POSTCODE}|(?=[,.;]?(?:\s*\n|\s*\Z)|, ))"
+)
+"""A name and a number, which only a label makes an address."""
+_PREMISES = r"(?i:premises|property|parcel|building|offices?|business|facility|store|located|situated|known as)\b"
+POSTAL = (
+    rf"(?<![\w.,§$/-])(?=[\dPp])(?<!\b{_PREMISES}[^\n.]{{0,30}})(?:{_ENGLISH}|{_BOX})"
+    r"(?=[^,\n\d]{0,40}(?:[,\n]|\d+[,\n]\D))"
+    rf"{_UNITS}{_TO_POSTCODE}"
+)
+"""One that needs no label, since it is written as on an envelope. The premises that a text is about are left."""
+POSTCODE_AHEAD = rf"[^\n]{{0,50}}?(?:\n[^\n]{{0,60}}?){{0,3}}?\b{_POSTCODE}"

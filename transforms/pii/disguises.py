@@ -1,0 +1,110 @@
+"""Reads a passage as a person would see it, and leads from that view back to the text."""
+
+import html
+import re
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from urllib.parse import unquote
+
+from calve.transforms.pii.patterns import TOKEN_PREFIXES
+
+_ENCODED = re.compile(
+    r"&(?:amp;)*(?:#\d{1,7};?|#[xX][\da-fA-F]{1,6};?|[A-Za-z]{2,16};)"
+    r"|%(?:25)*[0-7][\da-fA-F]|%[C-Fc-f][\da-fA-F](?:%[89ABab][\da-fA-F]){1,3}"
+    r"|\\(?:[nrt]|u[\da-fA-F]{4}|x[\da-fA-F]{2})"
+    r"|[\xa0\xad\u034f\u061c\u180e\u2000-\u2013\u202a-\u202f\u2060-\u2069\u2212\u3000\ufe00-\ufe0f\ufeff\uff01-\uff5e]"
+    r"|[^\D0-9]"
+)
+_INVISIBLE_MARKS = re.compile("[\u034f\ufe00-\ufe0f]")
+_DASHES = "\u2010\u2011\u2012\u2013\u2212"
+_LINE_END = r"[ \t]{0,4}\r?\n[ \t>]{0,12}"
+_COMMON_SUFFIX = r"(?:com|org|net|edu|gov)\b"
+_LAYOUT = {
+    "@": [
+        r" ?[\[({](?i:at)[\])}] ?",
+        rf" at (?!the |a )(?=[\w-]{{1,63}}(?: dot [\w-]{{1,63}}){{0,3}} dot {_COMMON_SUFFIX})",
+    ],
+    ".": [r" ?[\[({](?i:dot)[\])}] ?", r" dot (?=\w)"],
+    "": [
+        rf"(?<=\d[-/]|\d{{3}}\.\d{{3,4}}\.){_LINE_END}(?=\d)|(?<=\d){_LINE_END}(?=[-.]\d\d)",
+        rf"(?<=\w@(?:[\w-]{{0,63}}\.?|[\w.-]{{1,63}}-)){_LINE_END}(?=[a-z\d.])|(?<=\w){_LINE_END}(?=@[\w-]+\.\w)",
+        rf"(?<=\w@[\w.-]{{1,63}}){_LINE_END}(?=\.?{_COMMON_SUFFIX})",
+        rf"(?<=\b(?:{TOKEN_PREFIXES})[\w.-]{{0,99}}){_LINE_END}(?=[\w-])",
+    ],
+    " ": [
+        rf"(?<=[\dA-Z)]){_LINE_END}(?=[\d(]|[A-Z\d]{{4}}\b)",
+        r"(?<=(?<![\p{L}\d])\p{L}{2,40})(?=[+(]?\d(?:[-. ()]{0,2}\d){8})",
+        r"(?<=\d(?:[-. ()]{0,2}\d){8})(?=\p{L}{2,40}(?![\p{L}\d]))",
+    ],
+}
+"""What stands in the view, and for what: a sign that is spelled out, a line end in a value, or a missing space."""
+
+
+@dataclass(frozen=True)
+class View:
+    text: str
+    changes: tuple[tuple[int, int, int, int], ...]
+    """In order: a start and a stop in this text, and the same in the one that it was made from."""
+    source: "View | None" = None
+
+    def original(self, start: int, stop: int) -> tuple[int, int]:
+        """The least stretch of the passage that holds this one."""
+        if at := bisect_right(self.changes, start, key=lambda change: change[0]):
+            _, end, old_start, old_end = self.changes[at - 1]
+            start = old_start if start < end else old_end + start - end
+        if at := bisect_left(self.changes, stop, key=lambda change: change[0]):
+            _, end, _, old_end = self.changes[at - 1]
+            stop = old_end + max(stop - end, 0)
+        return self.source.original(start, stop) if self.source else (start, stop)
+
+
+def view_of(passage: str) -> View:
+    decoded = _substituted(_ENCODED, _decoded, passage)
+    return _substituted(_layout(), lambda match: list(_LAYOUT)[match.lastindex - 1], decoded.text, decoded)
+
+
+@cache
+def _layout() -> Any:
+    import regex
+
+    groups = "|".join(f"({'|'.join(expressions)})" for expressions in _LAYOUT.values())
+    # The test in front spares most places all the others.
+    return regex.compile(rf"(?=[ \t]{{0,4}}[\r\n]| ?[\[({{ ](?i:at|dot)\W|[+(]?\d|(?<=\d)\p{{L}})(?:{groups})")
+
+
+def _substituted(pattern: Any, replace: Callable[[Any], str], text: str, source: View | None = None) -> View:
+    changes, shift = [], 0
+
+    def note(match: Any) -> str:
+        nonlocal shift
+        new, (start, stop) = replace(match), match.span()
+        if new != match[0]:
+            changes.append((start + shift, start + shift + len(new), start, stop))
+            shift += len(new) - (stop - start)
+        return new
+
+    return View(pattern.sub(note, text), tuple(changes), source)
+
+
+def _decoded(match: re.Match[str]) -> str:
+    code = match[0]
+    if code[0] == "&":
+        code = html.unescape(re.sub("^&(?:amp;)+(?=.)", "&", code))
+    elif code[0] == "%":
+        code = unquote(re.sub("^%(?:25)+(?=..)", "%", code))
+    elif code[0] == "\\":
+        code = chr(int(code[2:], 16)) if code[2:] else {"n": "\n", "r": "\r", "t": "\t"}[code[1]]
+    return "".join(map(_plain, code))
+
+
+def _plain(character: str) -> str:
+    category = unicodedata.category(character)
+    if category in ("Cf", "Cs") or _INVISIBLE_MARKS.match(character):
+        return ""
+    if category == "Nd":
+        return str(int(character))
+    return "-" if character in _DASHES else unicodedata.normalize("NFKC", character)
