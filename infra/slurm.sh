@@ -8,6 +8,9 @@
 #SBATCH --requeue
 set -euo pipefail
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
+# Ray's nodes and the driver admit each other by a token, which srun passes on.
+RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex())')
+export RAY_AUTH_TOKEN
 
 mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 address=${nodes[0]}:$((20000 + SLURM_JOB_ID % 10000))

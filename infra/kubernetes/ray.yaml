@@ -1,11 +1,13 @@
 # For KubeRay 1.5.1 or later. Nodes carry the label calve/pool, and spot nodes the taint calve/spot.
 # Only the GPU group tolerates the GPU nodes' taint, so nothing else can hold one.
+# The secret `calve` must hold a RAY_AUTH_TOKEN, by which Ray's pods and the driver admit each other.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata: {name: calve}
 spec:
   rayVersion: "2.61.0"
   enableInTreeAutoscaling: true
+  autoscalerOptions: {envFrom: [{secretRef: {name: calve}}]}
   headGroupSpec:
     rayStartParams: {num-cpus: "0"}
     template:
@@ -15,6 +17,7 @@ spec:
           - name: head
             image: calve:latest # Its ~/ray_bootstrap_config.yaml keeps the head from the clouds' metadata addresses.
             env: [{name: RAY_USAGE_STATS_ENABLED, value: "0"}, {name: RAY_USAGE_STATS_REPORT_URL, value: ""}]
+            envFrom: [{secretRef: {name: calve}}]
             resources: {requests: {cpu: "2", memory: 16Gi}, limits: {memory: 16Gi}}
   workerGroupSpecs:
     - groupName: cpu
