@@ -43,6 +43,11 @@ class S3Path:
     def file_system(self) -> Any:
         return _client(_clients[self.bucket])
 
+    @property
+    def client_options(self) -> Mapping[str, Any]:
+        options: Mapping[str, Any] = pickle.loads(_clients[self.bucket])
+        return options
+
 
 def remember(bucket: str, file_system: Any) -> None:
     """Takes the options of the client that PyIceberg made. pyarrow tells them only to pickle."""

@@ -92,7 +92,7 @@ LATER_TABLES: dict[str, tuple[Column, ...]] = {
     "purges": (
         Column("purge_id", "string", "Hash of the snapshots that the purge replaced."),
         Column("purged_at", "timestamptz", "When it began."),
-        Column("kind", "string", "documents, or unredacted."),
+        Column("kind", "string", "documents, unredacted, or unredacted upstream."),
         Column("reason", "string", "Why, in the user's words."),
         Column("documents", "list<string>", "The ids of the erased documents."),
         Column("snapshots", "string", "JSON: each withdrawn snapshot's id, and that of its replacement."),
@@ -100,7 +100,7 @@ LATER_TABLES: dict[str, tuple[Column, ...]] = {
     ),
     "purged_keys": (
         Column("purge_id", "string", "The purge."),
-        Column("key", "string", "A kind, a colon and a hash. Ingest leaves out the records that have it."),
+        Column("key", "string", "A kind, a colon and hashes. Ingest leaves out the records that they fit."),
     ),
 }
 TABLE_NAMES = (*_TABLES, *LATER_TABLES)

@@ -4,6 +4,7 @@ On a disk, a lock ends with its process. An object store has no locks, so there 
 """
 
 import fcntl
+import random
 import threading
 import time
 import uuid
@@ -23,8 +24,8 @@ def writing(corpus: CorpusTables) -> AbstractContextManager[None]:
     return _held(corpus, is_exclusive=False)
 
 
-def deleting(corpus: CorpusTables) -> AbstractContextManager[None]:
-    return _held(corpus, is_exclusive=True)
+def deleting(corpus: CorpusTables, *, waits: bool = False) -> AbstractContextManager[None]:
+    return _held(corpus, is_exclusive=True, waits=waits)
 
 
 def lock_path(corpus: CorpusTables) -> StoredPath:
@@ -33,15 +34,19 @@ def lock_path(corpus: CorpusTables) -> StoredPath:
 
 
 @contextmanager
-def _held(corpus: CorpusTables, *, is_exclusive: bool) -> Iterator[None]:
+def _held(corpus: CorpusTables, *, is_exclusive: bool, waits: bool = False) -> Iterator[None]:
     path = lock_path(corpus)
-    with _locked(path, is_exclusive) if isinstance(path, Path) else _leased(path, is_exclusive) as is_held:
-        if not is_held:
+    while True:
+        with _locked(path, is_exclusive) if isinstance(path, Path) else _leased(path, is_exclusive) as is_held:
+            if is_held:
+                yield
+                return
+        if not waits:
             raise ConflictError(
                 f"A run, an export or another clean-up is working on corpus '{corpus.name}', so nothing was deleted. "
                 "Try again when it has ended."
             )
-        yield
+        time.sleep(random.uniform(0.2, 2))  # Two that wait must not keep meeting.
 
 
 @contextmanager

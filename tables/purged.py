@@ -10,6 +10,8 @@ PURGED = "purged"
 """The reason that ingest counts such records under."""
 IDENTITY = ("id", "raw_content_id", "source", "source_id", "url")
 EMPTY_TEXT_ID = hashlib.sha256(b"").hexdigest()
+# No purge writes `source_id`, since a stranger may reuse one. Warehouses of calve 0.1 have such keys, and they hold.
+_HASHED = {"url": ("url",), "record": ("url", "source_id"), "source_id": ("source", "source_id")}
 
 Keys = frozenset[str]
 
@@ -26,10 +28,10 @@ def is_purged(rows: pa.Table, keys: Keys) -> pa.ChunkedArray:
     listed = pa.array(keys, pa.string())
     own = [pc.binary_join_element_wise(name, rows[name], ":") for name in ("id", "raw_content_id")]
     kinds = {each.partition(":")[0] for each in keys}
-    for kind, names in (("source_id", ("source", "source_id")), ("url", ("url",))):
+    for kind, names in _HASHED.items():
         if kind in kinds:
             values = zip(*(rows[name].to_pylist() for name in names), strict=True)
-            own.append(pa.array([key(kind, *each) if each[-1] else None for each in values], pa.string()))
+            own.append(pa.array([key(kind, *each) if all(each) else None for each in values], pa.string()))
     found = pc.is_in(own[0], listed)
     for column in own[1:]:
         found = pc.or_(found, pc.is_in(column, listed))

@@ -58,6 +58,7 @@ class Running(CorpusBase):
         from calve.jobs.run import RunOptions, run_plan
         from calve.jobs.schedule import up_to
         from calve.jobs.sources.sampling import sample_sources
+        from calve.jobs.upkeep.standing import run_under_orders
         from calve.tables.corpus import open_or_create_corpus
 
         if sample is not None and sample < 1:
@@ -77,7 +78,7 @@ class Running(CorpusBase):
             corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
             self.name = corpus.name
             with showing_progress(progress) as watcher:
-                return run_plan(corpus, plan, placer, watcher, options)
+                return run_under_orders(corpus, plan, partial(run_plan, corpus, plan, placer, watcher, options))
 
     def plan(
         self,

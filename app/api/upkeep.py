@@ -38,10 +38,10 @@ class Upkeep(CorpusBase):
         reason: str | None = None,
         yes: bool = False,
     ) -> Purge:
-        """Erases documents from every version, and keeps them out of later ones.
+        """Erases documents and their copies from every version, here and in derived corpora, and keeps them out.
 
-        They are named by id, URL or source id, or by a condition `where` on the snapshot `at`. With `unredacted`,
-        every text that has not passed a `pii` stage is erased instead.
+        They are named by id, URL or source id, or by a condition `where`, which looks at every version or only `at`
+        one. With `unredacted`, all that has not passed a `pii` stage is erased instead, and again after each run.
         """
         from calve.jobs.upkeep.purge import PurgeRequest, purge
 

@@ -12,7 +12,7 @@ from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
     from calve.jobs.upkeep.gc import Cleanup
-    from calve.jobs.upkeep.purge import Purge
+    from calve.jobs.upkeep.purge import Purge, PurgedDocument
 
 _LISTED = 20
 _NOT_YET = "\nNothing was deleted. To go ahead, run it again with --yes."
@@ -36,9 +36,9 @@ def gc(shared: Shared, /, **options: Any) -> None:
 
 @calve.command(epilog="Example: calve purge https://example.org/sealed --reason 'order 24-117' --yes")
 @click.argument("documents", nargs=-1, metavar="[DOC]...")
-@click.option("--where", metavar="SQL", help="The documents for which this is true.")
-@click.option("--at", metavar="REF", help="Where --where looks.  [default: main]")
-@click.option("--unredacted", is_flag=True, help="Erase every text that has not passed a pii stage.")
+@click.option("--where", metavar="SQL", help="The documents for which this is true, in any version.")
+@click.option("--at", metavar="REF", help="Makes --where look at this snapshot alone.")
+@click.option("--unredacted", is_flag=True, help="Erase all that has not passed a pii stage, now and after each run.")
 @click.option("--reason", metavar="TEXT", help="Goes into the record of the purge.")
 @_yes
 @shared_options
@@ -46,7 +46,7 @@ def gc(shared: Shared, /, **options: Any) -> None:
 def purge(shared: Shared, /, documents: Sequence[str], **options: Any) -> None:
     """Erase documents from every version, and keep them out.
 
-    A DOC is an id, a URL or a source id.
+    A DOC is an id, a URL or a source id. Its copies go too, and so it does from corpora that were made from this one.
     """
     result = shared.open().purge(*documents, **options)
     shared.show(result, partial(_print_purge, is_of_texts=options["unredacted"]))
@@ -64,27 +64,40 @@ def _print_cleanup(result: "Cleanup") -> None:
 
 
 def _print_purge(result: "Purge", is_of_texts: bool) -> None:
-    if not result.snapshots:
-        return print(
-            "No version holds any of it now." + ("" if result.done else " --yes clears any files that are left.")
-        )
-    count = len(result.documents)
+    if result.snapshots:
+        _print_erasure(result, is_of_texts)
+    else:
+        print(f"No version of {result.corpus} holds any of it.")
+    for each in result.derived:
+        print(f"\nThe corpus {each.corpus} was made from it.")
+        _print_erasure(each, is_of_texts)
+    if is_of_texts:
+        print("\nEvery later run needs a `pii` stage, and ends by erasing what has not passed it.")
+    if not result.done:
+        print(_NOT_YET if result.snapshots or result.derived else "--yes deletes any files that no version needs.")
+
+
+def _print_erasure(result: "Purge", is_of_texts: bool) -> None:
+    count, copies = len(result.documents), sum(each.is_copy for each in result.documents)
     what = "all unredacted text" if is_of_texts else f"{count:,} document{'s' * (count != 1)}"
     print(f"{'Erased' if result.done else 'Would erase'} {what} from {_some(result.versions) or 'unpublished runs'}.")
     print(f"{len(result.snapshots):,} snapshots {'have' if result.done else 'would get'} new ids.")
-    if result.documents:
-        rows = [[each.id, each.source, each.source_id or "", each.origin] for each in result.documents[:_LISTED]]
-        print("", *table_lines(["id", "source", "source id", "origin"], rows, [False] * 4), sep="\n")
-    if count > _LISTED:
-        print(f"And {count - _LISTED:,} more, which --json lists.")
+    _print_documents([each for each in result.documents if not each.is_copy])
+    if copies:
+        print(f"\nCopies and revisions that go with {'it' if count - copies == 1 else 'them'}:")
+        _print_documents([each for each in result.documents if each.is_copy])
     if result.duplicates:
-        print(
-            f"\nNear copies that stay, and may come back in their place, unless named too: {_some(result.duplicates)}"
-        )
+        print(f"\nSimilar documents with other names or numbers, which stay unless named: {_some(result.duplicates)}")
     print("\nThese exports hold it, and are not changed:" if result.exports else "\nNo recorded export holds it.")
     if result.exports:
         print_records(result.exports)
-    return None if result.done else print(_NOT_YET)
+
+
+def _print_documents(documents: Sequence["PurgedDocument"]) -> None:
+    if rows := [[each.id, each.source, each.source_id or "", each.origin] for each in documents[:_LISTED]]:
+        print("", *table_lines(["id", "source", "source id", "origin"], rows, [False] * 4), sep="\n")
+    if len(documents) > _LISTED:
+        print(f"And {len(documents) - _LISTED:,} more, which --json lists.")
 
 
 def _some(names: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from calve.catalog.storage import fingerprint
 from calve.jobs.dispatch import Dispatcher, Done, Work
 from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.sources.bad_records import check_bad_records
+from calve.jobs.sources.derivation import inherited_keys, reads_documents
 from calve.jobs.sources.placement import FileKey, Group, Listing, hash_files, place
 from calve.jobs.sources.plan import PlannedSource
 from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, IngestTask, ingest
@@ -22,7 +23,8 @@ from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
 from calve.tables.json_text import to_json
-from calve.tables.purged import Keys, listed_path
+from calve.tables.purged import PURGED, Keys, listed_path
+from calve.tables.purged import key as purge_key
 from calve.tables.side_tables import append_once, purged_keys, rows_for
 
 
@@ -33,13 +35,15 @@ class PlannedIngest:
     hashes: Mapping[FileKey, str]
     groups: Sequence[Group]
     purged: Keys
+    inherited: Mapping[str, Keys]
+    """By source, the keys of the corpora that this one derives from. What those hand over is purged already."""
 
 
 def plan_ingest(
     corpus: CorpusTables | None, sources: Sequence[PlannedSource], spread: Spread = in_threads
 ) -> PlannedIngest:
     """Hashes the files that changed, and places them. Nothing is written."""
-    earlier = _latest_listing(corpus) if corpus else {}
+    earlier = _with_names(_latest_listing(corpus), sources) if corpus else {}
     hashes = hash_files(sources, earlier, spread)
     digests = [fingerprint([[file.name, hashes[each.name, file.name]] for file in each.files]) for each in sources]
     records = [
@@ -48,25 +52,30 @@ def plan_ingest(
     ]
     purged = purged_keys(corpus) if corpus else frozenset()
     settings = [[each.identity, each.salvage, each.max_bad_records] for each in sources]
-    definition_id = fingerprint(settings, digests, *sorted(purged))
-    definition = {"name": INGEST, "sources": records, **({"purged_keys": len(purged)} if purged else {})}
-    return PlannedIngest(definition_id, definition, hashes, place(sources, earlier), purged)
+    others = [each.name for each in sources if corpus and not reads_documents(corpus, each.record)]
+    upstream = inherited_keys(corpus, records) if corpus and others else frozenset()
+    keys = sorted(purged | upstream)
+    definition_id = fingerprint(settings, digests, *keys)
+    definition = {"name": INGEST, "sources": records, **({"purged_keys": len(keys)} if keys else {})}
+    inherited = dict.fromkeys(others if upstream else (), upstream)
+    return PlannedIngest(definition_id, definition, hashes, place(sources, earlier), purged, inherited)
 
 
 def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, ...]], target: Target) -> list[Work]:
     content_of: dict[int, dict[int, tuple[ShardFile, ...]]] = {}
     for shard, files in content.items():
         content_of.setdefault(shard - shard % SHARDS_PER_GROUP, {})[shard] = files
+    keys = {name: planned.purged | own for name, own in planned.inherited.items()}
+    digests = {name: [fingerprint(sorted(own))] for name, own in planned.inherited.items()}
     work = []
     for group in planned.groups:
         source, where = group.source, (group.first_shard, group.shard_bytes)
         inputs = [[file.name, planned.hashes[source.name, file.name]] for file in group.files]
         stored = content_of.get(group.first_shard, {})
-        task = IngestTask(
-            source.name, source.mapping, source.options, group.files, *where, stored, target, planned.purged
-        )
-        # The purged keys need not be in it: a purge deletes the receipts of the groups that it changes.
-        key = fingerprint(source.identity, inputs, where, target.field_ids)
+        purged = keys.get(source.name, planned.purged)
+        task = IngestTask(source.name, source.mapping, source.options, group.files, *where, stored, target, purged)
+        # The corpus's own keys need not be in it: a purge deletes the receipts of the groups that it changes.
+        key = fingerprint(source.identity, inputs, where, target.field_ids, *digests.get(source.name, ()))
         work.append(Work(key, task, sum(file.size for file in group.files)))
     return work
 
@@ -108,6 +117,14 @@ def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: Planne
 def listing_of(corpus: CorpusTables, ingest: Snapshot) -> Listing:
     rows = rows_for(corpus.source_files, [history.definition_id(ingest) or ""])
     return {(row["source"], row["path"]): row for row in rows}
+
+
+def _with_names(listing: Listing, sources: Sequence[PlannedSource]) -> Listing:
+    """A file that a purge has listed by a hash keeps its place."""
+    if not any(path.startswith(f"{PURGED}:") for _, path in listing):
+        return listing
+    names = {purge_key(PURGED, file.name): file.name for source in sources for file in source.files}
+    return {(source, names.get(path, path)): row for (source, path), row in listing.items()}
 
 
 def _latest_listing(corpus: CorpusTables) -> Listing:

@@ -93,7 +93,8 @@ def source_files(
     from calve.jobs.sources.iceberg import table_files
 
     files, snapshot_id = table_files(source.origin, source.place, connect)
-    return files, None, {"table": source.origin.name, "snapshot_id": str(snapshot_id)}
+    catalog = {"catalog": source.origin.catalog} if source.origin.catalog else {}
+    return files, None, {"table": source.origin.name, **catalog, "snapshot_id": str(snapshot_id)}
 
 
 def source_columns(sources: Sequence[PlannedSource]) -> tuple[Column, ...]:

@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
 from calve.jobs.tasks.locations import SourceFile
+from calve.jobs.tasks.purge_orders import is_ordered_out
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.step import Target
 from calve.tables.batching import Numbers, in_parts, row_bytes
 from calve.tables.columns import INGEST, NO_ROW
 from calve.tables.content import TextWriter, content_ids
 from calve.tables.files import ShardFile, ShardWriter
-from calve.tables.purged import PURGED, Keys, is_purged
+from calve.tables.purged import PURGED, Keys
 from calve.transforms.readers.identity import FileIds
 from calve.transforms.readers.mapping import FieldMapping, Row, in_batches, map_records
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions, broken
@@ -123,7 +124,7 @@ def _documents(task: IngestTask, tallies: Sequence[_Tally], notes: Counter[str])
         rows = rows.append_column("raw_content_id", rows["content_id"])
         rows = rows.append_column("source", pa.repeat(task.source, rows.num_rows))
         if task.purged:
-            is_out = is_purged(rows, task.purged)
+            is_out = is_ordered_out(rows, task.purged)
             for at in pc.indices_nonzero(is_out).to_pylist():
                 position, row = kept[at]
                 tallies[position].dropped -= Counter([row.get("filter_reason", "")])

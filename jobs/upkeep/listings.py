@@ -1,9 +1,9 @@
-"""Counts a purge's rows in `source_files`, as ingest would have."""
+"""Brings `source_files` into line with a purge: its counts, and the names of files that may give something away."""
 
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,30 +16,45 @@ from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import read_file
 from calve.tables.json_text import to_json
-from calve.tables.purged import IDENTITY, PURGED, Keys, is_purged, listed_path
+from calve.tables.purged import PURGED, key, listed_path
 from calve.tables.rewriting import replace_files, rewrite_file
 from calve.tables.snapshots import files_of
+
+_READ = ("id", "source", "origin", "filter_reason")
 
 Reasons = Mapping[tuple[str, str], Sequence[str | None]]
 """The `filter_reason` of each removed row, by source and path."""
 
 
-def amend_listings(corpus: CorpusTables, replay: Replay, keys: Keys) -> None:
+def amend_listings(corpus: CorpusTables, replay: Replay) -> None:
     ingests = {history.definition_id(each): each for each in replay.kept if history.stage_name(each) == INGEST}
     table, edited = corpus.source_files, {}
     for file in files_of(table, table.refresh().current_snapshot()):
         listing = read_file(file.path)  # Each holds one ingest's files.
         ingest = ingests.get(listing["definition_id"][0].as_py())
         shards = files_of(corpus.documents, ingest)
-        changed = (
-            read_file(each.path, [*IDENTITY, "origin", "filter_reason"]) for each in shards if each in replay.files
-        )
-        removed = [row for rows in changed for row in rows.filter(is_purged(rows, keys)).to_pylist()]
+        changed = ((each, read_file(each.path, _READ)) for each in shards if each in replay.files)
+        removed = [row for each, rows in changed for row in rows.filter(replay.edit.picks(each, rows)).to_pylist()]
         # The sum differs if a purge that was cut short has been here.
         listed = pc.sum(pc.subtract(listing["records"], listing["excluded"])).as_py()
         if removed and listed == sum(each.rows for each in shards):
             edited[file] = rewrite_file(table, file, partial(_amended, _by_file(removed, listing)))
     replace_files(table, edited)
+
+
+def hide_paths(corpus: CorpusTables, redacted: Collection[str]) -> None:
+    """Lists by a hash every file but those, and the archives of those, whose names have passed `pii`."""
+    shown = {*redacted, *(path[: end.start()] for path in redacted for end in re.finditer("[:/]", path))}
+
+    def hidden(listing: pa.Table) -> pa.Table:
+        paths = listing["path"].to_pylist()
+        paths = [path if path in shown or path.startswith(f"{PURGED}:") else key(PURGED, path) for path in paths]
+        return listing.set_column(listing.column_names.index("path"), listing.field("path"), pa.array(paths))
+
+    table = corpus.source_files
+    listings = {file: read_file(file.path, ["path"]) for file in files_of(table, table.refresh().current_snapshot())}
+    changing = [file for file, listing in listings.items() if hidden(listing) != listing]
+    replace_files(table, {file: rewrite_file(table, file, hidden) for file in changing})
 
 
 def _by_file(removed: Sequence[Mapping[str, Any]], listing: pa.Table) -> Reasons:

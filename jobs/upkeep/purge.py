@@ -1,32 +1,29 @@
-"""Erases documents, or all unredacted text, from every version. It is the one way in which a version can change."""
+"""Erases documents, or all unredacted text, from every version of a corpus and of those that derive from it.
+
+It is the one way in which a version can change.
+"""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-
-import pyarrow as pa
 
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import Ref, versions
-from calve.catalog.storage import fingerprint
 from calve.jobs.delivery.records import PIN, ExportRecord, digests_holding, export_records
-from calve.jobs.upkeep.edits import Blanking, Removal
-from calve.jobs.upkeep.listings import amend_listings
-from calve.jobs.upkeep.model_outputs import secure_outputs
-from calve.jobs.upkeep.needs import needs_of
-from calve.jobs.upkeep.replay import Replay, carry_out, plan_replay
-from calve.jobs.upkeep.retention import kept_snapshots
-from calve.jobs.upkeep.sweep import sweep
-from calve.jobs.upkeep.targets import Targets, find_targets, ids_where
-from calve.tables.content import TextWriter
-from calve.tables.corpus import CorpusTables, append_texts
-from calve.tables.json_text import to_json
+from calve.jobs.sources.derivation import corpus_read, family_of, for_other_corpora
+from calve.jobs.tasks.purge_orders import FINGERPRINT
+from calve.jobs.upkeep.blanking import Blanking
+from calve.jobs.upkeep.conditions import derived_ids_where, ids_where
+from calve.jobs.upkeep.edits import Edit, Removal
+from calve.jobs.upkeep.erasure import DOCUMENTS, UNREDACTED, UPSTREAM, Erasure, erase
+from calve.jobs.upkeep.holdings import Holdings, among
+from calve.jobs.upkeep.naming import find_named
+from calve.jobs.upkeep.replay import Replay, plan_replay
+from calve.jobs.upkeep.targets import Order, Targets, draw_up, follow, former_ids, in_derived, matching
+from calve.tables.corpus import CorpusTables
 from calve.tables.locking import deleting
-from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
-from calve.tables.schemas import file_schema
-from calve.tables.side_tables import all_rows, append_rows, purged_keys
-from calve.tables.snapshots import data_folder
+from calve.tables.purged import Keys, key
+from calve.tables.side_tables import purged_keys
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,8 @@ class PurgedDocument:
     source: str
     source_id: str | None
     origin: str
+    is_copy: bool
+    """It was not asked for itself, but is a copy or a revision of one that was."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,14 @@ class Purge:
     done: bool
     documents: tuple[PurgedDocument, ...]
     duplicates: tuple[str, ...]
-    """The ids of documents that stay, although a dedup stage took them for copies of the purged ones."""
+    """The ids of documents that stay: a dedup stage took them for copies, but they have other names or numbers."""
     versions: tuple[str, ...]
     snapshots: Mapping[str, str]
     """Each withdrawn snapshot's id, and the id of the one that takes its place."""
     exports: tuple[ExportRecord, ...]
     """The deliveries that hold what is erased here. They are not changed."""
+    derived: tuple["Purge", ...] = ()
+    """The same for each corpus that was made from this one, and holds some of it."""
 
 
 @dataclass(frozen=True)
@@ -69,74 +70,111 @@ class PurgeRequest:
 
 
 def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
-    with deleting(corpus) if yes else nullcontext():
-        table = corpus.documents.refresh()
-        kept, earlier = kept_snapshots(table), purged_keys(corpus)
+    with ExitStack() as locks:
+        locked: set[str] = set()
+        # Another corpus may begin to read one of them until that one is locked.
+        while True:
+            family = family_of(corpus)
+            if not yes or not (waiting := [each for each in family if each.name not in locked]):
+                break
+            for each in waiting:
+                locks.enter_context(deleting(each))
+                locked.add(each.name)
+        held = list(map(Holdings, family))
         if request.unredacted:
-            targets = Targets(earlier, (), ())
-            replay = plan_replay(table, kept, Blanking(corpus, kept))
+            order, planned = Order(frozenset()), _plan_blanking(held)
         else:
-            names = [*request.names, *(ids_where(corpus, request.where, request.at, earlier) if request.where else ())]
-            targets = find_targets(corpus, kept, [name.strip() for name in names], earlier)
-            if request.where:
-                targets = replace(targets, keys=targets.keys | {key("name", request.where)})
-            replay = plan_replay(table, kept, Removal(targets.keys, {row["shard"] for row in targets.rows}))
-        result = _describe(corpus, targets, replay, done=yes)
+            order, planned = _plan_removal(held, request)
+        results = [_describe(targets, replay, order, done=yes) for targets, replay in planned]
         if yes:
-            secure_outputs(corpus)
-            _record(corpus, request, result, targets.keys - earlier)
-            _add_empty_texts(corpus, replay) if request.unredacted else amend_listings(corpus, replay, targets.keys)
-            carry_out(table, replay)
-            needs = needs_of(corpus, kept_snapshots(table), purged_shards={file.shard for file in replay.files})
-            sweep(corpus, needs, is_purge=True)
-    return result
+            kinds = [UNREDACTED, *[UPSTREAM] * len(held)] if request.unredacted else [DOCUMENTS] * len(held)
+            erasures = [
+                Erasure(each, replay, kind, request.reason, *_recorded(result))
+                for each, (_, replay), kind, result in zip(family, planned, kinds, results, strict=False)
+            ]
+            erase(erasures, order.keys - purged_keys(corpus))
+    derived = tuple(each for each in results[1:] if each.snapshots)
+    return replace(results[0], duplicates=order.duplicates, derived=derived)
 
 
-def _describe(corpus: CorpusTables, targets: Targets, replay: Replay, *, done: bool) -> Purge:
+def _plan_removal(held: Sequence[Holdings], request: PurgeRequest) -> tuple[Order, list[tuple[Targets, Replay]]]:
+    """Whatever has an earlier purge's keys is a target too, so that one that was cut short is finished."""
+    own, earlier = held[0], purged_keys(held[0].corpus)
+    named = find_named(own, [name.strip() for name in request.names])
+    ids = named.ids | (ids_where(own, request.where, request.at) if request.where else set())
+    unknown = [name for name in named.unknown if key("name", name) not in earlier]
+    order = draw_up(own, ids, named.keys | _keys_in_derived(held[1:], unknown))
+    keys, corpus = earlier | order.keys, own.corpus
+    gone = {each.removeprefix("id:") for each in keys if each.startswith("id:")}
+    records = matching(own, frozenset(each for each in keys if not each.startswith(FINGERPRINT)))
+    found = {corpus.name: follow(own, records)}
+    if any(corpus_read(corpus, source) == corpus.name for line in own.lines for source in line.sources):
+        found[corpus.name] = follow(own, records, in_derived(own, found, frozenset(), gone, ()))
+    for each in held[1:]:
+        strays = derived_ids_where(each, request.where) if request.where and request.at is None else ()
+        found[each.corpus.name] = follow(each, in_derived(each, found, for_other_corpora(keys), gone, strays))
+    return order, [(each, _replay(each.holdings, Removal(each.by_file))) for each in found.values()]
+
+
+def _keys_in_derived(derived: Sequence[Holdings], names: Sequence[str]) -> Keys:
+    """For documents that `gc` has taken from the corpus itself."""
+    keys, unknown = set(), dict.fromkeys(names)
+    for rows in (each.records(file) for each in derived if names for file in each.first_files):
+        for kind, values in (("url", rows["url"]), ("id", former_ids(rows))):
+            for name in values.filter(among(values, names)).to_pylist():
+                keys.add(key(kind, name))
+                unknown.pop(name, None)
+    for name in unknown:
+        raise UsageError(f"No version has a document whose id, URL or source id is '{name}'. Nothing was purged.")
+    return frozenset(keys)
+
+
+def _plan_blanking(held: Sequence[Holdings]) -> list[tuple[Targets, Replay]]:
+    edits: dict[str, Blanking] = {}
+    planned = []
+    for holdings in held:
+        corpus, is_derived = holdings.corpus, bool(edits)
+        edits[corpus.name] = edit = Blanking(holdings, dict(edits) if is_derived else None)
+        if not is_derived and not edit.has_redaction:
+            raise UsageError("No version has a `pii` stage, so --unredacted would erase every text. Run one first.")
+        replay, main = _replay(holdings, edit), corpus.documents.current_snapshot()
+        if main and replay.picked[main.snapshot_id].valid:
+            how = f"on a redacted version of '{held[0].corpus.name}'" if is_derived else "with a `pii` stage"
+            raise UsageError(
+                f"The current version of '{corpus.name}' is not wholly redacted, and --unredacted would empty some of "
+                f"its documents. Nothing was erased. Run its job {how} first."
+            )
+        planned.append((Targets(holdings), replay))
+    return planned
+
+
+def _replay(holdings: Holdings, edit: Edit) -> Replay:
+    return plan_replay(holdings.corpus.documents, holdings.kept, edit)
+
+
+def _describe(targets: Targets, replay: Replay, order: Order, *, done: bool) -> Purge:
+    corpus = targets.holdings.corpus
     refs = corpus.documents.metadata.refs
-    ingested = (row for row in targets.rows if row["parent_id"] is None)
-    documents = {
-        row["id"]: PurgedDocument(row["id"], row["source"], row["source_id"], row["origin"]) for row in ingested
-    }
+    documents = (
+        PurgedDocument(row["id"], row["source"], row["source_id"], row["origin"], row["id"] in order.copies)
+        for row in targets.records
+    )
     if replay.edit.removes_rows:
-        digests = digests_holding(corpus, [row["id"] for row in targets.rows])
+        digests = digests_holding(corpus, list(targets.ids))
         exports = [each for each in export_records(corpus) if each.digest in digests]
     else:
-        pins = ((each, refs.get(PIN + each.export_id)) for each in export_records(corpus))
+        pins = ((each, refs.get(PIN + each.export_id)) for each in export_records(corpus) if replay.new_ids)
         exports = [each for each, pin in pins if pin is None or replay.picked[pin.snapshot_id].valid]
     return Purge(
         corpus.name,
         done,
-        tuple(sorted(documents.values(), key=lambda each: (each.source, each.origin, each.id))),
-        targets.duplicates,
+        tuple(sorted(documents, key=lambda each: (each.is_copy, each.source, each.origin, each.id))),
+        (),
         tuple(name for name in versions(corpus.documents.metadata) if refs[name].snapshot_id in replay.new_ids),
-        {str(old): str(new) for old, new in replay.new_ids.items()},
+        replay.withdrawn,
         tuple(exports),
     )
 
 
-def _record(corpus: CorpusTables, request: PurgeRequest, result: Purge, keys: Keys) -> None:
-    """First of all, so that even a purge that is cut short keeps its documents out of the next ingest."""
-    purge_id = fingerprint(result.snapshots)[:16]
-    if keys:
-        append_rows(corpus.table("purged_keys"), [{"purge_id": purge_id, "key": each} for each in sorted(keys)])
-    if result.snapshots and all(row["purge_id"] != purge_id for row in all_rows(corpus.existing("purges"))):
-        row = {
-            "purge_id": purge_id,
-            "purged_at": datetime.now(UTC),
-            "kind": "unredacted" if request.unredacted else "documents",
-            "reason": request.reason,
-            "documents": [each.id for each in result.documents],
-            "snapshots": to_json(result.snapshots),
-            "exports": sorted({each.export_id for each in result.exports}),
-        }
-        append_rows(corpus.table("purges"), [row])
-
-
-def _add_empty_texts(corpus: CorpusTables, replay: Replay) -> None:
-    table, stored, additions = corpus.content, corpus.content_files(), []
-    for shard in {file.shard for file in replay.files}:
-        with TextWriter(data_folder(table), shard, file_schema(table.schema()), stored.get(shard, ())) as writer:
-            writer.add([EMPTY_TEXT_ID], pa.array([""]))
-        additions.append(writer.new_texts())
-    append_texts(table, additions)
+def _recorded(result: Purge) -> tuple[list[str], list[str]]:
+    return [each.id for each in result.documents], sorted({each.export_id for each in result.exports})

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pyiceberg.table import Table
 from pyiceberg.table.refs import SnapshotRefType
@@ -33,6 +34,10 @@ class Replay:
     """By snapshot id."""
     new_ids: Mapping[int, int]
 
+    @property
+    def withdrawn(self) -> dict[str, str]:
+        return {str(old): str(new) for old, new in self.new_ids.items()}
+
 
 def plan_replay(table: Table, kept: Sequence[Snapshot], edit: Edit) -> Replay:
     """Nothing is written. A snapshot that the edit leaves alone keeps its id, unless a stage before it changes."""
@@ -59,7 +64,7 @@ def plan_replay(table: Table, kept: Sequence[Snapshot], edit: Edit) -> Replay:
 
 
 def carry_out(table: Table, replay: Replay) -> None:
-    edited = {file: rewrite_file(table, file, replay.edit.apply) for file in replay.files}
+    edited = {file: rewrite_file(table, file, partial(replay.edit.apply, file)) for file in replay.files}
     refs, new_ids = table.metadata.refs, replay.new_ids
 
     def decide() -> list[TableUpdate]:

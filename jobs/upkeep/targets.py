@@ -1,137 +1,160 @@
-"""Finds the documents that a purge is asked for, in every version, and the keys that will keep them out."""
+"""Finds all that a purge takes with the documents that it is asked for: their copies, and what was made from them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyiceberg.table.snapshots import Snapshot
 
-from calve.catalog.errors import Place, UsageError
-from calve.catalog.refs import Ref
-from calve.jobs.upkeep.retention import last_snapshots
-from calve.sql.parsing import SqlText, parse_expression, to_sql
-from calve.sql.query import run_query
-from calve.tables.columns import INGEST, PLACEHOLDER
-from calve.tables.corpus import CorpusTables
+from calve.jobs.sources.derivation import corpus_read
+from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, is_ordered_out, wording_of
+from calve.jobs.upkeep.holdings import Holdings, among
+from calve.jobs.upkeep.naming import records_of
+from calve.jobs.upkeep.order_keys import exact_keys, keys_of, shared_addresses
 from calve.tables.files import ShardFile, read_file
-from calve.tables.history import stage_name
-from calve.tables.purged import EMPTY_TEXT_ID, IDENTITY, Keys, is_purged, key
-from calve.tables.snapshots import files_of
+from calve.tables.purged import EMPTY_TEXT_ID, Keys, is_purged, key
+from calve.tables.snapshots import by_shard
+from calve.transforms.fingerprints import has_same_particulars
 
-_COLUMNS = (*IDENTITY, "shard", "origin", "parent_id", "duplicate_of")
+_COMPARED_IN_A_CLUSTER = 5
 
-Row = Mapping[str, Any]
+Records = Mapping[ShardFile, pa.Table]
+"""By the file of an ingest."""
 
 
 @dataclass(frozen=True)
 class Targets:
+    holdings: Holdings
+    records: Sequence[Row] = ()
+    by_file: Mapping[ShardFile, Collection[str]] = field(default_factory=dict)
+    """The ids that go from each file of each stage, with those of chunks and synthetic texts."""
+    texts: Collection[str] = ()
+    """Their `content_id`s at every stage."""
+
+    @property
+    def ids(self) -> set[str]:
+        return {each for ids in self.by_file.values() for each in ids}
+
+
+@dataclass(frozen=True)
+class Order:
     keys: Keys
-    rows: Sequence[Row]
-    """One for each document and shard that it is in."""
-    duplicates: tuple[str, ...]
+    copies: Collection[str] = ()
+    """The ids of the records that go although they were not asked for."""
+    duplicates: tuple[str, ...] = ()
     """Documents that stay, although a dedup stage took them for copies of these."""
 
 
-def find_targets(corpus: CorpusTables, snapshots: Sequence[Snapshot], names: Sequence[str], earlier: Keys) -> Targets:
-    """Whatever has the `earlier` keys is a target too, so that a purge that was cut short is finished."""
-    # Stages delete no rows, so the last stages' files hold every document.
-    versions = [files_of(corpus.documents, each) for each in last_snapshots(snapshots)]
-    # But `pii` may redact a URL or a source id, so a document is known by those that it came in with.
-    ingests = [files_of(corpus.documents, each) for each in snapshots if stage_name(each) == INGEST]
-    files = list(dict.fromkeys(file for version in (*versions, *ingests) for file in version))
-    named = _named_rows(files, names, earlier)
-    keys = {key("name", name) for name in names} | {key("url", name) for name in named["url"]}
-    keys.update(each for found in named.values() for rows in found.values() for row in rows for each in _keys_of(row))
-    shared = _shared_source_ids(ingests, keys - earlier)
-    for name, rows in named["source_id"].items():
-        _check_one_document(name, rows, shared)
-    # The same record in other dumps, where its text may differ.
-    records = frozenset(each for each in keys - earlier - shared if each.startswith("source_id:"))
-    keys.update(each for row in _matching(files, records) for each in _keys_of(row))
-    final = earlier | (keys - shared)
-    targets = list({(row["id"], row["shard"]): row for row in _matching(files, final)}.values())
-    return Targets(final, targets, _duplicates(files, targets))
+def draw_up(holdings: Holdings, ids: Collection[str], keys: Keys) -> Order:
+    """The keys of the documents and of their copies, with the given `keys`."""
+    named = records_of(holdings, ids)
+    shared = shared_addresses(holdings, named)
+    keys |= {each for row in named for each in keys_of(row, shared, is_named=True)}
+    found = {*(row["id"] for row in named), *_ids(matching(holdings, keys))}
+    copies, others = _dropped_as_copies(holdings, found)
+    if rest := records_of(holdings, (found | copies) - {row["id"] for row in named}):
+        shared = shared_addresses(holdings, rest)
+        more = frozenset(each for row in rest for each in keys_of(row, shared, is_named=False)) - keys
+        last = [row for rows in matching(holdings, more).values() for row in rows.to_pylist()]
+        keys |= more | {each for row in last for each in exact_keys(row)}
+    duplicates = tuple(sorted(each for each in others if key("id", each) not in keys))
+    texts = {row["raw_content_id"] for row in named if row["id"] in ids}
+    asked = {row["id"] for row in named if row["id"] in ids or row["raw_content_id"] not in texts}
+    return Order(keys, {each.removeprefix("id:") for each in keys if each.startswith("id:")} - asked, duplicates)
 
 
-def ids_where(corpus: CorpusTables, where: str, at: Ref | None, earlier: Keys) -> list[str]:
-    """A condition that was purged before may match nothing, and still have files left to delete."""
-    query = f"SELECT id FROM documents WHERE {to_sql(parse_expression(SqlText(where, Place('--where'))))}"
-    with run_query(corpus.connection, corpus, query, at) as batches:
-        ids: list[str] = batches.read_all()["id"].to_pylist()
-    if not ids and key("name", where) not in earlier:
-        raise UsageError("No document matches --where. Give --at to look in another version or an earlier stage.")
-    return ids
+def matching(holdings: Holdings, keys: Keys) -> Records:
+    return {file: _ordered_out(holdings, holdings.records(file), keys) for file in holdings.first_files if keys}
 
 
-def _named_rows(files: Sequence[ShardFile], names: Sequence[str], earlier: Keys) -> dict[str, dict[str, list[Row]]]:
-    """By the first column that has the name, and by name."""
-    wanted = pa.array([*names, *(name.lower() for name in names)], pa.string())
-    found: dict[str, dict[str, list[Row]]] = {column: defaultdict(list) for column in ("id", "url", "source_id")}
-    for rows in _read(files):
-        for column, by_value in found.items():
-            for row in rows.filter(pc.is_in(rows[column], wanted)).to_pylist():
-                by_value[row[column]].append(row)
-    named: dict[str, dict[str, list[Row]]] = {column: {} for column in found}
-    for name in names:
-        for column, value in (("id", name.lower()), ("url", name), ("source_id", name)):
-            if value in found[column]:
-                named[column][name] = found[column][value]
-                break
-        else:
-            if key("name", name) not in earlier:
-                raise UsageError(
-                    f"No version has a document whose id, URL or source id is '{name}'. Nothing was purged."
-                )
-    return named
+def in_derived(
+    holdings: Holdings, parents: Mapping[str, Targets], keys: Keys, ids: Collection[str], strays: Collection[str]
+) -> Records:
+    """A record that came from a purged corpus goes with the document that it was, and no other: redaction may have
+    made it look like a stranger. `ids` are more such documents.
+
+    If `gc` has taken that document, the record goes by its text, or by being among the `strays`.
+    """
+    gone = {*ids, *(each for parent in parents.values() for each in parent.ids)}
+    texts = {each for parent in parents.values() for each in parent.texts}
+    found = {}
+    for line in holdings.lines:
+        read = {each["name"]: parents.get(corpus_read(holdings.corpus, each) or "") for each in line.sources}
+        for file in (file for file in line.files[0] if file not in found):
+            rows = holdings.records(file)
+            if parent := read.get(rows["source"][0].as_py()):  # A shard holds one source.
+                was = former_ids(rows)
+                is_orphan = pc.invert(pc.is_in(was, parent.holdings.ids))
+                is_stray = pc.or_(among(rows["raw_content_id"], texts), among(rows["id"], strays))
+                goes = pc.or_(among(was, gone), pc.and_(is_orphan, is_stray))
+                unsure = rows.filter(pc.and_not(is_orphan, goes))
+                found[file] = pa.concat_tables([rows.filter(goes), _ordered_out(holdings, unsure, keys)])
+            else:
+                found[file] = _ordered_out(holdings, rows, keys)
+    return found
 
 
-def _shared_source_ids(versions: Sequence[Sequence[ShardFile]], keys: Collection[str]) -> Keys:
-    """Those of the keys that different texts have in one version, as when each file numbers its records from 1."""
-    wanted, shared = frozenset(each for each in keys if each.startswith("source_id:")), set()
-    matching = cache(lambda file: _matching([file], wanted))
-    for files in versions:
-        texts = defaultdict(set)
-        for row in (row for file in files for row in matching(file)):
-            texts[key("source_id", row["source"], row["source_id"])].add(row["raw_content_id"])
-        shared |= {each for each, own in texts.items() if len(own) > 1}
-    return frozenset(shared)
+def former_ids(rows: pa.Table) -> pa.ChunkedArray:
+    """The ids that records had in the corpus that they were read from. A job may map `source_id`, but not `origin`."""
+    return pc.replace_substring_regex(rows["origin"], "^.*:", "")
 
 
-def _read(files: Sequence[ShardFile]) -> Iterator[pa.Table]:
-    return (read_file(file.path, _COLUMNS) for file in files)
+def follow(holdings: Holdings, *found: Records) -> Targets:
+    """Through the stages by id, since a stage may rewrite all else."""
+    by_file: dict[ShardFile, set[str]] = defaultdict(set)
+    for line in holdings.lines:
+        stages = by_shard(file for files in line.files for file in files)
+        last = by_shard(line.files[-1])
+        for first in line.files[0]:
+            if ids := {id for each in found if first in each for id in each[first]["id"].to_pylist()}:
+                for file in last[first.shard]:
+                    rows = read_file(file.path, ["id", "parent_id"])
+                    while children := set(rows["id"].filter(among(rows["parent_id"], ids)).to_pylist()) - ids:
+                        ids |= children
+                for file in stages[first.shard]:
+                    by_file[file] |= ids
+    texts = set()
+    for file, ids in by_file.items():
+        rows = read_file(file.path, ["id", "content_id"])
+        texts.update(rows["content_id"].filter(among(rows["id"], ids)).to_pylist())
+    records = {row["id"]: row for each in found for rows in each.values() for row in rows.to_pylist()}
+    return Targets(holdings, list(records.values()), dict(by_file), texts - {EMPTY_TEXT_ID})
 
 
-def _matching(files: Sequence[ShardFile], keys: Keys) -> list[Row]:
-    return [row for rows in _read(files if keys else []) for row in rows.filter(is_purged(rows, keys)).to_pylist()]
+def _ids(records: Records) -> Iterator[str]:
+    return (each for rows in records.values() for each in rows["id"].to_pylist())
 
 
-def _check_one_document(name: str, rows: Sequence[Row], shared: Keys) -> None:
-    """Many sources number their records alike. A renamed source still has the same texts."""
-    texts = defaultdict(set)
-    for row in rows:
-        texts[row["source"]].add(row["raw_content_id"])
-    if not set.intersection(*texts.values()) or any(key("source_id", source, name) in shared for source in texts):
-        raise UsageError(
-            f"'{name}' is the source id of different documents in {', '.join(sorted(texts))}. "
-            "Name the one to purge by its id, which `calve why` shows, or use --where."
-        )
+def _ordered_out(holdings: Holdings, rows: pa.Table, keys: Keys) -> pa.Table:
+    if not any(each.startswith(FINGERPRINT) for each in keys):
+        return rows.filter(is_purged(rows, keys))
+    batches = holdings.with_texts(rows)
+    ids = [each for batch in batches for each in batch["id"].filter(is_ordered_out(batch, keys)).to_pylist()]
+    return rows.filter(among(rows["id"], ids))
 
 
-def _keys_of(row: Row) -> Iterator[str]:
-    yield key("id", row["id"])
-    if row["raw_content_id"] != EMPTY_TEXT_ID:
-        yield key("raw_content_id", row["raw_content_id"])
-    if row["source_id"] and not PLACEHOLDER.search(row["source_id"]):
-        yield key("source_id", row["source"], row["source_id"])
+def _dropped_as_copies(holdings: Holdings, ids: set[str]) -> tuple[set[str], set[str]]:
+    """Of the documents that a dedup stage put together with these, the copies and the others.
 
-
-def _duplicates(files: Sequence[ShardFile], targets: Sequence[Row]) -> tuple[str, ...]:
-    ids = {row["id"] for row in targets}
-    found, listed = {row["duplicate_of"] for row in targets}, pa.array(ids, pa.string())
-    for rows in _read(files if ids else []):
-        found.update(rows["id"].filter(pc.is_in(rows["duplicate_of"], listed)).to_pylist())
-    return tuple(sorted(found - ids - {None}))
+    The job has called them copies, so it takes less to believe it than to overrule it, and a text that is gone cannot.
+    """
+    survivors = set(ids)
+    clusters: dict[str, set[str]] = defaultdict(set)
+    for column in ("id", "duplicate_of"):
+        for file in holdings.last_files if ids else ():
+            rows = read_file(file.path, ["id", "duplicate_of", "parent_id"])
+            rows = rows.filter(pc.and_(rows["duplicate_of"].is_valid(), rows["parent_id"].is_null()))
+            for row in rows.filter(among(rows[column], ids if column == "id" else survivors)).to_pylist():
+                survivors.add(row["duplicate_of"])
+                clusters[row["duplicate_of"]] |= {row["id"], row["duplicate_of"]}
+    members = {each for cluster in clusters.values() for each in cluster}
+    records = {row["id"]: row for row in records_of(holdings, members if members - ids else ())}
+    copies = set()
+    for cluster in clusters.values():
+        purged = [wording_of(records[each]) for each in sorted(cluster & ids & records.keys())[:_COMPARED_IN_A_CLUSTER]]
+        for each in cluster & records.keys() - ids:
+            text = wording_of(records[each])
+            if any(not (text.words and other.words) or has_same_particulars(text, other) for other in purged):
+                copies.add(each)
+    return copies, members - ids - copies

@@ -74,7 +74,7 @@ def test_it_stays_out_when_the_source_comes_back_renamed_and_reordered(sealed):
     sealed.records("dump/all.jsonl", [*reversed(numbered(40)), {"text": SEALED["text"]}])
     outcome = sealed.cli("run", "job.yaml", "--input", "dump", "--workers", 1)
     assert "41 records read = 40 rows written + 1 counted (purged 1)" in outcome.out
-    sealed.records("data/c.jsonl", [{"id": SEALED["id"], "text": f"{SECRET}, once more and otherwise."}])
+    sealed.records("data/c.jsonl", [{"id": SEALED["id"], "text": SEALED["text"].replace("v. Doe", "v. Roe")}])
     sealed.run(*STAGES)
     assert files_with(sealed.warehouse, SECRET) == []
 
@@ -111,7 +111,7 @@ def test_a_second_delivery_says_what_went(sealed):
     first = corpus.export("first", recipient="south")
     corpus.purge(SEALED["url"], reason="order 7", yes=True)
     second = corpus.export("second", recipient="south")
-    assert f"- {document}" in (second.path / "README.md").read_text()
+    assert document in (second.path / "removed.txt").read_text()
     old, new = (f"export/{each.manifest['export_id']}" for each in (first, second))
     assert old in sealed.cli("exports").out
     assert f"{old} was delivered with 1 document more" in (warned := sealed.cli("diff", old, new).err)
@@ -120,13 +120,6 @@ def test_a_second_delivery_says_what_went(sealed):
     for name in (document, SEALED["url"]):
         assert "It was purged on" in (said := sealed.cli("why", name).err) and "order 7" in said
     assert "purged" not in sealed.cli("why", "another").err
-
-
-def test_near_copies_are_pointed_out(project):
-    project.records("data/a.jsonl", [SEALED, {"id": "copy", "text": SEALED["text"] + " Reprinted."}, *numbered(3)])
-    project.run("use: near_dedup")
-    (copy,) = project.values("SELECT id FROM documents WHERE source_id = 'copy'")
-    assert project.corpus.purge(SEALED["id"]).duplicates == (copy,)
 
 
 def test_branches_and_unfinished_runs_are_purged_too(sealed):
@@ -148,7 +141,7 @@ def test_one_that_was_cut_short_is_finished_by_running_it_again(sealed, monkeypa
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(f"calve.jobs.upkeep.purge.{step}", die)
+        patch.setattr(f"calve.jobs.upkeep.erasure.{step}", die)
         assert sealed.cli("purge", SEALED["url"], "--yes").status == 130
     assert len(sealed.everything()) in (40, 41)
     assert sealed.cli("purge", SEALED["url"], "--yes").status == 0
@@ -165,7 +158,7 @@ def test_wrong_names_erase_nothing(project):
     for arguments, message in [
         (["2", "nothing"], "No version has a document whose id, URL or source id is 'nothing'"),
         (["1"], "different documents in data, more"),
-        (["--where", "false"], "No document matches"),
+        (["--where", "colour = 1"], "no column 'colour'"),
         (["--unredacted"], "No version has a `pii` stage"),
         ([], "Say what to purge"),
     ]:
@@ -204,6 +197,7 @@ def test_unredacted_text_goes_from_every_version(project):
     assert not project.run(*stages).changed
     project.run(*stages, "use: exact_dedup")
     assert files_with(project.warehouse, EMAIL) == []
-    # A stage before the redaction needs the texts, so they are read from the sources again.
+    # A stage before the redaction needs the texts, so they are read from the sources again, and erased again.
     project.run("{name: short, drop: length(text) < 10}", "use: pii")
     assert project.values("SELECT count(*) FROM documents WHERE is_valid AND text LIKE '%<EMAIL_ADDRESS>%'") == [2]
+    assert files_with(project.warehouse, EMAIL) == []

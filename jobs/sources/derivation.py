@@ -1,0 +1,62 @@
+"""Which corpora of a catalog read which others as a source."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from calve.tables.corpus import CorpusTables, corpus_names, open_corpus
+from calve.tables.purged import Keys
+from calve.tables.side_tables import all_rows, purged_keys
+
+SourceRecord = Mapping[str, Any]
+
+
+def corpus_read(corpus: CorpusTables, source: SourceRecord) -> str | None:
+    """The namespace of the table that a source reads, if that is in the corpus's own catalog."""
+    is_here = source.get("catalog", corpus.connection.catalog.name) == corpus.connection.catalog.name
+    return str(source["table"]).rpartition(".")[0] if "table" in source and is_here else None
+
+
+def reads_documents(corpus: CorpusTables, source: SourceRecord) -> bool:
+    return source.get("table") == f"{corpus_read(corpus, source)}.documents"
+
+
+def family_of(corpus: CorpusTables) -> list[CorpusTables]:
+    """The corpus and all that derive from it, each after those that it reads."""
+    others = [open_corpus(corpus.connection, name) for name in corpus_names(corpus.connection) if name != corpus.name]
+    reads = {other.name: _corpora_read(other, ()) for other in others}
+    family, seen = [], {corpus.name}
+
+    def visit(parent: CorpusTables) -> None:
+        for other in others:
+            if parent.name in reads[other.name] and other.name not in seen:
+                seen.add(other.name)
+                visit(other)
+        family.append(parent)
+
+    visit(corpus)
+    return family[::-1]
+
+
+def inherited_keys(corpus: CorpusTables, sources: Iterable[SourceRecord] = ()) -> Keys:
+    """Those of the corpora that this one derives from, or will with these `sources`."""
+    waiting, seen, keys = _corpora_read(corpus, sources), {corpus.name}, set[str]()
+    names = set(corpus_names(corpus.connection)) if waiting else set()
+    while waiting := (waiting & names) - seen:
+        seen.add(name := waiting.pop())
+        parent = open_corpus(corpus.connection, name)
+        keys |= purged_keys(parent)
+        waiting |= _corpora_read(parent, ())
+    return for_other_corpora(frozenset(keys))
+
+
+def for_other_corpora(keys: Keys) -> Keys:
+    """A source's name and its ids mean nothing outside their corpus."""
+    return frozenset(each for each in keys if not each.startswith(("source_id:", "id:", "name:")))
+
+
+def _corpora_read(corpus: CorpusTables, more: Iterable[SourceRecord]) -> set[str]:
+    """A run stores its definitions before it reads anything, so this covers unfinished runs."""
+    definitions = (json.loads(row["definition"]) for row in all_rows(corpus.definitions))
+    sources = [*more, *(source for each in definitions for source in each.get("sources", ()))]
+    return {name for source in sources if (name := corpus_read(corpus, source))}
