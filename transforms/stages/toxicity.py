@@ -9,8 +9,9 @@ from calve.transforms.models.contract import Context, Inference, Output
 from calve.transforms.models.scores import Scoring, scoring_of
 from calve.transforms.models.transformer import Count, Length, find_transformer
 
-VERSION = 1
+VERSION = 2
 settings = transformer.settings
+_ALL_WINDOWS = 2**31
 
 
 def toxicity(
@@ -19,9 +20,9 @@ def toxicity(
     model: str = "unitary/toxic-bert",
     label: str = "toxic",
     max_tokens: Length | None = None,
-    windows: Count = 4,
+    windows: Count | None = None,
 ) -> Inference:
-    found = find_transformer(model, context, "classify", max_tokens, windows)
+    found = find_transformer(model, context, "classify", max_tokens, windows or _ALL_WINDOWS)
     column = Column("toxicity", "double", "The probability that the text is toxic, in the worst window that was read.")
     return Inference(found, (column,), partial(_rows, scoring_of(found, label, "max")))
 

@@ -55,10 +55,10 @@ def test_classifier(project):
     assert dict(project.rows("SELECT text, 1 - classify_score FROM documents")) == pytest.approx(expected, abs=1e-5)
 
 
-def test_toxicity_finds_abuse_beyond_the_first_window(project):
+def test_toxicity_finds_abuse_at_the_end_of_a_long_text(project):
     model = toxicity_model(project.folder)
     expected = directly(model, "AutoModelForSequenceClassification", lambda m, x: m(**x).logits.sigmoid()[0, 0].item())
-    late = f"{prose(3, 40)} " + "You are a stupid, worthless idiot. " * 20
+    late = f"{prose(3, 400)} " + "You are a stupid, worthless idiot. " * 20
     project.records("data/b.jsonl", [late])
     found = scored(project, f"{{use: toxicity, with: {{model: {model}}}}}", "toxicity")
     assert found.pop(late) > 0.5 and found.pop(TEXTS[-1]) >= expected.pop(TEXTS[-1]) - 1e-6
