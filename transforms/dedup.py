@@ -72,8 +72,6 @@ class Repeats:
     min_share: float
     keep_first: bool
     group: str | None
-    only_furniture: bool
-    """Whether a line must also look like part of a site, and stand at the top or the bottom."""
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,6 @@ from calve.transforms.dedup import Lines
 from calve.transforms.kernels.jit import Array
 from calve.transforms.kernels.line_hashes import BLANK, TOO_SHORT, line_hashes
 
-_SITES_WORDS = (
-    r"(?i)©|\bcopyright (?:\(c\) )?\d{4}|all rights reserved|alle rechte vorbehalten|tous droits réservés"
-    r"|derechos reservados|direitos reservados|diritti riservati|все права защищены|版权所有|無断転載"
-    r"|\b(?:this|our) (?:web ?)?(?:site|page|newsletter)\b|\b(?:uses?|accept|of) cookies\b"
-    r"|\b(?:cookie|privacy) policy\b"
-    r"|\b(?:click here|skip to (?:main )?content|back to top|follow us|share (?:this|on)|powered by)\b"
-    r"|^\W*(?:log ?in|sign (?:in|up)|subscribe|(?:contact|about) us|terms of (?:use|service)|advertisement)\W*$"
-    r"|(?:^|[|·•] )(?:home|about|contact|privacy|terms) [|·•] [\pL &|·•]+$"
-)
-_TERMS_OR_CODE = r'(?i)\b(?:shall|must|hereby|liable|licen[sc]ed?|permission|ordered)\b|/\*|\*/|<!--|-->|"""|[{}=]'
-_LABEL = r"^\s*\pL+(?: [\pL&]+){0,2}\s*$"
-
 
 class _Units(NamedTuple):
     texts: pa.Array
@@ -36,9 +24,7 @@ def distinct_hashes(texts: pa.ChunkedArray, lines: Lines) -> pa.Array:
     return _by_row(found["hash"].combine_chunks(), found["row"].to_numpy(), len(texts))
 
 
-def cut_repeats(
-    batch: pa.Table, lines: Lines, hashes: Array, keepers: pa.Array, reason: str, only_furniture: bool = False
-) -> dict[str, Any]:
+def cut_repeats(batch: pa.Table, lines: Lines, hashes: Array, keepers: pa.Array, reason: str) -> dict[str, Any]:
     """Cuts each unit whose hash is in the sorted `hashes`, unless that hash's keeper is this document."""
     units = _units(batch["text"], lines)
     is_cut = np.zeros(len(units.hashes), np.bool_)
@@ -47,10 +33,6 @@ def cut_repeats(
         listed = np.flatnonzero(hashes[places] == units.hashes)
         is_kept = pc.equal(keepers.take(places[listed]), batch["id"].take(units.rows[listed])).fill_null(False)
         is_cut[listed] = ~is_kept.to_numpy()
-        if only_furniture:
-            is_repeated = np.zeros_like(is_cut)
-            is_repeated[listed] = True
-            is_cut &= _furniture(units, is_repeated)
 
     def total(values: Array) -> Array:
         return np.bincount(units.rows, values, batch.num_rows).astype(np.int64)
@@ -67,36 +49,6 @@ def cut_repeats(
         "repeated_line_chars": total(pc.utf8_length(units.texts).to_numpy() * is_cut),
         "filter_reason": pc.if_else((cut > 0) & is_empty, reason, None),
     }
-
-
-def _furniture(units: _Units, is_repeated: Array) -> Array:
-    """From each end of a text inwards, the repeated lines of a site, and the repeated labels that lie outside them.
-
-    That a line recurs says little: so do a court's holding, a contract's clause, a quiz's answer and a line of code.
-    """
-    repeated = units.texts.filter(is_repeated)
-
-    def matches(pattern: str) -> Array:
-        found = np.zeros_like(is_repeated)
-        found[is_repeated] = pc.match_substring_regex(repeated, pattern).to_numpy(zero_copy_only=False)
-        return found
-
-    is_sites = matches(_SITES_WORDS) & ~matches(_TERMS_OR_CODE)
-    is_wordless = ~pc.match_substring_regex(units.texts, r"[\pL\pN]").to_numpy(zero_copy_only=False)
-    is_body = ~(is_sites | matches(_LABEL) | is_wordless)
-
-    def count_before(marks: Array, rows: Array) -> Array:
-        """In its own text, up to and with each line."""
-        running = np.cumsum(marks)
-        starts = np.maximum.accumulate(np.where(np.diff(rows, prepend=-1) != 0, np.arange(len(rows)), 0))
-        return np.asarray(running - (running - marks)[starts])
-
-    found = np.zeros_like(is_repeated)
-    for way in (slice(None), slice(None, None, -1)):
-        rows = units.rows[way]
-        at_edge = count_before(is_body[way], rows) == 0
-        found[way] |= count_before((is_sites[way] & at_edge)[::-1], rows[::-1])[::-1] > 0
-    return np.asarray(found & ~is_wordless)
 
 
 def _units(texts: pa.ChunkedArray, lines: Lines) -> _Units:

@@ -11,6 +11,5 @@ stages:
   - use: language
   - use: english
   - use: line_dedup
-    with: {cut: all}
   - use: text_signals
   - use: c4_quality

@@ -19,7 +19,7 @@ from calve.jobs.tasks.step import Query, Step, Target
 from calve.tables.columns import ERRORS
 from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
 from calve.tables.files import ShardFile, conformed, read_file, read_row_groups, write_shard_file
-from calve.transforms.dedup import Dedup, Lines, Repeats
+from calve.transforms.dedup import Dedup, Lines
 from calve.transforms.derived import SYNTHETIC_MODEL
 from calve.transforms.importance import WEIGHT, Importance, weigh
 from calve.transforms.models.contract import Inference
@@ -83,7 +83,7 @@ def transform_shard(task: ShardTask, rows: pa.Table) -> tuple[Receipt, pa.Table]
 def _results(task: ShardTask, rows: pa.Table, seen: pa.Table) -> Iterator[pa.Table]:
     step, operation = task.step, task.step.operation
     if isinstance(operation, Dedup) and isinstance(operation.signature, Lines):
-        return _without_repeats(task, seen, operation)
+        return _without_repeats(task, seen, operation.signature, operation.reason)
     if isinstance(operation, Inference) and operation.rows:
         return changes_from(step, operation, task.changes)
     if isinstance(operation, Importance):
@@ -109,15 +109,13 @@ def without_chats(rows: pa.Table, content: Sequence[ShardFile]) -> pa.Table:
     return rows.filter(pc.invert(pc.is_in(rows["id"], chat_ids(rows, content))))
 
 
-def _without_repeats(task: ShardTask, seen: pa.Table, dedup: Dedup) -> Iterator[pa.Table]:
+def _without_repeats(task: ShardTask, seen: pa.Table, lines: Lines, reason: str) -> Iterator[pa.Table]:
     from calve.transforms.repeated_lines import cut_repeats
 
-    assert isinstance(dedup.signature, Lines) and isinstance(dedup.method, Repeats)
     repeats = read_file(task.changes.path) if task.changes else REPEATS_SCHEMA.empty_table()
     hashes, keepers = repeats["hash"].to_numpy(), repeats["keeper"].combine_chunks()
     for batch in batches(without_chats(seen, task.content), task.content, ["id", "text"]):
-        changes = cut_repeats(batch, dedup.signature, hashes, keepers, dedup.reason, dedup.method.only_furniture)
-        yield as_changes(task.step, pa.table(changes))
+        yield as_changes(task.step, pa.table(cut_repeats(batch, lines, hashes, keepers, reason)))
 
 
 def seen_rows(task: ShardTask, rows: pa.Table) -> pa.Table:

@@ -81,20 +81,6 @@ def test_cuts_leave_no_gaps(text, paragraphs, left):
     assert found["text"].to_pylist() == [None, left, None if paragraphs else "\n\nb"]
 
 
-def test_line_dedup_cuts_only_a_sites_furniture_unless_told_to_cut_all(project):
-    top, bottom = "News\nSport\nLog in\n", "\n© 2020 Gazette\nHome | Jobs | Contact\nImprint"
-    shared = ["ORDER", "Visit this page to see the map.", "    return x", "The appeal is dismissed.\nAFFIRMED"]
-    bodies = [f"{shared[0]}\n{prose(n)}\n{shared[1]}\n{shared[2]}\n{prose(n + 9)}\n{shared[3]}" for n in range(3)]
-    others = [f"/* Copyright 2020 Ames\n */\nint x{n};\nUse of this site shall be at your risk." for n in range(3)]
-    project.records("data/a.jsonl", [*(top + body + bottom for body in bodies), *others])
-    query = "SELECT text FROM documents WHERE is_valid"
-    project.run("{use: line_dedup, with: {keep_first: false}}")
-    assert set(project.values(query)) == {*bodies, *others}
-    project.run("{use: line_dedup, with: {keep_first: false, cut: all}}")
-    left = {*(f"{prose(n)}\n{prose(n + 9)}" for n in range(3)), *(f" */\nint x{n};" for n in range(3))}
-    assert set(project.values(query)) == left
-
-
 @given(batches, st.integers(0, 3))
 def test_line_kernel_equals_its_twin(lines, min_words):
     def plain(line):

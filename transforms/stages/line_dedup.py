@@ -1,4 +1,4 @@
-"""Cuts the menus and notices that many documents have, or every line or paragraph that they share."""
+"""Cuts the lines or paragraphs that many documents have, such as menus and notices."""
 
 from typing import Annotated, Literal
 
@@ -7,7 +7,7 @@ from annotated_types import Interval
 from calve.tables.columns import TEXT, Column
 from calve.transforms.dedup import FILTER_REASON, Dedup, Lines, Repeats
 
-VERSION = 1 + Lines.version
+VERSION = Lines.version
 _WRITES = (
     TEXT,
     Column("repeated_lines", "long", "Lines or paragraphs that were cut because other documents have them."),
@@ -18,7 +18,6 @@ _WRITES = (
 
 def line_dedup(
     *,
-    cut: Literal["furniture", "all"] = "furniture",
     unit: Literal["line", "paragraph"] = "line",
     min_documents: Annotated[int, Interval(ge=2, lt=2**63)] = 2,
     min_share: Annotated[float, Interval(ge=0, le=1)] = 0,
@@ -27,5 +26,5 @@ def line_dedup(
     prefer: str = "id",
     group: str | None = None,
 ) -> Dedup:
-    method = Repeats(min_documents, min_share, keep_first, group, cut == "furniture")
+    method = Repeats(min_documents, min_share, keep_first, group)
     return Dedup("only_repeated_lines", _WRITES, prefer, Lines(unit == "paragraph", min_words), method)

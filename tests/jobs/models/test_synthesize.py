@@ -73,7 +73,7 @@ def test_a_line_that_only_synthetic_texts_repeat_stays_in_the_original(project, 
     line = prose(1, 1)
     project.records("data/a.jsonl", [f"{line}\n{prose(2, 2)}"])
     server.answer = lambda prompt: said(f"{line}\nSomething else.")
-    project.run(synthesizing(project, server, count=3), "{use: line_dedup, with: {cut: all}}")
+    project.run(synthesizing(project, server, count=3), "{use: line_dedup, with: {min_documents: 2}}")
     assert project.rows(
         f"SELECT DISTINCT {SYNTHETIC}, contains(text, '{line}') FROM documents WHERE is_valid ORDER BY 1"
     ) == [
