@@ -25,7 +25,7 @@ from calve.transforms.readers.problems import Limits
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions
 from calve.transforms.readers.text_fields import TEXT_FIELDS, likeliest_field, named_values
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Raise it whenever the same file and mapping would give other rows."""
 _SAMPLED_FILES, _SAMPLED_BATCHES = 50, 4
 

@@ -51,10 +51,44 @@ def test_headers_and_page_numbers_are_left_out(furniture, count):
     assert text_of(contents).split() == words(PAGES[:count])
 
 
-@pytest.mark.parametrize("top", ["Article {}", "{}. Payment", "Chapter {}"])
+@pytest.mark.parametrize("top", ["Article {}", "{}. Payment", "Chapter {}", "COUNT {}", "Finding {}", "§ {}", "{}."])
 def test_headings_that_keep_step_with_the_pages_stay(top):
     pages = [[top.format(n), "", *lines] for n, lines in enumerate(PAGES, 1)]
     assert text_of(list(map(body, pages))).split() == words(pages)
+
+
+@pytest.mark.parametrize(
+    ("says", "y", "size"),
+    [
+        (["The motion is DENIED.", "The motion is GRANTED.", "The motion is DENIED."], 700, 11),
+        (["IT IS SO ORDERED."] * 3, 730, 11),
+        (["/s/ Ann Cole, Judge"] * 2, 700, 11),
+        (["Rent due: $1,500"] * 3, 700, 11),
+        (["$500", "$501"], 700, 11),
+        (["1 Id.", "2 Id.", "3 Id.", "4 Id."], 730, 8),
+        (["1 Id. at 7", "2 Id. at 9", "3 Id. at 2"], 716, 8),
+        (["IN THE SUPREME COURT"] * 3, 84, 11),
+        (["The jury finds:"] * 3, 67, 11),
+        (["I", "II", "III"], 84, 11),
+        (["", "We reverse."], 70, 9),
+    ],
+)
+def test_what_an_author_says_in_one_place_on_each_page_stays(says, y, size):
+    pages = list(zip(says, PAGES, strict=False))
+    contents = [placed(said, 72, y, size) + body(lines, y=120) + placed("Acme, Inc.", 72, 762) for said, lines in pages]
+    assert text_of(contents).split() == words([said, *lines] if y < 120 else [*lines, said] for said, lines in pages)
+
+
+@pytest.mark.parametrize(
+    "furniture",
+    [
+        lambda n: placed("AMES v. BOYD", 72, 110) + placed(str(n), 500, 110),
+        lambda n: placed("Opinion of the Court", 250, 110, 9) + placed(str(n), 300, 690),
+        lambda n: placed("Acme, Inc.", 72, 67) + placed("Execution copy", 72, 81) + placed(f"Lease, Page {n}", 72, 700),
+    ],
+)
+def test_furniture_within_wide_margins_is_left_out(furniture):
+    assert text_of([furniture(n) + body(lines, y=150) for n, lines in enumerate(PAGES, 1)]).split() == words(PAGES)
 
 
 def test_footnotes_stay():

@@ -37,24 +37,31 @@ class _Row:
     size: float
     set_apart: bool
     """Whether a gap, or smaller type, parts it from the next row inwards."""
+    in_margin: bool
+    """Whether it is within an inch of the edge, or follows such a row without a gap."""
+    is_spread: bool
+    """Whether it has a wide gap, as between a running title and a page number."""
 
 
 _MOST_ROWS = 6
 _EDGE_SHARE = 0.22
 _SAME_PLACE = 2.0
 _BARE_MARGIN = 54.0  # Word processors put headers half an inch in, and bodies 2 cm or more.
+_USUAL_MARGIN = 72.0
 
 _ROMAN = r"(?=[ivxlc])c{0,3}(?:xc|xl|l?x{0,3})(?:ix|iv|v?i{0,3})"
 _NUMBER = re.compile(rf"(?<!\d)\d{{1,9}}(?!\d)|\b{_ROMAN}\b")
 _PAGE_WORD = r"(?:\b(?:page|pg|p|seite|p[aá]gina|p[aá]g|sida|side|sivu|strona|стр|страница)\.?|第)"
 _LABEL = re.compile(
-    rf"[\W_]*(?:{_PAGE_WORD} ?)?(?:[a-z]-)?(?P<number>{_NUMBER.pattern})(?: ?[页頁])?"
+    rf"(?!.*[$€£¥%§¶])[\W_]*(?:{_PAGE_WORD} ?)?(?:[a-z]-)?(?P<number>{_NUMBER.pattern})(?: ?[页頁])?"
     r"(?: ?(?:/|of|von|de|di|sur|van|av|из) ?\d+| ?\(\d+\))?[\W_]*"
 )
 _NAMED_NUMBER = re.compile(rf"{_PAGE_WORD} ?(\d{{1,9}})\b")
 _HEADING = re.compile(
-    r"(?:article|section|chapter|part|clause|exhibit|schedule|annex|appendix|question|table|figure|§) ?$"
+    r"(?:article|section|chapter|part|clause|exhibit|schedule|annex|appendix|question|table|figure|\bcount|\brule"
+    r"|\bclaim|\bno\.|[§¶$€£¥]) ?$"
 )
+_SENTENCE_END = re.compile(r"(?<!\binc)(?<!\bltd)(?<!\bcorp)(?<!\bco)(?<!\bet al)[.,:;!?。][\"'”’)]?$")
 
 
 def line_spacing(pages: Sequence[Page]) -> float:
@@ -70,6 +77,7 @@ def without_furniture(pages: Sequence[Page]) -> list[list[Line]]:
         sizes[round(line.size, 1)] += len(line.text)
     body_size = max(sizes, key=sizes.__getitem__, default=0.0)
     side_margin = min((line.left for page in pages for line in page.lines), default=0.0)
+    bare_margin = min(_BARE_MARGIN, 0.75 * side_margin)
     spacing = line_spacing(pages)
     # Some programs mark a whole document as an artifact.
     tagged = sum(len(line.text) * (-1 if line.is_artifact else 1) for page in pages for line in page.lines) > 0
@@ -78,6 +86,7 @@ def without_furniture(pages: Sequence[Page]) -> list[list[Line]]:
     for top in (True, False):
         edges = [_edge_rows(page, number, top, spacing) for number, page in enumerate(pages, 1)]
         repeats = _repeats([row for rows in edges for row in rows], body_size)
+        repeats = {row: sure for row, sure in repeats.items() if not _may_be_body(row, top, body_size, bare_margin)}
         peeled = [_peel(rows, repeats, len(page.lines)) for rows, page in zip(edges, pages, strict=True)]
         found = [row for rows in peeled for row in rows]
         rest = [rows[len(gone) :] for rows, gone in zip(edges, peeled, strict=True)]
@@ -89,10 +98,10 @@ def without_furniture(pages: Sequence[Page]) -> list[list[Line]]:
                 row = rows[0]
                 # On the first page, what stands alone above the body is a title or a letterhead.
                 outside = row.page > 1 and row.distance < reach - row.size
-                in_margin = row.distance < min(_BARE_MARGIN, 0.75 * side_margin)
                 like_others = (round(row.distance), round(row.size)) in places
                 small_header = top and row.size < 0.95 * body_size
-                if _names_its_page(row) or (outside and (in_margin or like_others or small_header)):
+                placed = outside and (row.distance < bare_margin or like_others or small_header)
+                if (_names_its_page(row) or placed) and not _may_be_body(row, top, body_size, bare_margin):
                     found.append(row)
         furniture.update(line for row in found for line in row.lines)
         furniture.update(line for rows in edges for row in rows for line in row.lines if line.is_artifact and tagged)
@@ -109,7 +118,7 @@ def _edge_rows(page: Page, number: int, top: bool, spacing: float) -> list[_Row]
             break
         else:
             groups.append([line])
-    rows = []
+    rows: list[_Row] = []
     for lines, inner in zip(groups[:_MOST_ROWS], [*groups[1:], None], strict=False):
         baseline, size = lines[0].baseline, lines[0].size
         distance = baseline if top else page.height - baseline
@@ -124,8 +133,23 @@ def _edge_rows(page: Page, number: int, top: bool, spacing: float) -> list[_Row]
         # In double-spaced text, a line is no more apart than any other.
         if inner and abs(abs(inner[0].baseline - baseline) / size - spacing) < 0.06:
             apart = False
-        rows.append(_Row(lines, text[:500].casefold(), number, distance, size, apart))
+        in_margin = distance < _USUAL_MARGIN or bool(rows and rows[-1].in_margin and not rows[-1].set_apart)
+        width = max(line.right for line in lines) - min(line.left for line in lines)
+        is_spread = width > size * (0.6 * len(text) + 4)
+        rows.append(_Row(lines, text[:500].casefold(), number, distance, size, apart, in_margin, is_spread))
     return rows
+
+
+def _may_be_body(row: _Row, top: bool, body_size: float, bare_margin: float) -> bool:
+    """Recurring in one place is not enough: in a file of orders on one form, so do the holding and the signature."""
+    if row.distance < bare_margin:
+        return False
+    if _LABEL.fullmatch(row.text):
+        return top and not row.in_margin and bool(re.fullmatch(r"\W*[IVXLC]+\W*|\d+\.", row.lines[0].text.strip()))
+    if _SENTENCE_END.search(row.text):
+        return True
+    has_folio = (row.is_spread and re.search(r"^\d+ | \d+$", row.text)) or _ends_in_page_label(row)
+    return not (row.in_margin or has_folio or (top and row.size < 0.95 * body_size))
 
 
 def _repeats(rows: Sequence[_Row], body_size: float) -> dict[_Row, bool]:
@@ -200,8 +224,13 @@ def _peel(rows: list[_Row], repeats: dict[_Row, bool], lines_on_page: int) -> li
 def _names_its_page(row: _Row) -> bool:
     if label := _LABEL.fullmatch(row.text):
         return _value(label["number"]) == row.page or bool(_NAMED_NUMBER.search(row.text))
+    named = _NAMED_NUMBER.search(row.text)
+    return bool(named and int(named[1]) == row.page and _ends_in_page_label(row))
+
+
+def _ends_in_page_label(row: _Row) -> bool:
     # "Lease | Page 2 of 2" is a footer, and "as shown on page 2" is not.
     named = _NAMED_NUMBER.search(row.text)
     ends_row = named and _LABEL.fullmatch(row.text[named.start() :]) and not row.text.endswith(".")
     written = " ".join(line.text for line in row.lines)
-    return bool(named and ends_row and int(named[1]) == row.page and not re.search(r"[a-z] page", written))
+    return bool(ends_row and not re.search(r"[a-z] page", written))
