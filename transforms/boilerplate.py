@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
+from statistics import median
 from typing import Literal
 
 Kind = Literal["page_number", "running_header", "navigation", "publisher_notice"]
@@ -15,7 +16,7 @@ _Found = Iterator[tuple[int, Kind]]
 _LONGEST_HEADER, _LONGEST_LINE = 160, 1000
 _SMALLEST_PAGE = 200
 """In characters. Numbers that come faster are a list."""
-_MOST_HEADINGS = 9
+_MANY_PAGES = 10
 _EDGE_LINES = 8
 
 _PAGE = re.compile(
@@ -25,6 +26,9 @@ _PAGE = re.compile(
 )
 _FILING_STAMP = re.compile(r"Source: [^a-z]+, [^,]{2,20}, \d{1,2}/\d{1,2}/\d{4}")
 _WORD = re.compile(r"[^\W_]")
+_LOWER_CASE_WORD = re.compile(r"(?:^| )(?!(?:of|and|the|vs) )[a-z]{2,}(?: |$)")
+_INTRODUCES = re.compile(r"[:,\"“]$")
+_NUMBERED = re.compile(r"\[?\d{1,3}[\].]?\s|Footnote \d")
 _GOES_ON = re.compile(r"[^\W\d_]{2,}[ ,]")
 
 _LINK = re.compile(r"\[([^\[\]]*)\]\([^()\s]*\)")
@@ -32,8 +36,10 @@ _STEP = re.compile(r"[«‹<←\s]*(?:prev|previous|next)(?: (?:page|section|doc
 _JUMP = re.compile(r"skip to (?:main )?(?:content|navigation)|back to top|print this page", re.IGNORECASE)
 
 _THIS_COPY = r"this (?:(?:online|electronic|web|html|pdf) )?(?:file|copy|page|printout|version|text)"
+_NAMELESS = r"(?-i:[^A-Z\d]*)"
+"""A name, a defined term or a figure shows that a sentence is about the matter itself."""
 _SURE_NOTICE = re.compile(
-    rf"{_THIS_COPY}\b.*\b(?:unofficial|not (?:an?|the|for|be used for) official)\b.*"
+    rf"{_THIS_COPY}\b{_NAMELESS}\b(?:unofficial|not (?:an?|the|for|be used for) official)\b{_NAMELESS}"
     r"|(?:this is )?(?:not an official|an unofficial) (?:copy|version|text)\W*"
     rf"|(?:{_THIS_COPY} (?:was|is) )?downloaded from (?:https?://|www\.)\S+(?: on [\w ,:/.-]{{6,30}})?"
     r"|no claim to orig(?:inal|\.) u\.s\. gov(?:ernment|t\.) works\W*",
@@ -48,7 +54,8 @@ _SIDE_NOTICE = re.compile(
 """An author may write these too, so they go only with a sure notice."""
 _AUTHORS_WORDS = re.compile(
     r"\b(?:shall|must|hereby|agrees?|unless|until|we|i|our|court|clerk|judge|party|parties|plaintiffs?|defendants?"
-    r"|exhibit|evidence|contract|agreement|translation|prevails?|governs?|controls?)\b|[\"“”]",
+    r"|exhibit|evidence|contract|agreement|translation|prevails?|governs?|controls?|authentic"
+    r"|binds?|binding|waives?)\b|[\"“”]",
     re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[a-z0-9)]{2}\.)\s+(?=[A-Z©])")
@@ -74,7 +81,8 @@ def _navigation(lines: Sequence[str]) -> _Found:
             is_bar = is_bar and not any(re.search(r"\d| v\.? ", label) for label in labels)
         else:
             is_bar = "|" in line.strip("|") and all(map(_STEP.fullmatch, line.split("|")))
-        if is_bar or _JUMP.fullmatch(line):
+        is_quoted = line[0].islower() or (at and _INTRODUCES.search(lines[at - 1][-1]))
+        if (is_bar or _JUMP.fullmatch(line)) and not is_quoted:
             yield at, "navigation"
 
 
@@ -100,20 +108,20 @@ def _page_lines(lines: Sequence[str], furniture: set[int]) -> _Found:
         return following is not None and lines[following][0].islower() and bool(_GOES_ON.match(lines[following]))
 
     for (before, after, has_total), group in groups.items():
-        in_step = {
-            at
+        sizes = {
+            (one, other): size
             for (one, number), (other, following) in pairwise(group)
-            if following == number + 1 and starts[other] - starts[one + 1] >= _SMALLEST_PAGE
-            for at in (one, other)
+            if following == number + 1 and (size := starts[other] - starts[one + 1]) >= _SMALLEST_PAGE
         }
-        # "Page 3" and "- 3 -" may be headings, but those are few, and never stand in the middle of a sentence.
-        if not (
-            has_total or len(in_step) > _MOST_HEADINGS or (len(in_step) > 2 and any(map(breaks_a_sentence, in_step)))
-        ):
+        in_step = {at for pair in sizes for at in pair}
+        # "Page 3" and "- 3 -" may be headings, but sections differ in length, and never begin inside a sentence.
+        are_even = len(in_step) >= _MANY_PAGES and max(sizes.values()) <= 1.5 * median(sizes.values())
+        if not (has_total or are_even or (len(in_step) > 2 and any(map(breaks_a_sentence, in_step)))):
             continue
         if not _WORD.search(before + after):
             yield from ((at, "page_number") for at in in_step)
-        elif has_total and not after:  # Words after the number may be the page's own first line.
+        # Words after the number may be the page's own first line, and those before it may be a sentence about the page.
+        elif has_total and not after and not _LOWER_CASE_WORD.search(before):
             yield from ((at, "running_header") for at in sorted(in_step)[1:])
 
 
@@ -126,8 +134,11 @@ def _notices(lines: Sequence[str], places: Sequence[int]) -> _Found:
         run = [at for _, at in numbered]
         before = lines[run[0] - 1] if run[0] else ""
         after = lines[run[-1] + 1] if run[-1] + 1 < count else ""
-        is_quoted = before.endswith((":", ",", '"', "“"))
-        if any(sureness[at] for at in run) and not is_quoted and not after[:1].islower():
+        # A footnote or a clause may go on to say where its author found something.
+        is_authors = _INTRODUCES.search(before[-1:]) or (
+            _NUMBERED.match(before) and places[run[0]] == places[run[0] - 1] + 1
+        )
+        if any(sureness[at] for at in run) and not is_authors and not after[:1].islower():
             yield from ((at, "publisher_notice") for at in run)
 
 

@@ -58,10 +58,15 @@ def test_navigation_goes(bar):
     "text",
     [
         paged("{}", 20, str.lower),
-        paged("- {} -", 4),
+        "".join(f"- {n} -\n{prose(n, 4 + n % 4 * n)}\n" for n in range(1, 13)),
         paged("Page {}", 4),
         paged("Strike the second sentence on page {}", 12),
         paged("The seal is missing from page {} of 12.", 12),
+        paged("Ames has read and accepts page {} of 3"),
+        f"{BODY}\nThis page is not an official part of the Lease.",
+        f"{BODY}\nThis text is not the official text, and rent is due on 5 May.",
+        f"{BODY}\n[3] Ames, Annual Report.\nDownloaded from https://ames.example/3 on 3 May 2020",
+        f"{BODY}\nThe buttons read:\nPrevious | Next\nShe scrolled\nback to top\n{BODY}",
         paged("Source: AMES INC, 10-K, 3/4/2019") + "We affirm.",
         paged("It is so ordered.", 12),
         "Errata\nPage 1 of 9\nFor ten read two.\nPage 2 of 9\nFor may read shall.",
@@ -74,7 +79,7 @@ def test_navigation_goes(bar):
         "[Home](/) > [Title 4](/4) > [Next](/5)\n[Ames v. Boyd](/a)\nNext\n| Previous | Next | Rate |\n______\n* * *",
         "| Previous | Next |\n| 5% | 6% |",
     ],
-    ids=range(16),
+    ids=range(21),
 )
 def test_what_may_be_the_authors_stays(text):
     assert cut(text) == []

@@ -206,6 +206,8 @@ def test_trafilatura():
             '<ol start="3"><li>A<ol type="a"><li>B<li value=27>C</ol><li>D<ul><li>E</ul></ol>',
             "3. A\na. B\naa. C\n4. D\nE",
         ),
+        ('<p>$<span style="text-decoration: line-through"><span>4</span>0</span><span>25</span>', "$~~40~~25"),
+        ('<form><input type="checkbox">granted <input checked type=radio>denied</form>', "[ ] granted [x] denied"),
         ('<ol style="list-style-type: upper-roman" start=4><li>A</ol>', "IV. A"),
         ('<ol><li><b>(a)</b> A</ol><ol style="list-style: none"><li>B</ol>', "(a) A\nB"),
         (

@@ -12,6 +12,9 @@ from calve.transforms.html.parsing import TOKEN, parse
 
 _EMPTY_CELL = "\ufdd0"  # A noncharacter, which holds the cell's place.
 _STRUCK = ("del", "s", "strike")
+_LINE_THROUGH = re.compile(r"text-decoration(?:-line)?:[\w\s-]{0,40}line-through", re.I)
+_TICK_BOX = re.compile(r"""\stype\s*=\s*["']?(?:checkbox|radio)\b""", re.I)
+_TICKED = re.compile(r"""(?:^|[\s"'])checked(?:[\s=/]|$)""", re.I)
 _ATTRIBUTE = re.compile(r"""\s(start|value|type)\s*=\s*["']?(\w{1,6})\b|(list-style(?:-type)?):\s*([\w-]+)""", re.I)
 _STYLES = {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A", "none": "none"}
 _STYLES |= {"lower-roman": "i", "upper-roman": "I"}
@@ -37,13 +40,21 @@ def whole_page(html: bytes) -> str:
 
 
 def _spelling_out() -> Callable[[re.Match[str]], str]:
-    """Writes into the text what only the markup says: items' numbers, and what is struck, raised or left empty."""
+    """Writes into the text what only the markup says: items' numbers, and what is struck, raised, ticked or empty."""
     lists: list[_List] = []
+    struck_spans: list[bool] = []
 
     def rewrite(token: re.Match[str]) -> str:
         name, is_end = (token[3] or "").lower(), bool(token[2])
         if name in _STRUCK:
             return "~~"
+        if name == "span" and not is_end:
+            struck_spans.append(bool(_LINE_THROUGH.search(token[4])))
+            return token[0] + "~~" * struck_spans[-1]
+        if name == "span" and struck_spans:
+            return "~~" * struck_spans.pop() + token[0]
+        if name == "input" and _TICK_BOX.search(token[4]):
+            return "[x] " if _TICKED.search(token[4]) else "[ ] "
         if name == "sup":
             return "}" if is_end else "^{"
         if name in ("td", "th") and not is_end and _NOTHING_IN_CELL.match(token.string, token.end()):
