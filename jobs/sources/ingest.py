@@ -51,7 +51,7 @@ def plan_ingest(
         for source, digest in zip(sources, digests, strict=True)
     ]
     purged = purged_keys(corpus) if corpus else frozenset()
-    settings = [[each.identity, each.salvage, each.max_bad_records] for each in sources]
+    settings = [[each.identity, each.salvage, each.max_bad_records, *each.versions(each.files)] for each in sources]
     others = [each.name for each in sources if corpus and not reads_documents(corpus, each.record)]
     upstream = inherited_keys(corpus, records) if corpus and others else frozenset()
     keys = sorted(purged | upstream)
@@ -75,7 +75,8 @@ def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, .
         purged = keys.get(source.name, planned.purged)
         task = IngestTask(source.name, source.mapping, source.options, group.files, *where, stored, target, purged)
         # The corpus's own keys need not be in it: a purge deletes the receipts of the groups that it changes.
-        key = fingerprint(source.identity, inputs, where, target.field_ids, *digests.get(source.name, ()))
+        others = [*digests.get(source.name, ()), *source.versions(group.files)]
+        key = fingerprint(source.identity, inputs, where, target.field_ids, *others)
         work.append(Work(key, task, sum(file.size for file in group.files)))
     return work
 
