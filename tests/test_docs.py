@@ -96,5 +96,5 @@ def test_the_example_job_and_rules_run(project):
     short, *others = blocks("docs/rules.md", "sql")
     project.write("sql/short.sql", short)
     more = "".join(f"  - sql: {project.write(f'rule{n}.sql', rule)}\n" for n, rule in enumerate(others))
-    project.corpus.run(project.write("job.yaml", blocks("docs/jobs.md", "yaml")[0] + more), workers=1)
+    project.corpus.run(project.write("job.yaml", blocks("docs/jobs.md", "yaml")[0] + more), workers=1, accept_loss=True)
     assert project.rows("SELECT citations, sentence_length > 0 FROM documents") == [(5, True)]

@@ -78,7 +78,7 @@ def test_without_text_nothing_of_a_document_is_in_it(corpus, tmp_path):
 
 def test_a_report_overwrites_only_a_report(project):
     project.records("data/a.jsonl", ["one"])
-    project.run("drop: 'true'")
+    project.run("drop: 'true'", accept_loss=True)
     assert [project.cli("report").status, project.cli("report", "--at", "v1/ingest", "--no-text").status] == [0, 0]
     assert project.cli("report", "job.yaml").status == 2 and "corpus: test" in (project.folder / "job.yaml").read_text()
 

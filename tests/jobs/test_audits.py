@@ -58,7 +58,7 @@ def test_bounds_stop_a_run_before_its_later_stages(project):
 
 def test_an_empty_result_is_loud(project):
     project.records("data/a.jsonl", numbered(3))
-    outcome = project.cli("run", project.job("keep: 'false'"), "--workers", 1)
+    outcome = project.cli("run", project.job("keep: 'false'"), "--workers", 1, "--accept-loss")
     assert all("'keep' dropped every document" in stream for stream in (outcome.out.splitlines()[-1], outcome.err))
 
 

@@ -195,7 +195,7 @@ def test_secrets_are_used_and_fingerprinted_but_never_stored_or_shown(project, m
 
 
 def test_warnings_about_stale_signals_and_a_stage_that_drops_everything(project):
-    stale, empty = project.run("use: text_signals", "use: c4_clean", "keep: word_count < 0").warnings
+    stale, empty = project.run("use: text_signals", "use: c4_clean", "keep: word_count < 0", accept_loss=True).warnings
     assert "'keep' reads word_count, measured before 'c4_clean'" in stale
     assert empty == "Stage 'keep' dropped every document."
     assert not project.run("use: c4_clean", "use: text_signals", "keep: word_count > 0").warnings
@@ -241,5 +241,5 @@ def test_near_dedup(project):
 
 @pytest.mark.parametrize("before", ["keep: 'false'", "keep: text = 'no number'"])
 def test_global_stages_with_nothing_to_do(project, before):
-    result = project.run(before, "use: exact_dedup", "use: near_dedup", "drop: count(*) OVER () > 5")
+    result = project.run(before, "use: exact_dedup", "use: near_dedup", "drop: count(*) OVER () > 5", accept_loss=True)
     assert result.stages[-1].documents_out == result.stages[1].documents_out
