@@ -4,6 +4,12 @@ from calve.transforms.extras import require
 from calve.transforms.html.lines import as_text
 from calve.transforms.html.main_content import main_lines
 from calve.transforms.html.parsing import parse, untangled
+from calve.transforms.html.whole_page import whole_page
+
+
+def document_text(html: str) -> str:
+    """All the text of a document that has no furniture, such as a book's chapter or a letter."""
+    return whole_page(html.encode(errors="replace"))
 
 
 def with_resiliparse(html: bytes) -> str:
