@@ -8,8 +8,13 @@ BULLET = "•"
 _WIDEST_SPAN = 100  # A few bytes can ask for any number of empty cells, in every row that follows.
 _DEEPEST_ITEM = 8
 _ORDINAL = re.compile(r"st|nd|rd|th|[eè]re?|re|[eè]me|nde?", re.I)
-_READS_AS_RAISED = re.compile(r"[®©™℠°ºª*†‡§¶′″'’.,;:\s]+|TM|SM|\[.*\]", re.S)
-_SET_FRACTION = re.compile(r"\^\{(\w{1,9})\} ?(?:[/⁄∕] ?_\{(\w{1,9})\}|⁄(\d{1,9}))")
+_READS_AS_RAISED = re.compile(r"[®©™℠°ºª*†‡§¶′″'’.,;:$€£¥%\s]+|TM|SM|\[.*\]|[.,]\d\d", re.S)
+# No curly brackets, for which C4's rules drop a whole document.
+_LEVEL, _RAISED, _LOWERED = "0123456789+-=()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁼⁽⁾", "₀₁₂₃₄₅₆₇₈₉₊₋₌₍₎"
+_RAISE, _LOWER = (str.maketrans(f"{_LEVEL}−–", small + small[11] * 2) for small in (_RAISED, _LOWERED))
+_TO_LEVEL = str.maketrans(_RAISED + _LOWERED, _LEVEL * 2)
+_SMALL_RUN = re.compile(f"([{_RAISED}ⁱⁿ]+)|([{_LOWERED}]+)|(?<=\\d)(?=[¼-¾⅐-⅞])")
+_SET_FRACTION = re.compile(r"(?<![⁰¹²³⁴-⁹⁻])([⁰¹²³⁴-⁹]+) ?(?:[/⁄∕] ?([₀-₉]+)|⁄([0-9]+))")
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
 _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 
@@ -25,11 +30,11 @@ def superscript(text: str) -> str:
     core = text.strip()
     if not core or _ORDINAL.fullmatch(core) or _READS_AS_RAISED.fullmatch(core):
         return text
-    return _around(text, "^{", "}")
+    return _small(text, _RAISE, "^")
 
 
 def subscript(text: str) -> str:
-    return _around(text, "_{", "}")
+    return _small(text, _LOWER, "_")
 
 
 def footnote_mark(label: str) -> str:
@@ -47,9 +52,21 @@ def fraction(numerator: str, denominator: str, *, after: str = "") -> str:
 
 def with_fractions(text: str) -> str:
     """Rewrites as a fraction each superscript that a slash and a subscript follow."""
-    return _SET_FRACTION.sub(
-        lambda found: fraction(found[1], found[2] or found[3], after=text[found.start() - 1 : found.start()]), text
-    )
+
+    def rewrite(found: re.Match[str]) -> str:
+        above, below = (part.translate(_TO_LEVEL) for part in (found[1], found[2] or found[3]))
+        return fraction(above, below, after=text[found.start() - 1 : found.start()])
+
+    return _SET_FRACTION.sub(rewrite, text)
+
+
+def without_small_digits(text: str) -> str:
+    """Spells out what Unicode's compatibility forms would flatten into another number: 10⁶, and 1½."""
+
+    def rewrite(run: re.Match[str]) -> str:
+        return f"{'^' if run[1] else '_'}({run[0].translate(_TO_LEVEL)})" if run[0] else " "
+
+    return _SMALL_RUN.sub(rewrite, with_fractions(text))
 
 
 def formula(tex: str, *, display: bool = False) -> str:
@@ -119,6 +136,13 @@ def code_block(code: str) -> str:
 def inline_code(code: str) -> str:
     """Backticks only where an index could be taken for a footnote's mark."""
     return _around(code, "`", "`") if "[" in code and "`" not in code else code
+
+
+def _small(text: str, table: dict[int, int], sign: str) -> str:
+    core = text.strip()
+    if all(ord(character) in table for character in core):
+        return text.translate(table)
+    return _around(text, f"{sign}(", ")")
 
 
 def _most_backticks(text: str) -> int:
