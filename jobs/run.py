@@ -29,7 +29,7 @@ from calve.jobs.inference import model_workers
 from calve.jobs.plan import Plan
 from calve.jobs.progress import Progress
 from calve.jobs.schedule import Schedule, schedule
-from calve.jobs.sources.ingest import execute_ingest, plan_ingest
+from calve.jobs.sources.ingest import encoding_warnings, execute_ingest, plan_ingest
 from calve.jobs.status import Recorder, recording
 from calve.jobs.tasks.step import Target
 from calve.sql.snapshots import stored_at
@@ -215,7 +215,10 @@ def _commit_stage(run: _Run, at: int, schema: Schema, targets: Sequence[Target])
 
 def _execute(run: _Run, at: int, parent: Snapshot, targets: Sequence[Target]) -> Done:
     if at == 0:
-        return execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, targets[0])
+        done = execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, targets[0])
+        for warning in encoding_warnings(run.schedule.ingest, done):
+            run.warn(warning)
+        return done
     plan, documents = run.schedule.plan, stored_at(run.corpus.documents, parent)
     stages, content = plan.stages[at - 1 :], run.corpus.content_files()
     links = links_after(stages, targets[at:], {audit.stage for audit in plan.audits.bounds})

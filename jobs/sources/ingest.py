@@ -1,7 +1,7 @@
 """The first stage of every run: what it will read, and the reading."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,8 @@ from calve.tables.purged import PURGED, Keys, listed_path
 from calve.tables.purged import key as purge_key
 from calve.tables.side_tables import append_once, purged_keys, rows_for
 
+_NAMED_FILES = 5
+
 
 @dataclass(frozen=True)
 class PlannedIngest:
@@ -51,7 +53,7 @@ def plan_ingest(
         for source, digest in zip(sources, digests, strict=True)
     ]
     purged = purged_keys(corpus) if corpus else frozenset()
-    settings = [[each.identity, each.salvage, each.max_bad_records, *each.versions(each.files)] for each in sources]
+    settings = [[each.identity, each.salvage, each.max_bad_records] for each in sources]
     others = [each.name for each in sources if corpus and not reads_documents(corpus, each.record)]
     upstream = inherited_keys(corpus, records) if corpus and others else frozenset()
     keys = sorted(purged | upstream)
@@ -75,8 +77,7 @@ def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, .
         purged = keys.get(source.name, planned.purged)
         task = IngestTask(source.name, source.mapping, source.options, group.files, *where, stored, target, purged)
         # The corpus's own keys need not be in it: a purge deletes the receipts of the groups that it changes.
-        others = [*digests.get(source.name, ()), *source.versions(group.files)]
-        key = fingerprint(source.identity, inputs, where, target.field_ids, *others)
+        key = fingerprint(source.identity, inputs, where, target.field_ids, *digests.get(source.name, ()))
         work.append(Work(key, task, sum(file.size for file in group.files)))
     return work
 
@@ -113,6 +114,20 @@ def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: Planne
     ]
     append_once(corpus.source_files, pa.Table.from_pylist(listing))
     return done
+
+
+def encoding_warnings(planned: PlannedIngest, done: Done) -> Iterator[str]:
+    files = defaultdict(list)
+    for group, receipt in zip(planned.groups, done.receipts, strict=True):
+        for file, tally in zip(group.files, receipt.records, strict=True):
+            for encoding in tally["encodings"]:
+                files[group.source.name, encoding].append(file.name)
+    for (source, encoding), names in files.items():
+        more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
+        yield (
+            f"In source '{source}', these are not UTF-8 and were read as {encoding}: "
+            f"{', '.join(names[:_NAMED_FILES])}{more}. If that is wrong, give the source `encoding`."
+        )
 
 
 def listing_of(corpus: CorpusTables, ingest: Snapshot) -> Listing:

@@ -21,15 +21,12 @@ from calve.sql.raw_fields import compile_raw, field_sql
 from calve.sql.raw_values import RawExpression, evaluate, key_in
 from calve.tables.columns import RESERVED, Column, is_column_name, type_name
 from calve.transforms.readers.mapping import CONTENT_FIELDS, FieldMapping, in_batches, inputs_of, map_records
-from calve.transforms.readers.names import format_by_name
 from calve.transforms.readers.problems import Limits
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions
 from calve.transforms.readers.text_fields import TEXT_FIELDS, likeliest_field, named_values
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Raise it whenever the same file and mapping would give other rows."""
-PDF_VERSION = 2
-"""Or this, if only a PDF would, so that other files need not be read again."""
 _SAMPLED_FILES, _SAMPLED_BATCHES = 50, 4
 
 Sample = Iterator[tuple[list[RawRecord], bool]]
@@ -47,11 +44,6 @@ class PlannedSource:
     record: Mapping[str, Any]
     salvage: bool
     max_bad_records: int | float | None
-
-    def versions(self, files: Sequence[SourceFile]) -> list[int]:
-        """What else decides the rows of these files. An archive or a file of unknown name may hold a PDF."""
-        formats = {self.options.format or format_by_name(file.name) for file in files}
-        return [PDF_VERSION] if formats & {"pdf", "zip", "tar", None} else []
 
 
 def plan_source(

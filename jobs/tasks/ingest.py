@@ -49,6 +49,8 @@ class _Tally:
     records: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     without_row: Counter[str] = field(default_factory=Counter)
+    encodings: set[str] = field(default_factory=set)
+    """Those that were guessed."""
 
 
 def ingest(task: IngestTask) -> Receipt:
@@ -82,13 +84,14 @@ def ingest(task: IngestTask) -> Receipt:
 
 
 def _as_data(tally: _Tally) -> dict[str, object]:
-    return {"records": tally.records, "dropped": dict(tally.dropped), "without_row": dict(tally.without_row)}
+    counts = {"records": tally.records, "dropped": dict(tally.dropped), "without_row": dict(tally.without_row)}
+    return counts | {"encodings": sorted(tally.encodings)}
 
 
-def _records(task: IngestTask, notes: Counter[str]) -> Iterator[tuple[int, RawRecord]]:
+def _records(task: IngestTask, tallies: Sequence[_Tally], notes: Counter[str]) -> Iterator[tuple[int, RawRecord]]:
     """The records of all the files, each with its file's position, so that tiny files share a batch."""
     for position, file in enumerate(task.files):
-        reading = Reading(task.options, notes)
+        reading = Reading(task.options, notes, tallies[position].encodings)
         for record in itertools.islice(file.location.records(file.name, reading), file.limit):
             if record.size > reading.limits.record_bytes:
                 path, record = record.path, broken(record.key, reading.too_large())
@@ -100,7 +103,7 @@ def _records(task: IngestTask, notes: Counter[str]) -> Iterator[tuple[int, RawRe
 
 def _documents(task: IngestTask, tallies: Sequence[_Tally], notes: Counter[str]) -> Iterator[pa.Table]:
     ids: dict[int, FileIds] = {}
-    for batch in in_batches(_records(task, notes), lambda item: item[1].size):
+    for batch in in_batches(_records(task, tallies, notes), lambda item: item[1].size):
         kept: list[tuple[int, Row]] = []
         results = map_records([record for _, record in batch], task.mapping, notes)
         for (position, _), result in zip(batch, results, strict=True):

@@ -4,7 +4,6 @@ import base64
 import random
 
 from helpers import prose
-from office_files import pdf_bytes
 
 KEPT = "SELECT source_id, text FROM documents WHERE is_valid"
 
@@ -77,12 +76,3 @@ def test_a_web_page_keeps_its_caption_footnotes_and_repeated_clauses(project):
         <aside><p>We do not reach the fee.</p></aside></body></html>"""
     expected = ["Ames v. Boyd", clause, prose(4), clause, "Judge Cole", "We do not reach the fee."]
     assert run(project, named({"page": page}))["page"].split("\n") == expected
-
-
-def test_a_change_to_the_pdf_reader_reads_only_pdfs_again(project, monkeypatch):
-    project.records("data/a.jsonl", [prose(1), prose(2)])
-    project.write("orders/b.pdf", pdf_bytes([["The motion is denied."]]))
-    job = project.write("job.yaml", "sources: [{name: a, path: data}, {name: b, path: orders}]")
-    project.corpus.run(job, workers=1)
-    monkeypatch.setattr("calve.jobs.sources.plan.PDF_VERSION", -1)
-    assert project.corpus.run(job, workers=1).stages[0].documents_computed == 1

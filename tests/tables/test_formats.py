@@ -23,7 +23,8 @@ def test_a_stored_warehouse_and_export(version, server, monkeypatch):
         assert {each.name: project.everything(each.name) for each in corpus.log()} == rows
         digest = corpus.reproduce("export").digest
         assert corpus.export("again", at="delivered", format="jsonl").digest == digest == calve.verify("again").digest
-        assert not corpus.run("job.yaml", workers=1).changed
+        before = project.everything()
+        assert computed(corpus.run("job.yaml", workers=1))["judge"] == 0 and project.everything() == before
 
         project.records("data/b.jsonl", [numbered(1, 2)[0], {"text": "A new text.", "n": 0}])
         assert computed(corpus.run("job.yaml", workers=1))["judge"] == 1 == len(server.requests)

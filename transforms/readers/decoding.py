@@ -1,110 +1,80 @@
-"""Bytes to text, for files that do not say what their encoding is."""
+"""Bytes to text. chardet names the encoding of a whole file, and the standard library that of a stream."""
 
 import codecs
+import itertools
+import json
 import re
-from collections.abc import Iterator
 
-from calve.transforms.html.charset import detect_encoding
 from calve.transforms.readers.chunks import Chunks, with_head
 from calve.transforms.readers.problems import BadFile, BadRecord
 from calve.transforms.readers.raw import Reading
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_LARGEST_HELD_TABLE = 32 << 20
 
 
-def as_ascii_superset(head: bytes, chunks: Chunks, reading: Reading) -> tuple[bytes, Chunks]:
-    """The same text with no byte-order mark, and as UTF-8 if its encoding is given or wide."""
-    codec = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-    codec = codec or reading.options.encoding or _unmarked_utf16(head[:4096])
-    if codec is None:
-        return head, chunks
-    return with_head(_without_mark(chunks) if codec == "utf-8" else _transcoded(chunks, codec))
+def encoding_of(data: bytes, reading: Reading) -> str | None:
+    """None if the data is not text."""
+    import chardet
+
+    if reading.options.encoding:
+        return reading.options.encoding
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(data, max_bytes=1 << 30, prefer_superset=True, encoding_era=era)["encoding"]
 
 
-def _unmarked_utf16(start: bytes) -> str | None:
-    if b"\0" not in start:
-        return None
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) < max(2, len(start) / 5) or max(even, odd) < 20 * min(even, odd):
-        return None
-    return "utf-16-be" if even > odd else "utf-16-le"
+def text_of(data: bytes, reading: Reading) -> str:
+    """Raises BadRecord."""
+    if (encoding := encoding_of(data, reading)) is None:
+        raise BadRecord("binary_data", "it is not text. If it is, give the source `encoding`")
+    _note(encoding, data, reading)
+    return data.decode(encoding, "replace").removeprefix("\ufeff")
 
 
-def _without_mark(chunks: Chunks) -> Chunks:
+def json_as_utf8(head: bytes, chunks: Chunks, reading: Reading) -> tuple[bytes, Chunks]:
+    return _as_utf8(chunks, reading.options.encoding or json.detect_encoding(head))
+
+
+def table_as_utf8(head: bytes, chunks: Chunks, reading: Reading) -> tuple[bytes, Chunks]:
+    """A file's start does not tell its encoding, so one that is too large to hold is read as JSON is."""
+    held, size = [], 0
     for chunk in chunks:
-        yield chunk.removeprefix(codecs.BOM_UTF8) if isinstance(chunk, bytes) else chunk
-        if chunk:
-            break
-    yield from chunks
+        held.append(chunk)
+        size += len(chunk) if isinstance(chunk, bytes) else _LARGEST_HELD_TABLE
+        if size >= _LARGEST_HELD_TABLE:
+            return json_as_utf8(head, itertools.chain(held, chunks), reading)
+    data = b"".join(chunk for chunk in held if isinstance(chunk, bytes))
+    if (encoding := encoding_of(data, reading)) is None:
+        raise BadFile("it is not text. If it is, give the source `encoding`")
+    _note(encoding, data, reading)
+    return _as_utf8(iter(held), encoding)
 
 
-def _transcoded(chunks: Chunks, codec: str) -> Chunks:
-    decoder = codecs.getincrementaldecoder(codec)("replace")
-    try:
-        for chunk in chunks:
-            yield decoder.decode(chunk).encode(errors="replace") if isinstance(chunk, bytes) else chunk
-        yield decoder.decode(b"", final=True).encode(errors="replace")
-    except UnicodeError as error:
-        yield BadFile(f"it is not {codec} ({error})")
+def _note(encoding: str, data: bytes, reading: Reading) -> None:
+    if not (encoding.lower().startswith("utf") or reading.options.encoding or data.isascii()):
+        reading.guessed_encodings.add(encoding)
 
 
-def with_line_feeds(head: bytes, chunks: Chunks) -> tuple[bytes, Chunks]:
-    """Turns the returns that end an old Mac's lines into line feeds. Quoted text may have feeds of its own."""
+def _as_utf8(chunks: Chunks, encoding: str) -> tuple[bytes, Chunks]:
+    """Also turns the returns that end an old Mac's lines into line feeds."""
+    head, chunks = with_head(chunks if encoding == "utf-8" else _transcoded(chunks, encoding))
     if b"\r\n" in head or not re.match(rb"[^\n]*\r.", head):
         return head, chunks
     return with_head(chunk.replace(b"\r", b"\n") if isinstance(chunk, bytes) else chunk for chunk in chunks)
 
 
-class Decoder:
-    """Reads UTF-8, and else the one older encoding that the file seems to be in.
-
-    Bytes that fit neither become lone surrogates, which `check_decoded` finds in the record that has them.
-    """
-
-    def __init__(self, head: bytes, reading: Reading) -> None:
-        self._head, self._reading = head, reading
-        self._older: str | None = None
-
-    def decode(self, data: bytes) -> str:
-        try:
-            return data.decode()
-        except UnicodeDecodeError:
-            return "".join(self._lines(data))
-
-    def _lines(self, data: bytes) -> Iterator[str]:
-        for line in data.splitlines(keepends=True):
-            text = line.decode(errors="surrogateescape")
-            undecoded = _UNDECODED.subn("", text)[1]
-            decoded = len(text) - len(text.encode("ascii", "ignore")) - undecoded
-            # Other encodings do hit on valid UTF-8 by chance, but for fewer characters than they miss.
-            if undecoded > decoded / 2 and not self._reading.options.encoding:
-                text = self._as_older(line) or text
-            yield text
-
-    def _as_older(self, line: bytes) -> str | None:
-        if self._older is None:
-            others = (other for other in self._head.splitlines() if _UNDECODED.search(_escaped(other)))
-            self._older = detect_encoding(b"\n".join([line, *others]))
-        try:
-            text = line.decode(self._older)
-        except UnicodeDecodeError:
-            return None
-        self._reading.notes[f"lines read as {self._older}"] += 1
-        return text
-
-
-def _escaped(data: bytes) -> str:
-    return data.decode(errors="surrogateescape")
+def _transcoded(chunks: Chunks, encoding: str) -> Chunks:
+    """Bytes that are not text stay, for `check_decoded` to find in the record that has them."""
+    decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
+    try:
+        for chunk in chunks:
+            yield decoder.decode(chunk).encode(errors="surrogateescape") if isinstance(chunk, bytes) else chunk
+        yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
+    except UnicodeError:
+        yield BadFile(f"it is not {encoding}. If it has another encoding, give the source `encoding`")
 
 
 def check_decoded(text: str) -> None:
+    """For a record that was decoded with `surrogateescape`."""
     try:
         if not text.isascii():
             text.encode()
@@ -113,11 +83,3 @@ def check_decoded(text: str) -> None:
             f"character {error.start + 1} is not UTF-8. If the file has another encoding, give the source `encoding`"
         )
         raise BadRecord("invalid_utf8", detail) from None
-
-
-def replace_undecoded(text: str, reading: Reading) -> str:
-    """For whole documents, which a few damaged bytes should not cost."""
-    text, count = _UNDECODED.subn("\ufffd", text) if not text.isascii() else (text, 0)
-    if count:
-        reading.notes["bytes that are not text replaced with U+FFFD"] += count
-    return text

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from calve.transforms.readers.chunks import Chunks, bounded_lines
-from calve.transforms.readers.decoding import Decoder, check_decoded
+from calve.transforms.readers.decoding import check_decoded
 from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 from calve.transforms.readers.tabular import SEARCHED_ROWS, Table, find_header, is_blank, names_a_field
@@ -41,11 +41,10 @@ def has_text_column(head: bytes, reading: Reading) -> bool:
 
 def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: str) -> Iterator[RawRecord]:
     csv.field_size_limit(max(csv.field_size_limit(), min(reading.limits.record_bytes, 2**31 - 1)))
-    dialect = _sniff(Decoder(head, Reading(reading.options)).decode(head), likeliest, reading)
+    dialect = _sniff(head.decode(errors="surrogateescape"), likeliest, reading)
     table = Table(dialect.header, reading)
-    decoder = Decoder(head, reading)
     unread = enumerate(bounded_lines(chunks, reading.limits.record_bytes), 1)
-    lines = ((number, None if data is None else decoder.decode(data)) for number, data in unread)
+    lines = ((number, None if data is None else data.decode(errors="surrogateescape")) for number, data in unread)
     titles = [
         line for _, line in itertools.islice(lines, dialect.lines_above) if line and line.strip(_SEPARATORS + "\r\n ")
     ]

@@ -50,16 +50,14 @@ def is_page(head: bytes) -> bool:
 
 
 def text_format(head: bytes, named: str | None, reading: Reading) -> str:
-    """The format of a file that has no signature."""
-    if named in ("markdown", "latex", "code", "html", "jsonl", "json"):
-        return UNSUPPORTED if named == "code" and is_binary(head) else named
+    """The format of a text, whose head is given in UTF-8."""
+    if named == "code":
+        return named
     start = _after_remarks(head)
     if re.match(rb'\{\s*"[^"\n]*"\s*:|\[\s*\{\s*"', start) and (named != "text" or _is_json(start.partition(b"\n")[0])):
         return "json"
     if named in (*_BINARY_FORMATS, "csv", "tsv"):
         return named
-    if is_binary(head):
-        return UNSUPPORTED
     if is_page(head):
         return "html"
     if has_text_column(head, reading):

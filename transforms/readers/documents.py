@@ -1,7 +1,7 @@
 """Files, and bodies of HTTP responses, that are one document each."""
 
 from calve.transforms.html.charset import decode_html
-from calve.transforms.readers.decoding import Decoder, replace_undecoded
+from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.detect import is_binary
 from calve.transforms.readers.docx import docx_text
 from calve.transforms.readers.pdf import pdf_text
@@ -15,11 +15,10 @@ def document_record(key: str, data: bytes, format: str, reading: Reading, charse
     """Raises BadRecord."""
     if format in ("pdf", "docx"):
         text = (pdf_text if format == "pdf" else docx_text)(data, reading.limits)
+    elif reading.options.encoding or not (format == "html" or charset):
+        text = text_of(data, reading)
     else:
-        if format == "html" or charset:
-            text = decode_html(data, charset)
-        else:
-            text = replace_undecoded(Decoder(data, reading).decode(data), reading)
+        text = decode_html(data, charset)
         if is_binary(text[:8192].encode()):
             raise BadRecord("binary_data", f"it should be {format}, but is not text")
     return RawRecord(key, len(text), {"text": text}, text_format="text" if format == "docx" else format)

@@ -1,11 +1,11 @@
 """Streams the records of a JSON document: an array, an object of records, an object around arrays, or one record."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from calve.transforms.readers.chunks import CHUNK_BYTES, Chunks, as_file
-from calve.transforms.readers.decoding import Decoder
 from calve.transforms.readers.json_lines import DECODER, as_record, parse_record, without_surrogates
 from calve.transforms.readers.problems import BadFile
 from calve.transforms.readers.raw import RawRecord, Reading
@@ -22,10 +22,10 @@ _LOOK_AHEAD = 2 * CHUNK_BYTES
 class _Cursor:
     """A place in a text of which only a window is in memory."""
 
-    def __init__(self, head: bytes, chunks: Chunks, reading: Reading) -> None:
+    def __init__(self, chunks: Chunks, reading: Reading) -> None:
         self.text, self.at = "", 0
-        self._file, self._decoder, self._reading = as_file(chunks), Decoder(head, reading), reading
-        self._left = b""
+        self._file, self._reading = as_file(chunks), reading
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._damage: BadFile | None = None
         self._has_ended = False
 
@@ -38,11 +38,7 @@ class _Cursor:
             except BadFile as error:
                 data, self._damage = b"", error
             self._has_ended = not data
-            data = self._left + data
-            # No encoding has a byte below '0' inside a character.
-            whole = data if self._has_ended else data.rstrip(_MAY_CONTINUE) or data[:-1].rstrip(_TRAILING)[:-1]
-            self._left = data[len(whole) :]
-            pieces.append(self._decoder.decode(whole))
+            pieces.append(self._decoder.decode(data, self._has_ended))
             ahead += len(pieces[-1])
         if pieces:
             self.text, self.at = "".join([self.text[self.at :], *pieces]), 0
@@ -82,10 +78,6 @@ class _Cursor:
         return self._damage or BadFile("it ends in the middle of its JSON")
 
 
-_MAY_CONTINUE = bytes(range(0x30, 0x100))
-_TRAILING = bytes(range(0x80, 0xC0))
-
-
 def _skip(text: str, at: int) -> int:
     filler = _FILLER.match(text, at)
     assert filler is not None
@@ -106,8 +98,8 @@ def _value_end(text: str, start: int) -> int | None:
     return None
 
 
-def json_document_records(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
-    cursor = _Cursor(head, chunks, reading)
+def json_document_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
+    cursor = _Cursor(chunks, reading)
     count = 0
     while first := cursor.next_character():
         if first == "[":

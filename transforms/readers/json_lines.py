@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from calve.transforms.readers.chunks import Chunks, bounded_lines
-from calve.transforms.readers.decoding import Decoder, check_decoded
+from calve.transforms.readers.decoding import check_decoded
 from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 
@@ -16,14 +16,13 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def json_lines_records(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
-    decoder = Decoder(head, reading)
+def json_lines_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
     for number, data in enumerate(bounded_lines(chunks, reading.limits.record_bytes), 1):
         if data is None:
             yield broken(str(number), reading.too_large())
             continue
         # Joining files with `cat` leaves their byte-order marks at the starts of lines.
-        line = decoder.decode(data.strip()).lstrip("\ufeff\x1e")
+        line = data.strip().decode(errors="surrogateescape").lstrip("\ufeff\x1e")
         if line.startswith(("//", "```")):
             reading.notes[REMARKS] += 1
         elif line.strip("\x1a\xa0"):

@@ -51,6 +51,7 @@ class Reading:
 
     options: ReadOptions
     notes: Counter[str] = field(default_factory=Counter)
+    guessed_encodings: set[str] = field(default_factory=set)
     consumed: int = 0
     unpacked: int = 0
 

@@ -12,7 +12,7 @@ from calve.transforms.readers.archives import open_zip, tar_members, zip_members
 from calve.transforms.readers.chunks import Chunks, TooExpansive, file_chunks, read_whole, sound, unpacking, with_head
 from calve.transforms.readers.columnar import arrow_records, parquet_records
 from calve.transforms.readers.compressed import decompressed
-from calve.transforms.readers.decoding import as_ascii_superset, with_line_feeds
+from calve.transforms.readers.decoding import encoding_of, json_as_utf8, table_as_utf8
 from calve.transforms.readers.delimited import delimited_records
 from calve.transforms.readers.documents import DOCUMENT_FORMATS, document_record
 from calve.transforms.readers.json_document import json_document_records
@@ -24,6 +24,7 @@ from calve.transforms.readers.sheets import sheet_records
 from calve.transforms.readers.warc import warc_records
 
 _MOST_COMPRESSIONS = 3
+_NAME_SETTLES = ("markdown", "latex", "html", "jsonl", "json")
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,7 @@ def _read(part: _Part, reading: Reading) -> Iterator[RawRecord]:
         head, chunks = with_head(unpacking(inner, reading))
         part = replace(part, file=None)
     named = reading.options.format or format_by_name(part.path)
-    format = detect.by_signature(head, named)
-    if format is None:
-        if named != "html" or reading.options.encoding:
-            head, chunks = as_ascii_superset(head, chunks, reading)
-        format = _text_format(head, part.path, reading)
+    format = detect.by_signature(head, named) or _text_format(head, part.path, reading)
     if not head:
         list(sound(chunks))
         reading.notes["empty files"] += 1
@@ -89,24 +86,23 @@ def _read(part: _Part, reading: Reading) -> Iterator[RawRecord]:
 
 def _text_format(head: bytes, path: str, reading: Reading) -> str:
     given, named = reading.options.format, format_by_name(path)
-    if given is None:
-        return detect.text_format(head, named, reading)
-    if given not in DOCUMENT_FORMATS:
+    if given is not None and given not in DOCUMENT_FORMATS:
         return given
-    if named is None and detect.is_binary(head):
-        return detect.UNSUPPORTED
-    return named if given == "code" and named in ("markdown", "latex") else given
+    if named in _NAME_SETTLES:
+        return named if given is None or (given == "code" and named in ("markdown", "latex")) else given
+    if (encoding := encoding_of(head, reading)) is None:
+        return detect.UNSUPPORTED if named in (None, "code") else given or named
+    return given or detect.text_format(head.decode(encoding, "replace").lstrip("\ufeff").encode(), named, reading)
 
 
 def _read_as(format: str, named: str | None, head: bytes, part: _Part, reading: Reading) -> Iterator[RawRecord]:
     chunks = part.chunks
-    if format in ("json", "jsonl", "csv", "tsv"):
-        head, chunks = with_line_feeds(head, chunks)
     if format in ("json", "jsonl"):
+        head, chunks = json_as_utf8(head, chunks, reading)
         is_lines = reading.options.format == "jsonl" or detect.is_json_lines(head, named)
-        yield from (json_lines_records if is_lines else json_document_records)(head, chunks, reading)
+        yield from (json_lines_records if is_lines else json_document_records)(chunks, reading)
     elif format in ("csv", "tsv"):
-        yield from delimited_records(head, chunks, reading, "\t" if format == "tsv" else ",")
+        yield from delimited_records(*table_as_utf8(head, chunks, reading), reading, "\t" if format == "tsv" else ",")
     elif format == "warc":
         yield from warc_records(head, chunks, reading)
     elif format == "tar":
@@ -139,9 +135,8 @@ def _read_seekable(
 
 
 def _document(format: str, part: _Part, reading: Reading) -> RawRecord:
-    charset = "utf-8" if reading.options.encoding else None
     try:
-        record = document_record("1", read_whole(part.chunks, reading), format, reading, charset)
+        record = document_record("1", read_whole(part.chunks, reading), format, reading)
     except BadRecord as error:
         record = broken("1", error)
     record.name = part.path

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from calve.transforms.readers.chunks import Chunks
-from calve.transforms.readers.detect import is_binary, is_page
+from calve.transforms.readers.chunks import Chunks, read_whole
+from calve.transforms.readers.detect import is_page
 from calve.transforms.readers.documents import document_record
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken, skipped
@@ -22,6 +22,8 @@ _MEDIA_TYPES = {
 _OTHER_TYPES = ("warcinfo", "request", "metadata", "revisit", "continuation")
 _KEPT_HEADERS = {"warc-date": "date", "warc-identified-content-language": "languages", "warc-truncated": "truncated"}
 _STATUS = re.compile(rb"HTTP/[\d.]+ +(\d{3})")
+_STORED_DECODED = re.compile(rb"(?>.*?\n\r?\n)(\xef\xbb\xbf)?\s*(<|%PDF|\Z)", re.DOTALL)
+"""Some crawlers store a page decoded, under headers that say otherwise."""
 
 
 def warc_records(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
@@ -66,29 +68,15 @@ def _record(key: str, frame: Frame, reading: Reading) -> RawRecord:
 
 
 def _http_body(block: bytes, reading: Reading) -> tuple[str, bytes]:
-    """The Content-Type and the decoded body. Some crawlers store a body decoded under headers that say otherwise."""
-    problem: Exception | None = None
-    for decoding in ("all", "transfer", "content", "none"):
-        try:
-            declared, body = _parse_http(block, decoding, reading.limits.record_bytes)
-        except (OSError, ValueError) as error:
-            problem = problem or error
-            continue
-        if len(body) > reading.limits.record_bytes:
-            raise reading.too_large()
-        if problem is None or not is_binary(body):
-            return declared, body
-    raise BadRecord("damaged_warc_record", f"its HTTP response cannot be decoded ({problem})")
-
-
-def _parse_http(block: bytes, decoding: Any, limit: int) -> tuple[str, bytes]:
+    """The Content-Type and the decoded body."""
     from fastwarc.warc import WarcRecord
 
     head = b"WARC/1.1\r\nWARC-Type: response\r\nContent-Type: application/http\r\nContent-Length: %d\r\n\r\n"
     record = WarcRecord.from_bytes(head % len(block) + block + b"\r\n\r\n")
-    record.parse_http(auto_decode=decoding, max_header_len=1 << 20, quirks_mode=True)
-    pieces, size = [], 0
-    while size <= limit and (piece := record.reader.read(1 << 18)):
-        pieces.append(piece)
-        size += len(piece)
-    return (record.http_headers and record.http_headers.get("Content-Type")) or "", b"".join(pieces)
+    try:
+        decoding: Any = "none" if _STORED_DECODED.match(block) else "all"
+        record.parse_http(auto_decode=decoding, max_header_len=1 << 20, quirks_mode=True)
+        body = read_whole(iter(lambda: record.reader.read(1 << 18), b""), reading)
+    except (OSError, ValueError) as error:
+        raise BadRecord("damaged_warc_record", f"its HTTP response cannot be decoded ({error})") from None
+    return (record.http_headers and record.http_headers.get("Content-Type")) or "", body

@@ -111,3 +111,11 @@ def test_a_path_that_matches_nothing_is_an_error(project, path):
     project.write("empty/.DS_Store", "x")
     with pytest.raises(calve.UsageError, match=path[-4:]):
         project.corpus.run("fineweb", inputs=path)
+
+
+def test_a_run_names_the_files_whose_encoding_it_guessed(project):
+    project.write("data/old.txt", "Le café est très bon à Noël.".encode("cp1252"))
+    project.write("data/new.txt", "Le thé est très bon à Pâques.")
+    project.write("data/plain.txt", "No accents.")
+    (warning,) = project.run().warnings
+    assert "read as Windows-1252: old.txt." in warning

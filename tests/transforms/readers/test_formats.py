@@ -54,7 +54,7 @@ def test_content_tells_format_and_packing(data, pack):
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.jsonl", jsonl(ROWS).decode()), ("a.json", ARRAY), ("A.CSV", TABLE)])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\n\n"])
 def test_encodings_and_line_ends(name, text, encoding, line_end):
     assert outcomes(text.replace("\n", line_end).encode(encoding), name) == TEXTS
@@ -65,10 +65,25 @@ def test_a_given_encoding_wins_over_detection():
     assert outcomes("<p>Привет".encode("koi8-r"), "a.html", encoding="koi8-r") == ["<p>Привет"]
 
 
-def test_damaged_utf8_is_not_taken_for_another_encoding():
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "Le café est très bon à Noël, n\u2019est-ce pas?"),
+        ("cp1251", "Добрый день, сегодня паром не ходит из-за тумана."),
+        ("shift_jis", "今日は霧のため、渡し船は運航しません。"),
+    ],
+)
+def test_older_encodings(encoding, text):
+    plain = "The ferry runs. " * (20_000 if encoding == "cp1252" else 1)
+    assert outcomes(f"{plain}{text}".encode(encoding), "a.txt") == [plain + text]
+    assert outcomes(f"text\n{plain}\n{text}\n".encode(encoding), "a.csv") == [plain, text]
+    line = json.dumps({"text": text}, ensure_ascii=False).encode(encoding)
+    assert (outcomes(line, "a.jsonl"), outcomes(line, "a.jsonl", encoding=encoding)) == (["invalid_utf8"], [text])
+
+
+def test_a_damaged_byte_costs_one_json_record():
     data = '{"text": "добрый день '.encode() + b'\xff"}\n' + jsonl(ROWS)
     assert outcomes(data, "a.jsonl") == ["invalid_utf8", *TEXTS]
-    assert outcomes("добрый день".encode() + b"\xff", "a.txt") == ["добрый день\ufffd"]
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, zstd, bz2.compress, lzma.compress])
