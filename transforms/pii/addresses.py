@@ -1,5 +1,7 @@
 """Expressions for street addresses, for the `regex` package. Each ends where it is sure that the address still runs."""
 
+import re
+
 _COMMON_TYPES = "street|st|road|rd|avenue|ave|lane|ln|drive|dr|boulevard|blvd"
 STREET_TYPES = (
     f"{_COMMON_TYPES}|court|ct|place|pl|way|terrace|circle|parkway|pkwy|highway|hwy|square|plaza|trail|close|crescent"
@@ -49,4 +51,4 @@ POSTAL = (
     rf"{_UNITS}{_TO_POSTCODE}"
 )
 """One that needs no label, since it is written as on an envelope. The premises that a text is about are left."""
-POSTCODE_AHEAD = rf"[^\n]{{0,50}}?(?:\n[^\n]{{0,60}}?){{0,3}}?\b{_POSTCODE}"
+POSTCODE_AHEAD = re.compile(rf"[\D\d]{{0,160}}?(?<!\w){_POSTCODE}")

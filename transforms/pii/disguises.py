@@ -4,9 +4,9 @@ import html
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -42,6 +42,12 @@ _LAYOUT = {
     ],
 }
 """What stands in the view, and for what: a sign that is spelled out, a line end in a value, or a missing space."""
+_MAY_BE_LAYOUT = re.compile(
+    r"[ \t]{0,4}[\r\n]| ?[\[({ ](?i:at|dot)(?=\W)|[+(\d](?<=[^\W\d].)|(?<=\d)(?=[^\W\d])"
+)
+"""Spares most places those slower tests."""
+
+Edit = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
@@ -63,35 +69,38 @@ class View:
 
 
 def view_of(passage: str) -> View:
-    decoded = _substituted(_ENCODED, _decoded, passage)
-    return _substituted(_layout(), lambda match: list(_LAYOUT)[match.lastindex - 1], decoded.text, decoded)
+    decoded = _substituted(passage, ((*match.span(), _decoded(match[0])) for match in _ENCODED.finditer(passage)))
+    return _substituted(decoded.text, _layout_edits(decoded.text), decoded)
+
+
+def _layout_edits(text: str) -> Iterator[Edit]:
+    done = 0
+    for place in _MAY_BE_LAYOUT.finditer(text):
+        if place.start() >= done and (match := _layout().match(text, place.start())):
+            done = match.end()
+            yield place.start(), done, list(_LAYOUT)[match.lastindex - 1]
 
 
 @cache
 def _layout() -> Any:
     import regex
 
-    groups = "|".join(f"({'|'.join(expressions)})" for expressions in _LAYOUT.values())
-    # The test in front spares most places all the others.
-    return regex.compile(rf"(?=[ \t]{{0,4}}[\r\n]| ?[\[({{ ](?i:at|dot)\W|[+(]?\d|(?<=\d)\p{{L}})(?:{groups})")
+    return regex.compile("|".join(f"({'|'.join(expressions)})" for expressions in _LAYOUT.values()))
 
 
-def _substituted(pattern: Any, replace: Callable[[Any], str], text: str, source: View | None = None) -> View:
-    changes, shift = [], 0
-
-    def note(match: Any) -> str:
-        nonlocal shift
-        new, (start, stop) = replace(match), match.span()
-        if new != match[0]:
+def _substituted(text: str, edits: Iterable[Edit], source: View | None = None) -> View:
+    parts: list[str] = []
+    changes, shift, done = [], 0, 0
+    for start, stop, new in edits:
+        if new != text[start:stop]:
             changes.append((start + shift, start + shift + len(new), start, stop))
-            shift += len(new) - (stop - start)
-        return new
+            parts += text[done:start], new
+            shift, done = shift + len(new) - (stop - start), stop
+    return View("".join([*parts, text[done:]]), tuple(changes), source)
 
-    return View(pattern.sub(note, text), tuple(changes), source)
 
-
-def _decoded(match: re.Match[str]) -> str:
-    code = match[0]
+@lru_cache(maxsize=4096)
+def _decoded(code: str) -> str:
     if code[0] == "&":
         code = html.unescape(re.sub("^&(?:amp;)+(?=.)", "&", code))
     elif code[0] == "%":

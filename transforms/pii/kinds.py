@@ -50,8 +50,8 @@ class Detector:
     kind: str
     clue: int | None
     """None if it reads all of the text."""
-    gate: re.Pattern[str]
-    """Looser and far cheaper than the recognizer, which gets only the windows where this is found."""
+    gate: str
+    """For RE2. It is looser and far cheaper than the recognizer, which gets only the windows where this is found."""
     recognize: Recognize
     context: re.Pattern[str] | None = None
     """Words that make a match more likely when they stand shortly before it."""
@@ -157,7 +157,7 @@ def _phones() -> Recognize:
 def _detector(
     kind: str, clue: int | None, gate: str, recognize: Recognize, context: Sequence[str] = (), **more: Any
 ) -> Detector:
-    return Detector(kind, clue, re.compile(gate), recognize, any_word(context), **more)
+    return Detector(kind, clue, gate, recognize, any_word(context), **more)
 
 
 _PHONE_WORDS = (
@@ -176,7 +176,7 @@ _PHONE_WORDS = (
 _IP = _named("Ip")
 _EIGHT_AND_LETTER = r"\d{7}-?[A-Za-z]\b"
 DETECTORS = (
-    _detector(EMAIL, AT, r"@[\w-]{1,63}\.\w", _late(emails), before=96, after=96),
+    _detector(EMAIL, AT, r"@[\pL\pN_-]+\.[\pL\pN_]", _late(emails), before=96, after=96),
     _detector(
         EMAIL, AT, r"(?i)mail(?: address)?\s{0,2}:", _own(patterns.LABELLED_EMAIL, any_case=True), before=96, after=96
     ),

@@ -2,15 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from calve.transforms.pii import addresses
 from calve.transforms.pii.kinds import ACCOUNT, ADDRESS, BIRTH_DATE, LICENSE, NATIONAL_ID, PASSPORT, PHONE, SECRET
 from calve.transforms.pii.pieces import TURN_END
-from calve.transforms.pii.windows import Range, Span
+from calve.transforms.pii.windows import Place, Span
 
 # What may stand between a label and its value.
 _NUMBER_WORD = (
@@ -169,6 +169,7 @@ _LABELS = (
     _Labels(SECRET, "pin, cvv, cvc, security code", rf"{_NUMBER_WORD}?(?:{_STATED}|{_ASKED})\K\d{{3,8}}\b(?![-.,]\d)"),
 )
 _STREET_WORDS = frozenset([*addresses.STREET_TYPES.split("|"), "box"])
+_CAPITALIZED_STREET_WORDS = frozenset(form for word in _STREET_WORDS for form in (word.title(), word.upper()))
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _BETWEEN_WORDS = r"[\s._/'’-]{0,2}"
 _POSTAL_REACH = 100
@@ -199,25 +200,28 @@ def _compiled(expression: str) -> Any:
     return regex.compile(expression)
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _phrases(word: str) -> list[tuple[_Labels, re.Pattern[str]]]:
-    by_labels = _by_first_word().get(word, {})
+    by_labels = _by_first_word().get(word.lower().replace(".", "").replace("/", ""), {})
     return [
         (labels, re.compile("|".join(sorted(phrases, key=len, reverse=True)), re.IGNORECASE))
         for labels, phrases in by_labels.items()
     ]
 
 
-def labelled_spans(text: str, clues: Iterable[Range], kinds: Collection[str]) -> Iterator[Span]:
-    """Each clue is one of the `clue_words`."""
-    for start, stop in clues:
-        word = text[start:stop].lower().replace(".", "").replace("/", "")
-        for labels, phrases in _phrases(word) if word in _by_first_word() else ():
-            label = labels.kind in kinds and phrases.match(text, start)
-            if label and (value := _compiled(labels.value).match(text, label.end())):
-                yield Span(value.start(), value.end(), labels.kind)
-        is_street = word in _STREET_WORDS and text[start].isupper() and ADDRESS in kinds
-        if is_street and _compiled(addresses.POSTCODE_AHEAD).match(text, stop):
+def labelled_spans(texts: Sequence[str], clues: Iterable[Place], kinds: Collection[str]) -> dict[int, list[Span]]:
+    """For each text that has any. Each clue is one of the `clue_words`."""
+    found: dict[int, list[Span]] = defaultdict(list)
+    for row, start, stop in clues:
+        text = texts[row]
+        word = text[start:stop]
+        for labels, phrases in _phrases(word):
+            label = phrases.match(text, start)
+            if label and labels.kind in kinds and (value := _compiled(labels.value).match(text, label.end())):
+                found[row].append(Span(value.start(), value.end(), labels.kind))
+        if word in _CAPITALIZED_STREET_WORDS and ADDRESS in kinds and addresses.POSTCODE_AHEAD.match(text, stop):
             around = max(start - _POSTAL_REACH, 0), stop + 3 * _POSTAL_REACH
-            found = _compiled(addresses.POSTAL).finditer(text, *around)
-            yield from (Span(each.start(), each.end(), ADDRESS) for each in found if each.start() <= start < each.end())
+            for each in _compiled(addresses.POSTAL).finditer(text, *around):
+                if each.start() <= start < each.end():
+                    found[row].append(Span(each.start(), each.end(), ADDRESS))
+    return found

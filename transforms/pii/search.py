@@ -29,7 +29,7 @@ from calve.transforms.pii.lookalikes import is_lookalike, is_plainly_no_identifi
 from calve.transforms.pii.names import name_spans
 from calve.transforms.pii.pieces import Piece
 from calve.transforms.pii.values import AllowList, is_public_address
-from calve.transforms.pii.windows import Clues, Span, clues_in, cores, detected_spans, merged, outside
+from calve.transforms.pii.windows import Clues, Span, by_row, clues_in, cores, detected_spans, merged, outside
 
 _VIEW_REACH, _LABEL_REACH = 160, 48
 
@@ -71,39 +71,38 @@ class Search:
                 result[row] = spans
         return result
 
-    def _as_written(self, texts: Sequence[str], clues: Mapping[int, Clues]) -> dict[int, list[Span]]:
+    def _as_written(self, texts: Sequence[str], clues: Clues) -> dict[int, list[Span]]:
         found: dict[int, list[Span]] = defaultdict(list)
         for recognizer in self.recognizers:
             for row, span in custom_spans(recognizer, texts):
                 found[row].append(span)
-        detectors = self._detectors()
-        for row in range(len(texts)) if any(detector.clue is None for detector in detectors) else clues:
-            text, own = texts[row], clues.get(row, {})
-            spans = self._real(detected_spans(text, own, detectors, self.score), text)
-            if spans := [*self._labelled(text, own, spans), *spans]:
+        detected = detected_spans(texts, clues, self._detectors(), self.score)
+        labelled = labelled_spans(texts, clues.get(WORD, ()), self.kinds) if self.score <= PATTERN_SCORE else {}
+        for row in sorted({*detected, *labelled}):
+            text = texts[row]
+            spans = self._real(detected.get(row, ()), text)
+            if spans := [*self._deciding(labelled.get(row, ()), text, spans), *spans]:
                 # In scheme://user:password@host.com, what looks like an email address is not one.
                 passwords = {span.stop for span in spans if span.kind == SECRET}
                 found[row] += [s for s in spans if s.kind != EMAIL or text.find("@", s.start) not in passwords]
         return found
 
-    def _labelled(self, text: str, clues: Clues, detected: Sequence[Span]) -> list[Span]:
+    def _deciding(self, labelled: Iterable[Span], text: str, detected: Sequence[Span]) -> list[Span]:
         """A label decides the kind of a value, unless the value has a checksum or an @ to show."""
-        if self.score > PATTERN_SCORE:
-            return []
         certain = {span[:2] for span in detected if span.kind in (CARD, IBAN, EMAIL)}
         return [
             span
-            for span in labelled_spans(text, clues.get(WORD, ()), self.kinds)
+            for span in labelled
             if span[:2] not in certain and not (self.spare_lookalikes and is_plainly_no_identifier(text, *span))
         ]
 
     def _in_disguise(
-        self, texts: Sequence[str], clues: Mapping[int, Clues], known: Mapping[int, Sequence[Span]]
+        self, texts: Sequence[str], clues: Clues, known: Mapping[int, Sequence[Span]]
     ) -> Iterator[tuple[int, Span]]:
         """Searches a view of the passage around each disguise."""
         passages = []
-        for row, own in clues.items():
-            for start, stop in cores(sorted(own.get(DISGUISE, ())), _VIEW_REACH):
+        for row, disguises in by_row(clues.get(DISGUISE, ())).items():
+            for start, stop in cores(sorted(disguises), _VIEW_REACH):
                 offset = max(start - _VIEW_REACH, 0)
                 passage = texts[row][offset : stop + _VIEW_REACH]
                 if (view := view_of(passage)).text != passage:

@@ -4,9 +4,12 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from calve.transforms.pii.kinds import WEAK_SCORE, Detector
 
@@ -14,12 +17,14 @@ CONTEXT_REACH, CONTEXT_GAIN, LEAST_WITH_CONTEXT = 40, 0.35, 0.5
 _GATE_REACH = 32
 _LONGEST_CORE = 2048
 """Some of Presidio's expressions take more than linear time, so none gets a long text at once."""
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_SPACES = re.compile("[\xa0\u2009\u202f\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _UNSPACED_PHONE_LABEL = re.compile("电话|電話|手机|手機|携帯|전화")
 _WORDS = re.compile(r"\w(?:.*\w)?[\u0300-\u036f]*", re.DOTALL)
-_PLAIN = str.maketrans(dict.fromkeys("\xa0\u2009\u202f", " ") | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"))
+_DASHES = re.compile("[\u2010-\u2013\u2212]")
 
 Range = tuple[int, int]
+Place = tuple[int, int, int]
+"""Which text, and a start and a stop in it."""
 
 
 class Span(NamedTuple):
@@ -28,32 +33,57 @@ class Span(NamedTuple):
     kind: str
 
 
-Clues = Mapping[int | None, Sequence[Range]]
-"""Those of one text, by kind."""
+Clues = Mapping[int, Sequence[Place]]
+"""By their kind."""
 
 
-def clues_in(texts: Sequence[str], words: frozenset[str]) -> dict[int, Clues]:
-    """For each text that has any."""
+def clues_in(texts: Sequence[str], words: frozenset[str]) -> Clues:
     from calve.transforms.kernels.pii_clues import find_clues
 
+    found = find_clues(_as_array(texts), words)
+    columns = {kind: found[found[:, 1] == kind].T[[0, 2, 3]] for kind in set(found[:, 1].tolist())}
+    return {kind: list(zip(*places.tolist(), strict=True)) for kind, places in columns.items()}
+
+
+def by_row(places: Iterable[Place]) -> dict[int, list[Range]]:
+    rows: dict[int, list[Range]] = defaultdict(list)
+    for row, start, stop in places:
+        rows[row].append((start, stop))
+    return rows
+
+
+def _as_array(texts: Sequence[str]) -> pa.Array:
     try:
-        array = pa.array(texts, pa.large_string())
+        return pa.array(texts, pa.large_string())
     except UnicodeError:  # JSON can spell half a surrogate pair.
-        array = pa.array([text.encode(errors="replace").decode() for text in texts], pa.large_string())
-    clues: dict[int, dict[int | None, list[Range]]] = defaultdict(lambda: defaultdict(list))
-    for row, clue, start, stop in find_clues(array, words).tolist():
-        clues[row][clue].append((start, stop))
-    return dict(clues)
+        return pa.array([text.encode(errors="replace").decode() for text in texts], pa.large_string())
 
 
-def detected_spans(text: str, clues: Clues, detectors: Sequence[Detector], score: float) -> list[Span]:
-    """They may overlap."""
-    spans: list[Span] = []
+def detected_spans(
+    texts: Sequence[str], clues: Clues, detectors: Sequence[Detector], score: float
+) -> dict[int, list[Span]]:
+    """For each text that has any. They may overlap."""
+
+    @cache
+    def windows(clue: int, before: int) -> pa.Array:
+        cuts = (texts[row][max(start - before, 0) : stop + _GATE_REACH] for row, start, stop in clues[clue])
+        return _as_array(list(map(_plain, cuts)))
+
+    found: dict[int, list[Span]] = defaultdict(list)
     for detector in detectors:
-        if places := [(0, len(text))] if detector.clue is None else clues.get(detector.clue):
-            places = _uncovered(places, spans, detector.kind) if detector.layout else places
-            spans += _detect(text, places, detector, score)
-    return spans
+        places: Iterable[Place] = ()
+        if detector.clue is None:
+            places = ((row, 0, len(text)) for row, text in enumerate(texts))
+        elif detector.clue in clues:
+            passes = pc.match_substring_regex(windows(detector.clue, detector.before), detector.gate)
+            places = compress(clues[detector.clue], passes.to_numpy(zero_copy_only=False))
+        for row, likely in by_row(places).items():
+            if detector.layout:
+                likely = _uncovered(likely, found.get(row, ()), detector.kind)
+                likely = [clue for clue in likely if score <= WEAK_SCORE or _is_supported(texts[row], *clue, detector)]
+            if spans := list(_detect(texts[row], likely, detector, score)):
+                found[row] += spans
+    return found
 
 
 def _uncovered(clues: Sequence[Range], spans: Iterable[Span], kind: str) -> list[Range]:
@@ -62,14 +92,7 @@ def _uncovered(clues: Sequence[Range], spans: Iterable[Span], kind: str) -> list
 
 
 def _detect(text: str, clues: Sequence[Range], detector: Detector, least: float) -> Iterator[Span]:
-    needs_support = detector.layout and least > WEAK_SCORE
-    likely = [
-        (start, stop)
-        for start, stop in clues
-        if (not needs_support or _is_supported(text, start, stop, detector))
-        and detector.gate.search(_plain(text[max(start - detector.before, 0) : stop + _GATE_REACH]))
-    ]
-    for start, stop in cores(likely, detector.after):
+    for start, stop in cores(clues, detector.after):
         offset = max(start - detector.before, 0)
         for first, last, score in detector.recognize(_plain(text[offset : stop + detector.after])):
             first, last = first + offset, last + offset
@@ -93,7 +116,7 @@ def _plain(window: str) -> str:
     """Expressions find the ends of words by spaces, and know only ASCII's hyphen. Positions stay as they are."""
     if window.isascii():
         return window
-    return _UNSPACED.sub(" ", _UNSPACED_PHONE_LABEL.sub(" ☎", window)).translate(_PLAIN)
+    return _DASHES.sub("-", _SPACES.sub(" ", _UNSPACED_PHONE_LABEL.sub(" ☎", window)))
 
 
 def _is_enough(score: float, least: float, text: str, start: int, stop: int, detector: Detector) -> bool:
