@@ -24,6 +24,8 @@ _AT, _COLON, _DASH, _B, _PERCENT, _AMPERSAND, _BACKSLASH, _HASH, _SEMICOLON = ma
 _SIGN, _TOKEN, _ODD, _GAP, _HEX, _PADDING, _VEIL = (1 << bit for bit in range(7))
 _LETTER_ESCAPES, _CODE_ESCAPES, _BEFORE_NUMBER = tuple(b"nrt"), tuple(b"ux"), tuple(b"(+")
 _CLOSING, _SLASH, _EN_DASH = tuple(b"])}"), ord("/"), 0x2013
+_EQUALS, _PLUS = map(ord, "=+")
+_INDENTS, _BREAKS_BEFORE, _BREAKS_AFTER = tuple(b"\r\t>"), tuple(b"\n\\"), tuple(b"\r\n<\\")
 _SPELLED_AT, _SPELLED_DOT = int.from_bytes(b"at"), int.from_bytes(b"dot")
 _DIGITS_OF_A_VALUE, _WRAP_REACH, _LONGEST_HOST, _LONGEST_ENTITY = 7, 32, 80, 18
 _OTHER_GAPS = 0xA0, 0x202F, 0x2212, 0x3000, 0xFF0D, 0xFF0E
@@ -105,10 +107,10 @@ def _signs(chars: Array, classes: Array, length: int, text: int, out: Array, cou
         elif not _role(code) & (_SIGN | _VEIL):
             continue
         elif _role(code) & _VEIL:
-            if _is_wrap(chars, classes, at, length) if code == NEWLINE else _is_encoded(chars, at, length):
+            if _is_wrap(chars, at, length) if code == NEWLINE else _is_encoded(chars, at, length):
                 count = _add(out, count, text, DISGUISE, at, at + 1)
         elif code == _AT:
-            if _is_wrapped_address(chars, at, length):
+            if _is_broken_address(chars, at, length):
                 count = _add(out, count, text, DISGUISE, at, at + 1)
             if at > 0 and chars[at - 1] > 32 and chars[at + 1] > 32 and chars[at + 1] != _AT:
                 count = _add(out, count, text, AT, at, at + 1)
@@ -118,6 +120,8 @@ def _signs(chars: Array, classes: Array, length: int, text: int, out: Array, cou
         else:
             if _follows_secret_name(chars, at):
                 count = _add(out, count, text, SETTING, at, at + 1)
+            if code == _EQUALS and chars[_word_stop(chars, at + 1, length)] == _PLUS:  # A space in a link.
+                count = _add(out, count, text, DISGUISE, at, at + 1)
             if code == _COLON and at >= colons_end:
                 colons_end, is_clue = _colons(chars, at)
                 count = _add(out, count, text, COLONS, at, colons_end) if is_clue else count
@@ -139,8 +143,6 @@ def _tokens(chars: Array, length: int, text: int, out: Array, count: int) -> int
             roles |= _role(chars[uint64(start)])
         if stop - start >= _SHORTEST_TOKEN and roles & _ODD:
             count = _add(out, count, text, TOKEN, start, stop)
-            if chars[stop] in (NEWLINE, RETURN) or (start > 0 and chars[start - 1] == NEWLINE):
-                count = _add(out, count, text, DISGUISE, start, stop)
         at = stop + _SHORTEST_TOKEN
     return count
 
@@ -238,30 +240,61 @@ def _is_encoded(chars: Array, at: int, length: int) -> bool:
 
 
 @step
-def _is_wrap(chars: Array, classes: Array, at: int, length: int) -> bool:
-    """Whether the numbers on both sides of a line end are enough for a value."""
-    total = 0
-    for direction in (-1, 1):
-        digits, place = 0, at + direction
-        while 0 <= place < length and abs(place - at) <= _WRAP_REACH:
-            code = chars[place]
-            if not (_role(code) & (_ODD | _GAP) or code in (RETURN, 9, 62)):
-                break
-            digits += 48 <= code <= 57
-            place += direction
-        if not digits:
-            return False
-        total += digits
-    return total >= _DIGITS_OF_A_VALUE
+def _is_wrap(chars: Array, at: int, length: int) -> bool:
+    """Whether what stands on both sides of a line end is enough for a number or a token."""
+    before, after = _digits_beside(chars, at, -1, length), _digits_beside(chars, at, 1, length)
+    if before and after and before + after >= _DIGITS_OF_A_VALUE:
+        return True
+    end = at - (at > 0 and chars[at - 1] == RETURN)
+    if end > 1 and chars[end - 1] == _EQUALS and chars[end - 2] > 32 and _role(chars[at + 1]) & _TOKEN:
+        return True
+    start, stop, odd = _word_start(chars, end), _word_stop(chars, at + 1, length), 0
+    for place in range(start, stop):
+        odd += _role(chars[place]) & _ODD != 0
+    return start < end and stop > at + 1 and stop - start > _SHORTEST_TOKEN + 4 and odd >= _DIGITS_OF_A_VALUE
 
 
 @step
-def _is_wrapped_address(chars: Array, at: int, length: int) -> bool:
-    stop = at + 1
-    while stop < min(at + _LONGEST_HOST, length) and (_role(chars[stop]) & _TOKEN or chars[stop] == DOT):
+def _digits_beside(chars: Array, at: int, direction: int, length: int) -> int:
+    digits, place = 0, at + direction
+    while 0 <= place < length and abs(place - at) <= _WRAP_REACH:
+        code = chars[place]
+        is_blank_line = code == NEWLINE and abs(place - at) <= 2
+        if not (_role(code) & (_ODD | _GAP) or code in _INDENTS or is_blank_line):
+            break
+        digits += 48 <= code <= 57
+        place += direction
+    return digits
+
+
+@step
+def _word_start(chars: Array, stop: int) -> int:
+    """Of a word that may have dots in it."""
+    start = stop
+    while start > max(stop - _LONGEST_HOST, 0) and (_role(chars[start - 1]) & _TOKEN or chars[start - 1] == DOT):
+        start -= 1
+    return start
+
+
+@step
+def _word_stop(chars: Array, start: int, length: int) -> int:
+    stop = start
+    while stop < min(start + _LONGEST_HOST, length) and (_role(chars[stop]) & _TOKEN or chars[stop] == DOT):
         stop += 1
-    stop += stop < length and chars[stop] == 32
-    return bool(chars[stop] in (NEWLINE, RETURN) or (at > 0 and chars[at - 1] == NEWLINE))
+    return stop
+
+
+@step
+def _is_broken_address(chars: Array, at: int, length: int) -> bool:
+    """Whether a line end, a space, a tag or an escape may stand within the address around an @."""
+    host = at + 1 + (at + 1 < length and chars[at + 1] == 32)
+    start, stop, dots = _word_start(chars, at), _word_stop(chars, host, length), 0
+    for place in range(host, stop - 1):
+        dots += chars[place] == DOT
+    after = stop + (stop < length and chars[stop] == 32)
+    if start == at or host > at + 1:
+        return bool(dots or chars[after] in _BREAKS_AFTER)
+    return bool(not dots or chars[after] in _BREAKS_AFTER or (start > 0 and chars[start - 1] in _BREAKS_BEFORE))
 
 
 @step

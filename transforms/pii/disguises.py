@@ -15,7 +15,8 @@ from calve.transforms.pii.patterns import TOKEN_PREFIXES
 _ENCODED = re.compile(
     r"&(?:amp;)*(?:#\d{1,7};?|#[xX][\da-fA-F]{1,6};?|[A-Za-z]{2,16};)"
     r"|%(?:25)*[0-7][\da-fA-F]|%[C-Fc-f][\da-fA-F](?:%[89ABab][\da-fA-F]){1,3}"
-    r"|\\(?:[nrt]|u[\da-fA-F]{4}|x[\da-fA-F]{2})"
+    r"|\\(?:[nrt@_.]|u[\da-fA-F]{4}|x[\da-fA-F]{2})"
+    r"|=(?<=[\w@.-]=)\r?\n|<(?:/?(?:span|wbr|b|i|em|strong)\b[^<>]{0,60}|!--[^<>]{0,40}--)>"
     r"|[\xa0\xad\u034f\u061c\u180e\u2000-\u2013\u202a-\u202f\u2060-\u2069\u2212\u3000\ufe00-\ufe0f\ufeff\uff01-\uff5e]"
     r"|[^\D0-9]"
 )
@@ -23,27 +24,36 @@ _INVISIBLE_MARKS = re.compile("[\u034f\ufe00-\ufe0f]")
 _DASHES = "\u2010\u2011\u2012\u2013\u2212"
 _LINE_END = r"[ \t]{0,4}\r?\n[ \t>]{0,12}"
 _COMMON_SUFFIX = r"(?:com|org|net|edu|gov)\b"
+_HOST = rf"[\w-]{{1,63}}(?:\.[\w-]{{1,63}}){{0,3}}\.(?:{_COMMON_SUFFIX}|[a-z]{{2}}\b)(?!\.?[\w(])"
+_NO_NAME = r"(?<!\b(?:\w+ing|\w{3,}ed|us|me|it|is|are|was|you|him|her|them|out|more|here|look|available|online))"
 _LAYOUT = {
     "@": [
         r" ?[\[({](?i:at)[\])}] ?",
-        rf" at (?!the |a )(?=[\w-]{{1,63}}(?: dot [\w-]{{1,63}}){{0,3}} dot {_COMMON_SUFFIX})",
+        rf"{_NO_NAME} at (?!the |a )(?=[\w-]{{1,63}}(?: dot [\w-]{{1,63}}){{0,3}} dot {_COMMON_SUFFIX})",
+        rf"(?<=[a-z][._][a-z]{{2,30}}|[a-z]{{2}}\d{{1,4}}|(?i:mail):\s{{0,2}}\w{{1,30}})(?: @ ?|@ )(?={_HOST})",
     ],
-    ".": [r" ?[\[({](?i:dot)[\])}] ?", r" dot (?=\w)"],
+    ".": [r" ?[\[({](?i:dot)[\])}] ?", r" dot (?=\w)", rf"(?<=\w@[\w.-]{{1,63}})(?: \. ?|\. )(?={_COMMON_SUFFIX})"],
     "": [
-        rf"(?<=\d[-/]|\d{{3}}\.\d{{3,4}}\.){_LINE_END}(?=\d)|(?<=\d){_LINE_END}(?=[-.]\d\d)",
-        rf"(?<=\w@(?:[\w-]{{0,63}}\.?|[\w.-]{{1,63}}-)){_LINE_END}(?=[a-z\d.])|(?<=\w){_LINE_END}(?=@[\w-]+\.\w)",
-        rf"(?<=\w@[\w.-]{{1,63}}){_LINE_END}(?=\.?{_COMMON_SUFFIX})",
+        # In a number. Court papers are often double-spaced.
+        rf"(?<=\d[-/]|\d{{3}}\.\d{{3,4}}\.)(?:{_LINE_END}){{1,2}}(?=\d)|(?<=(?<!\d)\d{{2,4}}){_LINE_END}(?=[-.]\d\d)",
+        rf"(?<=\d{{3}}[-) ]{{1,2}}\d{{2,3}}-\d{{1,3}}){_LINE_END}(?=\d{{1,3}}\b)",
+        rf"(?<=(?i:\b(?:ip|address|host|from)|:) \d{{2,3}}\.\d{{1,3}}\.(?:\d{{1,3}}\.)?){_LINE_END}(?=\d)",
+        # After an @, and before one.
+        rf"(?<=\w@[\w.-]{{0,63}}){_LINE_END}(?=[a-z\d.])|(?<=\w){_LINE_END}(?=@{_HOST})",
+        rf"(?<=[a-z\d][-_]|\s[a-z]{{1,30}}\.[a-z]{{3,30}}(?<!\.{_COMMON_SUFFIX})|(?::|\b(?:to|at|e-?mail))\s[a-z]{{1,30}}"
+        rf"{_NO_NAME}\.){_LINE_END}(?=[a-z\d][\w.-]{{0,40}}@\w)",
         rf"(?<=\b(?:{TOKEN_PREFIXES})[\w.-]{{0,99}}){_LINE_END}(?=[\w-])",
     ],
     " ": [
         rf"(?<=[\dA-Z)]){_LINE_END}(?=[\d(]|[A-Z\d]{{4}}\b)",
+        r"(?<=[?&]\w{1,30}=[^\s&]{0,120}[^\s&=])\+",
         r"(?<=(?<![\p{L}\d])\p{L}{2,40})(?=[+(]?\d(?:[-. ()]{0,2}\d){8})",
         r"(?<=\d(?:[-. ()]{0,2}\d){8})(?=\p{L}{2,40}(?![\p{L}\d]))",
     ],
 }
 """What stands in the view, and for what: a sign that is spelled out, a line end in a value, or a missing space."""
 _MAY_BE_LAYOUT = re.compile(
-    r"[ \t]{0,4}[\r\n]| ?[\[({ ](?i:at|dot)(?=\W)|[+(\d](?<=[^\W\d].)|(?<=\d)(?=[^\W\d])"
+    r"[ \t]{0,4}[\r\n]| ?[\[({ ](?i:at|dot)(?=\W)| ?[@+]| \.|\. (?=[a-z])|[(\d](?<=[^\W\d].)|(?<=\d)(?=[^\W\d])"
 )
 """Spares most places those slower tests."""
 
@@ -106,7 +116,9 @@ def _decoded(code: str) -> str:
     elif code[0] == "%":
         code = unquote(re.sub("^%(?:25)+(?=..)", "%", code))
     elif code[0] == "\\":
-        code = chr(int(code[2:], 16)) if code[2:] else {"n": "\n", "r": "\r", "t": "\t"}[code[1]]
+        code = chr(int(code[2:], 16)) if code[2:] else {"n": "\n", "r": "\r", "t": "\t"}.get(code[1], code[1])
+    elif code[0] in "=<":  # A mail program's line end, or a tag within a word.
+        return ""
     return "".join(map(_plain, code))
 
 

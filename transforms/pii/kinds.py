@@ -35,10 +35,11 @@ DESCRIPTIONS: dict[str, str] = {
 }
 PATTERN_SCORE, WEAK_SCORE = 0.8, 0.4
 _FIVE_DIGITS = re.compile(r"\d(?:[-. ()/]{0,3}\d){4}")
-_HOST_THAT_RUNS_ON = re.compile(
-    r"(?!self\.)[\w.-]{2,}\.(?:(?:com|org|net|edu|gov)(?:\.[a-z]{2}(?![a-z]))?|[a-z]{2}(?![a-z]))"
+_UNLISTED_HOST = re.compile(
+    r"(?!self\.)[\w.-]{2,}\.(?:(?:com|org|net|edu|gov)(?:\.[a-z]{2}(?![a-z]))?"
+    r"|(?:[a-z]{2}|local|internal|corp|lan|example|test|invalid)(?![a-z]))"
 )
-"""Into a word or a file's ending, as in example.orgThanks and example.de.pdf."""
+"""One that no registry knows: it is private, or runs into a word or a file's ending, as in example.orgThanks."""
 
 Match = tuple[int, int, float]
 """A start, a stop and a score."""
@@ -112,7 +113,7 @@ def emails() -> Recognize:
         for start, stop, score in candidates(window):
             found, host = window[start:stop], window.rindex("@", start, stop) + 1
             if not split(window[host:stop]).fqdn:
-                if known := _HOST_THAT_RUNS_ON.match(window, host, stop):
+                if known := _UNLISTED_HOST.match(window, host, stop):
                     stop = known.end()
                 elif not split(found).fqdn:
                     continue
@@ -180,7 +181,7 @@ DETECTORS = (
     _detector(
         EMAIL, AT, r"(?i)mail(?: address)?\s{0,2}:", _own(patterns.LABELLED_EMAIL, any_case=True), before=96, after=96
     ),
-    _detector(CARD, NUMBER, r"\d(?:[-. ]?\d){11}", _late(_cards)),
+    _detector(CARD, NUMBER, r"\d(?:[-. ]{0,3}\d){11}", _late(_cards)),
     _detector(IBAN, NUMBER, r"[A-Za-z]{2}\d\d(?:[- ]?[A-Za-z0-9]{4}){2}", _late(_ibans)),
     _detector(NATIONAL_ID, NUMBER, r"\d{3}[- .]?\d\d[- .]?\d{4}\b", _named("UsSsn"), ["social security", "ssn"]),
     _detector(NATIONAL_ID, NUMBER, r"9\d\d[- ]?\d\d[- ]?\d{4}\b", _named("UsItin"), ["itin", "taxpayer", "tax id"]),
@@ -196,7 +197,9 @@ DETECTORS = (
     _detector(NATIONAL_ID, TOKEN, r"\b[A-Za-z]{6}\d\d[A-Za-z]\d\d[A-Za-z]\d{3}[A-Za-z]\b", _named("ItFiscalCode")),
     _detector(IP, NUMBER, r"\d\.\d{1,3}\.\d{1,3}\.\d", _IP),
     _detector(IP, COLONS, r"[\da-fA-F]:|:[\da-fA-F]", _IP),
-    _detector(SECRET, TOKEN, rf"{patterns.TOKEN_PREFIXES}|Bearer ", _own(*patterns.TOKENS), before=8, after=4096),
+    _detector(
+        SECRET, TOKEN, rf"{patterns.TOKEN_PREFIXES}|Bearer |Basic ", _own(*patterns.TOKENS), before=8, after=4096
+    ),
     _detector(SECRET, SETTING, "", _own(*patterns.SETTINGS), after=1024),
     _detector(SECRET, AT, "://", _own(patterns.URL_PASSWORD), before=200),
     _detector(SECRET, ARMOR, "PRIVATE KEY", _own(patterns.PRIVATE_KEY), before=1, after=16384),

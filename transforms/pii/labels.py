@@ -2,77 +2,93 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
 from calve.transforms.pii import addresses
+from calve.transforms.pii.grids import cells_below
 from calve.transforms.pii.kinds import ACCOUNT, ADDRESS, BIRTH_DATE, LICENSE, NATIONAL_ID, PASSPORT, PHONE, SECRET
-from calve.transforms.pii.pieces import TURN_END
+from calve.transforms.pii.pieces import KEY_START, TURN_END
 from calve.transforms.pii.windows import Place, Span
 
 # What may stand between a label and its value.
 _NUMBER_WORD = (
-    r"(?:(?:[ _.-]{0,3}|[ ]?\r?\n)(?:(?i:numbers?|num|nbr|nos?|nr|n[º°]|id|card|code)(?![a-z])|#(?!#)|号码?|番号|번호))"
+    r"(?:(?:[ _.-]{0,3}|,? (?:bearing |with |State/)?| ?\r?\n)"
+    r"(?:(?i:numbers?|num|nbr|nos?|nr|n[º°]|id|card|code)(?![a-z])|#(?!#)|号码?|番号|번호))"
 )
-_ASIDE = r"(?: ?\([^()\d]{1,24}\))?"
-_OWNER = r"(?:(?: (?:of|for|on|at|with)(?: [\p{L}'’.-]{1,20}){1,5}?)?,? (?:is|was|are|ist|est|es|é|är)\b|是|为)"
-_SIGN = r"""[\s"'*\\\])]{0,4}(?:=>|[:=：|]|[-–—] )"""
-_BLANK = r"""[\s"'“*\\(\[#]{0,12}"""
-_STATED = rf"{_ASIDE}\.?(?:{_OWNER}:?|{_SIGN}){_BLANK}"
-_NEXT = rf"(?:{_STATED}|{_ASIDE}[.,/]?{_BLANK})"
+_ASIDE = r"(?:\.? ?\([^()\d]{1,24}\)|/\p{L}{2,12})?"
+_WHOSE = r"(?: (?i:of|for|on|at|with)(?: [\p{L}'’.-]{1,20}){1,5}?)?"
+_IS = rf"(?:{_WHOSE},? (?:is|was|are|ist|est|es|é|är)\b|是|为)"
+_TAG = r"</?[a-z][^<>]{0,80}>"
+_SIGN = (
+    rf"""(?:{_WHOSE}:|[\s"'*\\\])]{{0,4}}(?:=>|[:=：|]|[-–—] )|>(?=[\w+(])|(?:\s{{0,12}}{_TAG}){{1,4}}:?"""
+    r"|(?: ?[._]){3,80})"
+)
+_BLANK = rf"""(?:[\s"'“*\\(\[#_]|{_TAG}){{0,40}}"""
+_STATED = rf"{_ASIDE}\.?(?:{_IS}:?|{_SIGN}){_BLANK}"
+_NEXT = rf"(?:{_STATED}|{_ASIDE}(?:[.,/](?!\p{{L}}))?{_BLANK})"
 _ANSWER = rf"(?:[^{TURN_END}]{{0,200}}{TURN_END}|[^.?!\n]{{0,60}}(?:\?\s+|\.\s+(?=A[.:]))(?:\p{{L}}{{1,12}}[.:] +)?)"
 _OPENER = (
     r"(?i:(?:sure|yes|yeah|ok|okay|of course|certainly|it|it['’]?s|that['’]s|is|here|you go|mine)\b[\s,.:!]{1,3}){0,5}"
 )
 _ASKED = rf"{_ANSWER}\s{{0,4}}{_OPENER}"
+_ENDS_A_KEY = rf"(?<=\A{KEY_START}[\w ]{{1,80}}): "
 
-_GROUP = r"(?:[A-Z]{0,6}\d[A-Z\d]{0,24}|[a-z]{1,3}\d{5,20})"
+_GROUP = r"(?:[A-Z]{0,8}\d[A-Z\d]{0,24}|[a-z]{1,3}\d{5,20})"
 _IDENTIFIER = (
-    r"(?:[A-Z]{1,4}[- ])?"
-    rf"(?:\d{{1,6}}(?: \d{{2,7}}){{1,7}}(?: \d(?! \w))?(?![-./]?\w)|{_GROUP}(?:[-./+]{_GROUP}){{0,7}}(?:-[A-Z]\b)?)"
-    r"(?![a-z\d@]|,\d{3}\b)(?<=(?:\d[A-Z./ +-]{0,6}){5}|[A-Z\d]{9})"  # Five digits, or nine signs in a row.
+    r"(?:[A-Z]{1,4}[- ])?(?:\d{1,6}(?:(?: - | )\d{2,7}){1,7}(?: [\dA-D](?!\w| [\p{Ll}\d]))?(?![-./]?\w)"
+    rf"|{_GROUP}(?:[-./+]{_GROUP}){{0,7}}(?:-[A-Z]\b|\([\dA]\))?"
+    r"(?:(?<![A-Z\d-]{9})\r?\n\d{3,12}\b(?![-./,:]\d| \p{Lu}))?)"  # A short one may go on in the next line.
+    r"(?![a-z\d@]|,\d{3}\b)(?<=(?:\d[A-Z./\s+()-]{0,6}){5}|[A-Z\d]{9})"  # Five digits, or nine signs in a row.
 )
 _LONG = r"(?=(?:[A-Z./ -]{0,4}\d){8})"
+_NEXT_IN_A_LIST = rf"(?:[,;]|,? (?:and|or|&))\s{{1,2}}(?:No\. |#)?\K{_IDENTIFIER}"
 
-_MONTH = (
-    r"(?i:jan|feb|f[eé]v|m[aä][ray]|a[pbv]r|ma[gij]|ju[nli]|au?g|aoû|se[pt]|o[ckut]t|nov|d[eéi][cz]|ene|gen|giu|lug)"
-    r"\p{L}{0,7}\.?"
-)
-_DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th|er|\.)?", r"(?:19|20)\d\d"
+_MONTH = r"(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\p{L}{0,6}\.?"
+_DAY, _YEAR = r"[0-3]?\d(?i:st|nd|rd|th|er|\.)?", r"(?:19|20)\d\d"
 """Nobody alive was born earlier."""
 _DATE = (
-    rf"(?:(?:{_MONTH}\s{{1,2}}{_DAY}|(?:the )?{_DAY}(?:\s(?:day of|of|de))?[\s-]{{0,2}}{_MONTH}(?:\sde)?)"
-    rf"(?:[,\s-]{{1,3}}{_YEAR}|-\d\d|{_YEAR})|[0-3]?\d[-./ ]\s?[0-3]?\d[-./ ]\s?(?:{_YEAR}|\d\d)"
+    r"(?:\p{Lu}\p{L}{2,5}day,?\s)?"
+    rf"(?:(?:{_MONTH}\s{{1,2}}{_DAY}|(?:the )?{_DAY}(?:\s(?i:day of|of|de))?[\s-]{{0,2}}\p{{L}}{{3,12}}\.?(?:\sde)?)"
+    rf"(?:[,\s-]{{1,3}}{_YEAR}|-\d\d|{_YEAR})|[0-3]?\d ?[-./ ]\s?[0-3]?\d ?[-./ ]\s?(?:{_YEAR}|\d\d)"
     rf"|{_YEAR}(?:[-./]\s?[01]?\d[-./]\s?[0-3]?\d|[01]\d[0-3]\d|\s?[年년]\s?\d\d?\s?[月월]\s?\d\d?\s?[日일]?))(?!\d)"
     r"(?!,? (?:or (?:later|earlier|after|before|thereafter)|and (?:later|after|thereafter)|through)\b)"
 )
+_PART_OF_A_DATE = rf"(?:(?:{_MONTH},? |[01]?\d[./])?{_YEAR}|{_MONTH} {_DAY}|[0-3]\d[0-3]\d(?:{_YEAR}|\d\d))\b"
 
 _NO_PASSWORD = (
-    r"(?![$<{%\[(*•]|(?i:x+|str|string|text|char|varchar|bytes|bool|boolean|none|null|nil|true|false|yes|required"
-    r"|optional|undefined|any|hidden|redacted|empty|unknown|incorrect|invalid|wrong)\b(?![!@#]\w)"
-    r"|(?i:[a-z_. -]{0,40}(?:pass|pwd)[a-z_. -]{0,40})(?![\w!@#]))"
+    r"(?![<{%\[(*•]|\$(?:[{(]|[A-Z\d_]+\b|[A-Za-z_]+\b)|Secret[A-Z]|[A-Z]\w*(?:Field|Str|String|Type)\b"
+    r"|(?i:x+|str|string|text|char|varchar|bytes|bool|boolean|none|null|nil|true|false|yes|required|optional"
+    r"|undefined|any|hidden|redacted|empty|unknown|incorrect|invalid|wrong|show|hide|forgot)\b(?![!@#]\w)"
+    r"|(?i:[a-z_. -]{0,40}(?:pass|pwd)[a-z_. -]{0,40})(?![\w!@#])|\S{1,8} (?:char|digit|letter|bit|byte))"
 )
 _WORD_END = r"""(?=[.,;]?(?:\s|\Z)|["'&<\u2000-\uffff]|\\[n"])"""
+_LINE_END = r"\.?[ \t]{0,80}(?:[\r\n]|\Z)"
 _CHARACTERS = r"""[^\s"'`\\,;<>()\[\]{}\u2000-\uffff]"""
 _ODD_PASSWORD = (
-    rf"{_NO_PASSWORD}(?![\w.]+[(\[]|[a-z_]\w*(?:\.|->)[A-Za-z_]|\w+://|\d{{1,4}}-[a-z]+\b)"
-    rf"(?={_CHARACTERS}*?(?:\d|[!@#$%^*+?~]\w|[@#$%^*]))(?:(?!&\w+=){_CHARACTERS}){{4,128}}(?<![.:]){_WORD_END}"
+    rf"{_NO_PASSWORD}(?![\w.]{{1,128}}[(\[]|[a-z_]\w{{0,128}}(?:\.|->)[A-Za-z_]|\w{{1,12}}://|\d{{1,4}}-[a-z]+\b)"
+    rf"(?={_CHARACTERS}{{0,128}}?(?:\d|[!@#$%^*+?~]\w|[@#$%^*]))(?:(?!&\w{{1,40}}=){_CHARACTERS}){{4,128}}(?<![.:])"
+    rf"{_WORD_END}"
 )
+_STRONG = r"(?=\S{0,64}\p{Ll})(?=\S{0,64}\p{Lu})(?=\S{0,64}\d)(?=\S{8})"
+_IN_A_FORM = r"(?<=\b\p{Lu}\p{L}+)\**[:：][ \t*]{0,4}"
 _PASSWORD = "|".join(
     [
-        rf"""(?:{_SIGN}|{_OWNER}:?)(?<![-–—] ) {{0,4}}\\?(?P<quote>["'`])\K{_NO_PASSWORD}"""
-        rf"""(?!\p{{Han}})(?:[^\s"'`\\]{{4,128}}|\w[\w -]{{4,64}}\w)(?=\\?(?P=quote))""",
-        rf"(?:(?:{_SIGN}|{_OWNER}:?)[ \t*]{{0,4}}|:\s{{1,4}}|{_ASKED})\K{_ODD_PASSWORD}",
+        rf"""(?:{_SIGN}|{_IS}:?)(?<![-–—] ) {{0,4}}\\?(?P<quote>["'`])\K{_NO_PASSWORD}(?!\p{{Han}})"""
+        r"""(?:[^\s"'`\\]{4,128}|\w[\w -]{4,64}\w|\w[^\s"'`\\]{1,40} [^\s"'`\\]{1,40})(?=\\?(?P=quote))""",
+        rf"(?:(?:{_SIGN}|{_IS}:?)(?:[ \t*]|{_TAG}){{0,4}}|:\s{{1,4}}|{_ASKED}| (?={_STRONG}))\K{_ODD_PASSWORD}",
+        rf"{_IN_A_FORM}\K{_NO_PASSWORD}(?=\S{{0,64}}\d)[!-~]{{6,64}}(?<![.,;]){_WORD_END}",
         # Any word, where a sentence or a variable is unlikely: at the end of its line, or in a link or a setting.
         rf"(?:\**[:：][ \t*]{{0,4}}|(?<=[A-Z]{{3}})=|(?<=(?:my|My) \w+) is )\K{_NO_PASSWORD}"
-        r"[\p{Ll}\p{Lu}-]{4,64}!?(?=\.?[ \t]*(?:[\r\n]|\Z)|\. )",
-        rf"(?<=[?&;]\w+)=\K{_NO_PASSWORD}[\w.~-]{{4,64}}",
+        rf"(?:[\p{{Ll}}\p{{Lu}}-]{{4,64}}!?(?={_LINE_END}|\. )|[a-z]{{4,20}}(?: [a-z]{{4,20}}){{3,7}}(?=[\r\n]|\Z))",
+        rf"{_IN_A_FORM}\K{_NO_PASSWORD}[\p{{Ll}}\p{{Lu}}-]{{6,64}}!?(?=[,;] | [(|/]| \p{{Lu}}\w{{1,20}}:)",
+        rf"(?:(?<=[?&;]\w+|--\w+)=|>)\K{_NO_PASSWORD}[\w.~-]{{4,64}}(?<!\.)",
         rf"(?<=\b(?i:your|the) \w+){_ANSWER}{_OPENER}\K"
         r"(?!(?i:thanks?|sorry|sure|okay|done|nope|what|never|forgot)\w*\b)"
-        rf"(?<={TURN_END}.*){_NO_PASSWORD}\S{{6,64}}(?<![.?])\Z",
-        rf"(?<=\A[\w ]{{1,80}}): \K{_NO_PASSWORD}[^\n]{{4,128}}(?<![.?])\Z",  # All of a field.
+        rf"(?<={TURN_END}.{{0,80}}){_NO_PASSWORD}\S{{6,64}}(?<![.?])\Z",
+        rf"{_ENDS_A_KEY}\K{_NO_PASSWORD}[^\n]{{4,128}}(?<![.?])\Z",
     ]
 )
 
@@ -88,17 +104,14 @@ class _Labels:
 
 def _numbers(kind: str, plain: str, ambiguous: str) -> tuple[_Labels, _Labels]:
     """An ambiguous label, which is also an everyday word, needs "No.", a colon, capitals or a long number."""
-    value = rf"\K{_IDENTIFIER}"
-    named = rf"{_NUMBER_WORD}{{1,2}}(?:{_NEXT}|{_ASKED})"
-    return (
-        _Labels(kind, plain, rf"{_NUMBER_WORD}{{0,2}}(?:{_NEXT}|{_ASKED}){value}"),
-        _Labels(
-            kind, ambiguous, rf"(?:{named}|{_SIGN}{_BLANK}|(?<=[A-Z][./]?[A-Z]){_NEXT}|(?=[\s/]){_NEXT}{_LONG}){value}"
-        ),
-    )
+    value, gap = rf"\K{_IDENTIFIER}", rf"(?:{_NEXT}| ending (?:in )?|{_ASKED})"
+    long = rf"(?<!\b(?:[a-z]{{3}}|into account))(?=\.?[\s/]){_NEXT}{_LONG}"
+    marked = rf"(?:{_NUMBER_WORD}{{1,2}}{gap}|{_SIGN}{_BLANK}|(?<=[A-Z][./]?[A-Z]){_NEXT}|{long})"
+    return _Labels(kind, plain, rf"{_NUMBER_WORD}{{0,2}}{gap}{value}"), _Labels(kind, ambiguous, marked + value)
 
 
 _NOT_POSTAL = r"(?<!(?i:\b(?:ip|ipv[46]|mac|web|e-?mail|memory|keynote|inaugural|base|server|wallet)[ _-]?address))"
+_BEFORE_A_CODE = rf"{_NUMBER_WORD}?(?:{_STATED}|{_ASKED}|(?<=[A-Z]{{3}}) )"
 _ADDRESSEE = r"(?:\p{Lu}[^\d\n:]{1,50}[,\n]\s{0,40}){0,2}?"
 _LABELS = (
     *_numbers(
@@ -111,12 +124,15 @@ _LABELS = (
         "samordningsnummer, fødselsnummer, henkilötunnus, hetu, codice fiscale, carta d identità, sécurité sociale, "
         "steuer id, steuernummer, steueridentifikationsnummer, personalausweis, personalausweisnummer, ausweisnummer, "
         "sozialversicherungsnummer, rentenversicherungsnummer, krankenversichertennummer, versichertennummer, kvnr, "
+        "krankenversicherungsnummer, ausweis, idnr, rvnr, svnr, sv nummer, ahv, ppsn, hkid, cnic, tnin, tc no, "
+        "uidai, philhealth, gsis, hicn, assurance sociale, personal id, state id, government id, citizen id, "
+        "resident id, photo id, south african id, rsa id, thai id, turkish id, emirates id, cédula, "
         "снилс, инн, 身份证, 身分證, マイナンバー, 주민등록, 외국인등록, เลขประจำตัวประชาชน, เลขบัตรประชาชน",
-        "ss, sin, tfn, tin, ein, nin, nie, pan, fin, rrn, frn, cpr, mbi, ni",
+        "ss, sin, tfn, tin, ein, nin, nie, pan, fin, rrn, frn, cpr, mbi, ni, nas, nir, pps, rg, rut, sss",
     ),
     *_numbers(
         PASSPORT,
-        "passport, passports, passeport, pasaporte, passaporto, passaporte, reisepass, reisepassnummer, passnummer, "
+        "passport, passeport, pasaporte, passaporto, passaporte, reisepass, reisepassnummer, passnummer, "
         "paspoort, паспорт, 护照, 護照, 旅券, パスポート, 여권",
         "travel document",
     ),
@@ -124,14 +140,15 @@ _LABELS = (
         LICENSE,
         "driver s license, driver s licence, driver license, driver licence, drivers license, drivers licence, "
         "driving licence, driving license, führerschein, führerscheinnummer, permis de conduire, patente di guida, "
-        "驾驶证, 運転免許, 운전면허",
-        "license, licence, lic, dl, dln, dea, npi",
+        "fahrerlaubnis, 驾驶证, 運転免許, 운전면허",
+        "license, licence, lic, dl, dln, cdl, patente, dea, npi",
     ),
     *_numbers(
         ACCOUNT,
         "acct, sort code, iban, kontonummer, numéro de compte, "
-        "número de cuenta, medical record, mrn, member id, 账号, 帳號, 口座, 계좌",
-        "account, accounts, a/c, routing, aba, konto",
+        "número de cuenta, medical record, mrn, member id, patient id, subscriber id, bsb, 账号, 帳號, 口座, 계좌",
+        "account, accounts, a/c, routing, aba, konto, card number, card no, policy number, policy no, loan number, "
+        "loan no, member number, membership number, patient number",
     ),
     _Labels(
         PHONE, "phone, telephone, mobile, cell", rf"{_NUMBER_WORD}{_ASKED}\K\+?\(?\d(?:[-. ()]{{0,2}}\d){{6,14}}\b"
@@ -139,26 +156,33 @@ _LABELS = (
     _Labels(
         BIRTH_DATE,
         "birth, birth date, birthday, dateofbirth, dob, geburtsdatum, naissance, nacimiento, nascimento, "
-        "nascita, geboortedatum, födelsedatum, рождения, 出生, 生日, 生年月日, 생년월일",
-        rf"(?:日期)?(?:{_NEXT}|{_ASKED})(?:on )?\K{_DATE}|(?:[ _](?:year|month|day))?: \K\d{{1,4}}\Z",
+        "nascita, geboortedatum, födelsedatum, urodzenia, рождения, 出生, 生日, 生年月日, 생년월일",
+        rf"(?:日期)?(?:{_NEXT}|{_ASKED})(?:on |(?<=(?i:date of birth|birth ?date|dob) )(?:of|as) )?\K{_DATE}"
+        rf"|(?:[ _](?i:year|month|day))?:{_BLANK}\K(?:{_PART_OF_A_DATE}(?![-–/.]?\d| [-+=] \d)|\d\d?\Z)",
     ),
     _Labels(
         BIRTH_DATE,
-        "born, geboren, né le, née le, nacido el, nacida el, nato il, nata il, född",
-        rf"(?:(?: in [\p{{L}}, ]{{2,40}}?)?\s(?:on|am|op|den)\s|{_NEXT}|(?<=you born){_ASKED})\K{_DATE}",
+        "born, geboren, geb, né le, née le, nacido el, nacida el, nato il, nata il, född",
+        rf"(?:(?: in [\p{{L}}, ]{{2,40}}?)?\s(?:on|am|op|den|on or about)\s|{_NEXT}|(?<=you born){_ASKED})\K{_DATE}",
     ),
     _Labels(
         ADDRESS,
         "address, addr, street, residence, domicile, adresse, anschrift, wohnhaft, dirección, domicilio, indirizzo, "
         "endereço, adres, adress, 地址, 住址, 住所",
         rf"{_NOT_POSTAL}(?:[ _]?(?i:line)?[ _]?[12](?=\W{{0,2}}:))?(?:(?:{_STATED}|{_ASKED}){_ADDRESSEE}"
-        rf"\K(?:{addresses.STREET}|{addresses.ANY_STREET})|(?: (?:at|of|to|as|in))?{_NEXT}\K{addresses.STREET})",
+        rf"\K(?:{addresses.STREET}|{addresses.ANY_STREET})|{_STATED}\K{addresses.UNNUMBERED}"
+        rf"|(?: (?:at|of|to|as|in))?{_NEXT}\K{addresses.STREET})",
     ),
     _Labels(
         ADDRESS,
         "live at, lives at, lived at, living at, reside at, resides at, resided at, residing at, domiciled at, "
-        "resident at, resident of, home at, home is at, moved to, ship to, deliver to",
+        "resident at, resident of, moved to, ship to, deliver to",
         rf":?\s{{1,2}}\K{addresses.STREET}",
+    ),
+    _Labels(
+        ADDRESS,
+        "home, residence, apartment",
+        rf"(?: is| was)?(?: located| situated)?\sat\s{{1,2}}\K{addresses.STREET}",
     ),
     _Labels(
         SECRET,
@@ -166,7 +190,10 @@ _LABELS = (
         "lösenord, пароль, 密码, 密碼, パスワード, 비밀번호",
         _PASSWORD,
     ),
-    _Labels(SECRET, "pin, cvv, cvc, security code", rf"{_NUMBER_WORD}?(?:{_STATED}|{_ASKED})\K\d{{3,8}}\b(?![-.,]\d)"),
+    _Labels(SECRET, "pw, pass", rf"[:=] ?{_STRONG}\K{_ODD_PASSWORD}"),
+    # In India, a PIN code is a postcode.
+    _Labels(SECRET, "pin", rf"(?!(?i: ?code)\D{{1,4}}\d{{6}}\b){_BEFORE_A_CODE}\K\d{{4,8}}\b(?![-.,]\d)"),
+    _Labels(SECRET, "cvv, cvc, security code", rf"{_BEFORE_A_CODE}\K\d{{3,8}}\b(?![-.,]\d)"),
 )
 _STREET_WORDS = frozenset([*addresses.STREET_TYPES.split("|"), "box"])
 _CAPITALIZED_STREET_WORDS = frozenset(form for word in _STREET_WORDS for form in (word.title(), word.upper()))
@@ -216,12 +243,26 @@ def labelled_spans(texts: Sequence[str], clues: Iterable[Place], kinds: Collecti
         text = texts[row]
         word = text[start:stop]
         for labels, phrases in _phrases(word):
-            label = phrases.match(text, start)
-            if label and labels.kind in kinds and (value := _compiled(labels.value).match(text, label.end())):
-                found[row].append(Span(value.start(), value.end(), labels.kind))
-        if word in _CAPITALIZED_STREET_WORDS and ADDRESS in kinds and addresses.POSTCODE_AHEAD.match(text, stop):
+            if (label := phrases.match(text, start)) and labels.kind in kinds:
+                for span in _values(labels, text, start, label.end()):
+                    found[row].append(span)
+        if word in _CAPITALIZED_STREET_WORDS and ADDRESS in kinds and addresses.ENDING_AHEAD.match(text, stop):
             around = max(start - _POSTAL_REACH, 0), stop + 3 * _POSTAL_REACH
             for each in _compiled(addresses.POSTAL).finditer(text, *around):
                 if each.start() <= start < each.end():
                     found[row].append(Span(each.start(), each.end(), ADDRESS))
     return found
+
+
+def _values(labels: _Labels, text: str, start: int, stop: int) -> Iterator[Span]:
+    """Those that a label stands before, or above."""
+    expression = _compiled(labels.value)
+    value = expression.match(text, stop)
+    while value:
+        yield Span(value.start(), value.end(), labels.kind)
+        more = _compiled(_NEXT_IN_A_LIST).match(text, value.end())
+        value = more if more and len(more[0]) == len(value[0]) else None
+    for heading, first, last in cells_below(text, start, stop):
+        lead = f"{KEY_START}{text[heading[0] : heading[1]]}: "
+        if value := expression.match(lead + text[first:last], len(KEY_START) + stop - heading[0]):
+            yield Span(first + value.start() - len(lead), first + value.end() - len(lead), labels.kind)

@@ -19,29 +19,39 @@ _LABELLED = _any(
     r"\baddress(?: is)?(?:[:=]\s{0,3}| )\Z",
 )
 _EARLIER_ITEMS = r"(?:\d[\d.-]*(?:\(\w{1,4}\))*(?:[,;]? (?:and|or|to|through)|[,;])\s{1,2})*"
+_CODES = r"\b(?-i:WAC|RCW|OAR|OAC|ARM|[DH]?FARS?|COMAR|NMAC|IDAPA|IRM)\b"
+"""Those of regulations whose numbers look like a phone's or a computer's."""
 _REFERENCE_BEFORE = _any(
     r"(?:[§¶]|\b(?:U\. ?S\. ?C|C\. ?F\. ?R|Stat|Reg|Rev|Ann|pp|Pub\. ?L|sec|art|para)\.|\b(?:USC|CFR|WL|LEXIS"
-    r"|(?:doi|is[bs]n(?:-?1[03])?)[:=]?|(?:sub)?sections?|articles?|clauses?|paragraphs?|rules?|regulations?|chapters?"
-    r"|schedules?|exhibits?|annex|appendix|(?:admin\w*\.?|revised|municipal) code(?: r\.)?)|\bR\."
-    # The codes of regulations that are cited by their initials.
-    r"|\b(?-i:WAC|RCW|OAR|ORS|OAC|[DH]?FARS?|NAC|NRS|ARM|IAC|KAR|KRS|CMR|CCR|CSR|TAC|VAC|NYCRR|COMAR|NMAC|NCAC|IDAPA))"
+    r"|(?:doi|is[bs]n(?:-?1[03])?)[:=]?|(?:sub)?sections?|articles?|rules?|regulations?|chapters?"
+    rf"|(?:admin\w*\.?|revised|municipal) code(?: r\.)?|(?:admin|civ|ct)\. r\.)|{_CODES}\)?)"
     rf"\s{{0,2}}\(?{_EARLIER_ITEMS}\Z",
     r"\b(?:case|docket|civil|action|appeal|patent|application|serial|order|invoice|file|part|model|tracking|reference"
     r"|registration|L\.) ?(?:nos?\b|numbers?|#)[\s.:#]{0,3}\Z",
     r"(?:\A|[.;,(] |\n)Nos?\. \Z",
 )
-_SUBSECTION_AFTER = re.compile(r"\((?:\d{1,2}|[a-z])\)")
-_RULE_NUMBER = re.compile(
-    r"(?!.*555)(?:\d{3}\.\d{3}-\d{4}|(?:\d{3}-[01]\d\d|1\d\d-\d{3})-0\d{3})|\d{3}-\d{3}\s+(?:19|20)\d\d"
+_CLAUSE_BEFORE = _any(
+    r"\b(?:clauses?|paragraphs?|schedules?|exhibits?|annex|appendix|tables?|figures?|parts?|items?|requirements?)"
+    rf"\s{{1,2}}\(?{_EARLIER_ITEMS}\Z"
 )
-"""No area code or exchange begins with 0 or 1. The last is a range of pages, and a year."""
+_CODE_NEARBY = re.compile(_CODES)
+_SUBSECTION_AFTER = re.compile(r"\((?:\d{1,2}|[a-z])\)")
+_RULE_NUMBER = re.compile(r"\d52\.2\d\d-\d{4}|(?:\d{3}-0\d\d|1\d\d-\d{3})-0\d{3}|\d{3}-\d{3}\s+(?:19|20)\d\d")
+"""A clause of US government contracts; an area code or exchange that no phone has; a range of pages and a year."""
+_DIALLED = re.compile(r"\+1?\d\D|\(\d{3}\)")
+_CALLED = _any(r"\b(?:call|(?:tele)?phone|fax|mobile|dial|visa|mastercard|amex|card|charged?|refund)s?\b")
 _OPERAND = r"(?:[\d)]|(?<![\w'])[a-z])"
-_SUM_BEFORE = re.compile(rf"(?:{_OPERAND}(?: [-+*/=<>^] |\*\*?|[+^])|[*^] ?|\bsqrt\()[-(]{{0,3}}\Z|(?:\A|[ (])-\Z")
-_SUM_AFTER = re.compile(r"\)*(?: [-+*/=<>^] |\*\*?|[+^])[-(]{0,3}(?:\d|[a-z]\b)")
+_OPERATOR = r"(?: (?:[-+*/=<>^×÷]|plus|minus|times|(?:divided|multiplied) by|mod) |\*\*?|[+^])[-(]{0,3}"
+_SUM_BEFORE = re.compile(
+    rf"(?:{_OPERAND}{_OPERATOR}|(?:[*^] ?|\bsqrt\()[-(]{{0,3}}|(?:\A|[ (])-"
+    r"|\b(?i:calculate|solve|simplify|round|divide|multiply|subtract|(?:sum|product) of|(?:answer|sum|product) is) )\Z"
+)
+_SUM_AFTER = re.compile(rf"(?! [-/] [01]\d ?/ ?\d\d)\)*{_OPERATOR}(?:\d|[a-z]\b)")
+"""But not a card's date of expiry."""
 _TERM = re.compile(r"[-+(]? ?\d+(?:[./]\d+)?\)?|.* [-+/] .*")
 _SUM_WORDS = _any(
-    r"\b(?:primes?|composite|divi(?:ded?s?|sors?|sible)|factors? of|multipl(?:y|ied|e of)|remainder|base \d+|digit of"
-    r"|round|root of|sum of|product of|calculat\w+|solve|simplify|denominator|plus|minus|factorial|integers?)\b"
+    r"\b(?:prime(?=\?| numbers?\b| factors?\b)|composite|divi(?:sors?|sible)|(?:factors?|multiple|digit|root) of"
+    r"|remainder when|base \d+|denominator|factorial|integers?|(?:in|de)creasing order|(?:a|de)scending order)\b"
 )
 _AMOUNT_BEFORE = _any(r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF|SEK|Rs\.?)) ?\Z", r"\d\.\Z")
 _AMOUNT_AFTER = _any(
@@ -62,13 +72,13 @@ _PLAIN_SHAPES = _any(
     r"|\d{1,3}(?:[ .]\d{3})*[ .]000|\d{1,3}(?:\.\d{1,3}){3}"
 )
 _VERSION_BEFORE = re.compile(
-    r"(?i:\b(?:versions?|versão|versión|ver|v|release|build|firmware|revision|rev))[\s.:=\"'(]{0,4}\Z"
+    r"(?i:versions?|\b(?:versão|versión|ver|v|released?|build|firmware|driver|revision|rev))[\s.:=\"'(]{0,4}\Z"
     r"|(?:[=~]=|\b[A-Z][A-Za-z]+/|\d\.)\Z"
 )
 _VERSION_AFTER = _any(r"\.\d{1,2}\b", r"[-.](?:alpha|beta|rc|dev|final|release|snapshot|jar|tar|zip|exe|whl)\d*\b")
 _NETWORK_WORDS = _any(
     r"(?<![a-z])(?:ips?|ipv4|inet|addr|address(?:es)?|hosts?|(?:name)?servers?|dns|ping|ssh|gateway|router|proxy|subnet"
-    r"|mask|port|connect\w*|log(?:ged|in|s)?)(?![a-z])",
+    r"|mask|port|connect\w*|log(?:ged|in|s)?|requests?|traffic|attack\w*|(?-i:GET|POST))(?![a-z])",
     "://|@",
 )
 # As in example.com/@a.name, react@16.4.2 and git@example.com
@@ -99,9 +109,7 @@ def is_lookalike(kind: str, text: str, start: int, stop: int) -> bool:
         return True
     if kind not in (PHONE, CARD, NATIONAL_ID, IP) or _LABELLED.search(before):
         return False
-    if _REFERENCE_BEFORE.search(before) or _SUBSECTION_AFTER.match(after) or _RULE_NUMBER.fullmatch(value):
-        return True
-    if _is_arithmetic(before, value, after):
+    if _is_reference(kind, before, value, after) or _is_arithmetic(before, value, after):
         return True
     if kind != IP and _is_part_of_an_id(before, value, after):
         return True
@@ -123,8 +131,18 @@ def is_plainly_no_identifier(text: str, start: int, stop: int, kind: str) -> boo
     )
 
 
+def _is_reference(kind: str, before: str, value: str, after: str) -> bool:
+    if _DIALLED.match(value):
+        return False
+    if _REFERENCE_BEFORE.search(before) or _SUBSECTION_AFTER.match(after):
+        return True
+    if kind == IP or not _PERSONAL_LAYOUT.fullmatch(value):
+        return bool(_CLAUSE_BEFORE.search(before) or _RULE_NUMBER.fullmatch(value))
+    return bool((_RULE_NUMBER.fullmatch(value) or _CODE_NEARBY.search(before)) and not _CALLED.search(before))
+
+
 def _is_arithmetic(before: str, value: str, after: str) -> bool:
-    if not _TERM.fullmatch(value):
+    if not _TERM.fullmatch(value) or _CALLED.search(before.rpartition("\n")[2]):
         return False
     if value[0] == "+":  # A sign after a term, and not a country's code.
         return bool(re.search(rf"{_OPERAND} ?\Z", before) and (value[1] == " " or before[-1] != " "))
@@ -163,6 +181,8 @@ def _is_version(before: str, address: str, after: str) -> bool:
         return True
     parts = [int(part) for part in re.split("[./]", address)]
     # Such numbers are nearly always a version or a numbered clause, unless the text is about networks.
-    is_small = (sorted(parts)[2] <= 20 and parts[0] < 100 and parts[:2] != [10, 0]) or parts[0] == 0
+    is_small = sorted(parts)[2] <= 20 and (parts[0] < 100 or re.search(r"\w [A-Z]\w+ \Z", before))
+    is_heading = max(parts) < 60 and re.search(r"(?:\A|\n|\bsee) *\Z", before) and re.match(r"\)|\.? +[A-Z]", after)
+    is_likely = (is_small or is_heading or parts[0] == 0) and parts[:2] not in ([10, 0], [192, 168], [172, 16])
     sentence = re.split(r"[.;]\s", before)[-1]
-    return is_small and not _NETWORK_WORDS.search(sentence) and not re.match(r":\d", after)
+    return bool(is_likely) and not _NETWORK_WORDS.search(sentence) and not re.match(r":\d", after)

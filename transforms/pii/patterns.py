@@ -26,7 +26,7 @@ LABELLED_EMAIL = r"\be-?mail(?: address)?\s{0,2}:\s{0,4}\K[\w.+-]{1,64}@[\w-]{1,
 CARDS = (
     r"(?<=\b(?:card|cc)\b\D{1,20})\b\d(?:[- ]?\d){11,18}\b",  # Any issuer and length, if it is called a card.
     r"\b2[2-7]\d\d([- ]?)\d{4}\1\d{4}\1\d{4}\b",  # Mastercard's newer range.
-    r"(?<![\w.])[2-6]\d{3}(?:\.\d{4}){3}(?!\.?\w)",
+    r"(?<![\w.])[2-6]\d{3}(?:(?:\.| {2,3}| - )\d{4}){3}(?!\.?\w)",
 )
 CPF = r"(?<![\w.])\d{3}\.\d{3}\.\d{3}-\d\d(?![-.]?\w)"
 """Brazil's taxpayer number."""
@@ -48,6 +48,7 @@ TOKENS = (
     r"\bSG\.[\w-]{20,24}\.[\w-]{39,50}",  # SendGrid
     r"(?<![\w-])eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}+",  # A JSON Web Token
     rf"\bBearer \K(?=[\w.~+/-]{{0,60}}\d)[{_BASE64}_.~-]{{20,}}(?<!\.)",
+    rf"\bBasic \K(?=\S{{0,60}}[\d=])(?=\S{{0,60}}[a-z][A-Z])[{_BASE64}]{{16,}}",
 )
 _ASSIGNED = r"""[ \t"'\\\]]{0,4}(?:=>|:=|[:=])[ \t]{0,4}"""
 _KEY_NAME = r"(?i:(?:api|access|secret|private|auth|account|client|license)[ _-]?key|token|secret)"

@@ -14,6 +14,8 @@ from calve.tables import chats
 
 TURN_END = "\u2029"
 """Stands between a turn and the next, which may answer it."""
+KEY_START = "\u2028"
+"""Stands before a key or a column's name, which all of the field is the value of."""
 _TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:)?|-?\d[\d.eE+-]*+|[\[\]{}]')
 _OPENS_JSON = re.compile(r'\s*+(?:\{\s*+"|\[)')
 _WORD_BREAK = re.compile(r"[_\s-]+|(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -43,7 +45,7 @@ Change = Callable[[Piece], str]
 @lru_cache(maxsize=4096)
 def lead_of(name: str) -> str:
     """A column's name or a key, as it would stand before its value in a form."""
-    return f"{_WORD_BREAK.sub(' ', name[-_LONGEST_LABEL:]).strip()}: "
+    return f"{KEY_START}{_WORD_BREAK.sub(' ', name[-_LONGEST_LABEL:]).strip()}: "
 
 
 def changed_value(lead: str, text: str, change: Change) -> str:
@@ -137,9 +139,9 @@ def _lead_under(key: str, levels: list[_Level], questions: Mapping[tuple[str, in
 
 
 def _changed_json(text: str, lead: str, change: Change, questions: Mapping[tuple[str, int], str] | None) -> str:
-    edits, names = [], set()
+    edits, names, of_templates = [], set(), ("", lead_of("role"), lead_of("type"))
     for token in _tokens(text, lead, questions):
-        if questions is not None and token.lead in ("", "role: ", "type: ") and _CHAT_WORDS.fullmatch(token.value):
+        if questions is not None and token.lead in of_templates and _CHAT_WORDS.fullmatch(token.value):
             continue
         if (new := changed_value(token.lead, token.value, change)) != token.value:
             edits.append((token, new))

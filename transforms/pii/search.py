@@ -135,10 +135,11 @@ class Search:
 
 def _joins_strangers(text: str, start: int, stop: int, known: Mapping[int, Span]) -> bool:
     """Whether a view made one value of a column of numbers, or of a whole value and the start of the next line."""
-    first, *others = text[start:stop].split("\n")
+    first, *others = re.split(r"\n\s*", text[start:stop])
     if len(others) != 1:
         return bool(others)
     head = first.rstrip(" \t\r.")
     if start + len(head) not in known:
         return False
-    return len(re.findall(r"\w", head)) >= 10 or not re.match(r"\W*\d{3}", others[0])
+    is_cut_short = re.search(r"-\d{1,3}\Z", head) or re.match(r"\W*\d{3}", others[0])
+    return len(re.findall(r"\w", head)) >= 10 or not is_cut_short
