@@ -22,13 +22,16 @@ from calve.transforms.kernels.pii_clue_kinds import ARMOR, AT, COLONS, DISGUISE,
 
 _AT, _COLON, _DASH, _B, _PERCENT, _AMPERSAND, _BACKSLASH, _HASH, _SEMICOLON = map(ord, "@:-B%&\\#;")
 _SIGN, _TOKEN, _ODD, _GAP, _HEX, _PADDING, _VEIL = (1 << bit for bit in range(7))
-_LETTER_ESCAPES, _CODE_ESCAPES, _BEFORE_NUMBER = tuple(b"nrt"), tuple(b"ux"), tuple(b"(+")
+_LETTER_ESCAPES, _BEFORE_NUMBER = tuple(b"nrt"), tuple(b"(+")
+_ESCAPES = tuple(map(int.from_bytes, (b"x2", b"x3", b"x4", b"xa")))
+_LONG_ESCAPES = tuple(map(int.from_bytes, (b"u00", b"u20", b"ufe", b"uff")))
 _CLOSING, _SLASH, _EN_DASH = tuple(b"])}"), ord("/"), 0x2013
-_EQUALS, _PLUS = map(ord, "=+")
+_EQUALS, _PLUS, _TAG_END = map(ord, "=+>")
 _INDENTS, _BREAKS_BEFORE, _BREAKS_AFTER = tuple(b"\r\t>"), tuple(b"\n\\"), tuple(b"\r\n<\\")
 _SPELLED_AT, _SPELLED_DOT = int.from_bytes(b"at"), int.from_bytes(b"dot")
 _DIGITS_OF_A_VALUE, _WRAP_REACH, _LONGEST_HOST, _LONGEST_ENTITY = 7, 32, 80, 18
 _OTHER_GAPS = 0xA0, 0x202F, 0x2212, 0x3000, 0xFF0D, 0xFF0E
+_ALONE, _CAPITALIZED, _FIRST, _PAIR = (1 << bit for bit in range(4))
 _SLOTS, _PRIME = 1 << 16, 0x01000193
 _LEAST_DIGITS, _WIDEST_GAP, _SHORTEST_TOKEN = 6, 3, 16
 _NAME_ENDINGS = tuple(int.from_bytes(name[-3:]) for name in b"key token secret password passwd pwd".split())
@@ -55,12 +58,19 @@ _ROLES = _roles()
 @cache
 def _word_filter(words: frozenset[str]) -> Array:
     """A Bloom filter, so one other word in ten thousand passes too."""
-    slots, folds = np.zeros(_SLOTS, np.bool_), fold_table()
-    for word in words:
+    slots, folds = np.zeros(_SLOTS, np.uint8), fold_table()
+
+    def add(word: str, role: int) -> None:
         key = 0
         for character in word:
             key = (key ^ int(folds[ord(character)])) * _PRIME & 0xFFFFFFFF
-        slots[[key % _SLOTS, key // _SLOTS]] = True
+        slots[[key % _SLOTS, key // _SLOTS]] |= role
+
+    for word in words:
+        first, _, rest = word.partition(" ")
+        add(first, _FIRST if rest else _CAPITALIZED if first.istitle() else _ALONE)
+        if rest:
+            add(first + rest[0], _PAIR)
     return slots
 
 
@@ -170,11 +180,28 @@ def _words(
                 key = _mixed(key, folds[uint64(chars[uint64(at + 1)])])
                 at += 2
             stop = at
-        if words[uint64(key % _SLOTS)] and words[uint64(key // _SLOTS)]:
+        roles = _word_roles(words, key)
+        if roles & _FIRST:
+            roles |= _ALONE if _next_roles(chars, classes, stop, length, folds, words, key) & _PAIR else 0
+        if roles & (_ALONE | _CAPITALIZED if kind & UPPER else _ALONE):
             count = _add(out, count, text, WORD, start, min(stop, length))
         elif stop - start == 3 and _packed(chars, start, 3) == _SPELLED_DOT:
             count = _add(out, count, text, DISGUISE, start, stop)
     return count
+
+
+@inline
+def _word_roles(words: Array, key: int) -> int:
+    return np.int64(words[uint64(key % _SLOTS)] & words[uint64(key // _SLOTS)])  # type: ignore[return-value]
+
+
+@step
+def _next_roles(chars: Array, classes: Array, stop: int, length: int, folds: Array, words: Array, key: int) -> int:
+    """Those of the word together with the first letter of the next."""
+    for at in range(stop, min(stop + _WIDEST_GAP, length)):
+        if classes[at] & LETTER:
+            return _word_roles(words, _mixed(key, folds[chars[at]]))
+    return 0
 
 
 @inline
@@ -229,8 +256,11 @@ def _is_encoded(chars: Array, at: int, length: int) -> bool:
     if code == _PERCENT:
         return bool(_role(first) & _role(second) & _HEX)
     if code == _BACKSLASH:
-        is_number = 48 <= second <= 57 or second in _BEFORE_NUMBER
-        return bool(is_number and (first in _LETTER_ESCAPES or first in _CODE_ESCAPES))
+        if first in _LETTER_ESCAPES:
+            return bool(48 <= second <= 57 or second in _BEFORE_NUMBER)
+        return at + 4 <= length and (
+            _packed(chars, at + 1, 3) in _LONG_ESCAPES or _packed(chars, at + 1, 2) in _ESCAPES
+        )
     if code == _AMPERSAND:
         stop = at + 1
         while stop < at + _LONGEST_ENTITY and _role(chars[stop]) & _TOKEN:
@@ -246,12 +276,19 @@ def _is_wrap(chars: Array, at: int, length: int) -> bool:
     if before and after and before + after >= _DIGITS_OF_A_VALUE:
         return True
     end = at - (at > 0 and chars[at - 1] == RETURN)
-    if end > 1 and chars[end - 1] == _EQUALS and chars[end - 2] > 32 and _role(chars[at + 1]) & _TOKEN:
+    if (
+        end > 1
+        and chars[end - 1] == _EQUALS
+        and _word_start(chars, end - 1) < end - 1
+        and _role(chars[at + 1]) & _TOKEN
+    ):
         return True
-    start, stop, odd = _word_start(chars, end), _word_stop(chars, at + 1, length), 0
+    start, stop, odd, digits = _word_start(chars, end), _word_stop(chars, at + 1, length), 0, 0
     for place in range(start, stop):
         odd += _role(chars[place]) & _ODD != 0
-    return start < end and stop > at + 1 and stop - start > _SHORTEST_TOKEN + 4 and odd >= _DIGITS_OF_A_VALUE
+        digits += 48 <= chars[place] <= 57
+    is_token = stop - start > _SHORTEST_TOKEN + 4 and odd >= _DIGITS_OF_A_VALUE and digits > 0
+    return is_token and start < end and stop > at + 1
 
 
 @step
@@ -259,7 +296,7 @@ def _digits_beside(chars: Array, at: int, direction: int, length: int) -> int:
     digits, place = 0, at + direction
     while 0 <= place < length and abs(place - at) <= _WRAP_REACH:
         code = chars[place]
-        is_blank_line = code == NEWLINE and abs(place - at) <= 2
+        is_blank_line = code == NEWLINE and 0 < at < place <= at + 2 and _DASH in (chars[at - 1], chars[max(at - 2, 0)])
         if not (_role(code) & (_ODD | _GAP) or code in _INDENTS or is_blank_line):
             break
         digits += 48 <= code <= 57
@@ -292,7 +329,9 @@ def _is_broken_address(chars: Array, at: int, length: int) -> bool:
     for place in range(host, stop - 1):
         dots += chars[place] == DOT
     after = stop + (stop < length and chars[stop] == 32)
-    if start == at or host > at + 1:
+    if start == at:  # Most are handles and decorators.
+        return at > 1 and bool(chars[at - 1] == _TAG_END or (dots > 0 and chars[at - 2] not in (32, 9, NEWLINE)))
+    if host > at + 1:
         return bool(dots or chars[after] in _BREAKS_AFTER)
     return bool(not dots or chars[after] in _BREAKS_AFTER or (start > 0 and chars[start - 1] in _BREAKS_BEFORE))
 

@@ -32,7 +32,7 @@ _LOWER_NAME = rf"{_NUMBER}(?: (?!the |an? |of |on |in )[a-z]{{2,20}}){{1,3}}"
 _LOWER_CASE = (
     rf"{_LOWER_NAME} (?:(?:{STREET_TYPES})(?:,? [a-z]{{2,20}}| \d{{1,4}}\b){{1,6}}? \d{{5}}|{_COMMON_TYPES})\b"
 )
-_BOX = r"(?i:p\.? ?o\.? box|post office box|postfach) \d{1,6}\b"
+_BOX = r"(?i:p\.? ?o\.? box|post office box|postfach|(?:psc|unit) \d{1,5},? box) \d{1,6}\b"
 _TYPE_FIRST = r"(?i:rue|avenue|boulevard|chemin|allée|via|viale|piazza|corso|calle|avenida|av\.|plaza|rua|ulica|ul\.)"
 _TYPE_LAST = r"(?:stra(?:ße|sse|at)|str\.|weg|gasse|platz|allee|laan|gatan?|vägen|vej|gade|veien|katu|tie)"
 _OTHER = (
@@ -57,7 +57,7 @@ UNNUMBERED = rf"{_WORD}(?=[^\n,]{{1,60}}[\n,])(?:{_PLACE_WORD}){{2,12}}?{_SEPARA
 """A house's name or a number in words, with a town and a postcode."""
 _PREMISES = r"(?i:premises|property|parcel|building|offices?|business|facility|store|located|situated|known as)\b"
 POSTAL = (
-    rf"(?<![\w.,§$/-])(?=[\dPp])(?<!\b{_PREMISES}[^\n.]{{0,30}})(?:{_ENGLISH}|{_BOX})"
+    rf"(?<![\w.,§$/-])(?=[\dPpU])(?<!\b{_PREMISES}[^\n.]{{0,30}})(?:{_ENGLISH}|{_BOX})"
     r"(?=[^,\n\d]{0,40}(?:[,\n]|\d+[,\n]\D))"
     rf"(?:{_UNITS}{_TO_POSTCODE}|(?=\.?,? {_DWELLING}){_UNITS})"
 )

@@ -67,6 +67,10 @@ class View:
     """In order: a start and a stop in this text, and the same in the one that it was made from."""
     source: "View | None" = None
 
+    @property
+    def differs(self) -> bool:
+        return bool(self.changes or (self.source and self.source.differs))
+
     def original(self, start: int, stop: int) -> tuple[int, int]:
         """The least stretch of the passage that holds this one."""
         if at := bisect_right(self.changes, start, key=lambda change: change[0]):
@@ -79,8 +83,17 @@ class View:
 
 
 def view_of(passage: str) -> View:
-    decoded = _substituted(passage, ((*match.span(), _decoded(match[0])) for match in _ENCODED.finditer(passage)))
-    return _substituted(decoded.text, _layout_edits(decoded.text), decoded)
+    return rejoined(decoded(passage))
+
+
+def decoded(passage: str) -> View:
+    """With each character as itself."""
+    return _substituted(passage, ((*match.span(), _character(match[0])) for match in _ENCODED.finditer(passage)))
+
+
+def rejoined(view: View) -> View:
+    """With each value in one piece, and apart from its neighbours."""
+    return _substituted(view.text, _layout_edits(view.text), view)
 
 
 def _layout_edits(text: str) -> Iterator[Edit]:
@@ -110,7 +123,7 @@ def _substituted(text: str, edits: Iterable[Edit], source: View | None = None) -
 
 
 @lru_cache(maxsize=4096)
-def _decoded(code: str) -> str:
+def _character(code: str) -> str:
     if code[0] == "&":
         code = html.unescape(re.sub("^&(?:amp;)+(?=.)", "&", code))
     elif code[0] == "%":

@@ -171,12 +171,17 @@ _LABELS = (
         "endereço, adres, adress, 地址, 住址, 住所",
         rf"{_NOT_POSTAL}(?:[ _]?(?i:line)?[ _]?[12](?=\W{{0,2}}:))?(?:(?:{_STATED}|{_ASKED}){_ADDRESSEE}"
         rf"\K(?:{addresses.STREET}|{addresses.ANY_STREET})|{_STATED}\K{addresses.UNNUMBERED}"
-        rf"|(?: (?:at|of|to|as|in))?{_NEXT}\K{addresses.STREET})",
+        rf"|(?: (?:at|of|to|as|in|with))?{_NEXT}\K{addresses.STREET})",
     ),
     _Labels(
         ADDRESS,
         "live at, lives at, lived at, living at, reside at, resides at, resided at, residing at, domiciled at, "
-        "resident at, resident of, moved to, ship to, deliver to",
+        "resident at",
+        rf":?\s{{1,2}}\K(?:{addresses.STREET}|(?=\d){addresses.ANY_STREET})",
+    ),
+    _Labels(
+        ADDRESS,
+        "live on, lives on, live in, lives in, resident of, moved to, ship to, deliver to",
         rf":?\s{{1,2}}\K{addresses.STREET}",
     ),
     _Labels(
@@ -196,28 +201,34 @@ _LABELS = (
     _Labels(SECRET, "cvv, cvc, security code", rf"{_BEFORE_A_CODE}\K\d{{3,8}}\b(?![-.,]\d)"),
 )
 _STREET_WORDS = frozenset([*addresses.STREET_TYPES.split("|"), "box"])
-_CAPITALIZED_STREET_WORDS = frozenset(form for word in _STREET_WORDS for form in (word.title(), word.upper()))
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _BETWEEN_WORDS = r"[\s._/'’-]{0,2}"
-_POSTAL_REACH = 100
+_DIGIT, _POSTAL_REACH = re.compile(r"\d"), 100
+
+
+def _spellings() -> Iterator[tuple[str, _Labels, str]]:
+    """A clue, and the expression for the phrase that it begins. In a script without spaces, two characters are one."""
+    for labels in _LABELS:
+        for phrase in labels.phrases.split(", "):
+            words = phrase.split()
+            expression = "[.]?".join(phrase) if len(phrase) < 4 else _BETWEEN_WORDS.join(words)
+            for clue in {phrase[:2]} if _UNSPACED.match(phrase) else {phrase.replace("/", ""), "".join(words)}:
+                yield clue, labels, expression
+            if len(words) == 1 and phrase.isascii():  # As in "passportnumber".
+                yield f"{phrase}number", labels, f"{phrase}(?=number)"
 
 
 @cache
 def _by_first_word() -> dict[str, dict[_Labels, list[str]]]:
-    """In a script without spaces, any two characters are a word."""
     index: dict[str, dict[_Labels, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for labels in _LABELS:
-        for phrase in labels.phrases.split(", "):
-            words = phrase.split()
-            for first in {phrase[:2]} if _UNSPACED.match(phrase) else {words[0].replace("/", ""), "".join(words)}:
-                index[first][labels].append("[.]?".join(phrase) if len(phrase) < 4 else _BETWEEN_WORDS.join(words))
-            if len(words) == 1 and phrase.isascii():  # As in "passportnumber".
-                index[f"{phrase}number"][labels].append(f"{phrase}(?=number)")
+    for clue, labels, expression in _spellings():
+        index[clue.split()[0]][labels].append(expression)
     return dict(index)
 
 
+@cache
 def clue_words() -> frozenset[str]:
-    return _STREET_WORDS.union(_by_first_word())
+    return frozenset({word.title() for word in _STREET_WORDS}.union(clue for clue, _, _ in _spellings()))
 
 
 @cache
@@ -246,12 +257,19 @@ def labelled_spans(texts: Sequence[str], clues: Iterable[Place], kinds: Collecti
             if (label := phrases.match(text, start)) and labels.kind in kinds:
                 for span in _values(labels, text, start, label.end()):
                     found[row].append(span)
-        if word in _CAPITALIZED_STREET_WORDS and ADDRESS in kinds and addresses.ENDING_AHEAD.match(text, stop):
-            around = max(start - _POSTAL_REACH, 0), stop + 3 * _POSTAL_REACH
-            for each in _compiled(addresses.POSTAL).finditer(text, *around):
-                if each.start() <= start < each.end():
-                    found[row].append(Span(each.start(), each.end(), ADDRESS))
+        if word[0].isupper() and word.lower() in _STREET_WORDS and ADDRESS in kinds:
+            for span in _postal_addresses(text, start, stop):
+                found[row].append(span)
     return found
+
+
+def _postal_addresses(text: str, start: int, stop: int) -> Iterator[Span]:
+    """The one whose word for a street stands here, if any."""
+    earliest = max(start - _POSTAL_REACH, 0)
+    if _DIGIT.search(text, max(start - _POSTAL_REACH // 2, 0), stop + 2) and addresses.ENDING_AHEAD.match(text, stop):
+        for each in _compiled(addresses.POSTAL).finditer(text, earliest, stop + 3 * _POSTAL_REACH):
+            if each.start() <= start < each.end():
+                yield Span(each.start(), each.end(), ADDRESS)
 
 
 def _values(labels: _Labels, text: str, start: int, stop: int) -> Iterator[Span]:

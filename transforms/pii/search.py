@@ -10,7 +10,7 @@ import pyarrow as pa
 from calve.transforms.hub import ModelFiles
 from calve.transforms.kernels.pii_clue_kinds import DISGUISE, WORD
 from calve.transforms.pii.custom import Recognizer, custom_spans
-from calve.transforms.pii.disguises import view_of
+from calve.transforms.pii.disguises import decoded, rejoined
 from calve.transforms.pii.kinds import (
     CARD,
     DEFAULT_KINDS,
@@ -100,19 +100,20 @@ class Search:
         self, texts: Sequence[str], clues: Clues, known: Mapping[int, Sequence[Span]]
     ) -> Iterator[tuple[int, Span]]:
         """Searches a view of the passage around each disguise."""
-        passages = []
+        places, views = [], []
         for row, disguises in by_row(clues.get(DISGUISE, ())).items():
             for start, stop in cores(sorted(disguises), _VIEW_REACH):
                 offset = max(start - _VIEW_REACH, 0)
-                passage = texts[row][offset : stop + _VIEW_REACH]
-                if (view := view_of(passage)).text != passage:
-                    passages.append((row, offset, start - _LABEL_REACH, stop + _LABEL_REACH, view))
-        views = [view.text for *_, view in passages]
+                places.append((row, offset, start - _LABEL_REACH, stop + _LABEL_REACH))
+                views.append(decoded(texts[row][offset : stop + _VIEW_REACH]))
+        for at in by_row(clues_in([view.text for view in views], clue_words()).get(DISGUISE, ())):
+            views[at] = rejoined(views[at])
+        plain = [view.text if view.differs else "" for view in views]
         ends = {row: {span.stop: span for span in spans} for row, spans in known.items()}
-        for at, spans in self._as_written(views, clues_in(views, clue_words())).items():
-            row, offset, least, most, view = passages[at]
+        for at, spans in self._as_written(plain, clues_in(plain, clue_words())).items():
+            row, offset, least, most = places[at]
             for span in spans:
-                start, stop = (offset + place for place in view.original(span.start, span.stop))
+                start, stop = (offset + place for place in views[at].original(span.start, span.stop))
                 # Further off, the passage's edge may have cut off a word that spares the value.
                 if stop > least and start < most and not _joins_strangers(texts[row], start, stop, ends.get(row, {})):
                     yield row, Span(start, stop, span.kind)
