@@ -26,6 +26,12 @@ LABELLED = {
         "Geburtsdatum: {4. März 1982}",
         "Fecha de nacimiento: {4 de julio de 1982}",
         "出生日期：{1982年7月4日}。",
+        "DATE OF BIRTH ........ {JULY 4TH, 1982}",
+        "Date of birth of the minor child: {Monday, June 3, 2015}",
+        "A man with a date of birth of {July 4, 1982}, was seen.",
+        "<tr><td>DOB/Age</td><td>{04/07/1982}</td></tr><dob>{1982-07-04}</dob>",
+        "Дата рождения: {4 июля 1982} г.",
+        'name,dob,joined\nAna,{1982-07-04},2020-01-02\n"Ruiz, Bo",{03/04/1980},2021-01-01\n\nMade,1999-01-01',
     ],
     "STREET_ADDRESS": [
         "Address: {77 N. Alder St., Apt. 4B, Fort Wayne, IN 46802}. The tenant left.",
@@ -40,6 +46,12 @@ LABELLED = {
         "Anschrift: {Lindenstraße 5, 10969} Berlin",
         "Home address: {6 Vale Heights}\nAge: 40",
         "地址：{北京市朝阳区建国路88号}。",
+        "Home address: {Rose Cottage, Mill Lane, Little Barsham, Norfolk NR21 0JJ}",
+        "Billing address: {742 quince terrace, dayton, oh 45402}",
+        "Address: {123 County Road 45, Ames, IA 50010}",
+        "Her home is located at {77 Birchwood Cove} in Dover.",
+        "Ana Ruiz, of {14 Elm Street, Apt. 5}, Dover",
+        "https://example.org/?address={14+Elm+Street}&page=2",
     ],
     "ACCOUNT_NUMBER": [
         "Acct. #{4402-118-77} was closed.",
@@ -49,12 +61,18 @@ LABELLED = {
         "A/C No. {50100234}",
         "Sort code: {20-41-55}",
         "Routing number {021000021}",
+        "Account Nos. {000483920175} and {000483920176}, 12500 shares",
+        "Account No. {0004839\n20175} was closed.",
+        "Name\tAccount Number\tBalance\nAna\t{000483920175}\t125000\nBo\t{55512345}\t9000000",
+        "Policy number: {HX-44120987}",
     ],
     "PASSPORT_NUMBER": [
         "passport {533380006} expired",
         "Passport number: {C01X00T47}.",
         "Reisepass Nr. {C3JK91T58}",
         "护照号码：{E12345678}。",
+        "a passport bearing number {X48291037}",
+        "| Field | Value |\n|---|---|\n| Passport No. (UK) | {533380006} |\n| Flight | X12345678 |",
     ],
     "LICENSE_NUMBER": [
         "Driver’s License No. {D123-4567-8901}, Florida",
@@ -69,6 +87,9 @@ LABELLED = {
         "NHS number {943 476 5919}",
         "Aadhaar: {2345 6789 0124}",
         "PAN {ABCPE1234F}",
+        "NI number: {QQ 12 34 56 C}",
+        "South African ID {8001015009087}, TNIN {1-1017-00230-70-8}",
+        "SSN {536 - 90 - 4399}",
         "SIN {046 454 286}",
         "TFN {123 456 782}",
         "Steuer-ID: {86095742719}",
@@ -87,6 +108,13 @@ LABELLED = {
         "ftp://ana:{p%40ssw0rd}@example.org",
         "Passwort: {Sommer2020!}",
         "Her PIN is {4821}.",
+        "Login: ana / Password: {sunflower} (change it)",
+        "Password: {$p(a)ss;w0rd}\nRole: clerk",
+        "user ana, password {Autumn2020!}, pw: {Winter2021}",
+        "<password>{sunflower}</password>",
+        "| Name | Password |\n|---|---|\n| Ana | {sunflower} |",
+        "| Password | {hunter2} |\n| Region | north |",
+        "Authorization: Basic {YW5uOmh1bnRlcjIyMjI=}",
     ],
 }
 DISGUISED = {
@@ -100,12 +128,18 @@ DISGUISED = {
         "Write {ana@example.org}.\nor not",
         "Write {ana&amp;#64;example.org} or {ana%2540example.org}",
         "Write {ana@example.org}Thanks",
+        "Write {ana-\nmaria@example.org} or {ana.rui\nz@example.org} today",
+        "Write to us.\n{ana@example.org} or see example.org\n{bo@example.org}",
+        "Write {ana@exa=\nmple.org} or {ana.ruiz @ example.org} or {ana\\_ruiz\\@example.org}",
+        "Write {ana<span>@</span>example.org} or {ana@corp.local}",
         "Saved as {ana@example.de}.pdf",
         'say("Hello\\n{ana@example.org}")',
     ],
     "PHONE_NUMBER": [
         "Desk {212-555-\n0187} today",
         "Desk {+44 20 7946\n0958} today",
+        "Desk {(212) 555-\n\n0187} or {212-555-01\n87} today",
+        "https://example.org/?phone={212+555+0187}",
         "Tel: {+1 212 555 0187}\n12. The tenant",
         "Ana Ruiz{(212) 555-0187}Fax",
         "Tel: {٠٥٠١٢٣٤٥٦٧}",
@@ -113,7 +147,28 @@ DISGUISED = {
         "?phone%3D{2125550187}&x=1",
     ],
     "IBAN_CODE": ["Pay {GB82 WEST\n1234 5698 7654 32} now", "Pay {GB82\nWEST 1234 5698 7654 32} now"],
-    "SECRET": ["Use {ghp" + "_a1B2c3a1B2c3a1B2c3\na1B2c3a1B2c3a1B2c3} to push."],
+    "SECRET": [
+        "Use {ghp" + "_a1B2c3a1B2c3a1B2c3\na1B2c3a1B2c3a1B2c3} to push.",
+        "Key {AKIA" + "IOSFODNN\n7EXAMPLE} works",
+    ],
+    "NATIONAL_ID": ["SSN {536-90-43\n99} today"],
+    "IP_ADDRESS": ["It came from {93.184.\n216.34} today"],
+}
+BESIDE_A_LOOKALIKE = {
+    "CREDIT_CARD": [
+        "Cards:\n* {4111111111111111}\n* **{5555555555554444}**",
+        "Ana {4111111111111111} - 12/25",
+        "Calculate the refund for {4111111111111111} please.",
+        "Is 7 a prime number? I paid with {4111111111111111}.",
+        "He gave, as in exhibit {4111  1111  1111  1111} shows",
+    ],
+    "PHONE_NUMBER": [
+        "Call me on {2125550187} plus 2 others.",
+        "Civil Rights Section {(202) 555-0187}, or Ana R. {212.867-5309}",
+        "Ring us to schedule {212-555-0187}",
+        "On WAC 388-450-0015, call {360-555-0187}.",
+    ],
+    "IP_ADDRESS": ["Requests by {13.107.6.12} were blocked", "Then Ana {192.168.1.2} and {93.184.216.34} Germany"],
 }
 HARMLESS = [
     "Those born after January 1, 1960, or born on January 2, 1960 or later; date of birth is after 1/1/1950.",
@@ -134,6 +189,13 @@ HARMLESS = [
     "Term: 04-01-06. Appellee.\nNo. 08-55998. Let w = -6/1669 + 1693/6676. Product of 2 and 1.62.\n3.24",
     "Totals\n212\n555\n0187\n4111\n1111\n1111\n1111",
     "y = x@self.compute(z) is 50%25 of a&b; meet at the dot com fair",
+    "Under the Code (WAC) 388-450-1015 it counts. See also 388-450-0020, item 101.2.3.4 and Table 25.31.22.1.",
+    "45.22.31.2 Payment terms apply (see 33.21.24.1). Use Firefox 115.3.1.0 or AssemblyVersion(4.122.35.0).",
+    "    @marks.slow\n    @testing.combinations(1)\ndef f(a,password,b):\n    g(c,value,d)\n    password: SecretStr",
+    "Password: minimum 8 characters",
+    "The password is 12-16 characters. Take into account 12345678 outcomes, sin 12345678 and es_NI.ISO8859-1.",
+    "We address 12 Street Vendors. The pin is 100 mm long, and the town's pin code is 302012.",
+    "Sort 4111111111111111, 3 in increasing order. The answer is 4012888888881881.\n223905\n-1387*i = 5",
 ]
 
 
@@ -148,7 +210,8 @@ def answer(question, reply):
 
 
 @pytest.mark.parametrize(
-    ("kind", "text"), [(kind, text) for each in (LABELLED, DISGUISED) for kind in each for text in each[kind]]
+    ("kind", "text"),
+    [(kind, text) for each in (LABELLED, DISGUISED, BESIDE_A_LOOKALIKE) for kind in each for text in each[kind]],
 )
 def test_the_value_goes_and_all_else_stays(kind, text):
     parts = text.replace("}", "{").split("{")

@@ -13,7 +13,7 @@ SETTING = 4
 ARMOR = 5
 """The dashes that open a PEM block."""
 WORD = 6
-"""One of the words that the caller gives, in any case, but with a capital if it is given with one. Of a phrase, only the
-first word and the next letter are compared. A capital after a small letter starts a new word."""
+"""One of the words that the caller gives, in any case, but with a capital if it is given with one. Of a phrase, only
+the first word and the next letter are compared. A capital after a small letter starts a new word."""
 DISGUISE = 7
 """An encoded, invisible or spelled-out character, a line end in what may be a value, or a number stuck to a word."""

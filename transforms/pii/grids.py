@@ -7,35 +7,34 @@ from functools import cache
 from calve.transforms.pii.windows import Range
 
 _ENDS_HEADING = re.compile(r"""[\w .#'’/()*"]{0,24}(?:[|\t,;]|\r?\n)""")
+_SEPARATOR = re.compile(r"[|\t]|[,;](?=\S)")
+"""Prose has a space after its commas."""
+_HEADING = re.compile(r"(?:[^\d()=]|\d(?!\d\d)|\([^()]*\))*")
 _LONGEST_HEADER = 600
 _PADDING = ' \r*"'
 
 
-def cells_below(text: str, start: int, stop: int) -> Iterator[tuple[Range, int, int]]:
-    """The heading that holds this stretch, with the start and the stop of each cell under it."""
+def cells_below(text: str, start: int, stop: int, *, may_be_first: bool) -> Iterator[tuple[Range, Range]]:
+    """The heading that holds this stretch, with each cell under it."""
     if not _ENDS_HEADING.match(text, stop):
         return
     begin = text.rfind("\n", max(start - _LONGEST_HEADER, 0), start) + 1
     end = text.find("\n", stop, begin + _LONGEST_HEADER)
-    # Prose has a space after its commas.
-    sign = end > 0 and re.search(r"[|\t]|[,;](?=\S)", text[begin:end])
-    if not sign or (
-        begin and _has_columns(text[max(begin - _LONGEST_HEADER, 0) : begin - 1], text[begin:end], sign[0])
-    ):
+    if end < 0 or not (sign := _SEPARATOR.search(text, begin, end)):
         return
     header = _cells(text, begin, end, sign[0])
+    above = text[max(begin - _LONGEST_HEADER, 0) : max(begin - 1, 0)].rpartition("\n")[2]
+    is_row = len(_cells(above, 0, len(above), sign[0])) == len(header)
+    if is_row or not all(_HEADING.fullmatch(text, *heading) for heading in header):
+        return
+    if not may_be_first and not text[begin:start].strip(f"|{_PADDING}"):
+        return
     for column, heading in enumerate(header):
         while heading[0] <= start and stop <= heading[1] and end < len(text):
             begin, end = end + 1, text.find("\n", end + 1) % (len(text) + 1)
             if len(cells := _cells(text, begin, end, sign[0])) != len(header):
                 return
-            yield heading, *cells[column]
-
-
-def _has_columns(before: str, line: str, sign: str) -> bool:
-    """Whether the line before is a row of the same table, so that this one is no header."""
-    above = before.rpartition("\n")[2]
-    return len(_cells(above, 0, len(above), sign)) == len(_cells(line, 0, len(line), sign))
+            yield heading, cells[column]
 
 
 def _cells(text: str, start: int, stop: int, sign: str) -> list[Range]:

@@ -59,7 +59,8 @@ _DATE = (
 _PART_OF_A_DATE = rf"(?:(?:{_MONTH},? |[01]?\d[./])?{_YEAR}|{_MONTH} {_DAY}|[0-3]\d[0-3]\d(?:{_YEAR}|\d\d))\b"
 
 _NO_PASSWORD = (
-    r"(?![<{%\[(*•]|\$(?:[{(]|[A-Z\d_]+\b|[A-Za-z_]+\b)|Secret[A-Z]|[A-Z]\w*(?:Field|Str|String|Type)\b"
+    r"(?![<{%\[(*•]|\$(?:[{(]|[A-Z\d_]+\b|[A-Za-z_]+\b(?!\S{0,64}\d))|Secret[A-Z]"
+    r"|[A-Z]\w*(?:Field|Str|String|Type)\b"
     r"|(?i:x+|str|string|text|char|varchar|bytes|bool|boolean|none|null|nil|true|false|yes|required|optional"
     r"|undefined|any|hidden|redacted|empty|unknown|incorrect|invalid|wrong|show|hide|forgot)\b(?![!@#]\w)"
     r"|(?i:[a-z_. -]{0,40}(?:pass|pwd)[a-z_. -]{0,40})(?![\w!@#])|\S{1,8} (?:char|digit|letter|bit|byte))"
@@ -280,7 +281,8 @@ def _values(labels: _Labels, text: str, start: int, stop: int) -> Iterator[Span]
         yield Span(value.start(), value.end(), labels.kind)
         more = _compiled(_NEXT_IN_A_LIST).match(text, value.end())
         value = more if more and len(more[0]) == len(value[0]) else None
-    for heading, first, last in cells_below(text, start, stop):
+    # Any word may be a password, and a first column often lists the names of fields.
+    for heading, (first, last) in cells_below(text, start, stop, may_be_first=labels.kind != SECRET):
         lead = f"{KEY_START}{text[heading[0] : heading[1]]}: "
         if value := expression.match(lead + text[first:last], len(KEY_START) + stop - heading[0]):
             yield Span(first + value.start() - len(lead), first + value.end() - len(lead), labels.kind)

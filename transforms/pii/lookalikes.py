@@ -25,7 +25,9 @@ _REFERENCE_BEFORE = _any(
     r"(?:[§¶]|\b(?:U\. ?S\. ?C|C\. ?F\. ?R|Stat|Reg|Rev|Ann|pp|Pub\. ?L|sec|art|para)\.|\b(?:USC|CFR|WL|LEXIS"
     r"|(?:doi|is[bs]n(?:-?1[03])?)[:=]?|(?:sub)?sections?|articles?|rules?|regulations?|chapters?"
     rf"|(?:admin\w*\.?|revised|municipal) code(?: r\.)?|(?:admin|civ|ct)\. r\.)|{_CODES}\)?)"
-    rf"\s{{0,2}}\(?{_EARLIER_ITEMS}\Z",
+    rf"\s{{0,2}}\(?{_EARLIER_ITEMS}\Z"
+)
+_NUMBERED_BEFORE = _any(
     r"\b(?:case|docket|civil|action|appeal|patent|application|serial|order|invoice|file|part|model|tracking|reference"
     r"|registration|L\.) ?(?:nos?\b|numbers?|#)[\s.:#]{0,3}\Z",
     r"(?:\A|[.;,(] |\n)Nos?\. \Z",
@@ -38,20 +40,22 @@ _CODE_NEARBY = re.compile(_CODES)
 _SUBSECTION_AFTER = re.compile(r"\((?:\d{1,2}|[a-z])\)")
 _RULE_NUMBER = re.compile(r"\d52\.2\d\d-\d{4}|(?:\d{3}-0\d\d|1\d\d-\d{3})-0\d{3}|\d{3}-\d{3}\s+(?:19|20)\d\d")
 """A clause of US government contracts; an area code or exchange that no phone has; a range of pages and a year."""
-_DIALLED = re.compile(r"\+1?\d\D|\(\d{3}\)")
+_UNMISTAKABLE = re.compile(r"\+\d+(?![.\d])|\(\d{3}\)")
 _CALLED = _any(r"\b(?:call|(?:tele)?phone|fax|mobile|dial|visa|mastercard|amex|card|charged?|refund)s?\b")
 _OPERAND = r"(?:[\d)]|(?<![\w'])[a-z])"
 _OPERATOR = r"(?: (?:[-+*/=<>^×÷]|plus|minus|times|(?:divided|multiplied) by|mod) |\*\*?|[+^])[-(]{0,3}"
 _SUM_BEFORE = re.compile(
-    rf"(?:{_OPERAND}{_OPERATOR}|(?:[*^] ?|\bsqrt\()[-(]{{0,3}}|(?:\A|[ (])-"
+    rf"(?:{_OPERAND}{_OPERATOR}|(?:\^|\bsqrt\()[-(]{{0,3}}|(?:\A|[ (])-"
     r"|\b(?i:calculate|solve|simplify|round|divide|multiply|subtract|(?:sum|product) of|(?:answer|sum|product) is) )\Z"
 )
 _SUM_AFTER = re.compile(rf"(?! [-/] [01]\d ?/ ?\d\d)\)*{_OPERATOR}(?:\d|[a-z]\b)")
 """But not a card's date of expiry."""
+_SENTENCE_END = re.compile(r'["\n]|(?<=[.?!]) ')
 _TERM = re.compile(r"[-+(]? ?\d+(?:[./]\d+)?\)?|.* [-+/] .*")
 _SUM_WORDS = _any(
-    r"\b(?:prime(?=\?| numbers?\b| factors?\b)|composite|divi(?:sors?|sible)|(?:factors?|multiple|digit|root) of"
-    r"|remainder when|base \d+|denominator|factorial|integers?|(?:in|de)creasing order|(?:a|de)scending order)\b"
+    r"\b(?:prime(?=\?| numbers?\b| factors?\b)|composite|divi(?:sors?|sible)|remainder when|base \d+|denominator"
+    r"|(?:factors?|multiple|digit|(?:square|cube) root) of|factorial|nearest integer"
+    r"|(?:(?:in|de)creasing|(?:a|de)scending) order)\b"
 )
 _AMOUNT_BEFORE = _any(r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF|SEK|Rs\.?)) ?\Z", r"\d\.\Z")
 _AMOUNT_AFTER = _any(
@@ -121,7 +125,8 @@ def is_lookalike(kind: str, text: str, start: int, stop: int) -> bool:
         return True  # Neighbouring numbers, as in a table. Every card's first group has four digits.
     if kind == IP:
         return _is_code(value) if ":" in value else _is_version(before, value, after)
-    return bool(_AMOUNT_BEFORE.search(before) or _AMOUNT_AFTER.match(after) or _NUMBER_SHAPES.fullmatch(value))
+    is_amount = _AMOUNT_BEFORE.search(before) or (_AMOUNT_AFTER.match(after) and not _UNMISTAKABLE.match(value))
+    return bool(is_amount or _NUMBER_SHAPES.fullmatch(value))
 
 
 def is_plainly_no_identifier(text: str, start: int, stop: int, kind: str) -> bool:
@@ -132,12 +137,14 @@ def is_plainly_no_identifier(text: str, start: int, stop: int, kind: str) -> boo
 
 
 def _is_reference(kind: str, before: str, value: str, after: str) -> bool:
-    if _DIALLED.match(value):
+    if _UNMISTAKABLE.match(value):
         return False
-    if _REFERENCE_BEFORE.search(before) or _SUBSECTION_AFTER.match(after):
+    if kind == CARD:
+        return bool(_NUMBERED_BEFORE.search(before))
+    if _REFERENCE_BEFORE.search(before) or _NUMBERED_BEFORE.search(before) or _SUBSECTION_AFTER.match(after):
         return True
-    if kind == IP or not _PERSONAL_LAYOUT.fullmatch(value):
-        return bool(_CLAUSE_BEFORE.search(before) or _RULE_NUMBER.fullmatch(value))
+    if kind == IP:
+        return bool(_CLAUSE_BEFORE.search(before))
     return bool((_RULE_NUMBER.fullmatch(value) or _CODE_NEARBY.search(before)) and not _CALLED.search(before))
 
 
@@ -146,8 +153,8 @@ def _is_arithmetic(before: str, value: str, after: str) -> bool:
         return False
     if value[0] == "+":  # A sign after a term, and not a country's code.
         return bool(re.search(rf"{_OPERAND} ?\Z", before) and (value[1] == " " or before[-1] != " "))
-    line = before.rpartition("\n")[2] + after.partition("\n")[0]
-    return bool(_SUM_BEFORE.search(before) or _SUM_AFTER.match(after) or _SUM_WORDS.search(line))
+    sentence = _SENTENCE_END.split(before)[-1] + _SENTENCE_END.split(after)[0]
+    return bool(_SUM_BEFORE.search(before) or _SUM_AFTER.match(after) or _SUM_WORDS.search(sentence))
 
 
 def _is_nobodys(value: str) -> bool:
