@@ -16,6 +16,7 @@ from calve.jobs.options import rule_options
 from calve.jobs.tasks.step import Step, hide_secrets
 from calve.sql.analysis import DOCUMENTS, check_repeatable, columns_read, tables_read
 from calve.sql.determinism import make_deterministic
+from calve.sql.lookups import bind_lookups
 from calve.sql.parsing import SqlText, parse, result_schema, to_sql, with_parameters
 from calve.sql.rule import Tables, read_header
 from calve.tables.columns import CONTENT_NAMES, INGEST, RESERVED, Column
@@ -107,6 +108,7 @@ def _query(keys: Mapping[str, Node], folder: Path, tables: Tables, lookups: Mapp
         tree = with_parameters(parse(source), options.values)
         read = tables_read(tree, source, tables)
         check_repeatable(tree, source)
+        bind_lookups(tree, source, tables)
         result_schema(tree, source, tables)
         named = {identifier.name.lower() for identifier in tree.find_all(exp.Identifier)}
         reads = [

@@ -16,10 +16,9 @@ from calve.jobs.engines.protocol import Resources
 from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.job import Job, Stage
 from calve.jobs.plan_stages import draft_stage
-from calve.jobs.sources.plan import PlannedSource, plan_source, source_columns
+from calve.jobs.sources.plan import READER_VERSION, PlannedSource, plan_source, source_columns
 from calve.jobs.tasks.step import Step, Where
 from calve.sql.analysis import DOCUMENTS
-from calve.sql.lookups import read_lookup
 from calve.sql.rule import compile_where
 from calve.tables.columns import (
     DOCUMENT_COLUMNS,
@@ -31,6 +30,7 @@ from calve.tables.columns import (
     arrow_schema,
     is_column_name,
 )
+from calve.transforms.readers.lookups import read_lookup
 
 _CONTENT = {TEXT.name, STRUCTURE.name}
 
@@ -65,7 +65,7 @@ def plan_job(job: Job, spread: Spread = in_threads) -> Plan:
     warnings: list[str] = []
     sources = tuple(plan_source(source, warnings, job.connect, spread) for source in job.sources)
     ingest_columns = DOCUMENT_COLUMNS + source_columns(sources)
-    lookups = {name: read_lookup(lookup.path, lookup.place) for name, lookup in job.lookups.items()}
+    lookups = {name: read_lookup(lookup.path, lookup.place, warnings) for name, lookup in job.lookups.items()}
     stages = plan_stages(job, ingest_columns, lookups)
     steps, columns = [stage.step for stage in stages], stages[-1].columns if stages else ingest_columns
     audits = plan_audits(job, steps, columns, visible_tables(columns, lookups), lookups)
@@ -104,9 +104,8 @@ def _plan_stage(stage: Stage, job: Job, columns: tuple[Column, ...], lookups: Ma
         lookups={name: lookups[name] for name in used},
         secrets=draft.options.hidden,
     )
-    definition_id = fingerprint(
-        stage.name, draft.identity, draft.options.identity(), stage.where and stage.where.canonical(), hashes
-    )
+    condition, read = stage.where and stage.where.canonical(), [READER_VERSION] if used else []
+    definition_id = fingerprint(stage.name, draft.identity, draft.options.identity(), condition, hashes, *read)
     extras = {"with": draft.options.recorded, "where": stage.where and stage.where.text, "lookups": hashes}
     definition = {"name": stage.name, **draft.record, **{key: value for key, value in extras.items() if value}}
     existing = {column.name for column in columns} | WRITABLE

@@ -18,7 +18,6 @@ from calve.jobs.progress import Progress
 from calve.jobs.stage_test_file import Row, StageTest, find_test_files, read_tests, typed_value
 from calve.jobs.tasks.step import Target
 from calve.sql.duck import Stored, scratch_folder
-from calve.sql.lookups import read_lookup
 from calve.tables import chats
 from calve.tables.columns import (
     CONTENT_COLUMNS,
@@ -33,6 +32,7 @@ from calve.tables.columns import (
 from calve.tables.content import TextWriter, content_ids
 from calve.tables.files import ShardFile, read_file, write_shard_file
 from calve.tables.json_text import to_json
+from calve.transforms.readers.lookups import read_lookup
 
 _TOLERANCE = 1e-6
 _DERIVED = ("shard", "content_id", "raw_content_id", "is_valid")

@@ -84,9 +84,9 @@ _shared_database = cache(connect)
 
 
 @contextmanager
-def session(tables: Mapping[str, pa.Table]) -> Iterator[Database]:
+def session(tables: Mapping[str, pa.Table], database: Database | None = None) -> Iterator[Database]:
     """A cheap session over Arrow tables, with no files at all."""
-    with _shared_database().cursor() as cursor:
+    with (database or _shared_database()).cursor() as cursor:
         for name, table in tables.items():
             cursor.register(name, table)
         yield cursor

@@ -15,6 +15,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.sql.duck import explain_error, session
+from calve.tables.columns import AS_WRITTEN
 
 DIALECT = "duckdb"
 # sqlglot logs a warning for each statement that it cannot parse, and calve reports those itself.
@@ -118,6 +119,7 @@ def _located(error: duckdb.Error, tree: exp.Expr, source: SqlText, tables: Mappi
         node = next((identifier for identifier in identifiers if identifier.name.lower() == name.lower()), None)
         used = {table.name.lower() for table in tree.find_all(exp.Table)}
         columns = [column for table, schema in tables.items() if table in used for column in schema.names]
+        columns = [column for column in columns if not column.endswith(AS_WRITTEN)]
         columns += [alias.alias for alias in tree.find_all(exp.Alias) if "line" in alias.args["alias"].meta]
         hint = suggestion(name, [column for column in columns if column.lower() != name.lower()])
         place = source.place_of(node)

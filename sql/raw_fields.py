@@ -8,7 +8,13 @@ from calve.catalog.errors import Place, UsageError
 from calve.sql.analysis import check_repeatable, is_aggregate
 from calve.sql.duck import quote_name
 from calve.sql.parsing import SqlText, parse_expression, to_sql
-from calve.sql.raw_values import FieldPath, RawExpression
+from calve.sql.raw_values import RESPELLED, FieldPath, RawExpression
+
+_SPELLED = {
+    "integer": exp.DataType.INTEGER_TYPES,
+    "number": exp.DataType.REAL_TYPES,
+    "date": exp.DataType.TEMPORAL_TYPES - {exp.DType.TIME, exp.DType.TIMETZ},
+}
 
 
 def compile_raw(source: SqlText, *, lenient_casts: bool = False) -> RawExpression:
@@ -27,8 +33,11 @@ def compile_raw(source: SqlText, *, lenient_casts: bool = False) -> RawExpressio
         return node
 
     tree = tree.transform(rewrite)
-    if lenient_casts:
-        for cast in reversed(list(tree.find_all(exp.Cast))):
+    for cast in reversed(list(tree.find_all(exp.Cast))):
+        if kind := next((kind for kind, types in _SPELLED.items() if cast.to.this in types), None):
+            is_lenient = exp.convert(isinstance(cast, exp.TryCast))
+            cast.set("this", exp.Anonymous(this=RESPELLED, expressions=[cast.this, exp.convert(kind), is_lenient]))
+        if lenient_casts:
             lenient = exp.TryCast(this=cast.this, to=cast.to)
             tree = lenient if cast is tree else tree
             cast.replace(lenient)

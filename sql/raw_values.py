@@ -3,6 +3,7 @@
 Each record is evaluated with the types of its own values, so its result never depends on its neighbours.
 """
 
+import ast
 import itertools
 import json
 import re
@@ -10,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import duckdb
@@ -18,13 +19,16 @@ import numpy as np
 import pyarrow as pa
 
 from calve.catalog.errors import CalveError
-from calve.sql.duck import explain_error, session
+from calve.sql.duck import Database, connect, explain_error, session
+from calve.sql.spellings import Ambiguous, number_spelling, respelled
 
 FieldPath = tuple[str, ...]
 Record = Mapping[str, Any]
 _NUMBER = re.compile(r" *[-+]?([0-9]{1,18}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})? *")
 _SQL_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN"}
 _MOST_TRIED = 8
+RESPELLED = "respelled"
+_AMBIGUOUS = re.compile(r"UDF: Ambiguous: (\(.*\))")
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,14 @@ def value_at(record: Any, path: FieldPath) -> Any:
 
 def evaluate(expression: RawExpression, inputs: Sequence[Sequence[Any]]) -> Iterator[tuple[list[int], pa.Array]]:
     """For each set of rows of `inputs` that have the same types: their positions, and the expression's values."""
+    try:
+        yield from _evaluate(expression, inputs)
+    except Ambiguous as error:
+        fields = ", ".join(map(".".join, expression.paths))
+        raise CalveError(f"{expression.place}: In {fields}: {error.explanation()}") from None
+
+
+def _evaluate(expression: RawExpression, inputs: Sequence[Sequence[Any]]) -> Iterator[tuple[list[int], pa.Array]]:
     groups = defaultdict(list)
     for position, row in enumerate(inputs):
         kinds = tuple(map(_kind, row))
@@ -68,6 +80,8 @@ def evaluate(expression: RawExpression, inputs: Sequence[Sequence[Any]]) -> Iter
         try:
             values = _select(expression.sql, kinds, [row for _, row in members])
         except duckdb.Error as error:
+            if ambiguous := _AMBIGUOUS.search(str(error)):
+                raise Ambiguous(*ast.literal_eval(ambiguous[1])) from None
             message = explain_error(error)
             for index, path in reversed(list(enumerate(expression.paths))):
                 message = message.replace(f"field_{index}", ".".join(path))
@@ -76,12 +90,20 @@ def evaluate(expression: RawExpression, inputs: Sequence[Sequence[Any]]) -> Iter
         yield [position for position, _ in members], values
 
 
+@cache
+def _database() -> Database:
+    database = connect()
+    database.create_function("respelled_text", respelled)
+    database.execute(f"CREATE MACRO {RESPELLED}(x VARCHAR, a, b) AS respelled_text(x, a, b), (x, a, b) AS x")
+    return database
+
+
 def _select(sql: str, kinds: Sequence[Any], rows: Sequence[Sequence[Any]]) -> pa.Array:
     columns = {f"field_{index}": _to_arrow([row[index] for row in rows], kind) for index, kind in enumerate(kinds)}
     records = pa.table({"position": np.arange(len(rows)), **columns})
     # An untyped NULL fits any function, which a column of NULLs does not.
     fields = [f"NULL AS {name}" if kind is type(None) else name for name, kind in zip(columns, kinds, strict=True)]
-    with session({"records": records}) as database:
+    with session({"records": records}, _database()) as database:
         query = f"SELECT {sql} FROM (SELECT {', '.join(['position', *fields])} FROM records)"
         return database.sql(query).to_arrow_table()[0].combine_chunks()
 
@@ -95,16 +117,16 @@ def _fields_used_as_numbers(sql: str, kinds: tuple[Any, ...]) -> tuple[int, ...]
         fields = [
             f"CAST(NULL AS {kind}) AS field_{at}" if kind else f"NULL AS field_{at}" for at, kind in enumerate(types)
         ]
-        with session({}) as database, suppress(duckdb.BinderException):
+        with session({}, _database()) as database, suppress(duckdb.BinderException):
             with suppress(duckdb.CatalogException, duckdb.DataError, duckdb.ParserException):
                 database.sql(f"SELECT {sql} FROM (SELECT {', '.join(['0', *fields])})")
             return numeric
     return ()
 
 
-def _as_number(text: str) -> Any:
-    if not _NUMBER.fullmatch(text):
-        return text
+def _as_number(written: str) -> Any:
+    if not _NUMBER.fullmatch(text := number_spelling(written)):
+        return written
     return int(text) if text.strip().lstrip("+-").isdigit() else float(text)
 
 

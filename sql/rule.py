@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from calve.sql.analysis import DOCUMENTS, check_repeatable, columns_read, is_row_local, tables_read
 from calve.sql.determinism import make_deterministic
+from calve.sql.lookups import bind_lookups
 from calve.sql.parsing import (
     SqlText,
     parameter_names,
@@ -119,6 +120,7 @@ def _bound(tree: exp.Expr, parameters: Mapping[str, Any], source: SqlText) -> ex
 def _predicate(predicate: exp.Expr, source: SqlText, tables: Tables) -> exp.Expr:
     probe = exp.select(exp.paren(predicate).as_("verdict")).from_(DOCUMENTS)
     tables_read(probe, source, tables)
+    bind_lookups(probe, source, tables)
     if (found := result_schema(probe, source, tables).field(0).type) != pa.bool_():
         raise source.place.error(f"This should be true or false for each document, but it is a {type_name(found)}.")
     return exp.paren(predicate)
@@ -129,6 +131,7 @@ def _compile(tree: exp.Expr, source: SqlText, tables: Tables) -> Compiled:
     if unbound := parameter_names(tree):
         raise source.place.error(f"Parameters such as :{unbound[0]} work in rules, `keep` and `drop`, but not here.")
     check_repeatable(tree, source)
+    bind_lookups(tree, source, tables)
     reads = columns_read(tree, tables[DOCUMENTS].names)
     # Bound to just the columns that it will get, so that it means here what it means when it runs.
     visible = {**tables, DOCUMENTS: pa.schema([tables[DOCUMENTS].field(name) for name in reads])}

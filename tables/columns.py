@@ -27,6 +27,10 @@ NO_ROW = "records counted, with no row: "
 """With a reason after it, a key of ingest's notes."""
 ERRORS = "documents with an error, which the next run tries again"
 """A key of a model stage's notes."""
+AS_WRITTEN = "__as_written"
+"""Ends the name of the twin that holds a lookup's column as text."""
+DOUBT = b"doubt"
+"""In the metadata of a lookup's column, why its values could be read in two ways."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """What the signal stages share: shares, patterns over lines, and the lists that users supply."""
 
-import gzip
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.catalog.errors import UsageError
+from calve.transforms.readers.lookups import read_list
 
 Numbers = npt.NDArray[Any]
 Entries = Path | Sequence[str]
@@ -45,11 +44,8 @@ def entries_of(source: Entries) -> Iterator[pa.Array]:
     if not isinstance(source, Path):
         yield pc.utf8_trim_whitespace(pa.array(source, pa.string()))
         return
-    try:
-        with gzip.open(source) if source.suffix == ".gz" else source.open("rb") as file:
-            yield from entries_in(file)
-    except (OSError, EOFError, UnicodeError) as error:
-        raise UsageError(f"Cannot read the list {source} ({error}). It should be UTF-8, an entry a line.") from None
+    entries = read_list(source).cast(pa.string())
+    yield entries.filter(pc.invert(pc.starts_with(entries, "#")))
 
 
 def entries_in(file: Any) -> Iterator[pa.Array]:

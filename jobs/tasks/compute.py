@@ -18,6 +18,7 @@ from calve.sql.duck import explain_error, session
 from calve.tables.columns import CONTENT_NAMES, arrow_schema, cast_column, type_name
 from calve.transforms.builtin import builtin
 from calve.transforms.contract import Transform
+from calve.transforms.readers.lookups import for_python
 
 # A document's place in its source, for an error message.
 Locate = Callable[[str], str]
@@ -108,7 +109,7 @@ def _attempt(step: Step, rows: pa.Table) -> pa.Table:
     with redirect_stdout(sys.stderr):
         transform = builtin(operation.code).function if isinstance(operation.code, str) else load(operation.code)
         assert isinstance(transform, Transform)
-        options = {**operation.options, **{name: step.lookups[name] for name in transform.lookups}}
+        options = {**operation.options, **{name: for_python(step.lookups[name]) for name in transform.lookups}}
         if transform.per == "document":
             return _each_document(step, transform, rows, options)
         return _conform(step, transform(rows, **options), rows)

@@ -12,6 +12,7 @@ from calve.catalog.errors import CalveError, UsageError
 from calve.transforms.pii.kinds import any_word
 from calve.transforms.pii.values import DenyList
 from calve.transforms.pii.windows import CONTEXT_REACH, Span
+from calve.transforms.readers.lookups import read_list
 
 Kind = Annotated[str, StringConstraints(pattern="^[A-Za-z][A-Za-z0-9_]*$", to_upper=True)]
 _PATTERN_SECONDS, _PATTERN_SECONDS_PER_CHARACTER = 10, 1e-5
@@ -26,11 +27,8 @@ class Recognizer(TypedDict):
 
 
 def entries(listed: Sequence[str] | Path) -> tuple[str, ...]:
-    """A list as it stands in the job, or a file's lines."""
-    try:
-        lines = listed.read_text(encoding="utf-8-sig").splitlines() if isinstance(listed, Path) else listed
-    except (OSError, UnicodeError):
-        raise UsageError(f"Cannot read {listed}. A list is a UTF-8 text file with one value on each line.") from None
+    """A list as it stands in the job, or in a file."""
+    lines = read_list(listed).to_pylist() if isinstance(listed, Path) else listed
     return tuple(line.strip() for line in lines if line.strip())
 
 

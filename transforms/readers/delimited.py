@@ -43,6 +43,7 @@ def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: 
     csv.field_size_limit(max(csv.field_size_limit(), min(reading.limits.record_bytes, 2**31 - 1)))
     dialect = _sniff(head.decode(errors="surrogateescape"), likeliest, reading)
     table = Table(dialect.header, reading)
+    yield from table.opening()
     unread = enumerate(bounded_lines(chunks, reading.limits.record_bytes), 1)
     lines = ((number, None if data is None else data.decode(errors="surrogateescape")) for number, data in unread)
     titles = [

@@ -43,6 +43,8 @@ class ReadOptions:
     limits: Limits = field(default_factory=Limits)
     field_names: frozenset[str] = frozenset()
     """Lower-case names that the job expects in a record. They show which row is a header, or object a record."""
+    is_lookup: bool = False
+    """Its records are no documents, and a table's header is a record of NULLs, since it may have no other."""
 
 
 @dataclass

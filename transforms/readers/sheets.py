@@ -34,6 +34,7 @@ def sheet_records(file: IO[bytes], reading: Reading) -> Iterator[RawRecord]:
         at = find_header(start, reading)
         reading.notes["lines above a header passed over"] += sum(not is_blank(row) for row in start[:at])
         table = Table(start[at], reading)
+        yield from table.opening()
         for number, row in itertools.islice(enumerate(_rows(sheets[name]), 1), at + 1, None):
             if record := table.record(f"{name}!{number}", row):
                 yield skipped(record.key, "sheet_without_text") if with_text and name not in with_text else record

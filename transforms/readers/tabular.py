@@ -10,6 +10,7 @@ from calve.transforms.readers.raw import RawRecord, Reading, broken
 from calve.transforms.readers.text_fields import is_record_field
 
 SEARCHED_ROWS = 40
+_KEY = re.compile(r"(\w+_)?(id|url|domain|host|source|name|word)s?", re.IGNORECASE)
 Row = Sequence[Any]
 
 
@@ -23,7 +24,8 @@ def is_blank(row: Row) -> bool:
 
 def names_a_field(row: Row, reading: Reading) -> bool:
     names = (column_name(cell).lower() for cell in row if isinstance(cell, str) and len(cell) < 200)
-    return any(is_record_field(name) or name in reading.options.field_names for name in names)
+    known = (is_record_field(name) or name in reading.options.field_names for name in names)
+    return not reading.options.is_lookup and any(known)
 
 
 def find_header(rows: Sequence[Row], reading: Reading) -> int:
@@ -31,8 +33,16 @@ def find_header(rows: Sequence[Row], reading: Reading) -> int:
     widths = [sum(cell != "" for cell in row) for row in rows]
     usual = max(Counter(filter(None, widths)).items(), key=lambda item: (item[1], item[0]), default=(0, 0))[0]
     named = [at for at, row in enumerate(rows) if names_a_field(row, reading)]
+    if reading.options.is_lookup:  # A cell below may be any word, so only the first that is no phrase can be a name.
+        first = next((at for at, row in enumerate(rows) if widths[at] and not _is_phrase(row)), 0)
+        named = [first] if rows and any(_KEY.fullmatch(column_name(cell)) for cell in rows[first]) else []
     wide = [at for at, width in enumerate(widths) if width >= usual - (usual > 2)]
     return next(iter([at for at in named if at in wide] or named or wide), 0)
+
+
+def _is_phrase(row: Row) -> bool:
+    cells = [column_name(cell) for cell in row if cell != ""]
+    return len(cells) == 1 and " " in cells[0]
 
 
 class Table:
@@ -45,6 +55,10 @@ class Table:
             name = column_name(cell).encode(errors="replace").decode() or f"column_{at}"
             self._names[f"{name}_{at}" if name in self._names else name] = None
         self._unnamed = [name for name, cell in zip(self._names, header, strict=False) if not column_name(cell)]
+
+    def opening(self) -> list[RawRecord]:
+        names = (name for name in self._names if name not in self._unnamed)
+        return [RawRecord("header", 0, dict.fromkeys(names))] if self._reading.options.is_lookup else []
 
     def fits(self, row: Row) -> bool:
         return is_blank(row[len(self._names) :])

@@ -18,7 +18,7 @@ from calve.transforms.contract import Prepared, stage
 from calve.transforms.measures import Entries, Numbers, entries_in, entries_of, stamp
 from calve.transforms.urls import canonical_host, canonical_url, host_of
 
-VERSION = 1
+VERSION = 2
 _PUBLISHED = {"words": "banned_words.txt", "soft_words": "soft_banned_words.txt", "fragments": "banned_subwords.txt"}
 _ARCHIVE = "url_filterblacklists*.tar.gz"
 _NOT_WORD = re.compile(r"[^a-z0-9]+")

@@ -8,7 +8,7 @@ from calve.transforms.contract import Prepared, stage
 from calve.transforms.measures import Entries, share
 from calve.transforms.word_counts import check_lists, count_lists
 
-VERSION = 1
+VERSION = 2
 
 
 def prepare(lists: dict[str, Entries]) -> Prepared:
