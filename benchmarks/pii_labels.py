@@ -11,12 +11,12 @@ from common import print_table
 from peer_presidio import engine, spans_of
 
 from calve.transforms.hub import find_model
-from calve.transforms.pii.kinds import DEFAULT_KINDS, LOCATION, PERSON, SECRET
+from calve.transforms.pii.kinds import DEFAULT_KINDS, LOCATION, PERSON
 from calve.transforms.pii.search import Search
 from calve.transforms.pii.windows import Span
 from calve.transforms.readers.records import read_records
 
-LABELS = {"US_SSN": "NATIONAL_ID", "GPE": LOCATION}
+LABELS = {"US_SSN": "NATIONAL_ID", "GPE": LOCATION, "US_DRIVER_LICENSE": "LICENSE_NUMBER"}
 
 
 def scores(found: Iterable[Sequence[Span]], truth: Iterable[Sequence[Span]], kinds: Sequence[str]) -> list[str]:
@@ -57,8 +57,9 @@ def main() -> None:
         for r in records
     ]
     model = find_model(options.model, Path()) if options.model else None
-    kinds = [*(kind for kind in DEFAULT_KINDS if kind != SECRET), *((PERSON, LOCATION) if model else ())]
-    search = Search(kinds, model)
+    search = Search([*DEFAULT_KINDS, *((PERSON, LOCATION) if model else ())], model)
+    labels = Counter(span.kind for spans in truth for span in spans)
+    kinds = [kind for kind in search.kinds if kind in labels]
     search.spans(pa.array(texts[:20]))
     started = time.process_time()
     ours = search.spans(pa.array(texts))
@@ -69,7 +70,6 @@ def main() -> None:
     columns += [
         scores([[s for s, score in row if score >= least] for row in theirs], truth, kinds) for least in (0.5, 0.4)
     ]
-    labels = Counter(span.kind for spans in truth for span in spans)
     print(f"Precision / recall on {len(texts)} texts. calve reads {speed:.1f} KB per CPU-second.\n")
     print_table(
         ["Kind", "Labels", "calve", "Presidio, score 0.5", "Presidio, score 0.4"],

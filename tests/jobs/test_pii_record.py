@@ -100,6 +100,18 @@ def test_a_label_reaches_into_the_next_turn_on_both_sides_of_a_pair():
     assert chat(said("user", "Write to jane@example.com"), said("assistant", "536904417"))[1] == 1
 
 
+def test_a_value_goes_wherever_its_own_record_repeats_it():
+    later = "Pay 00123456789, not 100123456789 or 0.00123456789. It is no secret."
+    texts = [f"Account No. 00123456789\nPassword: secret\n{later}", later]
+    result = pa.table(pii(pa.table({"text": texts, "url": ["https://example.org/00123456789"] * 2})))
+    after = "Pay <ACCOUNT_NUMBER>, not 100123456789 or 0.00123456789. It is no secret."
+    assert result["text"].to_pylist() == [f"Account No. <ACCOUNT_NUMBER>\nPassword: <SECRET>\n{after}", later]
+    assert result["url"].to_pylist() == ["https://example.org/<ACCOUNT_NUMBER>", "https://example.org/00123456789"]
+    assert result["pii_count"].to_pylist() == [4, 0]
+    turns = said("user", "My password is tr0ub4dor"), said("assistant", "Good."), said("user", "Is tr0ub4dor safe?")
+    assert chat(*turns)[0]["messages"][2]["content"] == "Is <SECRET> safe?"
+
+
 def test_a_deny_list_cannot_take_the_words_that_templates_go_by():
     structure = json.dumps({"messages": [said("user", "The user is content.")]})
     deny = [{"kind": "X", "deny": ["user", "content"]}]

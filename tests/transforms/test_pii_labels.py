@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from calve.transforms.pii.kinds import DEFAULT_KINDS, DESCRIPTIONS, MODEL_KINDS
+from calve.transforms.readers.records import read_records
 from calve.transforms.stages.pii import pii
 
 # The value stands in braces.
@@ -146,12 +147,16 @@ DISGUISED = {
         'say("Hello\\n{212-555-0187}")',
         "?phone%3D{2125550187}&x=1",
     ],
-    "IBAN_CODE": ["Pay {GB82 WEST\n1234 5698 7654 32} now", "Pay {GB82\nWEST 1234 5698 7654 32} now"],
+    "IBAN_CODE": [
+        "Pay {GB82 WEST\n1234 5698 7654 32} now",
+        "Pay {GB82\nWEST 1234 5698 7654 32} now",
+        "IBAN{DE89370400440532013000}Thanks",
+    ],
     "SECRET": [
         "Use {ghp" + "_a1B2c3a1B2c3a1B2c3\na1B2c3a1B2c3a1B2c3} to push.",
         "Key {AKIA" + "IOSFODNN\n7EXAMPLE} works",
     ],
-    "NATIONAL_ID": ["SSN {536-90-43\n99} today"],
+    "NATIONAL_ID": ["SSN {536-90-43\n99} today", "Signed ____{536-90-4399}____", "ruiz_{536-90-4399}.pdf"],
     "IP_ADDRESS": ["It came from {93.184.\n216.34} today"],
 }
 BESIDE_A_LOOKALIKE = {
@@ -188,6 +193,7 @@ HARMLESS = [
     "The premises at 18 Harbor View Drive, Salem, MA 01970 are let. Store 7 90 Main Street Salem MA 01970 5,000",
     "Term: 04-01-06. Appellee.\nNo. 08-55998. Let w = -6/1669 + 1693/6676. Product of 2 and 1.62.\n3.24",
     "Totals\n212\n555\n0187\n4111\n1111\n1111\n1111",
+    "Ids\n41111111\n11111111\n472547338\n+960397912423686\n-------\nSee example.org/rfc#section-27.31.41.1",
     "y = x@self.compute(z) is 50%25 of a&b; meet at the dot com fair",
     "Under the Code (WAC) 388-450-1015 it counts. See also 388-450-0020, item 101.2.3.4 and Table 25.31.22.1.",
     "45.22.31.2 Payment terms apply (see 33.21.24.1). Use Firefox 115.3.1.0 or AssemblyVersion(4.122.35.0).",
@@ -257,6 +263,22 @@ def test_any_characters_of_a_value_may_be_in_any_disguise():
     assert [(text.lstrip("é "), new.lstrip("é ")) for text, new, right in rows if new != right] == []
 
 
+@pytest.mark.parametrize("value", ["212-555-0187", "4111 1111 1111 1111", "536-90-4399", "DE89370400440532013000"])
+def test_a_line_may_end_anywhere_in_a_number(value):
+    texts = [f"He gave {value[:at].rstrip()}\n{value[at:].lstrip()} today" for at in range(1, len(value))]
+    assert set(pii(pa.table({"text": texts}))["text"].to_pylist()) == {redacted(f"He gave {value} today")}
+    assert value not in redacted(f"He gave {value} today")
+
+
+def test_real_sums_and_statutes_stay(real_data):
+    def changed(path):
+        texts = [record.fields["text"] for record in read_records(real_data / "domains" / path)]
+        return sum(count > 0 for count in pii(pa.table({"text": texts}))["pii_count"])
+
+    assert changed("maths/pile_dm_mathematics.jsonl.zst") <= 2
+    assert changed("legal/us_code_t17_t35.jsonl.zst") == 0
+
+
 def test_the_users_lists_see_through_disguises():
     options = {"allow": ["help@example.org"], "recognizers": [{"kind": "X", "deny": ["Zebulon"]}]}
     assert redacted("Zebu\xadlon at help&#64;example.org", **options) == "<X> at help&#64;example.org"
@@ -271,6 +293,14 @@ def test_the_users_lists_see_through_disguises():
         ("Leave a phone number so that our agents can get back to you soon.", "2125550187", "<PHONE_NUMBER>"),
         ("What is your address?", "9 Quince Lane, please", "<STREET_ADDRESS>, please"),
         ("What is your password?", "sunflower", "<SECRET>"),
+        (
+            "Could you confirm your name, date of birth, passport number and address?",
+            "Ana Ruiz, 04/07/1982, X4829103, and I am at 9 Quince Lane.",
+            "Ana Ruiz, <DATE_OF_BIRTH>, <PASSPORT_NUMBER>, and I am at <STREET_ADDRESS>.",
+        ),
+        ("What is your account number?", "Hang on... I think 00123456789?", "Hang on... I think <ACCOUNT_NUMBER>?"),
+        ("Have you renewed your passport?", "Yes, on 2020-01-02, for $13000.", "Yes, on 2020-01-02, for $13000."),
+        ("Try to reset your password.", "It shows error 4031 again.", "It shows error 4031 again."),
         ("I have reset your password.", "Thanks!", "Thanks!"),
         ("How much is in the account?", "125000", "125000"),
     ],
@@ -284,7 +314,7 @@ def test_a_columns_name_or_a_key_is_a_label():
     record = {
         "text": "",
         "date_of_birth": date(1982, 7, 4),
-        "decided": date(1982, 7, 4),
+        "decided": date(1982, 7, 5),
         "account_number": 12345678,
         "home_address": "9 Quince Lane",
         "license": "CC-BY-4.0",

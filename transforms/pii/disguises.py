@@ -42,18 +42,21 @@ _LAYOUT = {
         rf"(?<=\w@[\w.-]{{0,63}}){_LINE_END}(?=[a-z\d.])|(?<=\w){_LINE_END}(?=@{_HOST})",
         rf"(?<=[a-z\d][-_]|\s[a-z]{{1,30}}\.[a-z]{{3,30}}(?<!\.{_COMMON_SUFFIX})|(?::|\b(?:to|at|e-?mail))\s[a-z]{{1,30}}"
         rf"{_NO_NAME}\.){_LINE_END}(?=[a-z\d][\w.-]{{0,40}}@\w)",
+        rf"(?<=[a-z\d]){_LINE_END}(?=[._-][a-z][\w.-]{{0,40}}@\w)",
         rf"(?<=\b(?:{TOKEN_PREFIXES})[\w.-]{{0,99}}){_LINE_END}(?=[\w-])",
     ],
     " ": [
         rf"(?<=[\dA-Z)]){_LINE_END}(?=[\d(]|[A-Z\d]{{4}}\b)",
         r"(?<=[?&]\w{1,30}=[^\s&]{0,120}[^\s&=])\+",
-        r"(?<=(?<![\p{L}\d])\p{L}{2,40})(?=[+(]?\d(?:[-. ()]{0,2}\d){8})",
+        r"(?<=\p{Ll}|IBAN)(?=[A-Z]{2}\d{12})",
+        r"(?<=(?<![\p{L}\d])\p{L}{2,40})(?!(?<=(?:\b|\p{Ll}|IBAN)[A-Z]{2})\d{12})(?=[+(]?\d(?:[-. ()]{0,2}\d){8})",
         r"(?<=\d(?:[-. ()]{0,2}\d){8})(?=\p{L}{2,40}(?![\p{L}\d]))",
     ],
 }
 """What stands in the view, and for what: a sign that is spelled out, a line end in a value, or a missing space."""
 _MAY_BE_LAYOUT = re.compile(
     r"[ \t]{0,4}[\r\n]| ?[\[({ ](?i:at|dot)(?=\W)| ?[@+]| \.|\. (?=[a-z])|[(\d](?<=[^\W\d].)|(?<=\d)(?=[^\W\d])"
+    r"|[A-Z](?=[A-Z]\d{12})"
 )
 """Spares most places those slower tests."""
 
@@ -94,6 +97,23 @@ def decoded(passage: str) -> View:
 def rejoined(view: View) -> View:
     """With each value in one piece, and apart from its neighbours."""
     return _substituted(view.text, _layout_edits(view.text), view)
+
+
+def unwrapped(view: View) -> View:
+    """Another reading, for lines that were cut at a fixed width: a line end in a sentence's number is no space."""
+    cuts = _cut_in_a_number().finditer(view.text)
+    return _substituted(view.text, ((cut.start(), cut.end(), "") for cut in cuts), view)
+
+
+@cache
+def _cut_in_a_number() -> Any:
+    import regex
+
+    part = r"[\dA-Z ()./+-]"
+    return regex.compile(
+        rf"\r?\n(?<=(?:\p{{Ll}}|[A-Z]{{2}}|:) {part}{{0,36}}[\dA-Z(./+]\r?\n)"
+        rf"(?={part}{{0,12}}\d{part}{{0,36}}?(?:[ ,.;] ?\p{{Ll}}|[,;]|\.\s|\.?\Z))"
+    )
 
 
 def _layout_edits(text: str) -> Iterator[Edit]:

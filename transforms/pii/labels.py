@@ -33,7 +33,11 @@ _ANSWER = rf"(?:[^{TURN_END}]{{0,200}}{TURN_END}|[^.?!\n]{{0,60}}(?:\?\s+|\.\s+(
 _OPENER = (
     r"(?i:(?:sure|yes|yeah|ok|okay|of course|certainly|it|it['’]?s|that['’]s|is|here|you go|mine)\b[\s,.:!]{1,3}){0,5}"
 )
-_ASKED = rf"{_ANSWER}\s{{0,4}}{_OPENER}"
+_ANSWERED = rf"{_ANSWER}\s{{0,4}}{_OPENER}"
+_IN_A_SHORT_REPLY = (
+    rf"(?<=\b(?i:your)\b[^.?!\n]{{1,80}})[^{TURN_END}]{{0,200}}{TURN_END}(?=[\D\d]{{1,240}}\Z)[\D\d]*?(?<![\w./$€£-])"
+)
+_ASKED = rf"(?:{_ANSWERED}|{_IN_A_SHORT_REPLY})"
 _ENDS_A_KEY = rf"(?<=\A{KEY_START}[\w ]{{1,80}}): "
 
 _GROUP = r"(?:[A-Z]{0,8}\d[A-Z\d]{0,24}|[a-z]{1,3}\d{5,20})"
@@ -43,6 +47,7 @@ _IDENTIFIER = (
     r"(?:(?<![A-Z\d-]{9})\r?\n\d{3,12}\b(?![-./,:]\d| \p{Lu}))?)"  # A short one may go on in the next line.
     r"(?![a-z\d@]|,\d{3}\b)(?<=(?:\d[A-Z./\s+()-]{0,6}){5}|[A-Z\d]{9})"  # Five digits, or nine signs in a row.
 )
+_DATE_IN_DIGITS = r"(?:\d\d?[-./ ]\d\d?[-./ ](?:19|20)\d\d|(?:19|20)\d\d-\d\d-\d\d)\b(?![-./ ]\d)"
 _LONG = r"(?=(?:[A-Z./ -]{0,4}\d){8})"
 _NEXT_IN_A_LIST = rf"(?:[,;]|,? (?:and|or|&))\s{{1,2}}(?:No\. |#)?\K{_IDENTIFIER}"
 
@@ -79,7 +84,8 @@ _PASSWORD = "|".join(
     [
         rf"""(?:{_SIGN}|{_IS}:?)(?<![-–—] ) {{0,4}}\\?(?P<quote>["'`])\K{_NO_PASSWORD}(?!\p{{Han}})"""
         r"""(?:[^\s"'`\\]{4,128}|\w[\w -]{4,64}\w|\w[^\s"'`\\]{1,40} [^\s"'`\\]{1,40})(?=\\?(?P=quote))""",
-        rf"(?:(?:{_SIGN}|{_IS}:?)(?:[ \t*]|{_TAG}){{0,4}}|:\s{{1,4}}|{_ASKED}| (?={_STRONG}))\K{_ODD_PASSWORD}",
+        rf"(?:(?:{_SIGN}|{_IS}:?)(?:[ \t*]|{_TAG}){{0,4}}|:\s{{1,4}}|{_ANSWERED}(?!\S{{0,64}}/)"
+        rf"| (?={_STRONG}))\K{_ODD_PASSWORD}",
         rf"{_IN_A_FORM}\K{_NO_PASSWORD}(?=\S{{0,64}}\d)[!-~]{{6,64}}(?<![.,;]){_WORD_END}",
         # Any word, where a sentence or a variable is unlikely: at the end of its line, or in a link or a setting.
         rf"(?:\**[:：][ \t*]{{0,4}}|(?<=[A-Z]{{3}})=|(?<=(?:my|My) \w+) is )\K{_NO_PASSWORD}"
@@ -105,14 +111,14 @@ class _Labels:
 
 def _numbers(kind: str, plain: str, ambiguous: str) -> tuple[_Labels, _Labels]:
     """An ambiguous label, which is also an everyday word, needs "No.", a colon, capitals or a long number."""
-    value, gap = rf"\K{_IDENTIFIER}", rf"(?:{_NEXT}| ending (?:in )?|{_ASKED})"
+    value, gap = rf"\K(?!{_DATE_IN_DIGITS}){_IDENTIFIER}", rf"(?:{_NEXT}| ending (?:in )?|{_ASKED})"
     long = rf"(?<!\b(?:[a-z]{{3}}|into account))(?=\.?[\s/]){_NEXT}{_LONG}"
     marked = rf"(?:{_NUMBER_WORD}{{1,2}}{gap}|{_SIGN}{_BLANK}|(?<=[A-Z][./]?[A-Z]){_NEXT}|{long})"
     return _Labels(kind, plain, rf"{_NUMBER_WORD}{{0,2}}{gap}{value}"), _Labels(kind, ambiguous, marked + value)
 
 
 _NOT_POSTAL = r"(?<!(?i:\b(?:ip|ipv[46]|mac|web|e-?mail|memory|keynote|inaugural|base|server|wallet)[ _-]?address))"
-_BEFORE_A_CODE = rf"{_NUMBER_WORD}?(?:{_STATED}|{_ASKED}|(?<=[A-Z]{{3}}) )"
+_BEFORE_A_CODE = rf"{_NUMBER_WORD}?(?:{_STATED}|{_ANSWERED}|(?<=[A-Z]{{3}}) )"
 _ADDRESSEE = r"(?:\p{Lu}[^\d\n:]{1,50}[,\n]\s{0,40}){0,2}?"
 _LABELS = (
     *_numbers(
@@ -170,7 +176,8 @@ _LABELS = (
         ADDRESS,
         "address, addr, street, residence, domicile, adresse, anschrift, wohnhaft, dirección, domicilio, indirizzo, "
         "endereço, adres, adress, 地址, 住址, 住所",
-        rf"{_NOT_POSTAL}(?:[ _]?(?i:line)?[ _]?[12](?=\W{{0,2}}:))?(?:(?:{_STATED}|{_ASKED}){_ADDRESSEE}"
+        rf"{_NOT_POSTAL}(?:[ _]?(?i:line)?[ _]?[12](?=\W{{0,2}}:))?(?:{_IN_A_SHORT_REPLY}\K{addresses.STREET}"
+        rf"|(?:{_STATED}|{_ANSWERED}){_ADDRESSEE}"
         rf"\K(?:{addresses.STREET}|{addresses.ANY_STREET})|{_STATED}\K{addresses.UNNUMBERED}"
         rf"|(?: (?:at|of|to|as|in|with))?{_NEXT}\K{addresses.STREET})",
     ),

@@ -34,7 +34,8 @@ _NUMBERED_BEFORE = _any(
 )
 _CLAUSE_BEFORE = _any(
     r"\b(?:clauses?|paragraphs?|schedules?|exhibits?|annex|appendix|tables?|figures?|parts?|items?|requirements?)"
-    rf"\s{{1,2}}\(?{_EARLIER_ITEMS}\Z"
+    rf"\s{{1,2}}\(?{_EARLIER_ITEMS}\Z",
+    r"#section-\Z",
 )
 _CODE_NEARBY = re.compile(_CODES)
 _SUBSECTION_AFTER = re.compile(r"\((?:\d{1,2}|[a-z])\)")
@@ -59,7 +60,7 @@ _SUM_WORDS = _any(
 )
 _AMOUNT_BEFORE = _any(r"(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF|SEK|Rs\.?)) ?\Z", r"\d\.\Z")
 _AMOUNT_AFTER = _any(
-    r" ?(?:%|[$€£¥₹](?! ?\d)|(?:USD|EUR|GBP|CHF|SEK|kr|dollars|euros)\b(?! ?\d))", r"\.\d|,\d{3}\b(?![-. ]?\d)"
+    r" ?(?:%|[$€£¥₹](?! ?\d)|(?:USD|EUR|GBP|CHF|SEK|kr|dollars|euros)\b(?! ?\d))", r"\.\d|,\d{3}\b(?![-. ]?\d{3})"
 )
 _YEAR = r"(?:1[5-9]|20)\d\d"
 _NUMBER_SHAPES = _any(
@@ -152,6 +153,8 @@ def _is_arithmetic(before: str, value: str, after: str) -> bool:
     if not _TERM.fullmatch(value) or _CALLED.search(before.rpartition("\n")[2]):
         return False
     if value[0] == "+":  # A sign after a term, and not a country's code.
+        if re.search(r"\d\n *\Z", before) and re.match(r"\n *[-_=]{3}", after):
+            return True
         return bool(re.search(rf"{_OPERAND} ?\Z", before) and (value[1] == " " or before[-1] != " "))
     sentence = _SENTENCE_END.split(before)[-1] + _SENTENCE_END.split(after)[0]
     return bool(_SUM_BEFORE.search(before) or _SUM_AFTER.match(after) or _SUM_WORDS.search(sentence))

@@ -39,8 +39,8 @@ PRIVATE_KEY = (
 )
 TOKEN_PREFIXES = r"AKIA|ASIA|gh[pousr]_|github_pat_|glpat-|xox|sk-|[sr]k_|whsec_|AIza|GOCSPX-|hf_|npm_|pypi-|SG\.|eyJ"
 TOKENS = (
-    r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",  # AWS
-    r"\b(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}|glpat-[\w-]{20,})",  # GitHub and GitLab
+    r"(?:AKIA|(?<![A-Z0-9])ASIA)[A-Z0-9]{16}(?![A-Z0-9]{2})",  # AWS
+    r"(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{40,}|glpat-[\w-]{20,})",  # GitHub and GitLab
     r"\bxox[abeprs]-[A-Za-z0-9-]{16,}",  # Slack
     r"(?<![\w/-])sk-(?=[\w-]{0,40}[A-Z])(?=[\w-]{0,60}\d)[\w-]{20,}|\bsk-[A-Za-z0-9]{32,}",  # OpenAI and Anthropic
     r"\b(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}",  # Stripe

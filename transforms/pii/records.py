@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from calve.tables.columns import OPAQUE, STRUCTURE, TEXT
 from calve.transforms.pii.pieces import Change, Piece, changed_chat, changed_value, lead_of
+from calve.transforms.pii.repeats import with_repeats
 from calve.transforms.pii.search import Search
 from calve.transforms.pii.windows import Span
 
@@ -33,21 +35,25 @@ def redact(batch: pa.Table, search: Search, replace: Replace) -> Redacted:
     if STRUCTURE.name in columns:
         columns[TEXT.name] = pc.if_else(columns[STRUCTURE.name].is_valid(), None, columns[TEXT.name])
     fields = [_Field(name, column) for name, column in columns.items()]
-    users: dict[Piece, list[tuple[_Field, int]]] = defaultdict(list)
+    records: dict[int, list[tuple[_Field, int, Piece]]] = defaultdict(list)
     for field in fields:
         for place, piece in field.pieces():
-            users[piece].append((field, place))
+            records[field.row(place)].append((field, place, piece))
 
-    pieces = list(users)
+    pieces = list(dict.fromkeys(piece for record in records.values() for *_, piece in record))
     found = {pieces[at]: spans for at, spans in search.spans_in(pieces).items()}
     counts: dict[int, Counter[str]] = defaultdict(Counter)
-    for piece, spans in found.items():
-        for field, place in users[piece]:
-            field.hits.add(place)
-            counts[field.row(place)].update(span.kind for span in spans)
+    spans: dict[int, dict[Piece, list[Span]]] = {}
+    for row, record in records.items():
+        if any(piece in found for *_, piece in record):
+            spans[row] = with_repeats([piece for *_, piece in record], found)
+            for field, place, piece in record:
+                if piece in spans[row]:
+                    field.hits.add(place)
+                    counts[row].update(span.kind for span in spans[row][piece])
 
-    def change(piece: Piece) -> str:
-        return _replaced(piece.text, found[piece], replace) if piece in found else piece.text
+    def change(row: int, piece: Piece) -> str:
+        return _replaced(piece.text, spans[row].get(piece, ()), replace)
 
     return Redacted(counts, {field.name: field.changed(change) for field in fields})
 
@@ -79,13 +85,13 @@ class _Field:
                 yield from ((place, piece) for piece in seen)
                 seen.clear()
 
-    def changed(self, change: Change) -> pa.Array:
+    def changed(self, change: Callable[[int, Piece], str]) -> pa.Array:
         items = pa.nulls(len(self._items), pa.string()) if self.name == STRUCTURE.name else self._items
         if not self.hits:
             return items if self._rows is None else self._column
         mask = pa.array([place in self.hits for place in range(len(items))])
         if items.type == pa.string():
-            new = [self._changed(self._texts[place], change) for place in sorted(self.hits)]
+            new = [self._changed(self._texts[at], partial(change, self.row(at))) for at in sorted(self.hits)]
             items = pc.replace_with_mask(items, mask, pa.array(new, pa.string()))
         else:  # A date or a number has no room for a placeholder.
             items = pc.if_else(mask, None, items)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from calve.transforms.hub import ModelFiles
 from calve.transforms.kernels.pii_clue_kinds import DISGUISE, WORD
 from calve.transforms.pii.custom import Recognizer, custom_spans
-from calve.transforms.pii.disguises import decoded, rejoined
+from calve.transforms.pii.disguises import decoded, rejoined, unwrapped
 from calve.transforms.pii.kinds import (
     CARD,
     DEFAULT_KINDS,
@@ -107,6 +107,9 @@ class Search:
                 places.append((row, offset, start - _LABEL_REACH, stop + _LABEL_REACH))
                 views.append(decoded(texts[row][offset : stop + _VIEW_REACH]))
         for at in by_row(clues_in([view.text for view in views], clue_words()).get(DISGUISE, ())):
+            if (other := unwrapped(views[at])).changes:
+                places.append(places[at])
+                views.append(other)
             views[at] = rejoined(views[at])
         plain = [view.text if view.differs else "" for view in views]
         ends = {row: {span.stop: span for span in spans} for row, spans in known.items()}

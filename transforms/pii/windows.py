@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calve.transforms.kernels.pii_clue_kinds import NUMBER
 from calve.transforms.pii.kinds import WEAK_SCORE, Detector
 
 CONTEXT_REACH, CONTEXT_GAIN, LEAST_WITH_CONTEXT = 40, 0.35, 0.5
@@ -20,6 +21,8 @@ _LONGEST_CORE = 2048
 _SPACES = re.compile("[\xa0\u2009\u202f\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _UNSPACED_PHONE_LABEL = re.compile("电话|電話|手机|手機|携帯|전화")
 _WORDS = re.compile(r"\w(?:.*\w)?[\u0300-\u036f]*", re.DOTALL)
+_BESIDE_A_NUMBER = re.compile(r"_(?!\d)|_(?<!\d_)")
+"""As in a file's name, or on the line of a form."""
 _DASHES = re.compile("[\u2010-\u2013\u2212]")
 
 Range = tuple[int, int]
@@ -67,7 +70,7 @@ def detected_spans(
     @cache
     def windows(clue: int, before: int) -> pa.Array:
         cuts = (texts[row][max(start - before, 0) : stop + _GATE_REACH] for row, start, stop in clues[clue])
-        return _as_array(list(map(_plain, cuts)))
+        return _as_array([_plain(cut, clue) for cut in cuts])
 
     found: dict[int, list[Span]] = defaultdict(list)
     for detector in detectors:
@@ -94,7 +97,7 @@ def _uncovered(clues: Sequence[Range], spans: Iterable[Span], kind: str) -> list
 def _detect(text: str, clues: Sequence[Range], detector: Detector, least: float) -> Iterator[Span]:
     for start, stop in cores(clues, detector.after):
         offset = max(start - detector.before, 0)
-        for first, last, score in detector.recognize(_plain(text[offset : stop + detector.after])):
+        for first, last, score in detector.recognize(_plain(text[offset : stop + detector.after], detector.clue)):
             first, last = first + offset, last + offset
             # A match away from the clue may have been cut by the window's edge. If it is real, it has its own clue.
             if last >= start and first <= stop + 8 and _is_enough(score, least, text, first, last, detector):
@@ -112,8 +115,10 @@ def cores(clues: Iterable[Range], gap: int) -> Iterator[Range]:
         yield from ((at, min(at + _LONGEST_CORE, stop)) for at in range(start, stop, _LONGEST_CORE))
 
 
-def _plain(window: str) -> str:
+def _plain(window: str, clue: int | None) -> str:
     """Expressions find the ends of words by spaces, and know only ASCII's hyphen. Positions stay as they are."""
+    if clue == NUMBER and "_" in window:
+        window = _BESIDE_A_NUMBER.sub(" ", window)
     if window.isascii():
         return window
     return _DASHES.sub("-", _SPACES.sub(" ", _UNSPACED_PHONE_LABEL.sub(" ☎", window)))
@@ -125,7 +130,7 @@ def _is_enough(score: float, least: float, text: str, start: int, stop: int, det
 
 
 def _is_supported(text: str, start: int, stop: int, detector: Detector) -> bool:
-    if detector.layout and detector.layout.search(_plain(text[max(start - 3, 0) : stop + 1])):
+    if detector.layout and detector.layout.search(_plain(text[max(start - 3, 0) : stop + 1], detector.clue)):
         return True
     return bool(detector.context and detector.context.search(text, max(start - CONTEXT_REACH, 0), start))
 
