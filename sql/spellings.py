@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from calve.catalog.quoting import quoted
 from calve.sql.dates import read_date
@@ -24,6 +24,10 @@ _NUMBER = re.compile(
     re.ASCII,
 )
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_NEGATIVE = re.compile(r"\( ?(\d.*?) ?\)|(\d.*?) ?-")
+_PLAIN = {0xFF01 + n: 0x21 + n for n in range(25)} | {0x2212: ord("-")} | dict.fromkeys(map(ord, "$€£¥₹"))
+_SERIAL_DAYS, _DAY_ZERO = range(30_000, 60_000), datetime(1899, 12, 30)
+"""How a spreadsheet counts the days from 1982 to 2064."""
 _ADVICE = {
     "date": "may have its day or its month first. Say which, as in strptime(FIELD, '%d/%m/%Y')",
     "number": "may have a decimal mark or a thousands mark. Say which, as in replace(FIELD, ',', '')",
@@ -40,8 +44,12 @@ class Ambiguous(ValueError):
 
 def date_spelling(text: str) -> str:
     """A year of two digits comes last, and is from 1969 to 2068."""
-    found = _DATE_AND_TIME.fullmatch(" ".join(text.split())) if len(text) <= _LONGEST else None
-    if found:
+    if len(text) > _LONGEST:
+        return text
+    plain = " ".join(text.translate(_PLAIN).split())
+    if re.fullmatch(r"[0-9]{5}(\.[0-9]+)?", plain) and int(plain[:5]) in _SERIAL_DAYS:
+        return str(_DAY_ZERO + timedelta(seconds=round(float(plain) * 86_400)))
+    if found := _DATE_AND_TIME.fullmatch(plain):
         date = _WEEKDAY.sub("", found["date"])
         if short := _SHORT_YEAR.fullmatch(date):
             date = date[:-2] + str(datetime.strptime(short[1], "%y").year)
@@ -65,7 +73,7 @@ def _time_spelling(found: re.Match[str]) -> str:
 
 
 def number_spelling(text: str) -> str:
-    plain = " ".join(text.split()).replace("\u2212", "-")
+    plain = _plain_number(text)
     if (either := _EITHER_MARK.fullmatch(plain)) and either[1] == ",":
         raise Ambiguous("number", text)
     if not (found := _NUMBER.fullmatch(plain)) or either:
@@ -75,11 +83,17 @@ def number_spelling(text: str) -> str:
 
 def integer_spelling(text: str) -> str:
     """A whole number's comma is a thousands mark. Its point may be one too, or stand before zeros."""
-    if either := _EITHER_MARK.fullmatch(text.strip()):
+    if either := _EITHER_MARK.fullmatch(_plain_number(text)):
         if either[1] == ".":
             raise Ambiguous("number", text)
-        return text.replace(",", "")
+        return either[0].replace(",", "")
     return number_spelling(text)
+
+
+def _plain_number(text: str) -> str:
+    """Without a currency's sign, and with an accountant's minus in front."""
+    plain = " ".join(text.translate(_PLAIN).split())
+    return f"-{negative[1] or negative[2]}" if (negative := _NEGATIVE.fullmatch(plain)) else plain
 
 
 SPELLINGS: Mapping[str, Callable[[str], str]] = {

@@ -23,7 +23,7 @@ def value_of(sql, field):
     [
         *("2021-04-25", " 2021/4/25 ", "2021.04.25", "20210425", "2021年4月25日", "2021-04-25T23:10:00"),
         *("25/04/21", "25-04-21", "4/25/21", "04/25/2021", "25.4.2021", "25.04.21", "25/04/2021 14:30"),
-        *("25 April 2021", "April 25th, 2021", "25-Apr-21", "Apr 25, 21", "Sunday, 25 APR 2021", DAY),
+        *("25 April 2021", "April 25th, 2021", "25-Apr-21", "Apr 25, 21", "Sunday, 25 APR 2021", "44311", DAY),
     ],
 )
 def test_dates(text):
@@ -38,13 +38,14 @@ def test_dates(text):
         ("day::DATE", "0800-12-25", datetime.date(800, 12, 25)),
         ("CAST(trim(day, '*') AS DATE)", "*25/04/21", DAY),
         ("strptime(day, '%d/%m/%Y')::DATE", "01/02/2021", datetime.date(2021, 2, 1)),
-        *(("day::DATE", text, None) for text in ("2021", "April 2021", "44311", "99/04/31", "31/02/21", "soon", None)),
+        *(("day::DATE", text, None) for text in ("2021", "April 2021", "18742", "99/04/31", "31/02/21", "soon", None)),
         ("TRY_CAST(day AS DATE)", "01/02/2021", None),
         ("day::TIMESTAMP", "4/25/2021 3:05 PM", datetime.datetime(2021, 4, 25, 15, 5)),
         ("day::TIMESTAMP", "2021-04-25 12:05 am", datetime.datetime(2021, 4, 25, 0, 5)),
         ("epoch(day::TIMESTAMPTZ)", "Sun, 25 Apr 2021 02:00:00 +0200", 1619308800),
         *(("n::DOUBLE", text, 1234.5) for text in ("1234.5", "1234,5", "1,234.5", "1.234,50", "1\xa0234,5", "1'234.5")),
         *(("n::BIGINT", text, 1234567) for text in ("1,234,567", "1.234.567", "12,34,567", "1 234 567", "1234567.0")),
+        *(("n::DOUBLE", text, -40.5) for text in ("(40.50)", "40,5-", "-$40.5", "-\uff14\uff10.5 €")),
         ("n::DOUBLE", "1.234", 1.234),
         ("n::DOUBLE", "\u22120,125", -0.125),
         ("n::DOUBLE", "1e-3", 0.001),

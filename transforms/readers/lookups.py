@@ -22,6 +22,8 @@ from calve.transforms.readers.records import file_records
 _TABLES = ("csv", "tsv", "xlsx", "jsonl", "json", "parquet", "arrow")
 _SPACE = " \t\r\n\xa0\u200b\ufeff"
 _MEASURE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17}|(?=\.))(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
+_ID = re.compile(r"(.*[ _])?id", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{2}0")
 _LIST_HEADER = re.compile(r"(domain|host|url|word|fragment|term|name|value)s?|entry", re.IGNORECASE)
 
 
@@ -44,17 +46,23 @@ def read_lookup(path: Path, place: Place, warnings: list[str] | None = None) -> 
         typed, doubt = _typed(values, holds_only_text) if format != "parquet" else (values, None)
         fields.append(pa.field(name, typed.type, metadata=doubt and {DOUBT: doubt}))
         arrays.append(typed)
-        if typed is not values or pa.types.is_integer(values.type):
+        if typed is not values or pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
             fields.append(pa.field(name + AS_WRITTEN, pa.string()))
-            arrays.append(values.cast(pa.string()))
+            arrays.append(_as_written(name, values.cast(pa.string())))
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _as_written(name: str, texts: pa.Array) -> pa.Array:
+    """pandas writes whole numbers as 417.0 in a column that has a gap."""
+    is_whole = _ID.fullmatch(name) and pc.all(pc.ends_with(texts, ".0")).as_py()
+    return pc.utf8_slice_codeunits(texts, 0, -2) if is_whole else texts
 
 
 def for_python(lookup: pa.Table) -> pa.Table:
     """Numbers are numbers, unless they are ids with a point or could be read in two ways. Dates are text."""
 
     def chosen(field: pa.Field) -> pa.ChunkedArray:
-        is_id = pa.types.is_floating(field.type) and re.fullmatch(r"(?i)(.*[ _])?id", field.name)
+        is_id = pa.types.is_floating(field.type) and _ID.fullmatch(field.name)
         is_text = is_id or field.metadata or pa.types.is_temporal(field.type)
         return lookup[field.name + AS_WRITTEN * bool(is_text and field.name + AS_WRITTEN in lookup.column_names)]
 
@@ -138,6 +146,10 @@ def _spelled(texts: Sequence[str | None], spelling: Callable[[str], str], stand_
         except Ambiguous as error:
             spelled.append(stand_in)
             doubt = doubt or error.explanation()
+    # No program writes 1.200 beside 3, unless it means twelve hundred.
+    if any(text and text.isdigit() for text in texts):
+        marked = (Ambiguous("number", text).explanation() for text in texts if text and _THOUSANDS.fullmatch(text))
+        doubt = doubt or next(marked, None)
     return pa.array(spelled, pa.string()), doubt
 
 
