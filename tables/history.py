@@ -161,6 +161,14 @@ def reusable(table: Table, definition_ids: Sequence[str], prefer: Snapshot) -> l
     return lineage(table, max(usable, key=lambda snapshot: snapshot.snapshot_id in preferred)) if usable else []
 
 
+def check_not_blanked(snapshot: Snapshot, name: object) -> None:
+    """For whatever would pass its documents on."""
+    if BLANKED_KEY in summary_of(snapshot):
+        raise UsageError(
+            f"`calve purge --unredacted` emptied documents of {name}. Use a version that passed a `pii` stage."
+        )
+
+
 def published_snapshot(table: Table, ref: Ref | None) -> Snapshot:
     """The snapshot that a ref names; by default, `main`. The empty one that precedes all versions is refused."""
     if table.metadata.snapshots:

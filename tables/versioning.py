@@ -74,11 +74,7 @@ def roll_back(table: Table, to: Ref) -> Rollback:
             f"{to} was never a published version, so it may not have passed its audits. Run its job to publish it, "
             f"or go back to one of: {', '.join(names[:-6:-1]) or 'none yet'}."
         )
-    if history.BLANKED_KEY in history.summary_of(snapshot):
-        raise UsageError(
-            f"`calve purge --unredacted` emptied documents of {version}, so it cannot be published again. "
-            "Run its job with a `pii` stage instead."
-        )
+    history.check_not_blanked(snapshot, version)
     main = table.current_snapshot()
     assert main is not None
     if history.before_compaction(table, main).snapshot_id == snapshot.snapshot_id:

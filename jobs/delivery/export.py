@@ -57,6 +57,7 @@ def export_snapshot(
     corpus: CorpusTables, folder: Path, at: Ref | None, options: Options, engine: Engine, progress: Progress
 ) -> Export:
     snapshot = history.published_snapshot(corpus.documents.refresh(), at)
+    history.check_not_blanked(snapshot, at)
     request = bind(corpus, snapshot, options, source_aliases(corpus, source_names(corpus, snapshot)))
     cleared = clearance(corpus, snapshot)
     if cleared.refusal and not options.allow_unredacted:

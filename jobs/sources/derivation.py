@@ -8,6 +8,9 @@ from calve.tables.corpus import CorpusTables, corpus_names, open_corpus
 from calve.tables.purged import Keys
 from calve.tables.side_tables import all_rows, purged_keys
 
+ANCESTORS = "derives_from"
+"""An ingest's definition lists them all, since `gc` may cut a link in the chain."""
+
 SourceRecord = Mapping[str, Any]
 
 
@@ -38,16 +41,19 @@ def family_of(corpus: CorpusTables) -> list[CorpusTables]:
     return family[::-1]
 
 
-def inherited_keys(corpus: CorpusTables, sources: Iterable[SourceRecord] = ()) -> Keys:
-    """Those of the corpora that this one derives from, or will with these `sources`."""
-    waiting, seen, keys = _corpora_read(corpus, sources), {corpus.name}, set[str]()
-    names = set(corpus_names(corpus.connection)) if waiting else set()
-    while waiting := (waiting & names) - seen:
-        seen.add(name := waiting.pop())
-        parent = open_corpus(corpus.connection, name)
-        keys |= purged_keys(parent)
-        waiting |= _corpora_read(parent, ())
-    return for_other_corpora(frozenset(keys))
+def ancestors_of(corpus: CorpusTables, sources: Iterable[SourceRecord]) -> list[CorpusTables]:
+    """The corpora that this one derives from, or will with these `sources`."""
+    waiting, found = _corpora_read(corpus, sources), {}
+    names = set(corpus_names(corpus.connection)) - {corpus.name} if waiting else set()
+    while waiting := (waiting & names).difference(found):
+        name = waiting.pop()
+        found[name] = open_corpus(corpus.connection, name)
+        waiting |= _corpora_read(found[name], ())
+    return [found[name] for name in sorted(found)]
+
+
+def inherited_keys(ancestors: Iterable[CorpusTables]) -> Keys:
+    return for_other_corpora(frozenset(each for corpus in ancestors for each in purged_keys(corpus)))
 
 
 def for_other_corpora(keys: Keys) -> Keys:
@@ -57,6 +63,7 @@ def for_other_corpora(keys: Keys) -> Keys:
 
 def _corpora_read(corpus: CorpusTables, more: Iterable[SourceRecord]) -> set[str]:
     """A run stores its definitions before it reads anything, so this covers unfinished runs."""
-    definitions = (json.loads(row["definition"]) for row in all_rows(corpus.definitions))
+    definitions = [json.loads(row["definition"]) for row in all_rows(corpus.definitions)]
     sources = [*more, *(source for each in definitions for source in each.get("sources", ()))]
-    return {name for source in sources if (name := corpus_read(corpus, source))}
+    listed = {name for each in definitions for name in each.get(ANCESTORS, ())}
+    return listed | {name for source in sources if (name := corpus_read(corpus, source))}

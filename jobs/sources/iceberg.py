@@ -23,7 +23,7 @@ from calve.jobs.tasks.locations import SourceFile, failing_as
 from calve.tables.content import with_text
 from calve.tables.corpus import FORMAT_KEY, open_corpus
 from calve.tables.files import ShardFile, read_file
-from calve.tables.history import BLANKED_KEY, summary_of
+from calve.tables.history import check_not_blanked
 from calve.tables.snapshots import files_of
 from calve.transforms.readers.columnar import batch_records
 from calve.transforms.readers.raw import RawRecord, Reading, skipped
@@ -82,13 +82,11 @@ def table_files(name: TableName, place: Place, own: Callable[[], Connection]) ->
         connection = connect(None, name.catalog, create=False) if name.catalog else own()
         table = _load(connection, name.name)
         snapshot = table.current_snapshot() if name.at is None else resolve(table.metadata, name.at)
+        if snapshot is not None:
+            check_not_blanked(snapshot, f"{name.name} at {name.at}")
     except UsageError as error:
         raise place.error(str(error)) from None
     is_corpus = FORMAT_KEY in table.properties and table.name()[-1] == "documents"
-    if is_corpus and snapshot and BLANKED_KEY in summary_of(snapshot):
-        raise place.error(
-            f"`calve purge --unredacted` emptied documents of {name.name} at {name.at}. Read a later one."
-        )
     if snapshot is None or not (
         files := list(_shards(connection, table, snapshot) if is_corpus else _files(table, name, snapshot))
     ):

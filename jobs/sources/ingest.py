@@ -13,7 +13,7 @@ from calve.catalog.storage import fingerprint
 from calve.jobs.dispatch import Dispatcher, Done, Work
 from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.sources.bad_records import check_bad_records
-from calve.jobs.sources.derivation import inherited_keys, reads_documents
+from calve.jobs.sources.derivation import ANCESTORS, ancestors_of, inherited_keys, reads_documents
 from calve.jobs.sources.placement import FileKey, Group, Listing, hash_files, place
 from calve.jobs.sources.plan import PlannedSource
 from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, IngestTask, ingest
@@ -55,10 +55,12 @@ def plan_ingest(
     purged = purged_keys(corpus) if corpus else frozenset()
     settings = [[each.identity, each.salvage, each.max_bad_records] for each in sources]
     others = [each.name for each in sources if corpus and not reads_documents(corpus, each.record)]
-    upstream = inherited_keys(corpus, records) if corpus and others else frozenset()
+    ancestors = ancestors_of(corpus, records) if corpus else []
+    upstream = inherited_keys(ancestors) if others else frozenset()
     keys = sorted(purged | upstream)
     definition_id = fingerprint(settings, digests, *keys)
-    definition = {"name": INGEST, "sources": records, **({"purged_keys": len(keys)} if keys else {})}
+    definition: dict[str, Any] = {"name": INGEST, "sources": records, **({"purged_keys": len(keys)} if keys else {})}
+    definition |= {ANCESTORS: [each.name for each in ancestors]} if ancestors else {}
     inherited = dict.fromkeys(others if upstream else (), upstream)
     return PlannedIngest(definition_id, definition, hashes, place(sources, earlier), purged, inherited)
 

@@ -12,13 +12,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calve.tables.columns import PLACEHOLDER
 from calve.tables.purged import Keys, is_purged, key
-from calve.transforms.fingerprints import PASSAGE, Wording, fingerprint, is_copy, is_revision, word_runs
+from calve.transforms.fingerprints import (
+    PASSAGE,
+    Wording,
+    fingerprint,
+    is_copy,
+    is_revision,
+    with_gaps,
+    without_provenance,
+    word_runs,
+)
 from calve.transforms.kernels.jit import Array
 from calve.transforms.urls import canonical_url
 
 FINGERPRINT = "fingerprint:"
-_RECORD_NUMBER = re.compile(r"\D*\d{1,4}\D*|[\d\W_]*")
+_RECORD_NUMBER = re.compile(r"\D*0*\d{1,4}\D*|[\d\W_]*")
 _MOST_HEADS = 12
 _LARGEST_PAGE = 20_000_000
 
@@ -37,18 +47,21 @@ class _Order:
 class _Index:
     exact: Keys
     orders: list[_Order]
+    heads: pa.Array
     by_head: Mapping[int, list[int]]
+    least_heads: list[int]
+    """For each order, how many of its heads a copy has even if markup breaks some."""
     by_address: Mapping[str, list[int]]
 
 
-def wording_of(row: Row) -> Wording:
+def content_of(row: Row) -> str:
     """Of a page, its main content: the rest changes with every visit, and is the same on its site's other pages."""
-    text = row["text"]
+    text: str = row["text"]
     if row["text_format"] == "html" and len(text) <= _LARGEST_PAGE:
         from calve.transforms.html.extractors import with_resiliparse
 
         text = with_resiliparse(text.encode()) or text
-    return Wording(text)
+    return text
 
 
 def addresses_of(row: Row) -> Iterator[str]:
@@ -59,10 +72,23 @@ def addresses_of(row: Row) -> Iterator[str]:
         yield key("name", row["source"], row["source_id"])
 
 
+def _place_of(row: Row) -> str:
+    """Less than an address: a rewritten file may give a record's number to another from the same template."""
+    path, _, record = (row["origin"] or "").rpartition(":")
+    return key("place", row["source"], path, row["source_id"] or record)
+
+
 def fingerprint_keys(row: Row, kind: Kind, addresses: Collection[str]) -> Iterator[str]:
-    if len(passages := fingerprint(wording_of(row))):
-        parts = [kind, base64.b64encode(passages.tobytes()).decode(), *sorted(addresses)]
-        yield FINGERPRINT + " ".join(parts)
+    """A mirror's notice is too short to be a passage that the original could lack, so the original gets its own."""
+    text = content_of(row)
+    for form, fits in {without_provenance(text): "whole" if kind == "open" else kind, text: kind}.items():
+        if row["content_id"] == row["raw_content_id"]:
+            passages = fingerprint(Wording(form))
+        else:  # The raw text was erased, and this is what `pii` made of it.
+            passages = with_gaps([Wording(each) for each in PLACEHOLDER.split(form)[:: PLACEHOLDER.groups + 1]])
+        if passages["length"].any():
+            parts = [fits, base64.b64encode(passages.tobytes()).decode(), _place_of(row), *sorted(addresses)]
+            yield FINGERPRINT + " ".join(parts)
 
 
 def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
@@ -71,17 +97,16 @@ def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
     found = is_purged(rows, index.exact).to_numpy(zero_copy_only=False).copy()
     if not index.orders:
         return pa.array(found)
-    by_text, by_address = _with_heads(rows["text"], index), {}
-    if index.by_address:
-        for at, row in enumerate(rows.select(["source", "source_id", "url"]).to_pylist()):
-            if own := [order for address in addresses_of(row) for order in index.by_address.get(address, ())]:
-                by_address[at] = own
-    for at in {*by_text, *by_address}:
-        if not found[at]:
-            text = wording_of({name: rows[name][at].as_py() for name in ("text", "text_format")})
-            alike, placed = ([index.orders[each] for each in own.get(at, ())] for own in (by_text, by_address))
-            found[at] = any(is_revision(text, each.passages) for each in placed) or any(
-                is_copy(text, each.passages, is_whole=each.kind == "whole") for each in alike
+    by_text = _with_heads(rows["text"], index)
+    for at, row in enumerate(rows.select(["source", "source_id", "url", "origin"]).to_pylist()):
+        addressed = [order for address in addresses_of(row) for order in index.by_address.get(address, ())]
+        placed = index.by_address.get(_place_of(row), [])
+        if not found[at] and (addressed or placed or at in by_text):
+            text = Wording(content_of({name: rows[name][at].as_py() for name in ("text", "text_format")}))
+            alike = ((index.orders[each], each in placed) for each in {*placed, *by_text.get(at, ())})
+            found[at] = any(is_revision(text, index.orders[each].passages) for each in addressed) or any(
+                order.kind != "addressed" and is_copy(text, order.passages, is_whole=order.kind == "whole", slips=slips)
+                for order, slips in alike
             )
     return pa.array(found)
 
@@ -89,10 +114,12 @@ def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
 def _with_heads(texts: pa.ChunkedArray, index: _Index) -> Mapping[int, Iterable[int]]:
     """The orders that each text is worth comparing with. Nearly all texts have none."""
     runs, ends = word_runs(texts)
-    hits = np.flatnonzero(pc.is_in(pa.array(runs), pa.array(list(index.by_head), pa.uint64())))
-    found = defaultdict(set)
-    for at, head in zip((np.searchsorted(ends, hits, "right") - 1).tolist(), runs[hits].tolist(), strict=True):
-        found[at].update(index.by_head[head])
+    hits = np.flatnonzero(pc.is_in(pa.array(runs), index.heads))
+    pairs = set(zip((np.searchsorted(ends, hits, "right") - 1).tolist(), runs[hits].tolist(), strict=True))
+    found = defaultdict(list)
+    for (at, order), count in Counter((at, order) for at, head in pairs for order in index.by_head[head]).items():
+        if count >= index.least_heads[order]:
+            found[at].append(order)
     return found
 
 
@@ -108,10 +135,14 @@ def _index(keys: Keys) -> _Index:
     listed = (order.passages["head"].tolist() if order.kind != "addressed" else () for order in orders)
     heads = [list(dict.fromkeys(filter(None, own))) for own in listed]
     counts = Counter(head for own in heads for head in own)
+    least = []
     for at, own in enumerate(heads):
         # By a template's own passages, each of its documents would be compared with every purged one.
         fewest = max(min((counts[head] for head in own), default=0), _MOST_HEADS)
         rare = [head for head in own if counts[head] <= fewest]
-        for head in rare[:: max(len(rare) // _MOST_HEADS, 1)]:
+        chosen = rare[:: max(len(rare) // _MOST_HEADS, 1)]
+        least.append(len(chosen) // 3)
+        for head in chosen:
             by_head[head].append(at)
-    return _Index(frozenset(each for each in keys if not each.startswith(FINGERPRINT)), orders, by_head, by_address)
+    exact = frozenset(each for each in keys if not each.startswith(FINGERPRINT))
+    return _Index(exact, orders, pa.array(list(by_head), pa.uint64()), by_head, least, by_address)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from calve.catalog.errors import UsageError
 from calve.jobs.tasks.purge_orders import Row, addresses_of, is_ordered_out
 from calve.jobs.upkeep.holdings import Holdings, among
-from calve.jobs.upkeep.order_keys import keys_of, shared_addresses
+from calve.jobs.upkeep.order_keys import keys_of, shared_with_strangers
 from calve.tables.files import read_file
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
 
@@ -63,7 +63,7 @@ def records_of(holdings: Holdings, ids: Collection[str]) -> list[Row]:
 
 def _check_one_document(holdings: Holdings, name: str, records: Sequence[Row]) -> None:
     """Many files number their records alike. An id that is more than a number also names a document's revisions."""
-    shared = shared_addresses(holdings, records)
+    shared = shared_with_strangers(holdings, records)
     own = [row for row in records if row["source_id"] == name] or records
     addresses = [set(addresses_of({**row, "url": None})) for row in own if row["source_id"] == name]
     if addresses and set.intersection(*addresses) - shared:

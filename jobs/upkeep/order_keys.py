@@ -19,18 +19,30 @@ def exact_keys(row: Row) -> Iterator[str]:
 def keys_of(row: Row, shared: Collection[str], *, is_named: bool) -> Iterator[str]:
     """A copy's fingerprint fits only that copy, or a blank form that was taken for one would fit every filled form."""
     yield from exact_keys(row)
-    is_raw = row["content_id"] == row["raw_content_id"]
     row = {**row, **{name: None for name in ("url", "source_id") if PLACEHOLDER.search(row[name] or "")}}
     addresses = set(addresses_of(row)).difference(shared)
     if row["source_id"] and addresses.intersection(addresses_of({**row, "source_id": None})):
         yield key("record", row["url"], row["source_id"])
-    kind: Kind = "open" if is_raw and is_named else "whole"
-    if not is_raw and PLACEHOLDER.search(row["text"]):  # Redaction makes different documents alike.
-        kind = "addressed"
+    kind: Kind = "addressed" if row["content_id"] in shared else "open" if is_named else "whole"
     yield from fingerprint_keys(row, kind, addresses)
 
 
-def shared_addresses(holdings: Holdings, records: Sequence[Row]) -> Keys:
+def shared_with_strangers(holdings: Holdings, records: Sequence[Row]) -> Keys:
+    """Those of the records' addresses and `content_id`s that do not tell them from other documents."""
+    return _shared_addresses(holdings, records) | _made_alike(holdings, records)
+
+
+def _made_alike(holdings: Holdings, records: Sequence[Row]) -> Keys:
+    """Of the texts that stand in for erased raw ones, those that the job made of different raw texts."""
+    wanted = {row["content_id"] for row in records if row["content_id"] != row["raw_content_id"]}
+    raw = defaultdict(set)
+    for rows in (read_file(each.path, ["content_id", "raw_content_id"]) for each in holdings.last_files if wanted):
+        for row in rows.filter(among(rows["content_id"], wanted)).to_pylist():
+            raw[row["content_id"]].add(row["raw_content_id"])
+    return frozenset(text for text, own in raw.items() if len(own) > 1)
+
+
+def _shared_addresses(holdings: Holdings, records: Sequence[Row]) -> Keys:
     """The records' URLs that one file gives to different texts, and their source ids that one version does."""
     wanted = {address for row in records for address in addresses_of(row)}
     ids, shared = {row["source_id"] for row in records}, set()

@@ -3,7 +3,7 @@
 It is the one way in which a version can change.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -16,10 +16,10 @@ from calve.jobs.upkeep.blanking import Blanking
 from calve.jobs.upkeep.conditions import derived_ids_where, ids_where
 from calve.jobs.upkeep.edits import Edit, Removal
 from calve.jobs.upkeep.erasure import DOCUMENTS, UNREDACTED, UPSTREAM, Erasure, erase
-from calve.jobs.upkeep.holdings import Holdings, among
+from calve.jobs.upkeep.holdings import Holdings
 from calve.jobs.upkeep.naming import find_named
 from calve.jobs.upkeep.replay import Replay, plan_replay
-from calve.jobs.upkeep.targets import Order, Targets, draw_up, follow, former_ids, in_derived, matching
+from calve.jobs.upkeep.targets import Order, Targets, draw_up, follow, former_ids, in_derived, matching, orphans
 from calve.tables.corpus import CorpusTables
 from calve.tables.locking import deleting
 from calve.tables.purged import Keys, key
@@ -102,29 +102,35 @@ def _plan_removal(held: Sequence[Holdings], request: PurgeRequest) -> tuple[Orde
     own, earlier = held[0], purged_keys(held[0].corpus)
     named = find_named(own, [name.strip() for name in request.names])
     ids = named.ids | (ids_where(own, request.where, request.at) if request.where else set())
-    unknown = [name for name in named.unknown if key("name", name) not in earlier]
-    order = draw_up(own, ids, named.keys | _keys_in_derived(held[1:], unknown))
+    unknown = {name for name in named.unknown if key("name", name) not in earlier}
+    order = draw_up(own, ids, named.keys | _keys_in_derived(held, request, unknown))
     keys, corpus = earlier | order.keys, own.corpus
     gone = {each.removeprefix("id:") for each in keys if each.startswith("id:")}
     records = matching(own, frozenset(each for each in keys if not each.startswith(FINGERPRINT)))
     found = {corpus.name: follow(own, records)}
     if any(corpus_read(corpus, source) == corpus.name for line in own.lines for source in line.sources):
-        found[corpus.name] = follow(own, records, in_derived(own, found, frozenset(), gone, ()))
+        found[corpus.name] = follow(own, records, in_derived(own, found, frozenset(), gone))
     for each in held[1:]:
-        strays = derived_ids_where(each, request.where) if request.where and request.at is None else ()
-        found[each.corpus.name] = follow(each, in_derived(each, found, for_other_corpora(keys), gone, strays))
+        found[each.corpus.name] = follow(each, in_derived(each, found, for_other_corpora(keys), gone))
     return order, [(each, _replay(each.holdings, Removal(each.by_file))) for each in found.values()]
 
 
-def _keys_in_derived(derived: Sequence[Holdings], names: Sequence[str]) -> Keys:
+def _keys_in_derived(held: Sequence[Holdings], request: PurgeRequest, names: Set[str]) -> Keys:
     """For documents that `gc` has taken from the corpus itself."""
-    keys, unknown = set(), dict.fromkeys(names)
-    for rows in (each.records(file) for each in derived if names for file in each.first_files):
-        for kind, values in (("url", rows["url"]), ("id", former_ids(rows))):
-            for name in values.filter(among(values, names)).to_pylist():
-                keys.add(key(kind, name))
-                unknown.pop(name, None)
-    for name in unknown:
+    keys, unknown = set(), set(names)
+    for holdings in held[1:]:
+        strays = derived_ids_where(holdings, request.where) if request.where and request.at is None else set()
+        ids = set()
+        for rows in orphans(holdings, held) if names or strays else ():
+            for row, was in zip(rows.select(["id", "url"]).to_pylist(), former_ids(rows).to_pylist(), strict=True):
+                if row["url"] in names:
+                    keys.add(key("url", row["url"]))
+                if row["url"] in names or was in names or row["id"] in strays:
+                    ids.add(row["id"])
+                    keys.add(key("id", was))
+                    unknown -= {row["url"], was}
+        keys |= for_other_corpora(draw_up(holdings, ids, frozenset()).keys)
+    for name in sorted(unknown):
         raise UsageError(f"No version has a document whose id, URL or source id is '{name}'. Nothing was purged.")
     return frozenset(keys)
 

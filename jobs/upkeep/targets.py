@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.jobs.sources.derivation import corpus_read
-from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, is_ordered_out, wording_of
+from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, content_of, is_ordered_out
 from calve.jobs.upkeep.holdings import Holdings, among
 from calve.jobs.upkeep.naming import records_of
-from calve.jobs.upkeep.order_keys import exact_keys, keys_of, shared_addresses
+from calve.jobs.upkeep.order_keys import exact_keys, keys_of, shared_with_strangers
 from calve.tables.files import ShardFile, read_file
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, is_purged, key
 from calve.tables.snapshots import by_shard
-from calve.transforms.fingerprints import has_same_particulars
+from calve.transforms.fingerprints import Wording, has_same_particulars, without_provenance
 
 _COMPARED_IN_A_CLUSTER = 5
 
@@ -49,12 +49,12 @@ class Order:
 def draw_up(holdings: Holdings, ids: Collection[str], keys: Keys) -> Order:
     """The keys of the documents and of their copies, with the given `keys`."""
     named = records_of(holdings, ids)
-    shared = shared_addresses(holdings, named)
+    shared = shared_with_strangers(holdings, named)
     keys |= {each for row in named for each in keys_of(row, shared, is_named=True)}
     found = {*(row["id"] for row in named), *_ids(matching(holdings, keys))}
     copies, others = _dropped_as_copies(holdings, found)
     if rest := records_of(holdings, (found | copies) - {row["id"] for row in named}):
-        shared = shared_addresses(holdings, rest)
+        shared = shared_with_strangers(holdings, rest)
         more = frozenset(each for row in rest for each in keys_of(row, shared, is_named=False)) - keys
         last = [row for rows in matching(holdings, more).values() for row in rows.to_pylist()]
         keys |= more | {each for row in last for each in exact_keys(row)}
@@ -68,30 +68,44 @@ def matching(holdings: Holdings, keys: Keys) -> Records:
     return {file: _ordered_out(holdings, holdings.records(file), keys) for file in holdings.first_files if keys}
 
 
-def in_derived(
-    holdings: Holdings, parents: Mapping[str, Targets], keys: Keys, ids: Collection[str], strays: Collection[str]
-) -> Records:
+def orphans(holdings: Holdings, family: Sequence[Holdings]) -> Iterator[pa.Table]:
+    """The records that were read from another corpus of the family, and that `gc` has taken from there since."""
+    parents = {each.corpus.name: each for each in family}
+    for file, name in _parents_by_file(holdings).items():
+        if name in parents:
+            rows = holdings.records(file)
+            yield rows.filter(pc.invert(pc.is_in(former_ids(rows), parents[name].ids)))
+
+
+def in_derived(holdings: Holdings, parents: Mapping[str, Targets], keys: Keys, ids: Collection[str]) -> Records:
     """A record that came from a purged corpus goes with the document that it was, and no other: redaction may have
     made it look like a stranger. `ids` are more such documents.
 
-    If `gc` has taken that document, the record goes by its text, or by being among the `strays`.
+    If `gc` has taken that document, the record goes by its text.
     """
     gone = {*ids, *(each for parent in parents.values() for each in parent.ids)}
     texts = {each for parent in parents.values() for each in parent.texts}
     found = {}
+    for file, name in _parents_by_file(holdings).items():
+        rows = holdings.records(file)
+        if name in parents:
+            was = former_ids(rows)
+            is_orphan = pc.invert(pc.is_in(was, parents[name].holdings.ids))
+            goes = pc.or_(among(was, gone), pc.and_(is_orphan, among(rows["raw_content_id"], texts)))
+            unsure = rows.filter(pc.and_not(is_orphan, goes))
+            found[file] = pa.concat_tables([rows.filter(goes), _ordered_out(holdings, unsure, keys)])
+        else:
+            found[file] = _ordered_out(holdings, rows, keys)
+    return found
+
+
+def _parents_by_file(holdings: Holdings) -> dict[ShardFile, str]:
+    """The corpus that each file of an ingest was read from, or ''. A shard holds one source."""
+    found = {}
     for line in holdings.lines:
-        read = {each["name"]: parents.get(corpus_read(holdings.corpus, each) or "") for each in line.sources}
+        read = {each["name"]: corpus_read(holdings.corpus, each) for each in line.sources}
         for file in (file for file in line.files[0] if file not in found):
-            rows = holdings.records(file)
-            if parent := read.get(rows["source"][0].as_py()):  # A shard holds one source.
-                was = former_ids(rows)
-                is_orphan = pc.invert(pc.is_in(was, parent.holdings.ids))
-                is_stray = pc.or_(among(rows["raw_content_id"], texts), among(rows["id"], strays))
-                goes = pc.or_(among(was, gone), pc.and_(is_orphan, is_stray))
-                unsure = rows.filter(pc.and_not(is_orphan, goes))
-                found[file] = pa.concat_tables([rows.filter(goes), _ordered_out(holdings, unsure, keys)])
-            else:
-                found[file] = _ordered_out(holdings, rows, keys)
+            found[file] = read.get(read_file(file.path, ["source"])[0][0].as_py()) or ""
     return found
 
 
@@ -152,9 +166,13 @@ def _dropped_as_copies(holdings: Holdings, ids: set[str]) -> tuple[set[str], set
     records = {row["id"]: row for row in records_of(holdings, members if members - ids else ())}
     copies = set()
     for cluster in clusters.values():
-        purged = [wording_of(records[each]) for each in sorted(cluster & ids & records.keys())[:_COMPARED_IN_A_CLUSTER]]
+        purged = [_body(records[each]) for each in sorted(cluster & ids & records.keys())[:_COMPARED_IN_A_CLUSTER]]
         for each in cluster & records.keys() - ids:
-            text = wording_of(records[each])
+            text = _body(records[each])
             if any(not (text.words and other.words) or has_same_particulars(text, other) for other in purged):
                 copies.add(each)
     return copies, members - ids - copies
+
+
+def _body(record: Row) -> Wording:
+    return Wording(without_provenance(content_of(record)))

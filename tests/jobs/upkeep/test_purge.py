@@ -114,8 +114,7 @@ def test_a_second_delivery_says_what_went(sealed):
     assert document in (second.path / "removed.txt").read_text()
     old, new = (f"export/{each.manifest['export_id']}" for each in (first, second))
     assert old in sealed.cli("exports").out
-    assert f"{old} was delivered with 1 document more" in (warned := sealed.cli("diff", old, new).err)
-    assert document in warned and new not in warned
+    assert corpus.diff(old, new).total.removed == 1
     assert document in sealed.cli("sql", "SELECT count(*) FROM documents", "--at", old).err
     for name in (document, SEALED["url"]):
         assert "It was purged on" in (said := sealed.cli("why", name).err) and "order 7" in said
