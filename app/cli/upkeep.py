@@ -46,7 +46,7 @@ def gc(shared: Shared, /, **options: Any) -> None:
 def purge(shared: Shared, /, documents: Sequence[str], **options: Any) -> None:
     """Erase documents from every version, and keep them out.
 
-    A DOC is an id, a URL or a source id. Its copies go too, and so it does from corpora that were made from this one.
+    A DOC is an id, a URL or a source id. Its copies go too, here and in the corpora that were made from this one.
     """
     result = shared.open().purge(*documents, **options)
     shared.show(result, partial(_print_purge, is_of_texts=options["unredacted"]))

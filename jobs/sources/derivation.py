@@ -43,7 +43,7 @@ def family_of(corpus: CorpusTables) -> list[CorpusTables]:
 
 def ancestors_of(corpus: CorpusTables, sources: Iterable[SourceRecord]) -> list[CorpusTables]:
     """The corpora that this one derives from, or will with these `sources`."""
-    waiting, found = _corpora_read(corpus, sources), {}
+    waiting, found = _corpora_read(corpus, sources), dict[str, CorpusTables]()
     names = set(corpus_names(corpus.connection)) - {corpus.name} if waiting else set()
     while waiting := (waiting & names).difference(found):
         name = waiting.pop()
