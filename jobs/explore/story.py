@@ -104,7 +104,7 @@ def _purge_of(view: View, name: str) -> str:
     keys = {purged.key("id", name.lower()), purged.key("url", name), purged.key("name", name)}
     ids = {row["purge_id"] for row in all_rows(view.corpus.existing("purged_keys")) if row["key"] in keys}
     for row in all_rows(view.corpus.existing("purges")):
-        if row["purge_id"] in ids:
+        if row["purge_id"] in ids or name.lower() in row["documents"]:
             return f" It was purged on {row['purged_at']:%Y-%m-%d}" + (f": {row['reason']}" if row["reason"] else ".")
     return ""
 

@@ -77,6 +77,7 @@ def test_it_reaches_derived_corpora_and_no_other(project):
         ("child", 1, 0),
         ("grandchild", 1, 1),
     ]
+    assert "It was purged" in project.cli("why", result.derived[0].documents[0].id, "--corpus=child").err
     loud = sorted(each["text"][::-1].upper() for each in others)
     assert (texts(child), texts(grandchild), len(texts(unrelated))) == (loud, sorted([*loud, "Its own."]), 4)
 
