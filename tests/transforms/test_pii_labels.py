@@ -12,6 +12,7 @@ from calve.transforms.pii.kinds import DEFAULT_KINDS, DESCRIPTIONS, MODEL_KINDS
 from calve.transforms.readers.records import read_records
 from calve.transforms.stages.pii import pii
 
+PROSE = "Some words come first. " * 20 + "\n\n"
 # The value stands in braces.
 LABELLED = {
     "DATE_OF_BIRTH": [
@@ -222,6 +223,7 @@ def answer(question, reply):
 def test_the_value_goes_and_all_else_stays(kind, text):
     parts = text.replace("}", "{").split("{")
     assert redacted("".join(parts)) == f"<{kind}>".join(parts[::2])
+    assert redacted(PROSE + "".join(parts)) == PROSE + f"<{kind}>".join(parts[::2])
     assert redacted(f"<{kind}>".join(parts[::2])) == f"<{kind}>".join(parts[::2])
 
 

@@ -57,7 +57,8 @@ class Detector:
     context: re.Pattern[str] | None = None
     """Words that make a match more likely when they stand shortly before it."""
     layout: re.Pattern[str] | None = None
-    """For a recognizer that gives every match WEAK_SCORE: a layout that counts as much as context does."""
+    """For a recognizer that gives every match WEAK_SCORE: a layout that counts as much as context does.
+    The gate then passes only what may have one of the two."""
     before: int = 32
     after: int = 32
 
@@ -204,9 +205,16 @@ DETECTORS = (
     _detector(SECRET, AT, "://", _own(patterns.URL_PASSWORD), before=200),
     _detector(SECRET, ARMOR, "PRIVATE KEY", _own(patterns.PRIVATE_KEY), before=1, after=16384),
     # Last, since the first kind wins when two find the same span, and many a number passes for a phone's.
-    _detector(PHONE, NUMBER, r"\d(?:\D{0,2}\d){6}", _own(*patterns.PHONES, any_case=True)),
+    _detector(PHONE, NUMBER, patterns.PHONES_GATE, _own(*patterns.PHONES, any_case=True)),
     _detector(
-        PHONE, NUMBER, "", _late(_phones), _PHONE_WORDS, layout=re.compile(patterns.PHONE_LAYOUT), before=4, after=12
+        PHONE,
+        NUMBER,
+        rf"(?i){'|'.join(_PHONE_WORDS)}|{patterns.PHONE_LAYOUT_GATE}",
+        _late(_phones),
+        _PHONE_WORDS,
+        layout=re.compile(patterns.PHONE_LAYOUT),
+        before=4,
+        after=12,
     ),
 )
 

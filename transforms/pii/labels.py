@@ -211,6 +211,9 @@ _LABELS = (
 _STREET_WORDS = frozenset([*addresses.STREET_TYPES.split("|"), "box"])
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _BETWEEN_WORDS = r"[\s._/'’-]{0,2}"
+_LONGEST_LEAD = 256
+_MAY_HAVE_A_VALUE = re.compile(r"[^\d:?|\t\n]{0,100}+(?:[\d:?|\t]|\n(?!\n?[^\d,;]{100}))|[^,;]{0,60}+[,;]\S")
+"""A digit, a form's or a question's sign, or a table's next row is near. That spares most labels in prose."""
 _DIGIT, _POSTAL_REACH = re.compile(r"\d"), 100
 
 
@@ -262,7 +265,8 @@ def labelled_spans(texts: Sequence[str], clues: Iterable[Place], kinds: Collecti
         text = texts[row]
         word = text[start:stop]
         for labels, phrases in _phrases(word):
-            if (label := phrases.match(text, start)) and labels.kind in kinds:
+            label = labels.kind in kinds and phrases.match(text, start)
+            if label and (labels.kind == SECRET or start < _LONGEST_LEAD or _MAY_HAVE_A_VALUE.match(text, start)):
                 for span in _values(labels, text, start, label.end()):
                     found[row].append(span)
         if word[0].isupper() and word.lower() in _STREET_WORDS and ADDRESS in kinds:

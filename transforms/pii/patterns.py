@@ -14,6 +14,8 @@ PHONES = (
     # Any number that is labelled as one.
     rf"{PHONE_LABEL}\K\+? ?\(?\d(?:[-. ()]{{0,2}}\d){{6,14}}{_EXTENSION}\b",
 )
+PHONES_GATE = r"\d{3}[-. ]\d{4}|\+[1-9]|(?i:t[eé]l|phone|tfn|tlf|fa[xc]|mobile|cell|whatsapp|тел|☎)"
+PHONE_LAYOUT_GATE = r"\+ ?\(?[1-9]|\(\d{2,5}\)[-. ]?\d|\d{3} \d{3} \d{4}|(?:^|[^\d.,/-])0[1-9]"
 PHONE_LAYOUT = (
     r"\+ ?\(?[1-9]|\(\d{2,5}\)[-. ]?\d{2,5}[-. ]?\d{3}|\(\d{2,5}\) ?\d{2,3}[- ]\d\d"
     r"|(?<![\d.,/-])(?:\d{3} \d{3} \d{4}\b|(?!\d\d[-/]\d\d[-/](?:19|20)\d\d\b)"

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -41,7 +42,7 @@ def redact(batch: pa.Table, search: Search, replace: Replace) -> Redacted:
             records[field.row(place)].append((field, place, piece))
 
     pieces = list(dict.fromkeys(piece for record in records.values() for *_, piece in record))
-    found = {pieces[at]: spans for at, spans in search.spans_in(pieces).items()}
+    found = _found(pieces, next(field for field in fields if field.name == TEXT.name), search)
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     spans: dict[int, dict[Piece, list[Span]]] = {}
     for row, record in records.items():
@@ -58,6 +59,23 @@ def redact(batch: pa.Table, search: Search, replace: Replace) -> Redacted:
     return Redacted(counts, {field.name: field.changed(change) for field in fields})
 
 
+def _found(pieces: Sequence[Piece], text: "_Field", search: Search) -> dict[Piece, list[Span]]:
+    """Nearly all the bytes are whole texts, which are searched as they lie in their column."""
+    is_wanted = set(pieces)
+    whole = [Piece("", each) for each in text.texts]
+    is_whole = [piece in is_wanted for piece in whole]
+    column = text.items if all(is_whole) else text.items.filter(pa.array(is_whole, pa.bool_()))
+    whole = list(compress(whole, is_whole))
+    is_wanted.difference_update(whole)
+    others = [piece for piece in pieces if piece in is_wanted]
+    return {
+        group[at]: spans
+        for group, encoded in ((whole, column), (others, None))
+        if group
+        for at, spans in search.spans_in(group, encoded).items()
+    }
+
+
 class _Field:
     """A column as a row of strings. A list's items stand side by side."""
 
@@ -65,9 +83,9 @@ class _Field:
         self.name, self._column = name, column
         self.hits: set[int] = set()
         is_list = pa.types.is_list(column.type)
-        self._items = column.flatten() if is_list else column
+        self.items = column.flatten() if is_list else column
         self._rows = pc.list_parent_indices(column).to_numpy() if is_list else None
-        self._texts = _as_texts(self._items)
+        self.texts = _as_texts(self.items)
 
     def row(self, place: int) -> int:
         return place if self._rows is None else int(self._rows[place])
@@ -79,19 +97,19 @@ class _Field:
             seen.append(piece)
             return piece.text
 
-        for place, text in enumerate(self._texts):
+        for place, text in enumerate(self.texts):
             if text:
                 self._changed(text, note)
                 yield from ((place, piece) for piece in seen)
                 seen.clear()
 
     def changed(self, change: Callable[[int, Piece], str]) -> pa.Array:
-        items = pa.nulls(len(self._items), pa.string()) if self.name == STRUCTURE.name else self._items
+        items = pa.nulls(len(self.items), pa.string()) if self.name == STRUCTURE.name else self.items
         if not self.hits:
             return items if self._rows is None else self._column
         mask = pa.array([place in self.hits for place in range(len(items))])
         if items.type == pa.string():
-            new = [self._changed(self._texts[at], partial(change, self.row(at))) for at in sorted(self.hits)]
+            new = [self._changed(self.texts[at], partial(change, self.row(at))) for at in sorted(self.hits)]
             items = pc.replace_with_mask(items, mask, pa.array(new, pa.string()))
         else:  # A date or a number has no room for a placeholder.
             items = pc.if_else(mask, None, items)

@@ -29,7 +29,7 @@ from calve.transforms.pii.lookalikes import is_lookalike, is_plainly_no_identifi
 from calve.transforms.pii.names import name_spans
 from calve.transforms.pii.pieces import Piece
 from calve.transforms.pii.values import AllowList, is_public_address
-from calve.transforms.pii.windows import Clues, Span, by_row, clues_in, cores, detected_spans, merged, outside
+from calve.transforms.pii.windows import Clues, Span, by_row, cores, detected_spans, merged, outside
 
 _VIEW_REACH, _LABEL_REACH = 160, 48
 
@@ -48,10 +48,13 @@ class Search:
         """For each text that has any: in order, and without overlaps."""
         return self.spans_in([Piece("", text or "") for text in texts.to_pylist()])
 
-    def spans_in(self, pieces: Sequence[Piece]) -> dict[int, list[Span]]:
-        """The same for texts that each follow a lead. Positions count from the start of the text."""
+    def spans_in(self, pieces: Sequence[Piece], encoded: pa.Array | None = None) -> dict[int, list[Span]]:
+        """The same for texts that each follow a lead. Positions count from the start of the text.
+
+        A caller that has the pieces as an array saves the time to encode them.
+        """
         texts = [lead + text for lead, text in pieces]
-        clues, allowed = clues_in(texts, clue_words()), AllowList(self.allow)
+        clues, allowed = Clues(texts if encoded is None else encoded, clue_words()), AllowList(self.allow)
         found = self._as_written(texts, clues)
         for row, span in list(self._in_disguise(texts, clues, found)):
             found[row].append(span)
@@ -77,7 +80,7 @@ class Search:
             for row, span in custom_spans(recognizer, texts):
                 found[row].append(span)
         detected = detected_spans(texts, clues, self._detectors(), self.score)
-        labelled = labelled_spans(texts, clues.get(WORD, ()), self.kinds) if self.score <= PATTERN_SCORE else {}
+        labelled = labelled_spans(texts, clues.of(WORD), self.kinds) if self.score <= PATTERN_SCORE else {}
         for row in sorted({*detected, *labelled}):
             text = texts[row]
             spans = self._real(detected.get(row, ()), text)
@@ -101,19 +104,19 @@ class Search:
     ) -> Iterator[tuple[int, Span]]:
         """Searches a view of the passage around each disguise."""
         places, views = [], []
-        for row, disguises in by_row(clues.get(DISGUISE, ())).items():
+        for row, disguises in by_row(clues.of(DISGUISE)).items():
             for start, stop in cores(sorted(disguises), _VIEW_REACH):
                 offset = max(start - _VIEW_REACH, 0)
                 places.append((row, offset, start - _LABEL_REACH, stop + _LABEL_REACH))
                 views.append(decoded(texts[row][offset : stop + _VIEW_REACH]))
-        for at in by_row(clues_in([view.text for view in views], clue_words()).get(DISGUISE, ())):
+        for at in by_row(Clues([view.text for view in views], clue_words()).of(DISGUISE)):
             if (other := unwrapped(views[at])).changes:
                 places.append(places[at])
                 views.append(other)
             views[at] = rejoined(views[at])
         plain = [view.text if view.differs else "" for view in views]
         ends = {row: {span.stop: span for span in spans} for row, spans in known.items()}
-        for at, spans in self._as_written(plain, clues_in(plain, clue_words())).items():
+        for at, spans in self._as_written(plain, Clues(plain, clue_words())).items():
             row, offset, least, most = places[at]
             for span in spans:
                 start, stop = (offset + place for place in views[at].original(span.start, span.stop))

@@ -3,9 +3,8 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import compress
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -36,16 +35,17 @@ class Span(NamedTuple):
     kind: str
 
 
-Clues = Mapping[int, Sequence[Place]]
-"""By their kind."""
+class Clues:
+    def __init__(self, texts: Sequence[str] | pa.Array, words: frozenset[str]) -> None:
+        from calve.transforms.kernels.pii_clues import find_clues
 
+        self._found = find_clues(texts if isinstance(texts, pa.Array) else _as_array(texts), words)
+        self.kinds = set(self._found[:, 1].tolist())
 
-def clues_in(texts: Sequence[str], words: frozenset[str]) -> Clues:
-    from calve.transforms.kernels.pii_clues import find_clues
-
-    found = find_clues(_as_array(texts), words)
-    columns = {kind: found[found[:, 1] == kind].T[[0, 2, 3]] for kind in set(found[:, 1].tolist())}
-    return {kind: list(zip(*places.tolist(), strict=True)) for kind, places in columns.items()}
+    def of(self, kind: int, chosen: pa.BooleanArray | None = None) -> Iterator[Place]:
+        found = self._found[self._found[:, 1] == kind]
+        found = found if chosen is None else found[chosen.to_numpy(zero_copy_only=False)]
+        return zip(*found.T[[0, 2, 3]].tolist(), strict=True)
 
 
 def by_row(places: Iterable[Place]) -> dict[int, list[Range]]:
@@ -69,7 +69,7 @@ def detected_spans(
 
     @cache
     def windows(clue: int, before: int) -> pa.Array:
-        cuts = (texts[row][max(start - before, 0) : stop + _GATE_REACH] for row, start, stop in clues[clue])
+        cuts = (texts[row][max(start - before, 0) : stop + _GATE_REACH] for row, start, stop in clues.of(clue))
         return _as_array([_plain(cut, clue) for cut in cuts])
 
     found: dict[int, list[Span]] = defaultdict(list)
@@ -77,9 +77,10 @@ def detected_spans(
         places: Iterable[Place] = ()
         if detector.clue is None:
             places = ((row, 0, len(text)) for row, text in enumerate(texts))
-        elif detector.clue in clues:
-            passes = pc.match_substring_regex(windows(detector.clue, detector.before), detector.gate)
-            places = compress(clues[detector.clue], passes.to_numpy(zero_copy_only=False))
+        elif detector.clue in clues.kinds:
+            gate = "" if detector.layout and score <= WEAK_SCORE else detector.gate
+            reach = max(detector.before, CONTEXT_REACH)
+            places = clues.of(detector.clue, pc.match_substring_regex(windows(detector.clue, reach), gate))
         for row, likely in by_row(places).items():
             if detector.layout:
                 likely = _uncovered(likely, found.get(row, ()), detector.kind)
