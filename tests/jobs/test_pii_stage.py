@@ -84,7 +84,7 @@ def test_the_email_check_needs_no_network(monkeypatch):
         ("model: data", "neither a spaCy pipeline nor a transformers model"),
         ("kinds: []", "`kinds` is empty"),
         ("allow: missing.txt", "missing.txt"),
-        ("allow: data", "one value on each line"),
+        ("allow: data", "Is a directory"),
         ("recognizers: [{kind: X, pattern: 'Zebulon('}]", "pattern for X is not a regular expression"),
         ("recognizers: [{kind: X}]", "finds nothing"),
         ("recognizers: [{kind: X, denied: [Zebulon]}]", "not permitted: 'denied'"),
