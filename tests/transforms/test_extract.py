@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calve.catalog.errors import UsageError
-from calve.transforms.kernels.html_outline import is_tangled
+from calve.transforms.kernels.html_tangles import is_tangled
 from calve.transforms.stages.extract import extract
 
 STORY = [prose(n, 3) for n in range(4)]
@@ -105,7 +105,7 @@ def test_a_name_on_every_paragraph_is_not_believed():
 def test_an_index_gives_its_headlines():
     headlines = [prose(n, 1) for n in range(9)]
     items = "".join(f'<li><a href="/">{headline}</a>' for headline in headlines)
-    assert text_of(f"{MENU}<ol>{items}</ol>") == "\n".join(headlines)
+    assert text_of(f"{MENU}<ul>{items}</ul>") == "\n".join(f"• {headline}" for headline in headlines)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_a_page_without_content_is_dropped(body):
     [
         ("<p>a &lt; b &amp;amp; caf&eacute;&nbsp;&#x1F600;</p>", "a < b &amp; café 😀"),
         ("<p>One\n   <b>bo</b>ld <a href=/>word</a> in all<br>Two</p>", "One bold word in all\nTwo"),
-        ("<pre>def f():\n    <i>return</i> 1\n\nf()</pre>", "def f():\n    return 1\n\nf()"),
+        ("<pre>def f():\n    <i>return</i> 1\n\nf()</pre>", "```\ndef f():\n    return 1\n\nf()\n```"),
         ("<table><tr><th>Year<th>Crop<tr><td>1990<td>Rye</table>", "Year\tCrop\n1990\tRye"),
         ("<p><ruby>漢<rt>かん</rt></ruby>字<span hidden>x</span></p>", "漢字"),
     ],
@@ -201,10 +201,10 @@ def test_trafilatura():
     [
         ('<nav><a href="/">Home</a></nav><p><a href="/a">A</a></p>', "A"),
         ('<footer><a href="/c">12 U.S. 3</a><p>Costs follow.</p></footer>', "12 U.S. 3\nCosts follow."),
-        ("<p>a fee of $<del>40</del>25 under note<sup>4</sup></p>", "a fee of $~~40~~25 under note^{4}"),
+        ("<p>a fee of $<del>40</del>25 under note<sup>4</sup></p>", "a fee of $~~40~~25 under note⁴"),
         (
             '<ol start="3"><li>A<ol type="a"><li>B<li value=27>C</ol><li>D<ul><li>E</ul></ol>',
-            "3. A\na. B\naa. C\n4. D\nE",
+            "3. A\n  a. B\n  aa. C\n4. D\n  • E",
         ),
         ('<p>$<span style="text-decoration: line-through"><span>4</span>0</span><span>25</span>', "$~~40~~25"),
         ('<form><input type="checkbox">granted <input checked type=radio>denied</form>', "[ ] granted [x] denied"),

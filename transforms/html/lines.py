@@ -1,31 +1,104 @@
 """An outline's lines as plain text."""
 
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
 import numpy as np
 
+from calve.transforms import notation
+from calve.transforms.html.lists import item_labels, labelled
+from calve.transforms.html.spelling import Style, line_text
+from calve.transforms.html.tables import row_texts
 from calve.transforms.kernels.html_outline import Outline
-from calve.transforms.kernels.html_vocabulary import PRE
+from calve.transforms.kernels.html_vocabulary import CELL, CODE, PRE
 from calve.transforms.kernels.jit import Array
 
 _PARAGRAPH = 100
-_INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
+_BATCH = 10_000
+_NOTHING = re.compile(r"[\s\u200b\u200c\u200d\u2060\ufeff]*(?:\[[x ]\]\s*)?")
+_SIGN_OF_CODE = re.compile(r"[a-z]\((?!s\))|[={}]|\w\[|\w_\w|</|^\s*(?:[$#]|>>>) | --?[a-z]")
+_LINE_NUMBERS = re.compile(r"\s*\d+(?:\s*\n\s*\d+)+\s*")
 
 
-def as_text(page: Outline, chosen: Array, *, keep_repeats: bool = False) -> str:
-    """A line for each paragraph or table row, with tabs between cells. <pre> keeps its own layout."""
-    is_code = page.inherited[page.owner] & PRE != 0
-    fills_cell = (page.cell > 0) & (np.bincount(page.cell)[page.cell] == 1) & ~is_code
-    rows = np.where(fills_cell, page.parent[page.cell], 0)
-    data, parts, last_row, seen = page.text.data, [], 0, set()
-    for start, stop, row, code in zip(
-        *(a[chosen].tolist() for a in (page.start, page.stop, rows, is_code)), strict=True
-    ):
-        line = str(data[start:stop], "utf-8", "replace")
-        # Carousels and layouts for phones repeat paragraphs.
-        if len(line) >= _PARAGRAPH and not (code or row or keep_repeats):
-            if line in seen:
+def as_text(page: Outline, chosen: Array, *, keep_repeats: bool = False, keep_struck: bool = False) -> str:
+    """A line for each paragraph, list item or row of a table. <pre> keeps its own layout."""
+    parts: list[str] = []
+    seen: set[str] = set()
+    for (code_of, is_row), group in groupby(_parts(page, chosen, Style(keep_struck)), key=lambda part: part[1:]):
+        texts = [text for text, *_ in group]
+        if code_of:
+            parts += _preformatted(page, code_of, texts)
+            continue
+        for text in texts:
+            # Carousels and layouts for phones repeat paragraphs.
+            if len(text) >= _PARAGRAPH and not (is_row or keep_repeats):
+                if text in seen:
+                    continue
+                seen.add(text)
+            if not _NOTHING.fullmatch(text):
+                parts.append(text)
+    return "\n".join(parts)
+
+
+def _parts(page: Outline, chosen: Array, style: Style) -> Iterator[tuple[str, int, bool]]:
+    """Each line's text, the block of preformatted text that it is part of or 0, and whether it is a row."""
+    labels = item_labels(page, chosen)
+
+    def cell_text(cell: int) -> str:
+        lines = [line for line in range(page.first_line[cell], page.end_line[cell]) if chosen[line]]
+        for takes_alt in (False, True):
+            texts = [line_text(page, line, Style(style.keeps_struck, True, takes_alt)).strip() for line in lines]
+            if any(texts):
+                break
+        return " ".join(
+            labelled(text, *labels[line]) if line in labels else text for line, text in zip(lines, texts, strict=True)
+        )
+
+    rows, wanted = {}, chosen.copy()
+    for row, text in row_texts(page, chosen, cell_text):
+        wanted[page.first_line[row] : page.end_line[row]] = False
+        if text:
+            rows[int(page.first_line[row])] = text
+    wanted[list(rows)] = True
+    data, lines = page.text.data, np.flatnonzero(wanted)
+    for some in np.split(lines, range(_BATCH, len(lines), _BATCH)):
+        columns = (some, page.start[some], page.stop[some], page.runs[some], page.inherited[page.owner[some]] & PRE)
+        for line, start, stop, runs, is_preformatted in zip(*(column.tolist() for column in columns), strict=True):
+            if line in rows:
+                yield rows.pop(line), 0, True
                 continue
-            seen.add(line)
-        if line.strip().strip(_INVISIBLE):
-            parts += ["\t" if row and row == last_row else "\n", line.rstrip().lstrip("\n") if code else line.strip()]
-            last_row = row
-    return "".join(parts[1:])
+            text = line_text(page, line, style) if runs else str(data[start:stop], "utf-8", "replace")
+            if not is_preformatted:
+                yield labelled(text.strip(), *labels[line]) if line in labels else text.strip(), 0, False
+            elif not (page.inherited[page.owner[line]] & CELL and _is_gutter(page, line, text)):
+                if line in labels:
+                    yield labels[line][0], 0, False
+                yield text, _block_of(page, line), False
+
+
+def _is_gutter(page: Outline, line: int, text: str) -> bool:
+    """Whether it is a column of numbers with code in the next cell."""
+    return bool(_LINE_NUMBERS.fullmatch(text) and (page.inherited[page.owner[line + 1 : line + 2]] & PRE).any())
+
+
+def _block_of(page: Outline, line: int) -> int:
+    """An element that stands for the block. A viewer of files gives each line of code its own row of a table."""
+    element = int(page.owner[line])
+    if not page.inherited[element] & CELL:
+        return element
+    top = element
+    while not page.meaning[top] & PRE:
+        top = int(page.parent[top])
+    return int(page.parent[page.parent[top]]) if page.meaning[top] & CELL else element
+
+
+def _preformatted(page: Outline, block: int, texts: list[str]) -> list[str]:
+    """Laws, letters and poems are set in <pre> too."""
+    text = "\n".join(text.rstrip().lstrip("\n") for text in texts).rstrip()
+    if _NOTHING.fullmatch(text):
+        return []
+    sample = [line for line in text[:20_000].split("\n") if line.strip()]
+    is_marked = (page.inherited[block : page.end[block]] & CODE).any()
+    is_code = is_marked or 4 * sum(bool(_SIGN_OF_CODE.search(line)) for line in sample) >= len(sample)
+    return [notation.code_block(text) if is_code else text]

@@ -2,96 +2,89 @@
 
 import numpy as np
 
+from calve.transforms.html.furniture import (
+    ARTICLE,
+    HEADLINE,
+    SENTENCE,
+    amid_prose,
+    ends_sentence,
+    furniture,
+    is_link,
+    largest_body,
+    teasers,
+    with_likely_meanings,
+)
+from calve.transforms.html.threads import post_lines
+from calve.transforms.html.tree import having, lines_in, means, totals, within
 from calve.transforms.kernels.html_outline import Outline
 from calve.transforms.kernels.html_vocabulary import (
+    AMBIGUOUS,
+    BLOCK,
     BODY,
     CELL,
     CHROME,
-    COMMENTS,
-    EXTRA,
     HEADING,
-    HIDDEN,
+    HREF,
     MAIN,
     PRE,
     TITLE,
 )
 from calve.transforms.kernels.jit import Array
 
-# Sizes, in characters.
-_HEADLINE = 30
-_SENTENCE = 60
-_ARTICLE = 500
+_FEW_WORDS = 5
+_PARAGRAPH = 150
 
 
-def main_lines(page: Outline) -> Array:
-    chosen, aside = _choose(page, page.linked)
+def main_lines(page: Outline, *, is_discussion: bool = False) -> Array:
+    # Words between its links and a full stop at its end make a line a sentence.
+    is_sentence = ends_sentence(page) & (page.size - page.linked >= _FEW_WORDS)
+    page = page._replace(linked=np.where(is_sentence, np.minimum(page.linked, 3 * page.size // 4), page.linked))
+    page = with_likely_meanings(page)
+    chosen, aside = _choose(page, is_discussion, is_index=False)
     # On an index, whose links far outweigh its prose, the headlines are the content.
-    is_link = _is_link(page, page.linked)
-    headlines = is_link & (page.size >= _HEADLINE) & ~aside
-    if page.size[headlines].sum() > 2 * page.size[chosen & ~is_link].sum():
-        chosen, _ = _choose(page, page.linked * ~headlines)
+    headlines = is_link(page) & (page.size >= HEADLINE) & ~aside
+    if page.size[headlines].sum() > 1.5 * page.size[chosen & ~is_link(page)].sum():
+        chosen, _ = _choose(page._replace(linked=page.linked * ~headlines), is_discussion, is_index=True)
     return chosen
 
 
-def menu_links(page: Outline) -> Array:
-    """The short lines that are links, in what tags and class names call a menu, a sidebar or a footer."""
-    found: Array = _within(page, _means(page, CHROME)) & _is_link(page, page.linked) & (page.size < _SENTENCE)
+def _choose(page: Outline, is_discussion: bool, *, is_index: bool) -> tuple[Array, Array]:
+    """Returns the lines of the content, and those of the page's furniture."""
+    plain = page.size - page.linked
+    prose = np.where(is_link(page), 0, np.where(plain >= SENTENCE, plain, 0.3 * plain))  # A short line may be a label.
+    aside = furniture(page, prose, keep_comments=is_discussion)
+    cards = np.zeros_like(aside) if is_index else teasers(page, prose * ~aside)
+    readable = _readable(page, prose * ~aside) & ~cards
+    chosen = _best_element(page, prose, aside | cards) & readable & ~aside
+    if (posts := post_lines(page, prose * ~aside, chosen)) is not None:
+        chosen = (posts & readable & ~aside) | (chosen & ((prose >= _PARAGRAPH) | lines_in(page, TITLE)))
+    if (mistaken := amid_prose(page, chosen & (prose >= SENTENCE))).any():
+        believed = page._replace(meaning=np.where(mistaken, page.meaning & ~(CHROME | AMBIGUOUS), page.meaning))
+        chosen |= within(page, mistaken) & readable & ~furniture(believed, prose, keep_comments=is_discussion)
+    titles = np.flatnonzero(chosen & lines_in(page, TITLE))
+    if len(titles) and (prose * chosen)[: titles[0]].sum() < 0.1 * prose[chosen].sum():
+        chosen[: titles[0]] = False
+    return chosen, aside
+
+
+def _readable(page: Outline, prose: Array) -> Array:
+    """The lines that are not links, or are there to be read all the same."""
+    asks = (page.text[page.stop - 1] == ord("?")) & ~lines_in(page, HREF)  # A button that unfolds an answer.
+    found: Array = ~is_link(page) | lines_in(page, HEADING | PRE | CELL) | asks
+    if largest_body(page, prose) < 2 * ARTICLE:  # The page may be made of cards, each of which is one link.
+        found |= within(page, means(page, HREF) & having(page, BLOCK) & (page.end_line - page.first_line > 1))
     return found
 
 
-def _choose(page: Outline, linked: Array) -> tuple[Array, Array]:
-    """Takes the element with the most prose and the least else. Returns its lines, and the page's boilerplate."""
-    is_link, plain = _is_link(page, linked), page.size - linked
-    prose = np.where(is_link, 0, np.where(plain >= _SENTENCE, plain, 0.3 * plain))  # A short line may be a label.
-    aside = _boilerplate(page, prose)
-
-    good = _totals(page, prose * ~aside)
-    bad = _totals(page, np.where(aside, 0.2 * page.size, 0.4 * np.where(is_link, linked, page.size - prose)))
+def _best_element(page: Outline, prose: Array, aside: Array) -> Array:
+    """The lines of the element with the most prose and the least else."""
+    wanted, in_main = prose * ~aside, lines_in(page, MAIN)
+    if wanted[in_main].sum() > 0.3 * wanted.sum():
+        wanted[~in_main] *= 0.3
+    good = totals(page, wanted)
+    bad = totals(page, np.where(aside, 0.2 * page.size, 0.3 * np.where(is_link(page), page.linked, page.size - prose)))
     score = good / (good + bad + good[0] + 1)  # Half the F1 of taking the element, were all prose wanted.
-    score *= np.where(_means(page, BODY), 1.2, np.where(_means(page, MAIN), 1.05, 1))
+    score *= np.where(means(page, BODY), 1.2, np.where(means(page, MAIN), 1.05, 1))
     best = len(score) - 1 - np.argmax(score[::-1])
-
-    inside = (page.owner >= best) & (page.owner < page.end[best]) & bool(good[0])
-    may_link = page.inherited[page.owner] & (HEADING | PRE | CELL) != 0
-    return inside & ~aside & (~is_link | may_link), aside
-
-
-def _boilerplate(page: Outline, prose: Array) -> Array:
-    """The lines that tags and class names mark as no part of the content."""
-    held, total = _totals(page, prose), prose.sum()
-    # An element that holds much of the page is a wrapper, whatever its name. But an empty page is all footer.
-    landmarks = np.concatenate(([0], np.cumsum(_means(page, MAIN | BODY | TITLE))))
-    may_wrap = (held > _ARTICLE) | (landmarks[page.end] > landmarks[:-1]) | ~_means(page, CHROME | HIDDEN)
-    wraps = may_wrap & (held > np.where(_means(page, HIDDEN), 0.7, 0.4) * total)
-    aside = _within(page, _means(page, CHROME | EXTRA | HIDDEN) & ~wraps)
-    if total > 2 * _ARTICLE and prose[~aside].sum() < 0.2 * total:  # The names mislead, so only the tags count.
-        by_tag = page.inherited[page.owner] & CHROME != 0
-        aside &= by_tag | _within(page, _means(page, HIDDEN) & ~wraps)
-    # With little text beside them, the comments are the page.
-    comments = _within(page, _means(page, COMMENTS) & (held < 0.95 * total))
-    return aside | comments if prose[~aside & ~comments].sum() > _ARTICLE else aside
-
-
-def _is_link(page: Outline, linked: Array) -> Array:
-    found: Array = linked > 0.75 * page.size
-    return found
-
-
-def _means(page: Outline, meanings: int) -> Array:
-    found: Array = page.meaning & meanings != 0
-    return found
-
-
-def _totals(page: Outline, of_lines: Array) -> Array:
-    """For each element, the sum over the lines in it."""
-    running = np.concatenate(([0], np.cumsum(np.bincount(page.owner, of_lines, len(page.end)))))
-    totals: Array = running[page.end] - running[:-1]
-    return totals
-
-
-def _within(page: Outline, elements: Array) -> Array:
-    """For each line, whether it is in one of these elements."""
-    starts, size = np.flatnonzero(elements), len(page.end) + 1
-    depth = np.cumsum(np.bincount(starts, minlength=size) - np.bincount(page.end[starts], minlength=size))
-    inside: Array = depth[page.owner] > 0
+    inside: Array = (page.owner >= best) & (page.owner < page.end[best]) & bool(good[0])
     return inside

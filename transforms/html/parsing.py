@@ -1,77 +1,138 @@
 """From any UTF-8 to an outline, through Resiliparse's parser, in time and memory that are linear in the page."""
 
 import codecs
+import io
 import re
 from collections import Counter
+from collections.abc import Iterator
+from html import escape, unescape
 
 from resiliparse.parse.html import HTMLTree
 
 from calve.transforms.kernels import html_vocabulary as vocabulary
-from calve.transforms.kernels.html_outline import Outline, is_tangled, outline
+from calve.transforms.kernels.html_outline import Outline, outline
+from calve.transforms.kernels.html_tangles import is_tangled
 
 _MAX_DEPTH = 200
+_LARGEST_PARSED = 8 << 20  # The parser's tree and its copies take many times the size of a page.
+_PIECE = 1 << 20
 
 
-def _tags(*kinds: int) -> set[str]:
-    return {tag for kind in kinds for tag in vocabulary.TAGS[kind].split()}
+def _tags(*kinds: int) -> set[bytes]:
+    return {tag.encode() for kind in kinds for tag in vocabulary.TAGS[kind].split()}
 
 
-_STRUCTURE = (_tags(vocabulary.BLOCK, vocabulary.SKIP) | {"a", "noscript"}) - _tags(vocabulary.RAW)
-_STRUCTURE -= {"body", "plaintext", "template"}
+_BLOCKS, _VOID = _tags(vocabulary.BLOCK), _tags(vocabulary.VOID)
+_LEFT_OUT = {b"html", b"head", b"body", b"plaintext", b"xmp", b"option", b"optgroup", b"colgroup"}
+_LEFT_OUT |= _VOID - {b"br", b"hr", b"img", b"input"}
 # The open elements that a start tag ends.
-_ENDS = {"a": ("a",), "p": ("p",), "li": ("p", "li"), "tr": ("p", "td", "th", "tr")}
-_ENDS |= dict.fromkeys(("dd", "dt"), ("p", "dd", "dt")) | dict.fromkeys(("td", "th"), ("p", "td", "th"))
+_ENDS: dict[bytes, tuple[bytes, ...]] = dict.fromkeys(_BLOCKS - _VOID, (b"p",))
+_ENDS |= {b"li": (b"p", b"li"), b"tr": (b"p", b"td", b"th", b"tr")}
+_ENDS |= dict.fromkeys((b"dd", b"dt"), (b"p", b"dd", b"dt")) | dict.fromkeys((b"td", b"th"), (b"p", b"td", b"th"))
+_ENDS |= dict.fromkeys((b"tbody", b"tfoot"), (b"p", b"td", b"th", b"tr", b"thead", b"tbody"))
 # Each branch ends at the page's end at worst, and never fails late, so the scan is linear.
 TOKEN = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|iframe|noembed|noframes|template|textarea|title)(?=[\s/>]).*?(?:</\1\s*>|\Z)"
-    r"""|<(/?)([a-z][^\s/>]*+)((?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+)>?|<""",
-    re.IGNORECASE | re.DOTALL | re.ASCII,
+    rb"<!--.*?(?:-->|\Z)|<[!?][^>]*+>?"
+    rb"|<(?P<raw>script|style|iframe|noembed|noframes|template|textarea|title)(?=[\s/>]).*?(?:</(?P=raw)\s*>|\Z)"
+    rb"""|<(?P<slash>/?)(?P<name>[a-z][^\s/>]*+)(?P<attributes>(?:=\s*+"[^"]*+"?|=\s*+'[^']*+'?|[^>])*+)>?"""
+    rb"|(?P<text>.[^<]{0,%d}+[^<\s]{0,%d}+[\x80-\xbf]*+)" % (_PIECE, _PIECE),
+    re.IGNORECASE | re.DOTALL,
 )
-_USEFUL = re.compile(r"""\s(?:class|id|role|itemprop|style|href)=(?:"[^"<>]{0,300}"|'[^'<>]{0,300}')""")
+_ATTRIBUTE = re.compile(rb"""([^\s/=>]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|([^\s>]*+)))?""")
+_USEFUL = {name for names in vocabulary.ATTRIBUTES.values() for name in names.split()}
+_USEFUL |= {"start", "reversed", "checked", "display", "alttext", "encoding", "open", "close", "linethickness"}
+_TEX_SCRIPT = re.compile(rb"""<script\s[^<>]{0,200}?type=["']?math/tex([^<>]{0,200})>(.*)</script""", re.I | re.DOTALL)
 # In XHTML these are empty elements. In HTML they would swallow the rest of the page.
-_SELF_CLOSED = re.compile(r"<(?:script|style|title|iframe|textarea)(?:\s[^<>]*)?/>")
+_SELF_CLOSED = re.compile(rb"<(?:script|style|title|iframe|textarea|a|span|sup|sub|s|del|code|pre)(?:\s[^<>]*)?/>")
 
 
 def parse(html: bytes) -> Outline:
     html = html.removeprefix(codecs.BOM_UTF8)
     if html.startswith(b"<?xml"):
-        html = _SELF_CLOSED.sub("", html.decode()).encode()
-    body = HTMLTree.parse(untangled(html)).body
+        html = _SELF_CLOSED.sub(b"", html)
+    if len(html) > _LARGEST_PARSED or is_tangled(html):
+        return outline(_simplified(html))
+    body = HTMLTree.parse(html.decode()).body
     return outline(b"" if body is None else body.html.encode())
 
 
 def untangled(html: bytes) -> str:
     """The page as it is, or with simpler markup and the same text if parsing it could take too long."""
-    return _simplified(html.decode()) if is_tangled(html) else html.decode()
+    return (_simplified(html) if is_tangled(html) else html).decode()
 
 
-def _simplified(html: str) -> str:
-    """Keeps only the tags and attributes that extraction reads, well nested and to a limited depth."""
-    stack: list[str] = []
-    unclosed: Counter[str] = Counter()
+def attributes_in(markup: bytes) -> dict[str, str]:
+    """The attributes in what follows a tag's name."""
+    found: dict[str, str] = {}
+    for match in _ATTRIBUTE.finditer(markup):
+        if (name := match[1].decode(errors="replace").lower()) in _USEFUL and name not in found:
+            found[name] = unescape((match[2] or match[3] or match[4] or b"").decode(errors="replace"))
+    return found
 
-    def close(name: str) -> str:
-        closed = []
-        while unclosed[name]:
-            closed.append(stack.pop())
-            unclosed[closed[-1]] -= 1
-            if closed[-1] == name:
-                break
-        return "".join(f"</{tag}>" for tag in closed)
 
-    def rewrite(token: re.Match[str]) -> str:
-        name = (token[3] or "").lower()
-        if name not in _STRUCTURE:
-            return "&lt;" if token[0] == "<" else ""
-        if name in ("br", "hr"):
-            return "<br>"
-        ended = close(name) if token[2] else ""
-        while not token[2] and stack and stack[-1] in _ENDS.get(name, ()):
-            ended += close(stack[-1])
-        if token[2] or len(stack) >= _MAX_DEPTH:
-            return ended or ("" if name == "a" else "<br>")
-        stack.append(name)
-        unclosed[name] += 1
-        return f"{ended}<{name}{''.join(_USEFUL.findall(token[4][:1000]))}>"
+def tag_of(page: Outline, element: int) -> tuple[bytes, dict[str, str]]:
+    """An element's name and attributes."""
+    tag = TOKEN.match(page.markup.data, page.opens[element])
+    return (tag["name"], attributes_in(tag["attributes"])) if tag and tag["name"] else (b"", {})
 
-    return TOKEN.sub(rewrite, html)
+
+def _simplified(html: bytes) -> bytes:
+    out = io.BytesIO()
+    out.write(b"<body>")
+    out.writelines(_well_formed(html))
+    return out.getvalue()
+
+
+def _well_formed(html: bytes) -> Iterator[bytes]:
+    """What a parser would write, roughly, with only the attributes that extraction reads and to a limited depth."""
+    stack: list[bytes] = []
+    blocks = [-1]  # The places of the blocks in the stack.
+    unclosed: Counter[bytes] = Counter()
+
+    def close(depth: int) -> Iterator[bytes]:
+        while len(stack) > depth:
+            name = stack.pop()
+            unclosed[name] -= 1
+            if blocks[-1] == len(stack):
+                blocks.pop()
+            yield b"</%b>" % name
+
+    for token in TOKEN.finditer(html):
+        name = (token["name"] or b"").lower()
+        if text := token["text"]:
+            yield _escaped(text) if b"&" in text or text.startswith(b"<") else text
+        elif token["raw"] and (script := _TEX_SCRIPT.match(token[0])):
+            mode = b"; mode=display" * (b"display" in script[1])
+            yield b'<script type="math/tex%b">%b</script>' % (mode, script[2].replace(b"<!--", b""))
+        elif not name or name in _LEFT_OUT:
+            continue
+        elif token["slash"]:
+            if unclosed[name]:
+                depth = len(stack) - 1 - stack[::-1].index(name)
+                yield from close(depth if name in _BLOCKS or depth > blocks[-1] else len(stack))
+            elif name in _BLOCKS:
+                yield b"<br>"
+        else:
+            if name == b"a" and stack[-1:] == [name]:
+                yield from close(len(stack) - 1)
+            while name in _BLOCKS and len(blocks) > 1 and stack[blocks[-1]] in _ENDS.get(name, ()):
+                yield from close(blocks[-1])
+            is_empty = name not in _BLOCKS and token["attributes"].endswith(b"/")
+            if name in _VOID:
+                yield _start_tag(name, token["attributes"])
+            elif len(stack) >= _MAX_DEPTH:
+                yield b"<br>" * (name in _BLOCKS)
+            elif not is_empty:
+                blocks += [len(stack)] * (name in _BLOCKS)
+                stack.append(name)
+                unclosed[name] += 1
+                yield _start_tag(name, token["attributes"])
+
+
+def _start_tag(name: bytes, attributes: bytes) -> bytes:
+    kept = "".join(f' {key}="{escape(value)}"' for key, value in attributes_in(attributes).items())
+    return b"<%b%b>" % (name, kept.encode())
+
+
+def _escaped(text: bytes) -> bytes:
+    return escape(unescape(text.decode()), quote=False).replace("\xa0", "&nbsp;").encode()

@@ -1,13 +1,25 @@
-"""What tags, and the words in class names, say about an element. Each meaning is one bit."""
+"""What tags, styles and the words in class names say about an element. Each meaning is one bit."""
 
+from itertools import count, islice
+
+_bits = (1 << bit for bit in count())
 # How a tag behaves.
-BLOCK, VOID, RAW, SKIP, PRE, CELL, LINK, HEADING, TITLE, SECTION = (1 << bit for bit in range(10))
+BLOCK, VOID, RAW, SKIP, PRE, SPACED, LINK, HEADING, TITLE, SECTION = islice(_bits, 10)
+TABLE, CELL, HEADER_CELL, LIST, ITEM, IMAGE, CONTROL, ASIDE = islice(_bits, 8)
 # What an element holds.
-CHROME, EXTRA, COMMENTS, HIDDEN, MAIN, BODY, CODE, STATE = (1 << bit for bit in range(10, 18))
-# What an attribute does.
-NAMES, ID, SCHEMA, STYLE, HIDES, HREF = (1 << bit for bit in range(18, 24))
+CHROME, EXTRA, COMMENTS, HIDDEN, MAIN, BODY, CODE, NOTICE, POST, CAPTION, PANEL, AMBIGUOUS, OF_LINKS = islice(_bits, 13)
+# What calve's notation spells out.
+RAISED, LOWERED, STRUCK, FRACTION, PART, NOTE, GUTTER, FORMULA, TICK_BOX = islice(_bits, 9)
+# What means something only in some places.
+STATE, TEX, SCRIPTED_TEX, ALT, HREF, FRAGMENT, SETTINGS, MONOSPACE, TINY, TOOLTIP, CODE_CELL, SHOWS = islice(_bits, 12)
 # What a tag costs the parser.
-FORMATTING, FLAT, LIST, ITEM, LISTED, FOREIGN = (1 << bit for bit in range(24, 30))
+FORMATTING, FLAT, LISTED, FOREIGN = islice(_bits, 4)
+# What an attribute does. These bits are never an element's.
+NAMES, ID, SCHEMA, ROLE, STYLE, TYPE, SOURCE, DESCRIBES, LEADS, HIDES, HOLDS_TEX, COUNTS = (
+    1 << bit for bit in range(12)
+)
+
+FURNITURE = CHROME | EXTRA | AMBIGUOUS | CAPTION
 
 TAGS = {
     BLOCK: """address article aside blockquote body br caption center dd details dialog dir div dl dt fieldset
@@ -16,10 +28,15 @@ TAGS = {
     VOID: "area base basefont bgsound br col embed frame hr img input keygen link meta param source track wbr",
     RAW: "script style iframe noembed noframes textarea title xmp",
     SKIP: """script style iframe noembed noframes svg template select textarea datalist title audio video canvas
-        object rp rt annotation annotation-xml""",
+        object rp rt mjx-math""",
     PRE: "pre listing xmp plaintext",
+    TABLE: "table",
     CELL: "td th",
+    HEADER_CELL: "th",
     LINK: "button",
+    CONTROL: "button input select textarea",
+    IMAGE: "img",
+    ASIDE: "aside",
     HEADING: "h1 h2 h3 h4 h5 h6",
     TITLE: "h1",
     SECTION: "section",
@@ -30,27 +47,84 @@ TAGS = {
     LISTED: "option template",  # Each costs time in proportion to the number before it.
     FOREIGN: "svg math",
     CHROME: "nav footer aside dialog menu search",
-    EXTRA: "form figcaption label",
+    EXTRA: "form label",
+    CAPTION: "figcaption",
     HIDDEN: "noscript",
     MAIN: "main article",
-    CODE: "pre code",
+    CODE: "code kbd samp tt",
+    RAISED: "sup",
+    LOWERED: "sub",
+    STRUCK: "del s strike",
+    FORMULA: "math m:math mml:math",
 }
 
-ATTRIBUTES = {NAMES: "class role itemprop", ID: "id", SCHEMA: "itemprop", STYLE: "style", HIDES: "hidden", HREF: "href"}
+ATTRIBUTES = {
+    NAMES: "class role itemprop epub:type",
+    ID: "id",
+    SCHEMA: "itemprop",
+    ROLE: "role",
+    STYLE: "style",
+    TYPE: "type",
+    SOURCE: "src",
+    DESCRIBES: "alt",
+    LEADS: "href",
+    HIDES: "hidden",
+    HOLDS_TEX: "data-latex data-tex",
+    COUNTS: "colspan rowspan value",
+}
+
+# A declaration, or one word of its value, by its letters and digits alone.
+STYLES = {
+    HIDDEN: "displaynone visibilityhidden visibilitycollapse msohideall left9999px left10000px left999em",
+    TINY: "fontsize0 fontsize0px fontsize0pt fontsize0em",
+    STRUCK: "linethrough",
+    RAISED: "verticalalignsuper",
+    LOWERED: "verticalalignsub",
+    PRE: "whitespacepre",
+    SPACED: "whitespaceprewrap whitespacebreakspaces whitespacepreline",
+    MONOSPACE: "monospace",
+    GUTTER: "userselectnone",
+}
+
+# Whole class names that hide an element, unless another name shows it on some screens.
+CLASSES = {HIDDEN: "hidden hide dnone ishidden displaynone"}
 
 # Names are split at punctuation and at capitals. A word is also looked up joined to the one before it.
 WORDS = {
     CHROME: """nav navbar navigation menu menubar submenu megamenu footer sidebar breadcrumb breadcrumbs cookie cookies
         consent gdpr modal popup dialog drawer offcanvas contentinfo complementary masthead topbar siteheader
         pagination pager toolbar copyright""",
-    EXTRA: """share sharing social related recommended recommendations popular trending newsletter subscribe
-        subscription signup login ad ads advert advertisement sponsor sponsored promo cta author byline bio meta tags
-        toc tableof caption credit disclaimer disclosure signature feedback readmore readnext prev previous""",
+    EXTRA: """sharing newsletter subscribe signup login ad ads advert advertisement sponsored promo byline toc tableof
+        disclaimer disclosure signature readmore readnext prev pullquote postdate postinfo postprofile userinfo timestamp
+        recentposts morestories paywall""",
+    # These name furniture as a rule, but are also words for what a text is about.
+    AMBIGUOUS: """share social related recommended recommendations popular trending subscription sponsor cta author bio
+        meta tags feedback previous tooltip""",
+    # Furniture of these kinds is made of links.
+    OF_LINKS: """nav navbar navigation menu menubar submenu breadcrumb breadcrumbs drawer pagination pager toc tableof
+        share sharing social related recommended recommendations popular trending tags prev previous cta""",
+    CAPTION: "caption credit",
     COMMENTS: "comment comments commentlist respond disqus",
-    HIDDEN: "sronly visuallyhidden screenreader tooltip katexmathml",
+    HIDDEN: "sronly visuallyhidden screenreader tooltiptext tooltipcontent tooltipinner katexhtml jaxpreview",
+    PANEL: "tabpanel tabpane tabcontent accordion collapse collapsible faq spoiler",
+    SHOWS: "dsm dmd dlg dxl",
+    TOOLTIP: "tooltip",
     MAIN: "main maincontent",
     BODY: """articlebody articlecontent articletext entrycontent postcontent postbody posttext storybody storycontent
         blogcontent contentbody markdown prose""",
+    NOTICE: "admonition note warning caution danger important tip hint callout footnote footnotes endnotes",
+    POST: "post postbody message answer question reply comment",
+    RAISED: "superscript",
+    LOWERED: "subscript",
+    STRUCK: "strikethrough linethrough strikeout",
+    FRACTION: "frac sfrac fraction",
+    NOTE: "footnote noteref fnref footnoteref fn reference citation",
+    GUTTER: "lineno linenos linenum linenumber linenumbers ln lnt gutter blobnum",
+    CODE_CELL: "code",
+    TEX: "tex latex mimetex mathtex math equation",
+    # These are values of `type`.
+    SCRIPTED_TEX: "mathtex",
+    TICK_BOX: "checkbox radio",
     # These start a name that describes the page's state or topic, not the element: "has-sidebar", "tag-social".
     STATE: "has with no is tag category without",
 }

@@ -10,7 +10,7 @@ from calve.catalog.errors import UsageError
 from calve.transforms.contract import Prepared, stage
 from calve.transforms.extras import require
 
-VERSION = 1
+VERSION = 2
 # Prose about HTML may begin with one of these tags too, but words follow it, not another tag.
 _WHOLE_PAGE = (
     r"(?is)\A(?:[\s\x{feff}]|<\?xml[^>]*>|<!--(?:[^-]|-[^-]|--+[^->])*--+>)*"
@@ -39,8 +39,7 @@ def extract(
     is_page = pc.or_kleene(pc.equal(formats, "html"), unmarked)
     if not pc.any(is_page).as_py():
         return None
-    from calve.transforms.html.extractors import with_resiliparse, with_trafilatura
-    from calve.transforms.html.whole_page import whole_page
+    from calve.transforms.html.extractors import whole_page, with_resiliparse, with_trafilatura
 
     main_content = with_trafilatura if extractor == "trafilatura" else with_resiliparse
     text_of = whole_page if content == "all" else main_content
