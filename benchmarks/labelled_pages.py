@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 import pyarrow as pa
+from w3lib.encoding import html_to_unicode
 
-from calve.transforms.html.charset import decode_html
 from calve.transforms.stages.extract import extract
 
 
@@ -17,7 +17,7 @@ def labelled_pages(data: Path, count: int | None = None) -> list[tuple[str, str]
     pages = []
     for label in sorted(map(json.loads, lines), key=lambda label: label["file_id"])[:count]:
         html = gzip.decompress((data / "html" / "wcxb" / f"{label['file_id']}.html.gz").read_bytes())
-        pages.append((decode_html(html), label["ground_truth"].get("main_content") or ""))
+        pages.append((html_to_unicode(None, html)[1], label["ground_truth"].get("main_content") or ""))
     return pages
 
 

@@ -182,16 +182,28 @@ def text_signals(text):
 
 
 def c4_clean(text, end_punctuation, min_words, max_word_length):
+    """Of a text with no fenced code."""
     boilerplate = "javascript|terms of use|(privacy|cookie) policy|uses? cookies|use of cookies"
-    lines, kept = [line.strip() for line in text.splitlines() if line.strip()], []
-    for line in lines:
-        words = list(chunks(line))
-        line = re.sub(r"\[(\d*|edit|citation needed)\]", "", line)
+    lines, kept, starts_laid_out = [line.rstrip() for line in text.splitlines() if line.strip()], [], False
+    for whole in lines:
+        line = whole.lstrip()
+        words, margin = list(chunks(line)), whole[: -len(line)]
+        is_sentence = any(
+            has(mark, c.SENTENCE_END) and (not mark.isascii() or re.match(r'$|[\s\["]', line[at + 1 :]))
+            for at, mark in enumerate(line)
+        )
+        is_row = margin[:1] == "\t" and "\t" in line
+        is_laid_out = is_row or ((margin == "\t" or len(margin) > 1) and not is_sentence)
+        if not (re.search(r"\\|\[0\]", line) or (not is_sentence and (is_laid_out or re.search("=|;$", line)))):
+            spans = r"`++[^`]+`+|\$++(?!\s)[^$]+(?<!\s)\$++(?!\d)|\$+"
+            line = re.sub(rf"({spans})|\[(\d*|edit|citation needed)\]", r"\1", line)
         ends_well = (has(line[-1:], c.SENTENCE_END) or line.endswith(("'", '"'))) and not line.endswith("...")
         is_prose = len(words) >= min_words and max(map(len, words)) <= max_word_length
         if is_prose and (ends_well or not end_punctuation) and not re.search(boilerplate, line, re.I | re.ASCII):
-            kept.append(line)
-    return "\n".join(kept).strip(), len(lines) - len(kept)
+            starts_laid_out |= is_laid_out and not kept
+            kept.append(margin * is_laid_out + line)
+    joined = "\n".join(kept).rstrip()
+    return joined if starts_laid_out else joined.lstrip(), len(lines) - len(kept)
 
 
 def dedup_words(text, digits):

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
+from operator import xor
 from statistics import median
 from typing import Literal
 
@@ -25,6 +26,7 @@ _PAGE = re.compile(
     re.IGNORECASE,
 )
 _FILING_STAMP = re.compile(r"Source: [^a-z]+, [^,]{2,20}, \d{1,2}/\d{1,2}/\d{4}")
+_FENCE = re.compile(r"```+\w*")
 _WORD = re.compile(r"[^\W_]")
 _LOWER_CASE_WORD = re.compile(r"(?:^| )(?!(?:of|and|the|vs) )[a-z]{2,}(?: |$)")
 _INTRODUCES = re.compile(r"[:,\"“]$")
@@ -63,7 +65,8 @@ _SENTENCE_END = re.compile(r"(?<=[a-z0-9)]{2}\.)\s+(?=[A-Z©])")
 
 def boilerplate_lines(lines: Sequence[str]) -> dict[int, Kind]:
     """The kind of each such line, by its place in `lines`."""
-    places = [at for at, line in enumerate(lines) if line.strip()]
+    in_code = accumulate((bool(_FENCE.fullmatch(line)) for line in lines), xor)
+    places = [at for at, (line, is_code) in enumerate(zip(lines, in_code, strict=True)) if line.strip() and not is_code]
     filled = [lines[at].strip() for at in places]
     found = dict(_navigation(filled)) | dict(_stamps(filled))
     found |= _page_lines(filled, set(found))

@@ -32,7 +32,7 @@ class Lines:
 
     paragraphs: bool
     min_words: int
-    version: int = 1
+    version: int = 2
 
 
 @dataclass(frozen=True)

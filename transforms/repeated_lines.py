@@ -57,7 +57,19 @@ def _units(texts: pa.ChunkedArray, lines: Lines) -> _Units:
         pc.split_pattern_regex(whole, r"\r?\n(?:[ \t\r]*\n)+") if lines.paragraphs else pc.split_pattern(whole, "\n")
     )
     pieces = split.flatten()
-    return _Units(pieces, pc.list_parent_indices(split).to_numpy(), line_hashes(pieces, lines.min_words))
+    rows, hashes = pc.list_parent_indices(split).to_numpy(), line_hashes(pieces, lines.min_words)
+    if pc.any(pc.match_substring_regex(whole, r"```|\t|\$\$")).as_py():
+        hashes[_is_part_of_more(pieces, rows) & (hashes != BLANK)] = TOO_SHORT
+    return _Units(pieces, rows, hashes)
+
+
+def _is_part_of_more(pieces: pa.Array, rows: Array) -> Array:
+    """Without one of its lines, a block of code, a table or a derivation says something else."""
+    is_part = pc.match_substring_regex(pieces, r"(?m)\S\t+\S|^\$\$|^ {0,3}```").to_numpy(zero_copy_only=False)
+    fences = np.zeros(len(rows), np.int64)
+    fences[is_part] = pc.count_substring_regex(pieces.filter(is_part), r"(?m)^ {0,3}```+[^`\n]*$").to_numpy()
+    before = np.cumsum(fences) - fences
+    return np.asarray(is_part | ((before - before[np.searchsorted(rows, rows)]) % 2 == 1))
 
 
 def _by_row(values: pa.Array, rows: Array, count: int) -> pa.Array:

@@ -43,7 +43,7 @@ def test_each_repair_and_its_switch(text, expected, off):
 
 
 def test_compatibility_form():
-    assert normal("ﬁ ２ x²", form="NFKC") == "fi 2 x2"
+    assert normal("ﬁ ２ 10⁶ H₂O 1½", form="NFKC") == "fi 2 10^(6) H_(2)O 1 1⁄2"
 
 
 def test_control_codes_that_were_windows_punctuation():

@@ -56,7 +56,7 @@ def formula_text(markup: bytes) -> str:
         return _written(tex, "mode=display" in start)
     attributes = attributes_in(tag["attributes"])
     display = attributes.get("display") == "block" or "display" in attributes.get("class", "")
-    if tex := attributes.get("data-latex") or attributes.get("data-tex"):
+    if tex := attributes.get("data-latex") or attributes.get("data-tex", ""):
         return _written(tex, display)
     if tag["name"] == b"img":
         return _written(_tex_of_image(attributes), display)

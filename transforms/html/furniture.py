@@ -56,9 +56,9 @@ def shown_lines(page: Outline) -> Array:
 def with_likely_meanings(page: Outline) -> Outline:
     """Takes its name's meaning from each element that has the name for another reason."""
     named = np.where(means(page, SECTION), page.named & ~(EXTRA | AMBIGUOUS), page.named)
-    for element in np.flatnonzero((named & FURNITURE != 0) & (page.end_line - page.first_line > 1)):
+    for element in np.flatnonzero((named & FURNITURE != 0) & (page.end_line - page.first_line > 1)).tolist():
         named[element] &= ~FURNITURE if _is_named_after_heading(page, element) else -1
-    meaning = page.meaning | named
+    meaning: Array = page.meaning | named
     meaning[~_is_hidden(page)] &= ~HIDDEN
     meaning[means(page, ASIDE) & means(page, NOTICE) & (meaning & (EXTRA | AMBIGUOUS) == 0)] &= ~CHROME
     meaning[having(page, HEADING)] &= ~CAPTION
@@ -84,7 +84,9 @@ def furniture(page: Outline, prose: Array, *, keep_comments: bool) -> Array:
     if keep_comments:
         return aside
     # With little text beside them, the comments are the page.
-    comments = within(page, means(page, COMMENTS) & (held < 0.95 * total))
+    is_all = means(page, COMMENTS) & (held >= 0.95 * total)
+    is_like_it = np.isin(page.family, page.family[is_all & (page.family != 0)])
+    comments = within(page, means(page, COMMENTS) & ~is_all & ~is_like_it)
     return aside | comments if prose[~aside & ~comments].sum() > ARTICLE else aside
 
 

@@ -11,7 +11,7 @@ from calve.transforms.html.lists import item_labels, labelled
 from calve.transforms.html.spelling import Style, line_text
 from calve.transforms.html.tables import row_texts
 from calve.transforms.kernels.html_outline import Outline
-from calve.transforms.kernels.html_vocabulary import CELL, CODE, PRE
+from calve.transforms.kernels.html_vocabulary import CELL, CODE, PRE, SPOKEN
 from calve.transforms.kernels.jit import Array
 
 _PARAGRAPH = 100
@@ -36,29 +36,26 @@ def as_text(page: Outline, chosen: Array, *, keep_repeats: bool = False, keep_st
                 if text in seen:
                     continue
                 seen.add(text)
-            if not _NOTHING.fullmatch(text):
-                parts.append(text)
+            parts.append(text)
     return "\n".join(parts)
 
 
 def _parts(page: Outline, chosen: Array, style: Style) -> Iterator[tuple[str, int, bool]]:
     """Each line's text, the block of preformatted text that it is part of or 0, and whether it is a row."""
-    labels = item_labels(page, chosen)
+    labels, in_cell = item_labels(page, chosen), style._replace(is_cell=True)
 
     def cell_text(cell: int) -> str:
-        lines = [line for line in range(page.first_line[cell], page.end_line[cell]) if chosen[line]]
-        for takes_alt in (False, True):
-            texts = [line_text(page, line, Style(style.keeps_struck, True, takes_alt)).strip() for line in lines]
-            if any(texts):
-                break
-        return " ".join(
-            labelled(text, *labels[line]) if line in labels else text for line, text in zip(lines, texts, strict=True)
-        )
+        lines = range(page.first_line[cell], page.end_line[cell])
+        texts = {line: line_text(page, line, in_cell).strip() for line in lines if chosen[line]}
+        if not any(texts.values()):
+            said = (line for line in lines if chosen[line] or page.meaning[page.owner[line]] & SPOKEN)
+            texts = {line: line_text(page, line, in_cell._replace(takes_alt=True)).strip() for line in said}
+        return " ".join(labelled(text, *labels[line]) if line in labels else text for line, text in texts.items())
 
     rows, wanted = {}, chosen.copy()
     for row, text in row_texts(page, chosen, cell_text):
         wanted[page.first_line[row] : page.end_line[row]] = False
-        if text:
+        if not _NOTHING.fullmatch(text):
             rows[int(page.first_line[row])] = text
     wanted[list(rows)] = True
     data, lines = page.text.data, np.flatnonzero(wanted)
@@ -70,7 +67,8 @@ def _parts(page: Outline, chosen: Array, style: Style) -> Iterator[tuple[str, in
                 continue
             text = line_text(page, line, style) if runs else str(data[start:stop], "utf-8", "replace")
             if not is_preformatted:
-                yield labelled(text.strip(), *labels[line]) if line in labels else text.strip(), 0, False
+                if not _NOTHING.fullmatch(text):
+                    yield labelled(text.strip(), *labels[line]) if line in labels else text.strip(), 0, False
             elif not (page.inherited[page.owner[line]] & CELL and _is_gutter(page, line, text)):
                 if line in labels:
                     yield labels[line][0], 0, False

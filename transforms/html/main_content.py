@@ -27,6 +27,7 @@ from calve.transforms.kernels.html_vocabulary import (
     HREF,
     MAIN,
     PRE,
+    QUESTION,
     TITLE,
 )
 from calve.transforms.kernels.jit import Array
@@ -61,6 +62,9 @@ def _choose(page: Outline, is_discussion: bool, *, is_index: bool) -> tuple[Arra
     if (mistaken := amid_prose(page, chosen & (prose >= SENTENCE))).any():
         believed = page._replace(meaning=np.where(mistaken, page.meaning & ~(CHROME | AMBIGUOUS), page.meaning))
         chosen |= within(page, mistaken) & readable & ~furniture(believed, prose, keep_comments=is_discussion)
+    if chosen.any() and len(above := np.flatnonzero(lines_in(page, TITLE)[: np.argmax(chosen)])):
+        lead = slice(above[-1] + 1, np.argmax(chosen))  # An answer is no use without its question.
+        chosen[lead] = (within(page, means(page, QUESTION)) & ~is_link(page) & ~aside)[lead]
     titles = np.flatnonzero(chosen & lines_in(page, TITLE))
     if len(titles) and (prose * chosen)[: titles[0]].sum() < 0.1 * prose[chosen].sum():
         chosen[: titles[0]] = False

@@ -122,7 +122,9 @@ def _well_formed(html: bytes) -> Iterator[bytes]:
                 yield _start_tag(name, token["attributes"])
             elif len(stack) >= _MAX_DEPTH:
                 yield b"<br>" * (name in _BLOCKS)
-            elif not is_empty:
+            elif is_empty:
+                yield b"<%b></%b>" % (name, name)
+            else:
                 blocks += [len(stack)] * (name in _BLOCKS)
                 stack.append(name)
                 unclosed[name] += 1

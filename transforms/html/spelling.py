@@ -21,6 +21,7 @@ from calve.transforms.kernels.html_vocabulary import (
     PRE,
     RAISED,
     SPACED,
+    SPOKEN,
     STRUCK,
     TICK_BOX,
 )
@@ -89,8 +90,10 @@ def _spelled(page: Outline, line: int, element: int, pieces: list[_Piece], style
     if meaning & OBJECTS:
         return text
     if meaning & HIDDEN and element > page.owner[line]:  # Whether a whole line is seen is not decided here.
+        if style.takes_alt and meaning & SPOKEN:
+            return text
         # MathML is hidden where a picture or styled text shows it.
-        shown = (piece.text for piece in pieces if style.takes_alt or page.meaning[piece.element] & FORMULA)
+        shown = (piece.text for piece in pieces if page.meaning[piece.element] & FORMULA)
         return "".join(shown).rstrip() + nothing
     if meaning & STRUCK:
         return notation.struck(text) if style.keeps_struck else nothing

@@ -15,7 +15,7 @@ _CITES = re.compile(r"\d|§| v\.? ")
 
 def lines_but_menus(page: Outline) -> Array:
     is_menu = within(page, (page.meaning | page.named) & CHROME != 0) & is_link(page) & (page.size < SENTENCE)
-    for at in np.flatnonzero(is_menu):  # A footnote may be nothing but a link to what it cites.
+    for at in np.flatnonzero(is_menu).tolist():  # A footnote may be nothing but a link to what it cites.
         is_menu[at] = not _CITES.search(raw_text(page, at))
     found: Array = shown_lines(page) & ~is_menu
     return found

@@ -1,4 +1,4 @@
-"""C4's line rules."""
+"""C4's line rules, which here leave code, formulas and the columns of tables as they are."""
 
 from typing import NamedTuple
 
@@ -37,7 +37,9 @@ BOILERPLATE = (
 _BOILERPLATE = phrases(*BOILERPLATE)
 _CITATIONS = phrases("[edit]", "[citation needed]")
 _CITATION_LENGTHS = np.count_nonzero(_CITATIONS, axis=1)
+_FIRST_INDEX = phrases("[0]")
 _OPEN, _CLOSE, _QUOTE, _APOSTROPHE = map(ord, "[]\"'")
+_BACKTICK, _TILDE, _DOLLAR, _BACKSLASH, _EQUALS, _SEMICOLON, _TAB = map(ord, "`~$\\=;\t")
 
 
 class Rules(NamedTuple):
@@ -73,56 +75,154 @@ def _clean(
         length = decode(data, offsets[row], offsets[row + 1], table, chars, classes)
         # Kept lines move to the front of `chars`, which never overtakes the line being read.
         kept = following = 0
+        may_fence, starts_laid_out = True, False
         while following < length:
-            start = following
-            stop, following = next_line(chars, classes, start, length)
-            start, stop = trim(classes, start, stop)
+            margin = following
+            stop, following = next_line(chars, classes, margin, length)
+            start, stop = trim(classes, margin, stop)
             if start == stop:
                 continue
-            keep = _has_good_words(classes, start, stop, rules)
+            lines = 1
+            if may_fence and chars[start] in (_BACKTICK, _TILDE) and _fence_length(chars, start, stop):
+                end, after, lines, keep = _code_block(chars, classes, start, stop, following, length, rules)
+                may_fence = lines > 1
+            if lines > 1:
+                is_laid_out, following = True, after
+                stop = _copy(chars, classes, margin, end, kept) if keep else end
+            else:
+                keep = _has_good_words(classes, start, stop, rules.min_words, rules.max_word_length)
+                is_laid_out = keep and start > margin and _is_laid_out(chars, classes, margin, start, stop)
+                if keep:
+                    has_brackets = find(chars, start, stop, EXACTLY, _OPEN) < stop
+                    is_prose = has_brackets and not _is_code(chars, classes, start, stop, is_laid_out)
+                    start = margin if is_laid_out else start
+                    if is_prose:
+                        stop = _copy_without_citations(chars, classes, start, stop, kept)
+                    else:
+                        stop = _copy(chars, classes, start, stop, kept)
+                    keep = not _has_boilerplate(chars, kept, stop)
+                    keep &= not rules.end_punctuation or _ends_well(chars, classes, kept, stop)
             if keep:
-                stop = _copy_without_citations(chars, classes, start, stop, kept)
-                keep = not _has_boilerplate(chars, kept, stop)
-                keep &= not rules.end_punctuation or _ends_well(chars, classes, kept, stop)
-            if keep:
+                starts_laid_out |= is_laid_out and not kept
                 chars[stop], classes[stop] = NEWLINE, SPACE
                 kept = stop + 1
             else:
-                removed[row] += 1
+                removed[row] += lines
         start, stop = trim(classes, 0, kept)
-        out_offsets[row + 1] = encode(chars, start, stop, out, out_offsets[row])
+        out_offsets[row + 1] = encode(
+            chars, 0 if starts_laid_out and start < stop else start, stop, out, out_offsets[row]
+        )
 
 
 @step
-def _has_good_words(classes: Array, start: int, stop: int, rules: Rules) -> bool:
+def _fence_length(chars: Array, start: int, stop: int) -> int:
+    at = start
+    while at < stop and chars[at] == chars[start]:
+        at += 1
+    return at - start if at - start >= 3 and find(chars, at, stop, EXACTLY, _BACKTICK) == stop else 0
+
+
+@step
+def _code_block(
+    chars: Array, classes: Array, start: int, stop: int, following: int, length: int, rules: Rules
+) -> tuple[int, int, int, bool]:
+    """Where it ends, where the next line starts, its non-blank lines or 1 if it has no end, and whether it stays."""
+    mark, fence = chars[start], _fence_length(chars, start, stop)
+    lines, keep = 1, not rules.end_punctuation
+    while following < length:
+        start = following
+        stop, following = next_line(chars, classes, start, length)
+        start, stop = trim(classes, start, stop)
+        if start < stop:
+            lines += 1
+            if chars[start] == mark and stop - start == _fence_length(chars, start, stop) >= fence:
+                return stop, following, lines, keep
+            keep &= _has_good_words(classes, start, stop, 1, rules.max_word_length)
+    return stop, following, 1, False
+
+
+@step
+def _is_laid_out(chars: Array, classes: Array, margin: int, start: int, stop: int) -> bool:
+    """Whether its indentation is that of code or of a nested item, or is the empty cells that begin a row."""
+    if chars[margin] == _TAB and find(chars, start, stop, EXACTLY, _TAB) < stop:
+        return True
+    return (chars[margin] == _TAB or start - margin > 1) and not _has_sentence_end(chars, classes, start, stop)
+
+
+@step
+def _is_code(chars: Array, classes: Array, start: int, stop: int, is_laid_out: bool) -> bool:
+    """Whether its brackets are indexes, or belong to TeX."""
+    has_sign = is_laid_out or chars[stop - 1] == _SEMICOLON
+    for at in range(start, stop):
+        if chars[at] == _BACKSLASH or (chars[at] == _OPEN and has_phrase(chars, at, stop, _FIRST_INDEX[0], False)):
+            return True
+        has_sign |= chars[at] == _EQUALS
+    return has_sign and not _has_sentence_end(chars, classes, start, stop)
+
+
+@step
+def _has_sentence_end(chars: Array, classes: Array, start: int, stop: int) -> bool:
+    for at in range(start, stop):
+        if classes[at] & SENTENCE_END and (
+            at + 1 == stop or chars[at] > 127 or classes[at + 1] & SPACE or chars[at + 1] in (_OPEN, _QUOTE)
+        ):
+            return True
+    return False
+
+
+@step
+def _has_good_words(classes: Array, start: int, stop: int, min_words: int, max_word_length: int) -> bool:
     # A line too short to hold an over-long word is settled as soon as it has enough of them.
-    may_stop_early = stop - start <= rules.max_word_length
+    may_stop_early = stop - start <= max_word_length
     words, at = 0, start
-    while at < stop and not (may_stop_early and words >= rules.min_words):
+    while at < stop and not (may_stop_early and words >= min_words):
         word_start = at
         if classes[uint64(at)] & UNSPACED:
             at = unspaced_word_end(classes, at, 2)
         else:
             at = skip(classes, at, SPACE | UNSPACED, 0)
-        if at - word_start > rules.max_word_length:
+        if at - word_start > max_word_length:
             return False
         words += 1
         while at < stop and classes[uint64(at)] & SPACE:
             at += 1
-    return words >= rules.min_words
+    return words >= min_words
+
+
+@inline
+def _copy(chars: Array, classes: Array, at: int, stop: int, to: int) -> int:
+    if to < at:
+        move(chars, at, stop, to)
+        move(classes, at, stop, to)
+    return to + stop - at
 
 
 @step
 def _copy_without_citations(chars: Array, classes: Array, at: int, stop: int, to: int) -> int:
+    copied = at
     while at < stop:
-        bracket = find(chars, at, stop, EXACTLY, _OPEN)
-        cited = _citation_length(chars, classes, bracket, stop) if bracket < stop else 0
-        end = bracket if cited else min(bracket + 1, stop)
-        if to < at:
-            move(chars, at, end, to)
-            move(classes, at, end, to)
-        to, at = to + end - at, end + cited
-    return to
+        cited = _citation_length(chars, classes, at, stop) if chars[at] == _OPEN else 0
+        if cited:
+            to = _copy(chars, classes, copied, at, to)
+            at = copied = at + cited
+        else:
+            at = _span_end(chars, classes, at, stop) if chars[at] in (_BACKTICK, _DOLLAR) else at + 1
+    return _copy(chars, classes, copied, stop, to)
+
+
+@step
+def _span_end(chars: Array, classes: Array, start: int, stop: int) -> int:
+    """Past code in backticks or a formula in dollar signs. Prices are told from formulas by Pandoc's rule."""
+    mark = chars[start]
+    while start < stop and chars[start] == mark:
+        start += 1
+    end = after = find(chars, start, stop, EXACTLY, mark)
+    while after < stop and chars[after] == mark:
+        after += 1
+    if end == stop:
+        return start
+    is_price = (classes[start] | classes[end - 1]) & SPACE or (after < stop and classes[after] & DIGIT)
+    return start if mark == _DOLLAR and is_price else after
 
 
 @step

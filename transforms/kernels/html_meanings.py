@@ -20,6 +20,7 @@ _BY_ID = (
     | vocabulary.MAIN
     | vocabulary.BODY
     | vocabulary.POST
+    | vocabulary.QUESTION
 )
 _RENDERED_TEX, _UNTIL_FOUND, _TRUE = map(as_bytes, (b"mathjax-element-", b"until-found", b"true"))
 _HASH, _SEMICOLON, _BANG, _COLON, _COMMA, _BRACKET, _BACKSLASH, _CARET, _DOLLAR = map(ord, "#;!:,[\\^$")

@@ -7,7 +7,23 @@ _bits = (1 << bit for bit in count())
 BLOCK, VOID, RAW, SKIP, PRE, SPACED, LINK, HEADING, TITLE, SECTION = islice(_bits, 10)
 TABLE, CELL, HEADER_CELL, LIST, ITEM, IMAGE, CONTROL, ASIDE = islice(_bits, 8)
 # What an element holds.
-CHROME, EXTRA, COMMENTS, HIDDEN, MAIN, BODY, CODE, NOTICE, POST, CAPTION, PANEL, AMBIGUOUS, OF_LINKS = islice(_bits, 13)
+(
+    CHROME,
+    EXTRA,
+    COMMENTS,
+    HIDDEN,
+    MAIN,
+    BODY,
+    CODE,
+    NOTICE,
+    POST,
+    CAPTION,
+    PANEL,
+    AMBIGUOUS,
+    OF_LINKS,
+    QUESTION,
+    SPOKEN,
+) = islice(_bits, 15)
 # What calve's notation spells out.
 RAISED, LOWERED, STRUCK, FRACTION, PART, NOTE, GUTTER, FORMULA, TICK_BOX = islice(_bits, 9)
 # What means something only in some places.
@@ -95,8 +111,8 @@ WORDS = {
         consent gdpr modal popup dialog drawer offcanvas contentinfo complementary masthead topbar siteheader
         pagination pager toolbar copyright""",
     EXTRA: """sharing newsletter subscribe signup login ad ads advert advertisement sponsored promo byline toc tableof
-        disclaimer disclosure signature readmore readnext prev pullquote postdate postinfo postprofile userinfo timestamp
-        recentposts morestories paywall""",
+        disclaimer disclosure signature readmore readnext prev pullquote postdate postinfo postprofile userinfo
+        timestamp recentposts morestories paywall""",
     # These name furniture as a rule, but are also words for what a text is about.
     AMBIGUOUS: """share social related recommended recommendations popular trending subscription sponsor cta author bio
         meta tags feedback previous tooltip""",
@@ -114,6 +130,8 @@ WORDS = {
         blogcontent contentbody markdown prose""",
     NOTICE: "admonition note warning caution danger important tip hint callout footnote footnotes endnotes",
     POST: "post postbody message answer question reply comment",
+    QUESTION: "question",
+    SPOKEN: "sronly visuallyhidden screenreader",
     RAISED: "superscript",
     LOWERED: "subscript",
     STRUCK: "strikethrough linethrough strikeout",

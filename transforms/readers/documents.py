@@ -1,6 +1,7 @@
 """Files, and bodies of HTTP responses, that are one document each."""
 
-from calve.transforms.html.charset import decode_html
+from w3lib.encoding import html_to_unicode
+
 from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.detect import is_binary
 from calve.transforms.readers.docx import docx_text
@@ -11,14 +12,16 @@ from calve.transforms.readers.raw import RawRecord, Reading
 DOCUMENT_FORMATS = ("html", "text", "markdown", "latex", "code", "pdf", "docx")
 
 
-def document_record(key: str, data: bytes, format: str, reading: Reading, charset: str | None = None) -> RawRecord:
+def document_record(
+    key: str, data: bytes, format: str, reading: Reading, content_type: str = "", url: str | None = None
+) -> RawRecord:
     """Raises BadRecord."""
     if format in ("pdf", "docx"):
         text = (pdf_text if format == "pdf" else docx_text)(data, reading.limits)
-    elif reading.options.encoding or not (format == "html" or charset):
+    elif reading.options.encoding or not (format == "html" or "charset" in content_type.lower()):
         text = text_of(data, reading)
     else:
-        text = decode_html(data, charset)
+        text = html_to_unicode(content_type, data, url=url)[1]
         if is_binary(text[:8192].encode()):
             raise BadRecord("binary_data", f"it should be {format}, but is not text")
     return RawRecord(key, len(text), {"text": text}, text_format="text" if format == "docx" else format)

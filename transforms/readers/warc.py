@@ -61,8 +61,7 @@ def _record(key: str, frame: Frame, reading: Reading) -> RawRecord:
     format = _MEDIA_TYPES.get(media_type) or ("html" if is_page(body) else None)
     if format is None:
         return skipped(key, "unsupported_media_type")
-    charset = re.search(r"charset\s*=\s*[\"']?([\w.:-]+)", declared, re.IGNORECASE)
-    record = document_record(key, body, format, reading, charset[1] if charset else None)
+    record = document_record(key, body, format, reading, declared, frame.headers.get("warc-target-uri", "").strip("<>"))
     record.fields["media_type"] = media_type or None
     return record
 

@@ -7,7 +7,7 @@ from annotated_types import Interval
 
 from calve.transforms.contract import stage
 
-VERSION = 1
+VERSION = 2
 _Count = Annotated[int, Interval(ge=1, lt=2**31)]
 
 

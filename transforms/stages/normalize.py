@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.transforms.contract import stage
+from calve.transforms.notation import without_small_digits
 from calve.transforms.reflow import join_wrapped
 
-VERSION = 1
+VERSION = 2
 _Form = Literal["NFC", "NFKC"]
 _Step = Callable[[str], str]
 _JOINED_FORMATS: dict[str, tuple[str | None, ...]] = {"pdf": ("pdf",), "text": ("pdf", "text", None), "never": ()}
@@ -38,8 +39,8 @@ _MOJIBAKE = "|".join(
     ]
 )
 _DAMAGE = "|".join([_MOJIBAKE, _LINE_END, _CONTROL])
-# Correct text that happens to be valid UTF-8 too: the last letter of "IRMÃ”" or "Fuß“", and Czech "ÚŽ" or "těž".
-_INNOCENT = re.compile("(?:(?<=[A-ZÀ-Þ])[Ã-Þ]|ß)[\xa0\xad’”“»«›‹…–—®™]|[Ç-Ý][ŠŽšž]")
+# Correct text that happens to be valid UTF-8 too: the last letter of "IRMÃ”" or "Fuß“", Czech "ÚŽ" or "těž", "5 Å²".
+_INNOCENT = re.compile("(?:(?<=[A-ZÀ-Þ])[Ã-Þ]|ß)[\xa0\xad’”“»«›‹…–—®™]|[Ç-Ý][ŠŽšž]|(?<=[0-9 ])Å[²³]")
 _MARK_RUN = re.compile(r"(?:[^\w\s\x00-\xff]|[\uff9e\uff9f]){200,}+")
 
 
@@ -125,6 +126,7 @@ def _in_place_of_controls(match: re.Match[str]) -> str:
 def _compose(text: str, form: _Form) -> str:
     if text.isascii() or unicodedata.is_normalized(form, text):
         return text
+    text = without_small_digits(text) if form == "NFKC" else text
     return unicodedata.normalize(form, _MARK_RUN.sub(partial(_sort_marks, form=form), text))
 
 
