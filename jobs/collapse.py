@@ -17,6 +17,8 @@ from calve.tables.corpus import CorpusTables
 from calve.tables.purged import PURGED
 from calve.tables.side_tables import load_definitions
 
+HANDFUL = 5
+"""A first run on fewer documents has nothing to lose, and says nothing about its rules."""
 _FEW = 2
 _USUAL_FIELDS = ("source_id", "url", "license")
 

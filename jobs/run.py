@@ -16,7 +16,7 @@ from calve.catalog.publish import add_tag, is_tag, move_branch, publish, remove_
 from calve.catalog.refs import check_ref_name, version_of
 from calve.jobs.audit import bounds_problems, drift_problems, query_problems
 from calve.jobs.chains import HeadStart, head_starts, links_after
-from calve.jobs.collapse import source_losses
+from calve.jobs.collapse import HANDFUL, source_losses
 from calve.jobs.disclosure import masked, note_job, public_result, withholding
 from calve.jobs.dispatch import Dispatcher, Done
 from calve.jobs.engines.local import available_cores
@@ -186,7 +186,8 @@ def _check_losses(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
         losses.append(f"Stage '{result.name}' dropped every document.")
     # What is published already was accepted then.
     is_published = published is not None and snapshot in history.lineage(run.corpus.documents, published)
-    if publishes and not (run.options.accept_loss or is_published):
+    is_first_try = published is None and run.results[0].documents_out < HANDFUL
+    if publishes and not (run.options.accept_loss or is_published or is_first_try):
         _stop_for(run, losses, ["If the loss is intended, run again with --accept-loss."])
     for loss in losses:
         run.warn(loss)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import tarfile
 import zipfile
 
@@ -91,3 +92,13 @@ def warc_record(block, kind="response", url="https://example.org/", media_type="
 def response(body, *headers, status=200, media_type="text/html"):
     head = "\r\n".join([f"HTTP/1.1 {status} X", f"Content-Type: {media_type}", *headers, "", ""])
     return head.encode() + (body.encode() if isinstance(body, str) else body)
+
+
+def ends_by(signal, limits):
+    """A reader that dies."""
+    os.kill(os.getpid(), int(signal))
+
+
+def numbers(file, limits):
+    """A reader of digits."""
+    return map(int, iter(lambda: file.read(1), b""))

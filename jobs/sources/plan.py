@@ -20,7 +20,8 @@ from calve.sql.parsing import SqlText
 from calve.sql.raw_fields import compile_raw, field_sql
 from calve.sql.raw_values import RawExpression, evaluate, key_in
 from calve.tables.columns import RESERVED, Column, is_column_name, type_name
-from calve.transforms.readers.mapping import CONTENT_FIELDS, FieldMapping, in_batches, inputs_of, map_records
+from calve.transforms.readers.chunks import in_batches
+from calve.transforms.readers.mapping import CONTENT_FIELDS, FieldMapping, inputs_of, map_records
 from calve.transforms.readers.problems import Limits
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions
 from calve.transforms.readers.text_fields import TEXT_FIELDS, likeliest_field, named_values

@@ -19,8 +19,9 @@ from calve.tables.columns import INGEST, NO_ROW
 from calve.tables.content import TextWriter, content_ids
 from calve.tables.files import ShardFile, ShardWriter
 from calve.tables.purged import PURGED, Keys
+from calve.transforms.readers.chunks import in_batches
 from calve.transforms.readers.identity import FileIds
-from calve.transforms.readers.mapping import FieldMapping, Row, in_batches, map_records
+from calve.transforms.readers.mapping import FieldMapping, Row, map_records
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions, broken
 
 SHARDS_PER_GROUP = 100_000

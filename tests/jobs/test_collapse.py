@@ -90,6 +90,14 @@ def test_a_columns_values_may_go_with_their_file(project):
     assert project.run().version == "v2"
 
 
+def test_a_first_run_may_drop_only_a_handful(project):
+    files(project, 1, 5)
+    with pytest.raises(calve.AuditError, match="dropped every document"):
+        project.run("drop: 'true'")
+    files(project, 1, 4)
+    assert project.run("drop: 'true'").warnings == ("Stage 'drop' dropped every document.",)
+
+
 def test_a_stage_drops_everything(project):
     files(project, 1)
     project.run()

@@ -1,5 +1,7 @@
 """The members of zip and tar archives. Nothing is unpacked to a member's own path."""
 
+import bz2
+import copy
 import lzma
 import tarfile
 import zipfile
@@ -33,11 +35,23 @@ def member_chunks(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Chunks:
         yield BadFile("it has a password")
         return
     try:
-        with archive.open(member) as file:
-            while chunk := file.read(CHUNK_BYTES):
+        with _open_member(archive, member) as file:
+            # With LZMA and zstd, zipfile unpacks all of as many packed bytes as are asked for.
+            size = CHUNK_BYTES if member.compress_type <= zipfile.ZIP_BZIP2 else 4096
+            while chunk := file.read1(size):
                 yield chunk
     except _ZIP_ERRORS as error:
         yield BadFile(f"it is damaged ({error})")
+
+
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
+    """In bzip2, the least that zipfile reads can unpack to gigabytes. Its stream has checksums of its own."""
+    if member.compress_type != zipfile.ZIP_BZIP2:
+        return archive.open(member)
+    packed = copy.copy(member)
+    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
+    del packed.CRC
+    return bz2.BZ2File(archive.open(packed))
 
 
 class _CheckedHeader(tarfile.TarInfo):

@@ -2,15 +2,17 @@
 
 import io
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, TypeVar
 
 from calve.transforms.readers.problems import BadFile
 from calve.transforms.readers.raw import Reading
 
 CHUNK_BYTES = 1 << 20
 HEAD_BYTES = 256 << 10
+_BATCH_BYTES, _BATCH_RECORDS = 4 << 20, 8192
 
+_Item = TypeVar("_Item")
 Chunks = Iterator[bytes | BadFile]
 
 
@@ -54,6 +56,19 @@ def with_head(chunks: Chunks) -> tuple[bytes, Chunks]:
         if len(head) == HEAD_BYTES:
             break
     return head, itertools.chain(taken, chunks)
+
+
+def in_batches(items: Iterable[_Item], size_of: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+    batch: list[_Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if size >= _BATCH_BYTES or len(batch) == _BATCH_RECORDS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def sound(chunks: Chunks) -> Iterator[bytes]:

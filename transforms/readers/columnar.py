@@ -1,22 +1,28 @@
 """Parquet and Arrow."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from calve.transforms.readers.chunks import CHUNK_BYTES
-from calve.transforms.readers.problems import BadFile, BadRecord
-from calve.transforms.readers.raw import RawRecord, broken
+from calve.transforms.readers.chunks import CHUNK_BYTES, count_unpacked, in_batches
+from calve.transforms.readers.confined import confined
+from calve.transforms.readers.problems import BadFile, BadRecord, Limits
+from calve.transforms.readers.raw import RawRecord, Reading, broken
 
 _BATCH_BYTES = 8 << 20
 # A dictionary hides how large the rows really are, so batches stay small whatever the footer says.
 _MOST_ROWS = 128
 
 
-def parquet_records(file: IO[bytes]) -> Iterator[RawRecord]:
+def columnar_records(format: str, file: IO[bytes], reading: Reading) -> Iterator[RawRecord]:
+    for batch in confined(_parquet if format == "parquet" else _arrow, file, reading.limits):
+        count_unpacked(sum(record.size for record in batch), reading)
+        yield from batch
+
+
+def _parquet(file: IO[bytes], limits: Limits) -> Iterator[list[RawRecord]]:
     def batches() -> Iterator[pa.RecordBatch]:
         options = {"buffer_size": CHUNK_BYTES, "pre_buffer": False, "page_checksum_verification": True}
         parquet = pq.ParquetFile(file, binary_type=pa.large_binary(), **options)
@@ -25,32 +31,40 @@ def parquet_records(file: IO[bytes]) -> Iterator[RawRecord]:
             rows = min(_MOST_ROWS, max(1, _BATCH_BYTES * shape.num_rows // max(shape.total_byte_size, 1)))
             yield from parquet.iter_batches(rows, [group], use_threads=False)
 
-    with _as_bad_file():
-        yield from batch_records(batches())
+    return _within(limits, batches())
 
 
-def arrow_records(file: IO[bytes]) -> Iterator[RawRecord]:
-    is_stream = file.read(6) != b"ARROW1"
-    file.seek(0)
-    with _as_bad_file():
+def _arrow(file: IO[bytes], limits: Limits) -> Iterator[list[RawRecord]]:
+    def batches() -> Iterator[pa.RecordBatch]:
+        is_stream = file.read(6) != b"ARROW1"
+        file.seek(0)
         reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
-        batches = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
-        yield from batch_records(map(_validated, batches))
+        yield from map(_validated, reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)))
+
+    return _within(limits, batches())
+
+
+def _within(limits: Limits, batches: Iterable[pa.RecordBatch]) -> Iterator[list[RawRecord]]:
+    """Damage comes after the records before it."""
+
+    def records() -> Iterator[RawRecord | BadFile]:
+        try:
+            for record in batch_records(batches):
+                yield record if record.size <= limits.record_bytes else broken(record.key, limits.too_large())
+        except (OSError, pa.ArrowException, UnicodeError) as error:
+            if isinstance(error, MemoryError):
+                raise
+            yield BadFile(f"it is damaged or cut short ({str(error).strip()})")
+
+    for batch in in_batches(records(), lambda record: getattr(record, "size", 0)):
+        yield [record for record in batch if isinstance(record, RawRecord)]
+        if isinstance(batch[-1], BadFile):
+            raise batch[-1]
 
 
 def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
     batch.validate(full=True)  # Arrow's files are its memory, and nothing checks their offsets on the way in.
     return batch
-
-
-@contextmanager
-def _as_bad_file() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pa.ArrowException, UnicodeError) as error:
-        if isinstance(error, MemoryError):
-            raise
-        raise BadFile(f"it is damaged or cut short ({str(error).strip()})") from error
 
 
 def batch_records(batches: Iterable[pa.RecordBatch]) -> Iterator[RawRecord]:
@@ -68,7 +82,7 @@ def batch_records(batches: Iterable[pa.RecordBatch]) -> Iterator[RawRecord]:
 
 def _size(value: Any) -> int:
     if isinstance(value, dict | list):
-        return sum(map(_size, value.values() if isinstance(value, dict) else value))
+        return 32 + sum(map(_size, value.values() if isinstance(value, dict) else value))
     return len(value) if isinstance(value, str | bytes) else 8
 
 

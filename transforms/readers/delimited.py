@@ -45,7 +45,7 @@ def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: 
     table = Table(dialect.header, reading)
     yield from table.opening()
     unread = enumerate(bounded_lines(chunks, reading.limits.record_bytes), 1)
-    lines = ((number, None if data is None else data.decode(errors="surrogateescape")) for number, data in unread)
+    lines = ((number, _decoded(data, dialect.separator, reading.limits.values)) for number, data in unread)
     titles = [
         line for _, line in itertools.islice(lines, dialect.lines_above) if line and line.strip(_SEPARATORS + "\r\n ")
     ]
@@ -105,6 +105,11 @@ def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: 
             record = broken(str(number), error, text)
         if record is not None and text != "\x1a":
             yield record
+
+
+def _decoded(data: bytes | None, separator: str, most_cells: int) -> str | None:
+    line = None if data is None else data.decode(errors="surrogateescape")
+    return None if line and len(line) > most_cells and line.count(separator) > most_cells else line
 
 
 def _is_stray_quote(lines: list[str], dialect: _Dialect) -> bool:

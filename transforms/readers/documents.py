@@ -2,6 +2,7 @@
 
 from w3lib.encoding import html_to_unicode
 
+from calve.transforms.readers.confined import confined_call
 from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.detect import is_binary
 from calve.transforms.readers.docx import docx_text
@@ -19,6 +20,8 @@ def document_record(
     if format in ("pdf", "docx"):
         text = (pdf_text if format == "pdf" else docx_text)(data, reading.limits)
     elif reading.options.encoding or not (format == "html" or "charset" in content_type.lower()):
+        text = confined_call(pdf_text if format == "pdf" else docx_text, data, reading.limits)
+    elif reading.options.encoding or not (format == "html" or charset):
         text = text_of(data, reading)
     else:
         text = html_to_unicode(content_type, data, url=url)[1]

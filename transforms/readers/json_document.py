@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from calve.transforms.readers.chunks import CHUNK_BYTES, Chunks, as_file
@@ -56,10 +57,11 @@ class _Cursor:
 
     def take_value(self) -> tuple[Any, str]:
         """The next value and its JSON. One that is not valid ends where its brackets close."""
-        try:
-            value, end = DECODER.raw_decode(self.text, self.at)
-        except (ValueError, RecursionError):
-            value, end = _UNREADABLE, self._find_end()
+        value, end = _UNREADABLE, 0
+        if len(self.text) - self.at <= 3 * _LOOK_AHEAD:  # More could hold too many values.
+            with suppress(ValueError, RecursionError):
+                value, end = DECODER.raw_decode(self.text, self.at)
+        end = end or self._find_end()
         text, self.at = self.text[self.at : end], end
         return value, text
 

@@ -1,5 +1,6 @@
 """JSON Lines, and the parsing of one JSON record."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from calve.transforms.readers.raw import RawRecord, Reading, broken
 
 DECODER = json.JSONDecoder(strict=False)
 REMARKS = "comment lines passed over"
+_STRING_OR_MARK = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([,\[])', re.DOTALL)
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -26,8 +28,8 @@ def json_lines_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
         if line.startswith(("//", "```")):
             reading.notes[REMARKS] += 1
         elif line.strip("\x1a\xa0"):
-            yield parse_record(str(number), line[:-1] if line.endswith("},") else line, reading)
-            if not data.endswith(b"\n") and _is_unfinished(line):
+            yield (record := parse_record(str(number), line[:-1] if line.endswith("},") else line, reading))
+            if record.problem == "invalid_json" and not data.endswith(b"\n") and _is_unfinished(line):
                 raise BadFile(CUT_SHORT)
 
 
@@ -40,6 +42,8 @@ def _is_unfinished(line: str) -> bool:
 
 
 def parse_record(key: str, text: str, reading: Reading) -> RawRecord:
+    if _has_too_many_values(text, reading.limits.values):
+        return broken(key, reading.limits.too_many_values())
     try:
         value = DECODER.decode(text)
     except json.JSONDecodeError as error:
@@ -49,6 +53,13 @@ def parse_record(key: str, text: str, reading: Reading) -> RawRecord:
     except ValueError:
         return broken(key, BadRecord("invalid_json", "a number is too long"), text)
     return as_record(key, value, text, reading)
+
+
+def _has_too_many_values(text: str, limit: int) -> bool:
+    if len(text) <= limit or sum(map(text.count, ",[")) <= limit:
+        return False
+    marks = (mark for mark in _STRING_OR_MARK.finditer(text) if mark.lastindex)
+    return next(itertools.islice(marks, limit, None), None) is not None
 
 
 def as_record(key: str, value: Any, text: str, reading: Reading) -> RawRecord:

@@ -1,9 +1,9 @@
 """Maps raw records to a document's fields, typed columns and metadata."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -25,11 +25,9 @@ _PLAIN_FIELDS = ("url", "source_id", *LABELS)
 FIELDS = (*CONTENT_FIELDS, *_PLAIN_FIELDS)
 EXCLUDED = "excluded_by_where"
 USUAL_NAMES = {"url": "url", "source_id": "id"}
-_BATCH_BYTES, _BATCH_RECORDS = 4 << 20, 8192
 _STRINGS = ("text", "structure", *_PLAIN_FIELDS, "origin", "metadata", "filter_reason")
 
 Row = dict[str, Any]
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -42,19 +40,6 @@ class FieldMapping:
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([*((name, pa.string()) for name in _STRINGS), *arrow_schema(self.columns)])
-
-
-def in_batches(items: Iterable[_Item], size_of: Callable[[_Item], int]) -> Iterator[list[_Item]]:
-    batch: list[_Item] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += size_of(item)
-        if size >= _BATCH_BYTES or len(batch) == _BATCH_RECORDS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def inputs_of(expression: RawExpression, records: Sequence[RawRecord]) -> list[list[Any]]:

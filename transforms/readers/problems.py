@@ -1,6 +1,7 @@
 """What readers raise, and the limits that they keep to."""
 
 from dataclasses import dataclass
+from typing import Any
 
 DEEPEST_NESTING = 200
 """Python's own limit on recursion is not far beyond."""
@@ -13,6 +14,9 @@ class BadRecord(Exception):
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BadRecord, (self.reason, str(self))
 
 
 class BadFile(Exception):
@@ -28,3 +32,14 @@ class Limits:
     archive_depth: int = 3
     expansion: int = 500
     """How many times its own size a file may unpack to, beyond a first `2 * record_bytes`."""
+
+    @property
+    def values(self) -> int:
+        """The most in one record. Each takes tens of bytes in memory, though it may take two in the file."""
+        return max(self.record_bytes // 32, 1 << 20)
+
+    def too_large(self) -> BadRecord:
+        return BadRecord("record_too_large", f"it is over the limit record_bytes: {self.record_bytes}")
+
+    def too_many_values(self) -> BadRecord:
+        return BadRecord("record_too_large", f"it has over the {self.values:,} values that record_bytes allows")

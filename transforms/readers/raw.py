@@ -62,4 +62,4 @@ class Reading:
         return self.options.limits
 
     def too_large(self) -> BadRecord:
-        return BadRecord("record_too_large", f"it is over the limit record_bytes: {self.limits.record_bytes}")
+        return self.limits.too_large()

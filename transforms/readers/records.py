@@ -10,7 +10,7 @@ from typing import IO
 from calve.transforms.readers import detect
 from calve.transforms.readers.archives import open_zip, tar_members, zip_members
 from calve.transforms.readers.chunks import Chunks, TooExpansive, file_chunks, read_whole, sound, unpacking, with_head
-from calve.transforms.readers.columnar import arrow_records, parquet_records
+from calve.transforms.readers.columnar import columnar_records
 from calve.transforms.readers.compressed import decompressed
 from calve.transforms.readers.decoding import encoding_of, json_as_utf8, table_as_utf8
 from calve.transforms.readers.delimited import delimited_records
@@ -129,7 +129,7 @@ def _read_seekable(
     if format == "xlsx":
         yield from sheet_records(file, reading)
     elif format in ("parquet", "arrow"):
-        yield from (parquet_records if format == "parquet" else arrow_records)(file)
+        yield from columnar_records(format, file, reading)
     else:
         yield from _read_as(format, named, b"", replace(part, chunks=iter(lambda: file.read(1 << 20), b"")), reading)
 

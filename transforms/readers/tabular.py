@@ -22,6 +22,10 @@ def is_blank(row: Row) -> bool:
     return all(cell == "" or (isinstance(cell, str) and cell.isspace()) for cell in row)
 
 
+def row_size(row: Row) -> int:
+    return sum(len(cell) if isinstance(cell, str) else 8 for cell in row)
+
+
 def names_a_field(row: Row, reading: Reading) -> bool:
     names = (column_name(cell).lower() for cell in row if isinstance(cell, str) and len(cell) < 200)
     known = (is_record_field(name) or name in reading.options.field_names for name in names)
@@ -77,4 +81,4 @@ class Table:
         for name in self._unnamed:
             if fields[name] is None:
                 del fields[name]
-        return RawRecord(key, sum(len(cell) if isinstance(cell, str) else 8 for cell in row), fields)
+        return RawRecord(key, row_size(row), fields)

@@ -279,4 +279,8 @@ def test_one_far_off_cell_does_not_take_all_memory():
     book, out = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"], book.active["XFD1000000"] = "text", "far"
     book.save(out)
-    assert "1,000,000 by 16,384 cells" in read(out.getvalue(), "a.xlsx")[0].fields["error"]
+    assert outcomes(out.getvalue(), "a.xlsx") == ["damaged_file"]
+    del book.active["XFD1000000"]
+    book.active["ZZ100000"] = "nearer"
+    book.save(out := io.BytesIO())
+    assert "record_bytes allows" in read(out.getvalue(), "a.xlsx")[0].fields["error"]
