@@ -18,10 +18,8 @@ def document_record(
 ) -> RawRecord:
     """Raises BadRecord."""
     if format in ("pdf", "docx"):
-        text = (pdf_text if format == "pdf" else docx_text)(data, reading.limits)
-    elif reading.options.encoding or not (format == "html" or "charset" in content_type.lower()):
         text = confined_call(pdf_text if format == "pdf" else docx_text, data, reading.limits)
-    elif reading.options.encoding or not (format == "html" or charset):
+    elif reading.options.encoding or not (format == "html" or "charset" in content_type.lower()):
         text = text_of(data, reading)
     else:
         text = html_to_unicode(content_type, data, url=url)[1]
