@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy import uint64
 
 from calve.transforms.kernels.character_classes import DIGIT, SENTENCE_END, SPACE, UNSPACED
@@ -23,6 +24,7 @@ from calve.transforms.kernels.characters import (
 )
 from calve.transforms.kernels.jit import Array, inline, kernel, step
 from calve.transforms.kernels.lanes import LANES, find, lowest_bit, matching, move, skip
+from calve.transforms.kernels.pieces import in_pieces
 from calve.transforms.kernels.tokens import unspaced_word_end
 
 BOILERPLATE = (
@@ -50,6 +52,17 @@ class Rules(NamedTuple):
 
 def clean_lines(texts: pa.Array | pa.ChunkedArray, rules: Rules) -> tuple[pa.Array, Array]:
     """The cleaned texts, and how many non-blank lines each lost."""
+    pieces, firsts = in_pieces(texts, b"\n")
+    cleaned, removed = _clean_each(pieces, rules)
+    if len(pieces) == len(texts):
+        return cleaned, removed
+    is_kept = pc.not_equal(cleaned, "").to_numpy(zero_copy_only=False)
+    starts = np.append(0, np.cumsum(is_kept))[np.append(firsts, len(pieces))]
+    parts = pa.LargeListArray.from_arrays(starts, cleaned.filter(is_kept))
+    return pc.binary_join(parts, pa.scalar("\n", pa.large_string())), np.add.reduceat(removed, firsts)
+
+
+def _clean_each(texts: pa.Array, rules: Rules) -> tuple[pa.Array, Array]:
     data, offsets, most = buffers(texts)
     out = np.empty(offsets[-1] - offsets[0], np.uint8)
     out_offsets, removed = np.zeros(len(offsets), np.int64), np.zeros(len(texts), np.int64)

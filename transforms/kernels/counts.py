@@ -24,6 +24,7 @@ from calve.transforms.kernels.characters import (
 from calve.transforms.kernels.hashing import clear, insert, span_hash, span_hashes
 from calve.transforms.kernels.jit import Array, inline, kernel, step
 from calve.transforms.kernels.lanes import LANES, bit_count, find, lanes_before, lowest_bit, matching
+from calve.transforms.kernels.pieces import in_pieces
 from calve.transforms.kernels.repetition import LARGEST_N, Grams, new_grams, repeated_characters
 from calve.transforms.kernels.tokens import Tokens, new_tokens, tokenize
 
@@ -51,12 +52,18 @@ _HASH, _CURLY_BRACKET, _BULLET, _HYPHEN, _L, _R, _M = map(ord, "#{•-LRM")
 
 def count_texts(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
     """A COUNTS record for each text, and a row of `repeated_characters` for each."""
-    data, offsets, most = buffers(texts)
-    counts = np.zeros(len(texts), COUNTS)
-    repeated = np.zeros((len(texts), LARGEST_N + 1), np.int64)
+    pieces, firsts = in_pieces(texts, b"\n ")
+    data, offsets, most = buffers(pieces)
+    counts = np.zeros(len(pieces), COUNTS)
+    repeated = np.zeros((len(pieces), LARGEST_N + 1), np.int64)
     chars, classes, cuts = np.empty(most, np.uint32), np.empty(most, np.uint32), np.empty(most, np.int64)
     _count(data, offsets, class_table(), chars, classes, cuts, new_tokens(most), new_grams(most), counts, repeated)
-    return counts, repeated
+    if len(pieces) == len(texts):
+        return counts, repeated
+    totals = np.zeros(len(texts), COUNTS)
+    for name in COUNTS.names or ():
+        totals[name] = (np.maximum if name in ("longest_word", "stop_words") else np.add).reduceat(counts[name], firsts)
+    return totals, np.add.reduceat(repeated, firsts)
 
 
 @kernel

@@ -9,6 +9,7 @@ from numpy import uint32, uint64
 from calve.transforms.kernels.characters import buffers, class_table, decode, fold_table
 from calve.transforms.kernels.hashing import SEED, extend, scramble
 from calve.transforms.kernels.jit import Array, kernel, step
+from calve.transforms.kernels.pieces import in_pieces
 from calve.transforms.kernels.words import hash_words
 
 
@@ -16,14 +17,18 @@ def band_hashes(
     texts: pa.Array | pa.ChunkedArray, bands: int, rows: int, ngram: int, digits: bool, seed: int
 ) -> tuple[Array, Array]:
     """A (bands, texts) matrix of hashes, and which texts have enough words to have any."""
-    data, offsets, most = buffers(texts)
+    pieces, firsts = in_pieces(texts, b"\n ")
+    data, offsets, longest = buffers(pieces)
+    firsts = np.append(firsts, len(pieces))
+    most = max(longest, np.diff(offsets[firsts]).max(initial=0))
     # Drawn from a hash function, because numpy does not promise the same random stream in every version.
     drawn = np.frombuffer(hashlib.shake_128(f"calve minhash {seed}".encode()).digest(8 * bands * rows), "<u4")
     multipliers, addends = drawn[0::2] | uint32(1), drawn[1::2].copy()
     out, signed = np.zeros((bands, len(texts)), np.uint64), np.zeros(len(texts), np.bool_)
     tables = class_table(), fold_table()
-    scratch = np.empty(most, uint32), np.empty(most, uint32), np.empty(most, uint64), np.empty(most, uint32)
-    _sign(data, offsets, tables, scratch, ngram, digits, multipliers, addends, np.empty_like(addends), out, signed)
+    scratch = np.empty(longest, uint32), np.empty(longest, uint32), np.empty(most, uint64), np.empty(most, uint32)
+    signature = np.empty_like(addends)
+    _sign(data, offsets, firsts, tables, scratch, ngram, digits, multipliers, addends, signature, out, signed)
     return out, signed
 
 
@@ -31,6 +36,7 @@ def band_hashes(
 def _sign(
     data: Array,
     offsets: Array,
+    firsts: Array,
     tables: tuple[Array, Array],
     scratch: tuple[Array, Array, Array, Array],
     ngram: int,
@@ -44,8 +50,11 @@ def _sign(
     chars, classes, words, shingles = scratch
     rows = len(signature) // len(out)
     for text in range(len(signed)):
-        length = decode(data, offsets[text], offsets[text + 1], tables[0], chars, classes)
-        count = hash_words(chars, classes, length, tables[1], digits, words) - ngram + 1
+        count = 0
+        for piece in range(firsts[text], firsts[text + 1]):
+            length = decode(data, offsets[piece], offsets[piece + 1], tables[0], chars, classes)
+            count += hash_words(chars, classes, length, tables[1], digits, words[count:])
+        count -= ngram - 1
         if count < 1:
             continue
         signed[text] = True

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from calve.transforms.contract import stage
 
-VERSION = 1
+VERSION = 2
 # Column: (count, description). "Tokens" are words and punctuation marks together.
 _COUNTS = {
     "char_count": ("chars", "Unicode characters."),

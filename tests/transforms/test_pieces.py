@@ -1,0 +1,28 @@
+"""A very long text is measured, cleaned and signed in pieces."""
+
+import numpy as np
+import pyarrow as pa
+from helpers import prose
+
+from calve.transforms.kernels import pieces
+from calve.transforms.kernels.minhash import band_hashes
+from calve.transforms.stages.c4_clean import c4_clean
+from calve.transforms.stages.text_signals import text_signals
+
+LONG = "\n".join(prose(n, 2) + " Très bien." if n % 50 < 20 else "menu" for n in range(300))
+TEXTS = pa.array(["", LONG, None, prose(1), prose(2, 40), "x" * 2000, LONG[::-1], ""])
+
+
+def results():
+    batch = pa.table({"text": TEXTS})
+    signals, cleaned = text_signals(batch), c4_clean(batch)
+    counts = [signals[name] for name in ("char_count", "word_count", "max_word_length", "mean_word_length")]
+    found = [*counts, cleaned["text"], cleaned["c4_lines_removed"], *band_hashes(TEXTS, 14, 8, 5, False, 1)]
+    return [np.asarray(each).tolist() for each in found]
+
+
+def test_pieces_give_what_the_whole_does(monkeypatch):
+    whole = results()
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 200)
+    assert len(pieces.in_pieces(TEXTS, b"\n")[0]) > 100
+    assert results() == whole
