@@ -7,8 +7,10 @@ from xml.sax.saxutils import escape
 _RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 _NAMESPACES = (
     'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" '
+    f'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math" xmlns:r="{_RELATIONS}" '
     'xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
 )
+RAISED, LOWERED = '<w:vertAlign w:val="superscript"/>', '<w:vertAlign w:val="subscript"/>'
 IMAGE = b"q 500 0 0 700 50 50 cm BI /W 1 /H 1 /BPC 8 /CS /G ID \x80 EI Q\n"
 
 
@@ -62,8 +64,15 @@ def docx_bytes(paragraphs: list[str]) -> bytes:
     return written_docx("".join(map(paragraph, paragraphs)))
 
 
-def run(text):
-    return f'<w:r><w:t xml:space="preserve">{escape(text)}</w:t></w:r>'
+def run(text, properties=""):
+    return f'<w:r><w:rPr>{properties}</w:rPr><w:t xml:space="preserve">{escape(text)}</w:t></w:r>'
+
+
+def math(name, properties="", **parts):
+    """An element of an equation. Each part is text, or XML of more elements."""
+    inside = {key: xml if xml.startswith("<") else f"<m:r><m:t>{xml}</m:t></m:r>" for key, xml in parts.items()}
+    children = "".join(f"<m:{key}>{xml}</m:{key}>" for key, xml in inside.items())
+    return f"<m:{name}><m:{name}Pr>{properties}</m:{name}Pr>{children}</m:{name}>"
 
 
 def paragraph(text, properties=""):

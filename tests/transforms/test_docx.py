@@ -3,7 +3,7 @@ import zipfile
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from office_files import docx_bytes, docx_members, paragraph, run, written_docx, zipped
+from office_files import LOWERED, RAISED, docx_bytes, docx_members, math, paragraph, run, written_docx, zipped
 
 from calve.transforms.readers.docx import docx_text
 from calve.transforms.readers.problems import BadRecord, Limits
@@ -21,6 +21,27 @@ def reason(data, **limits):
 
 def field(step):
     return f'<w:r><w:fldChar w:fldCharType="{step}"/></w:r>'
+
+
+def font(name):
+    return f'<w:rFonts w:ascii="{name}"/>'
+
+
+def style(name, kind="p"):
+    return f'<w:{kind}Style w:val="{name}"/>'
+
+
+def sym(font, code):
+    return f'<w:r><w:sym w:font="{font}" w:char="{code}"/></w:r>'
+
+
+def form(settings, code=""):
+    begin = f'<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{settings}</w:ffData></w:fldChar></w:r>'
+    return f"{begin}<w:r><w:instrText>{code}</w:instrText></w:r>{field('end')}"
+
+
+def control(settings, content):
+    return f"<w:sdt><w:sdtPr>{settings}</w:sdtPr><w:sdtContent>{content}</w:sdtContent></w:sdt>"
 
 
 def table(*rows):
@@ -62,10 +83,115 @@ def test_the_text_is_what_word_shows(middle, expected):
     assert text_of(f"<w:p>{run('a')}{middle}{run('z')}</w:p>") == expected
 
 
-def test_tables_and_notes_but_no_headers_or_comments():
-    parts = {name: paragraph(name) for name in ("header", "footer", "comments", "footnotes", "endnotes")}
-    text = text_of(paragraph("Prices") + table(["Item", "Note", "Cost"], ["Rye", "", "4"]), **parts)
-    assert text == "Prices\n\nItem\tNote\tCost\nRye\t\t4\n\nfootnotes\n\nendnotes"
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (run("10") + run("-", RAISED) + run("3", RAISED) + run(" H") + run("2", LOWERED) + run("O"), "10⁻³ H₂O"),
+        (run("21") + run("st", RAISED) + run(" 2") + run("n+1", RAISED), "21st 2^(n+1)"),
+        (run("10") + run("6", '<w:position w:val="8"/>') + run(" up", '<w:position w:val="8"/>'), "10⁶ up"),
+        (run("1") + run("1", RAISED) + run("/") + run("2", LOWERED), "1 1/2"),
+        (run("50 ") + run("m", font("Symbol")) + run("g ") + run("\uf0b3 6", font("Symbol")), "50 μg ≥ 6"),
+        (run("mg", font("Segoe UI Symbol")) + sym("Symbol", "F0B1") + sym("Arial", "D800") + sym("", "x"), "mg±"),
+        (run("40", "<w:strike/>") + run("7", "<w:dstrike/>") + run("25", '<w:strike w:val="false"/>'), "25"),
+        (run("a", "<w:rPrChange><w:rPr><w:strike/></w:rPr></w:rPrChange>"), "a"),
+        (run("a") + run("b", '<w:color w:val="FFFFFF"/>') + run("c", '<w:highlight w:val="black"/>'), "a"),
+        (run("a", '<w:color w:val="FFFFFF"/><w:shd w:val="clear" w:fill="000080"/>'), "a"),
+        (run("a", '<w:shd w:val="clear" w:fill="000000"/>') + run("b", '<w:highlight w:val="yellow"/>'), "ab"),
+        (run("Take ") + run("xs[0]", font("Consolas")) + run(" or ") + run("y", font("Consolas")), "Take `xs[0]` or y"),
+        (sym("Wingdings", "F0A8") + sym("Wingdings", "F0FE") + sym("Wingdings 2", "52") + run("☐☒"), "[ ][x][x][ ][x]"),
+        (form('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>'), "[x]"),
+        (form('<w:checkBox><w:default w:val="1"/><w:checked w:val="0"/></w:checkBox>'), "[ ]"),
+        (form('<w:ddList><w:result w:val="1"/><w:listEntry w:val="A"/><w:listEntry w:val="B"/></w:ddList>'), "B"),
+        (run("2") + form("", "EQ \\f(3,4)") + form("", 'SYMBOL 109 \\f "Symbol"'), "2 3/4μ"),
+        (control("<w:showingPlcHdr/>", run("Click here")) + control("", run("Oda")), "Oda"),
+    ],
+)
+def test_formatting_and_forms_keep_their_meaning(content, expected):
+    assert text_of(f"<w:p>{content}</w:p>") == expected
+
+
+def test_styles_format_text_too():
+    styles = (
+        f'<w:style w:styleId="Up"><w:rPr>{RAISED}</w:rPr></w:style>'
+        '<w:style w:styleId="Power"><w:basedOn w:val="Up"/></w:style>'
+        '<w:style w:styleId="Secret"><w:rPr><w:vanish/></w:rPr></w:style>'
+    )
+    content = f"<w:p>{run('10')}{run('6', style('Power', 'r'))}</w:p>" + paragraph("No", style("Secret"))
+    assert text_of(content, styles=styles) == "10⁶"
+
+
+def test_a_paragraph_whose_end_is_deleted_runs_on():
+    assert text_of(paragraph("One ", "<w:rPr><w:del/></w:rPr>") + paragraph("two") + paragraph("3")) == "One two\n\n3"
+    assert text_of(paragraph("Last", "<w:rPr><w:del/></w:rPr>")) == "Last"
+
+
+@pytest.mark.parametrize(
+    ("content", "tex"),
+    [
+        (math("f", num="a+b", den="2"), r"\frac{a+b}{2}"),
+        (math("rad", '<m:degHide m:val="1"/>', deg="", e="49") + math("rad", deg="3", e="8"), r"\sqrt{49}\sqrt[3]{8}"),
+        (math("sSup", e="10", sup="−6") + math("sSubSup", e="ab", sub="i", sup="2"), "10^{-6}{ab}_{i}^{2}"),
+        (math("nary", '<m:chr m:val="∑"/>', sub="i=1", sup="n", e="i"), r"\sum_{i=1}^{n} i"),
+        (math("func", fName="sin", e=math("d", e="x")) + math("acc", e="y"), r"\sin (x)\hat{y}"),
+        (math("d", '<m:begChr m:val="{"/><m:endChr m:val=""/>', e="5%"), r"\{5\%"),
+        ("<m:m><m:mr><m:e/><m:e><m:r><m:t>1</m:t></m:r></m:e></m:mr></m:m>", r"\begin{matrix} & 1 \end{matrix}"),
+        (f"<w:del>{math('f', num='1', den='2')}</w:del>{math('sPre', sub='6', sup='14', e='C')}", "{}_{6}^{14}C"),
+    ],
+)
+def test_equations(content, tex):
+    assert text_of(f"<w:p>{run('So ')}<m:oMath>{content}</m:oMath>{run('.')}</w:p>") == f"So ${tex}$."
+    assert text_of(f"<w:p><m:oMathPara><m:oMath>{content}</m:oMath></m:oMathPara></w:p>") == f"$${tex}$$"
+
+
+def test_values_stay_in_their_columns():
+    def cell(text, settings=""):
+        return f"<w:tc><w:tcPr>{settings}</w:tcPr>{paragraph(text)}</w:tc>"
+
+    rows = [
+        cell("") + cell("B") + cell("C"),
+        cell("wide", '<w:gridSpan w:val="2"/>') + cell("1", '<w:vMerge w:val="restart"/>'),
+        cell("a") + control("<w:showingPlcHdr/>", cell("Enter")) + cell("covered", "<w:vMerge/>"),
+        "<w:trPr><w:del/></w:trPr>" + cell("gone"),
+        '<w:trPr><w:gridBefore w:val="2"/></w:trPr>' + cell("2"),
+    ]
+    content = "<w:tbl>" + "".join(f"<w:tr>{row}</w:tr>" for row in rows) + "</w:tbl>" + table(["Next", "table"])
+    assert text_of(content) == "\tB\tC\nwide\t\t1\na\n\t\t2\n\nNext\ttable"
+
+
+def test_notes_but_no_headers_or_comments():
+    def mark(kind, key, properties=""):
+        return f'<w:r><w:rPr>{RAISED}{properties}</w:rPr><w:{kind}Reference w:id="{key}"/></w:r>'
+
+    parts = {name: paragraph(name) for name in ("header", "footer", "comments")}
+    for kind in ("footnote", "endnote"):
+        parts[f"{kind}s"] = "".join(f'<w:{kind} w:id="{n}">{paragraph(f" {kind} {n}")}</w:{kind}>' for n in (5, 6, 7))
+    marks = f"<w:del>{mark('footnote', 5)}</w:del>{mark('footnote', 6)}{mark('footnote', 7, '<w:vanish/>')}"
+    text = text_of(f"<w:p>{run('In 1987')}{marks}{mark('endnote', 5)}</w:p>", **parts)
+    assert text == "In 1987[1][i]\n\n[1] footnote 6\n\n[i] endnote 5"
+
+
+def test_code_keeps_its_layout_but_a_typewritten_document_is_no_code():
+    code = "".join(f"<w:p>{run(line, font('Courier New'))}</w:p>" for line in ("if a:", "", "    b[0]"))
+    assert text_of(paragraph("Run:") + code + paragraph("End")) == "Run:\n\n```\nif a:\n\n    b[0]\n```\n\nEnd"
+    assert text_of(code) == "if a:\n\n    b[0]"
+    styles = '<w:style w:styleId="S"><w:name w:val="Source Code"/></w:style>'
+    assert text_of(paragraph(" x", style("S")), styles=styles) == "```\n x\n```"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("part.html", "<p>10<sup>6</sup> <s>old</s>café</p>"),
+        ("part.mht", "Content-Type: text/html; charset=latin-1\nContent-Transfer-Encoding: quoted-printable\n\n"
+         "10<sup>6</sup> caf=E9"),
+        ("part.txt", "10⁶ café"),
+        ("part.docx", docx_bytes(["10⁶ café"])),
+    ],
+)  # fmt: skip
+def test_a_file_that_is_inserted_into_the_body(name, content):
+    members = docx_members(paragraph("Before") + '<w:altChunk r:id="aFChunk"/>' + paragraph("After"), aFChunk="")
+    members["word/_rels/document.xml.rels"] = members["word/_rels/document.xml.rels"].replace("aFChunk.xml", name)
+    assert docx_text(zipped(members | {f"word/{name}": content}), Limits()) == "Before\n\n10⁶ café\n\nAfter"
 
 
 def test_automatic_numbers():
@@ -80,9 +206,9 @@ def test_automatic_numbers():
     )
     content = [item("a"), item("b", level=1), item("c", level=1), item("d", level=2)]
     content += [paragraph("e", '<w:pStyle w:val="Head"/>'), item("f", level=1), item("g", 2), item("h", 0)]
-    assert text_of("".join(content), numbering=numbering, styles=styles).split("\n\n") == [
-        *("Article I a", "I(a) b", "I(b) c", "• d"),
-        *("Article II e", "II(a) f", "Article IX g", "h"),
+    assert text_of("".join(content), numbering=numbering, styles=styles).split("\n") == [
+        *("Article I a", "  I(a) b", "  I(b) c", "    • d"),
+        *("Article II e", "  II(a) f", "Article IX g", "", "h"),
     ]
 
 

@@ -1,0 +1,45 @@
+"""Fonts that are told by their name: those that draw other signs than the letters typed, and those for code."""
+
+import re
+from functools import lru_cache
+
+from calve.transforms import notation
+
+_PRIVATE = 0xF000  # Windows gives a symbol font's codes a second time from here on.
+_SYMBOL_LOW = " !∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼"
+_SYMBOL_HIGH = "€ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…⏐⎯↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊⟨®©™∑⎛⎜⎝⎡⎢⎣⎧⎨⎩⎪ ⟩∫⌠⎮⌡⎞⎟⎠⎤⎥⎦⎫⎬⎭"
+_SYMBOL = dict(enumerate(_SYMBOL_LOW, 0x20)) | dict(enumerate(_SYMBOL_HIGH, 0xA0))
+_ORNAMENTS = dict.fromkeys(range(0x21, 0x100), notation.BULLET) | {0x20: " "}
+_WINGDINGS = _ORNAMENTS | dict(zip(b"opqr\xa8x\xfd\xfe\xfb\xfc", "☐☐☐☐☐☒☒☑✗✓", strict=True))
+_WINGDINGS |= dict(zip(b"(*JKL\xdf\xe0\xe1\xe2\xe7\xe8\xe9\xea\xef\xf0\xf3", "☎✉☺😐☹←→↑↓←→↑↓⇦⇨⬄", strict=True))
+_WINGDINGS |= dict(enumerate("⓪①②③④⑤⑥⑦⑧⑨⑩⓿❶❷❸❹❺❻❼❽❾❿", 0x80))
+_WINGDINGS_2 = _ORNAMENTS | dict(zip(b"OPQRST\xa3*", "✗✓☒☑☒☒☐☐", strict=True))
+_FONTS = {"symbol": _SYMBOL, "wingdings": _WINGDINGS, "wingdings2": _WINGDINGS_2}
+_FONTS |= {"wingdings3": _ORNAMENTS, "webdings": _ORNAMENTS}
+_TABLES = {name: codes | {_PRIVATE + code: sign for code, sign in codes.items()} for name, codes in _FONTS.items()}
+_BOXES = str.maketrans(dict.fromkeys("☐❏❐❑❒", notation.tick_box(False)) | dict.fromkeys("☑☒🗹", notation.tick_box(True)))
+_FIXED_WIDTH = re.compile(
+    r"mono(?!type|ton)|courier|consol|menlo|monaco|typewriter|(?:source|fira|cascadia) ?code"
+    r"|^(?:cm|sf|tx|ec)\w?tt|nimbusmon",
+    re.IGNORECASE,
+)
+
+
+@lru_cache(maxsize=256)
+def signs_of(font: str) -> dict[int, str]:
+    """A table for `str.translate`, which is empty for a font of ordinary letters."""
+    return _TABLES.get(re.sub(r"[-,].*|mt$|ps$| ", "", font.lower()), {})
+
+
+@lru_cache(maxsize=256)
+def is_fixed_width(font: str) -> bool:
+    return bool(_FIXED_WIDTH.search(font))
+
+
+def is_typewritten(fixed_width: int, total: int) -> bool:
+    """With this many of its characters in a font of fixed width, that font is the document's and marks no code."""
+    return fixed_width > 0.85 * total
+
+
+def with_tick_boxes(text: str) -> str:
+    return text if text.isascii() else text.translate(_BOXES)
