@@ -68,6 +68,8 @@ SAID = {
     'A <img src="math/car.png" alt="A red car for $5"> goes': "A goes",
     "<ol reversed><li>C<li hidden>X<li><p>B</p><p>b</p><ul><li>A</ul></ol>": "2. C\n1. B\nb\n  • A",
     '<ul><li><input type="checkbox" checked> Wash<li><input type="checkbox">Dry</ul>': "• [x] Wash\n• [ ] Dry",
+    'As shown [<a href="#r">1</a>,<a href="#s">2</a>]. <sub>Photo by the author</sub>': "As shown [1,2]. Photo by the author",
+    '<pre><code><span class="line">cd a</span><span class="line">ls\n</span><span class="line">pwd</span></code></pre>': "```\ncd a\nls\npwd\n```",
     "Call <code>f</code> on <code>xs[0]</code>": "Call f on `xs[0]`",
     '<pre><span class="linenos"> 9</span>if a:\n<span style="user-select: none">10</span>    b(1)</pre>': (
         "```\nif a:\n    b(1)\n```"
@@ -183,4 +185,4 @@ def test_a_large_page_takes_memory_in_proportion():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert text.count("\n") == 49_999
-    assert peak < 16 * len(html)
+    assert peak < 12 * len(html)

@@ -1,8 +1,10 @@
 """An outline's lines as plain text."""
 
+import io
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -21,23 +23,20 @@ _SIGN_OF_CODE = re.compile(r"[a-z]\((?!s\))|[={}]|\w\[|\w_\w|</|^\s*(?:[$#]|>>>)
 _LINE_NUMBERS = re.compile(r"\s*\d+(?:\s*\n\s*\d+)+\s*")
 
 
-def as_text(page: Outline, chosen: Array, *, keep_repeats: bool = False, keep_struck: bool = False) -> str:
-    """A line for each paragraph, list item or row of a table. <pre> keeps its own layout."""
-    parts: list[str] = []
-    seen: set[str] = set()
-    for (code_of, is_row), group in groupby(_parts(page, chosen, Style(keep_struck)), key=lambda part: part[1:]):
-        texts = [text for text, *_ in group]
-        if code_of:
-            parts += _preformatted(page, code_of, texts)
-            continue
-        for text in texts:
+def as_text(page: Outline, chosen: Array, *, keep_repeats: bool = False, keep_struck: bool = False) -> bytes:
+    """A line for each paragraph, list item or row. It is UTF-8 because one emoji makes a str four times as large."""
+    out = io.BytesIO()
+    seen: set[int] = set()
+    for (block, is_row), group in groupby(_parts(page, chosen, Style(keep_struck)), key=itemgetter(1, 2)):
+        texts = (text for text, *_ in group)
+        for text in _preformatted(page, block, texts) if block else texts:
             # Carousels and layouts for phones repeat paragraphs.
-            if len(text) >= _PARAGRAPH and not (is_row or keep_repeats):
-                if text in seen:
+            if len(text) >= _PARAGRAPH and not (block or is_row or keep_repeats):
+                if hash(text) in seen:
                     continue
-                seen.add(text)
-            parts.append(text)
-    return "\n".join(parts)
+                seen.add(hash(text))
+            out.writelines((b"\n" if out.tell() else b"", text.encode(errors="replace")))
+    return out.getvalue()
 
 
 def _parts(page: Outline, chosen: Array, style: Style) -> Iterator[tuple[str, int, bool]]:
@@ -91,7 +90,7 @@ def _block_of(page: Outline, line: int) -> int:
     return int(page.parent[page.parent[top]]) if page.meaning[top] & CELL else element
 
 
-def _preformatted(page: Outline, block: int, texts: list[str]) -> list[str]:
+def _preformatted(page: Outline, block: int, texts: Iterator[str]) -> list[str]:
     """Laws, letters and poems are set in <pre> too."""
     text = "\n".join(text.rstrip().lstrip("\n") for text in texts).rstrip()
     if _NOTHING.fullmatch(text):

@@ -29,6 +29,7 @@ from calve.transforms.kernels.html_vocabulary import (
 _LABEL = re.compile(r"\s*\(?(\d{1,4}[a-z]?|[a-z]|[ivx]{2,5})\)?\s*")
 _LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
 _PERMALINK = re.compile(r"\s*[¶#↩][\ufe0e\ufe0f]?\s*")
+_SMALL_PRINT = re.compile(r"[^\W\d]{3} [^\W\d]{2,20} [^\W\d]{2}")
 _LONGEST_ALT = 60
 _APART = "\2"  # A space if a digit comes before it. An outline's text has no control characters.
 
@@ -55,8 +56,11 @@ def line_text(page: Outline, line: int, style: Style) -> str:
 
     def close() -> None:
         element, pieces = stack.pop()
+        before = stack[-1][1][-1].text[-1:] if stack[-1][1] else ""
         stack[-1][1].append(
-            _Piece(element, _spelled(page, line, element, pieces, style), "".join(piece.text for piece in pieces))
+            _Piece(
+                element, _spelled(page, line, element, pieces, before, style), "".join(piece.text for piece in pieces)
+            )
         )
 
     for at, element in enumerate(elements):
@@ -83,7 +87,7 @@ def line_text(page: Outline, line: int, style: Style) -> str:
     )
 
 
-def _spelled(page: Outline, line: int, element: int, pieces: list[_Piece], style: Style) -> str:
+def _spelled(page: Outline, line: int, element: int, pieces: list[_Piece], before: str, style: Style) -> str:
     meaning, text = int(page.meaning[element]), "".join(piece.text for piece in pieces)
     in_code = page.inherited[page.owner[line]] & PRE
     nothing = "\n" * text.endswith("\n") if in_code else " " * text.endswith(" ")
@@ -100,11 +104,14 @@ def _spelled(page: Outline, line: int, element: int, pieces: list[_Piece], style
     if meaning & GUTTER and not style.is_cell and _LINE_NUMBERS.fullmatch(text) and text.strip():
         return nothing
     if meaning & (NOTE | RAISED) and (label := _LABEL.fullmatch(text)) and _is_mark(page, element):
-        return text.replace(text.strip(), notation.footnote_mark(label[1]))
+        is_in_brackets = not meaning & RAISED and before in tuple("[(,;–-#§")
+        return text if is_in_brackets else text.replace(text.strip(), notation.footnote_mark(label[1]))
     if meaning & NOTE and _PERMALINK.fullmatch(text):
         return nothing
     if meaning & FRACTION:
         return _fraction(pieces) or text
+    if meaning & (RAISED | LOWERED) and _SMALL_PRINT.search(text):
+        return text
     if meaning & RAISED:
         return notation.superscript(text)
     if meaning & LOWERED:

@@ -43,8 +43,8 @@ def meaning(data: Array, at: int, kind: int, tables: Array) -> tuple[int, int, i
             elif use & vocabulary.ROLE:
                 found |= vocabulary.HIDDEN if found & vocabulary.TOOLTIP else 0
             else:
-                family, hides = _classes(data, start, stop, tables[4])
-                found |= hides if not found & vocabulary.SHOWS else 0
+                family, whole = _classes(data, start, stop, tables[4])
+                found |= whole & ~(vocabulary.HIDDEN if found & vocabulary.SHOWS else 0)
             said |= found
         elif use & vocabulary.ID:
             named = _words(data, start, stop, words) & _BY_ID
@@ -98,16 +98,16 @@ def _words(data: Array, start: int, stop: int, words: Array) -> int:
 @step
 def _classes(data: Array, start: int, stop: int, classes: Array) -> tuple[int, int]:
     """Returns the first class, by its letters alone because numbers tell one post from the next, and what all say."""
-    first = name = said = 0
+    first = name = said = varies = 0
     for at in range(start, stop + 1):
         byte = data[at] if at < stop else SPACE
         if 97 <= byte | 32 <= 122:
             name = (name * 131 + (byte | 32)) & MASK
         elif byte == _COLON:  # As in "hidden md:block".
-            return first or name, 0
+            varies = vocabulary.HIDDEN
         elif byte <= SPACE:
             first, said, name = first or name, said | look_up(classes, name), 0
-    return first, said
+    return first, said & ~varies
 
 
 @step

@@ -51,7 +51,7 @@ _INLINE_ONLY = RAISED | LOWERED | FRACTION | NOTE
 _MOST_NESTED_RUNS = 12
 _FORMULA_SIZE = 10
 _PLACEHOLDER, _TAB, _NEWLINE, _AMPERSAND = 1, 9, 10, 38
-_AMP, _LESS, _GREATER, _NBSP = map(as_bytes, (b"&amp;", b"&lt;", b"&gt;", b"&nbsp;"))
+_AMP, _LESS, _GREATER, _NBSP, _SPAN = map(as_bytes, (b"&amp;", b"&lt;", b"&gt;", b"&nbsp;", b"<span"))
 
 
 class Outline(NamedTuple):
@@ -121,6 +121,9 @@ def _outline(page: Outline, stack: Array, tables: Array) -> tuple[int, int, int]
             if depth and stack[depth, _NAME] == name:
                 page.end[writer], page.closes[writer], page.end_line[writer] = elements, at, lines
                 kind |= page.meaning[writer] & PRE
+                # A highlighter may part its lines by a style sheet alone.
+                if page.meaning[writer] & vocabulary.LINE and page.inherited[writer] & PRE and is_at(data, at, _SPAN):
+                    kind |= BLOCK
                 if skipped_from == depth:
                     skipped_from, kind = 0, 0
                 unseen_from = 0 if unseen_from == depth else unseen_from

@@ -27,7 +27,9 @@ TABLE, CELL, HEADER_CELL, LIST, ITEM, IMAGE, CONTROL, ASIDE = islice(_bits, 8)
 # What calve's notation spells out.
 RAISED, LOWERED, STRUCK, FRACTION, PART, NOTE, GUTTER, FORMULA, TICK_BOX = islice(_bits, 9)
 # What means something only in some places.
-STATE, TEX, SCRIPTED_TEX, ALT, HREF, FRAGMENT, SETTINGS, MONOSPACE, TINY, TOOLTIP, CODE_CELL, SHOWS = islice(_bits, 12)
+STATE, TEX, SCRIPTED_TEX, ALT, HREF, FRAGMENT, SETTINGS, MONOSPACE, TINY, TOOLTIP, CODE_CELL, SHOWS, LINE = islice(
+    _bits, 13
+)
 # What a tag costs the parser.
 FORMATTING, FLAT, LISTED, FOREIGN = islice(_bits, 4)
 # What an attribute does. These bits are never an element's.
@@ -102,8 +104,8 @@ STYLES = {
     GUTTER: "userselectnone",
 }
 
-# Whole class names that hide an element, unless another name shows it on some screens.
-CLASSES = {HIDDEN: "hidden hide dnone ishidden displaynone"}
+# Whole class names. One that hides an element counts only if no other shows it on some screens.
+CLASSES = {HIDDEN: "hidden hide dnone ishidden displaynone", LINE: "line codeline tokenline"}
 
 # Names are split at punctuation and at capitals. A word is also looked up joined to the one before it.
 WORDS = {
