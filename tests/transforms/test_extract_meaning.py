@@ -68,8 +68,12 @@ SAID = {
     'A <img src="math/car.png" alt="A red car for $5"> goes': "A goes",
     "<ol reversed><li>C<li hidden>X<li><p>B</p><p>b</p><ul><li>A</ul></ol>": "2. C\n1. B\nb\n  • A",
     '<ul><li><input type="checkbox" checked> Wash<li><input type="checkbox">Dry</ul>': "• [x] Wash\n• [ ] Dry",
-    'As shown [<a href="#r">1</a>,<a href="#s">2</a>]. <sub>Photo by the author</sub>': "As shown [1,2]. Photo by the author",
-    '<pre><code><span class="line">cd a</span><span class="line">ls\n</span><span class="line">pwd</span></code></pre>': "```\ncd a\nls\npwd\n```",
+    'As shown [<a href="#r">1</a>,<a href="#s">2</a>]. <sub>Photo by the author</sub>': (
+        "As shown [1,2]. Photo by the author"
+    ),
+    '<pre><span class="line">a()</span><span class="line">b\n</span><span class="line">c</span></pre>': (
+        "```\na()\nb\nc\n```"
+    ),
     "Call <code>f</code> on <code>xs[0]</code>": "Call f on `xs[0]`",
     '<pre><span class="linenos"> 9</span>if a:\n<span style="user-select: none">10</span>    b(1)</pre>': (
         "```\nif a:\n    b(1)\n```"
@@ -139,6 +143,19 @@ def test_a_menu_with_no_links_is_prose():
 def test_teasers_after_an_article_are_left_out():
     cards = "".join(f'<div><h3><a href="/{n}">{prose(n, 1)}</a></h3><p>{prose(-n, 2)}</p></div>' for n in range(10, 15))
     assert main(f"<div>{paragraphs(STORY)}</div><div>{cards}</div>") == "\n".join(STORY)
+
+
+def test_a_page_that_says_it_is_an_article_is_no_index():
+    cards = "".join(f'<a href="/{n}"><div>{prose(n, 1)}</div><div>{prose(-n, 1)}</div></a>' for n in range(10, 30))
+    body = f"<div>{paragraphs(STORY[:2])}</div><div>{cards}</div>"
+    assert prose(10, 1) in main(body)
+    assert main(f'<meta property="article:published_time">{body}') == "\n".join(STORY[:2])
+
+
+def test_an_article_ends_at_the_first_furniture_after_its_paragraphs():
+    first, second = (f'<div class="text">{paragraphs(part)}</div>' for part in (STORY[:5], STORY[5:]))
+    share, plea = '<div class="share"><a href="/">Send</a></div>', f'<div class="a"><p>{prose("plea", 2)}</p></div>'
+    assert main(f"<article>{first}{share}{second}<p>© 2020 The Press</p>{share}{plea}</article>") == "\n".join(STORY)
 
 
 @pytest.mark.parametrize("name", ["message", "postbody", "answer", "reply-text", "comment"])

@@ -8,7 +8,7 @@ from html import escape, unescape
 from calve.transforms.extras import require
 from calve.transforms.html.furniture import ARTICLE, shown_lines
 from calve.transforms.html.lines import as_text
-from calve.transforms.html.linked_data import is_discussion, linked_text
+from calve.transforms.html.linked_data import kind_of, linked_text
 from calve.transforms.html.main_content import main_lines
 from calve.transforms.html.parsing import parse, untangled
 from calve.transforms.html.whole_page import lines_but_menus
@@ -29,7 +29,7 @@ def whole_page(html: bytes) -> str:
 
 
 def with_resiliparse(html: bytes) -> str:
-    text = _text(html, partial(main_lines, is_discussion=is_discussion(html))).decode()
+    text = _text(html, partial(main_lines, kind=kind_of(html))).decode()
     return _unshown_text(html, text) or text
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from calve.transforms.html.parsing import tag_of
 from calve.transforms.html.tables import data_rows
-from calve.transforms.html.tree import having, lines_in, means, raw_text, totals, under, within
+from calve.transforms.html.tree import blocks_of, having, lines_in, means, raw_text, totals, under, within
 from calve.transforms.kernels.html_outline import Outline
 from calve.transforms.kernels.html_vocabulary import (
     AMBIGUOUS,
@@ -24,11 +24,14 @@ from calve.transforms.kernels.html_vocabulary import (
     HEADING,
     HIDDEN,
     HREF,
+    ITEM,
     MAIN,
     NOTICE,
     OF_LINKS,
     PANEL,
+    PRE,
     SECTION,
+    TABLE,
     TITLE,
 )
 from calve.transforms.kernels.jit import Array
@@ -37,8 +40,9 @@ from calve.transforms.kernels.jit import Array
 HEADLINE = 20
 SENTENCE = 60
 ARTICLE = 500
-_TEASER = 700
+_TEASER, _BOX = 700, 400
 _TOO_MUCH_FOR_LINKS = 300
+_COPYRIGHT = re.compile(r"^\W*©|© ?\d{4}|all rights reserved", re.IGNORECASE)
 
 
 def is_link(page: Outline) -> Array:
@@ -90,23 +94,45 @@ def furniture(page: Outline, prose: Array, *, keep_comments: bool) -> Array:
     return aside | comments if prose[~aside & ~comments].sum() > ARTICLE else aside
 
 
-def teasers(page: Outline, prose: Array) -> Array:
-    """The lines of a row of cards after an article, each of which has a headline that leads to another page."""
-    is_heading = lines_in(page, HEADING) & lines_in(page, HREF) & ~lines_in(page, FRAGMENT)
-    is_card = means(page, BLOCK) & (totals(page, is_heading & (page.size >= HEADLINE)) == 1)
-    is_card &= (totals(page, page.size) < _TEASER) & (page.end_line - page.first_line > 1) & ~means(page, CELL)
+def teasers(page: Outline, prose: Array, least: int) -> Array:
+    """The lines of a row of cards after an article of at least this size, each with a headline that leads elsewhere."""
+    is_headline = lines_in(page, HEADING) & _leads_away(page) & (page.size >= HEADLINE)
+    is_card = _are_small_blocks(page, _TEASER) & (totals(page, is_headline) == 1)
+    # An entry of a list in the article may be as short, but then its like are longer.
+    is_long = means(page, BLOCK) & (totals(page, prose) >= _TEASER) & (page.family != 0)
+    kin = page.family + page.parent
+    is_card[is_card] = ~np.isin(kin[is_card], kin[is_long])
     found = within(page, is_card & (np.bincount(page.parent, is_card, len(is_card))[page.parent] > 1))
     if not found.any():
         return found
     rest = prose * ~found
-    has_article = largest_body(page, rest) >= 2 * ARTICLE
-    found &= has_article & (np.cumsum(rest) > 0.7 * rest.sum()) & ~within(page, means(page, BODY))
-    return found
+    found &= (largest_body(page, rest) >= least) & (np.cumsum(rest) > 0.7 * rest.sum())
+    return found & ~within(page, means(page, BODY))
+
+
+def trailers(page: Outline, prose: Array, aside: Array) -> Array:
+    """The lines after an article that are no part of it. `prose` is that of the chosen lines."""
+    paragraphs = np.flatnonzero(prose >= SENTENCE)
+    is_box = _are_small_blocks(page, _BOX) & (totals(page, is_link(page) & _leads_away(page)) > 0)
+    is_box &= (totals(page, prose >= SENTENCE) <= 1) & ~having(page, TABLE | PRE | TITLE | ITEM | SECTION)
+    found = within(page, is_box & (page.inherited & ITEM == 0))
+    rest = np.cumsum(prose * ~found)
+    found &= rest > 0.95 * rest[-1]
+    # Once the article's own paragraphs are over, the first furniture ends it.
+    containers = page.parent[blocks_of(page)[paragraphs]]
+    held = np.bincount(containers, prose[paragraphs], len(page.end))
+    if held.max() > 0.5 * held.sum():
+        is_body = (held[containers] >= 2 * ARTICLE) | (page.family[containers] == page.family[np.argmax(held)])
+        end = page.end_line[containers[is_body]].max()
+        found[end:] |= np.cumsum((aside & ~within(page, means(page, HIDDEN | CAPTION)))[end:]) > 0
+    for line in np.flatnonzero((prose > 0) & (page.size < _BOX) & ~lines_in(page, PRE | CELL))[-3:].tolist():
+        found[line] |= bool(_COPYRIGHT.search(raw_text(page, line)))
+    return found & ~lines_in(page, PRE | CELL)
 
 
 def largest_body(page: Outline, prose: Array) -> float:
     """The most prose in paragraphs that are side by side."""
-    return float(np.bincount(page.parent[page.owner], prose * (prose >= SENTENCE)).max(initial=0))
+    return float(np.bincount(page.parent[blocks_of(page)], prose * (prose >= SENTENCE)).max(initial=0))
 
 
 def amid_prose(page: Outline, paragraphs: Array) -> Array:
@@ -141,3 +167,15 @@ def _is_named_after_heading(page: Outline, element: int) -> bool:
         return False
     name, heading = tag_of(page, element)[1].get("id", ""), raw_text(page, lines.start)
     return re.findall("[a-z]+", name.lower()) == re.findall("[a-z]+", heading.lower())
+
+
+def _leads_away(page: Outline) -> Array:
+    found: Array = lines_in(page, HREF) & ~lines_in(page, FRAGMENT)
+    return found
+
+
+def _are_small_blocks(page: Outline, most: int) -> Array:
+    """Those of several lines, outside tables."""
+    found: Array = means(page, BLOCK) & (page.end_line - page.first_line > 1) & (page.inherited & TABLE == 0)
+    found &= totals(page, page.size) < most
+    return found

@@ -1,16 +1,20 @@
-"""What a page says of itself in the terms of schema.org."""
+"""What a page says of itself in the terms of schema.org and Open Graph."""
 
 import json
 import re
 from collections.abc import Iterator
+from typing import Literal
 
+Kind = Literal["article", "discussion"] | None
 _JSON_LD = re.compile(rb"application/ld\+json[^<>]{0,300}>([^<]*+(?:<(?!/script)[^<]*+)*+)")
 _PROSE = ("articleBody", "text")
 _LARGEST = 4 << 20  # Parsed JSON takes many times its size.
 
 
-def is_discussion(html: bytes) -> bool:
-    return b"DiscussionForumPosting" in html
+def kind_of(html: bytes) -> Kind:
+    if b"DiscussionForumPosting" in html:
+        return "discussion"
+    return "article" if b"NewsArticle" in html or b"article:published_time" in html else None
 
 
 def linked_text(html: bytes, least: int) -> list[str]:

@@ -12,8 +12,10 @@ from calve.transforms.html.furniture import (
     is_link,
     largest_body,
     teasers,
+    trailers,
     with_likely_meanings,
 )
+from calve.transforms.html.linked_data import Kind
 from calve.transforms.html.threads import post_lines
 from calve.transforms.html.tree import having, lines_in, means, totals, within
 from calve.transforms.kernels.html_outline import Outline
@@ -33,35 +35,40 @@ from calve.transforms.kernels.html_vocabulary import (
 from calve.transforms.kernels.jit import Array
 
 _FEW_WORDS = 5
-_PARAGRAPH = 150
+_PARAGRAPH, _SHORT_ARTICLE = 150, 300
 
 
-def main_lines(page: Outline, *, is_discussion: bool = False) -> Array:
+def main_lines(page: Outline, kind: Kind = None) -> Array:
     # Words between its links and a full stop at its end make a line a sentence.
     is_sentence = ends_sentence(page) & (page.size - page.linked >= _FEW_WORDS)
     page = page._replace(linked=np.where(is_sentence, np.minimum(page.linked, 3 * page.size // 4), page.linked))
     page = with_likely_meanings(page)
-    chosen, aside = _choose(page, is_discussion, is_index=False)
+    chosen, aside = _choose(page, kind, is_index=False)
     # On an index, whose links far outweigh its prose, the headlines are the content.
     headlines = is_link(page) & (page.size >= HEADLINE) & ~aside
-    if page.size[headlines].sum() > 1.5 * page.size[chosen & ~is_link(page)].sum():
-        chosen, _ = _choose(page._replace(linked=page.linked * ~headlines), is_discussion, is_index=True)
+    text = page.size[chosen & ~is_link(page)].sum()
+    if page.size[headlines].sum() > 1.5 * text and (kind != "article" or text < _SHORT_ARTICLE):
+        chosen, _ = _choose(page._replace(linked=page.linked * ~headlines), kind, is_index=True)
     return chosen
 
 
-def _choose(page: Outline, is_discussion: bool, *, is_index: bool) -> tuple[Array, Array]:
+def _choose(page: Outline, kind: Kind, *, is_index: bool) -> tuple[Array, Array]:
     """Returns the lines of the content, and those of the page's furniture."""
     plain = page.size - page.linked
     prose = np.where(is_link(page), 0, np.where(plain >= SENTENCE, plain, 0.3 * plain))  # A short line may be a label.
-    aside = furniture(page, prose, keep_comments=is_discussion)
-    cards = np.zeros_like(aside) if is_index else teasers(page, prose * ~aside)
-    readable = _readable(page, prose * ~aside) & ~cards
+    aside = furniture(page, prose, keep_comments=kind == "discussion")
+    least = _SHORT_ARTICLE if kind == "article" else 2 * ARTICLE
+    has_article = largest_body(page, prose * ~aside) >= least
+    cards = teasers(page, prose * ~aside, least) if has_article and not is_index else np.zeros_like(aside)
+    readable = _readable(page, has_article) & ~cards
     chosen = _best_element(page, prose, aside | cards) & readable & ~aside
     if (posts := post_lines(page, prose * ~aside, chosen)) is not None:
         chosen = (posts & readable & ~aside) | (chosen & ((prose >= _PARAGRAPH) | lines_in(page, TITLE)))
+    elif has_article and not is_index and kind != "discussion":
+        chosen &= ~trailers(page, prose * chosen, aside | cards)
     if (mistaken := amid_prose(page, chosen & (prose >= SENTENCE))).any():
         believed = page._replace(meaning=np.where(mistaken, page.meaning & ~(CHROME | AMBIGUOUS), page.meaning))
-        chosen |= within(page, mistaken) & readable & ~furniture(believed, prose, keep_comments=is_discussion)
+        chosen |= within(page, mistaken) & readable & ~furniture(believed, prose, keep_comments=kind == "discussion")
     if chosen.any() and len(above := np.flatnonzero(lines_in(page, TITLE)[: np.argmax(chosen)])):
         lead = slice(above[-1] + 1, np.argmax(chosen))  # An answer is no use without its question.
         chosen[lead] = (within(page, means(page, QUESTION)) & ~is_link(page) & ~aside)[lead]
@@ -71,11 +78,11 @@ def _choose(page: Outline, is_discussion: bool, *, is_index: bool) -> tuple[Arra
     return chosen, aside
 
 
-def _readable(page: Outline, prose: Array) -> Array:
+def _readable(page: Outline, has_article: bool) -> Array:
     """The lines that are not links, or are there to be read all the same."""
     asks = (page.text[page.stop - 1] == ord("?")) & ~lines_in(page, HREF)  # A button that unfolds an answer.
     found: Array = ~is_link(page) | lines_in(page, HEADING | PRE | CELL) | asks
-    if largest_body(page, prose) < 2 * ARTICLE:  # The page may be made of cards, each of which is one link.
+    if not has_article:  # The page may be made of cards, each of which is one link.
         found |= within(page, means(page, HREF) & having(page, BLOCK) & (page.end_line - page.first_line > 1))
     return found
 

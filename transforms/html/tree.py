@@ -3,6 +3,7 @@
 import numpy as np
 
 from calve.transforms.kernels.html_outline import Outline
+from calve.transforms.kernels.html_vocabulary import BLOCK
 from calve.transforms.kernels.jit import Array
 
 
@@ -51,6 +52,14 @@ def having(page: Outline, meanings: int) -> Array:
 def lines_in(page: Outline, tags: int) -> Array:
     found: Array = page.inherited[page.owner] & tags != 0
     return found
+
+
+def blocks_of(page: Outline) -> Array:
+    """For each line, the block that it is in, looking through a few inline elements."""
+    blocks = page.owner
+    for _ in range(4):
+        blocks = np.where(page.meaning[blocks] & BLOCK, blocks, page.parent[blocks])
+    return blocks
 
 
 def raw_text(page: Outline, line: int) -> str:

@@ -120,7 +120,7 @@ WORDS = {
         meta tags feedback previous tooltip""",
     # Furniture of these kinds is made of links.
     OF_LINKS: """nav navbar navigation menu menubar submenu breadcrumb breadcrumbs drawer pagination pager toc tableof
-        share sharing social related recommended recommendations popular trending tags prev previous cta""",
+        share sharing social tags prev previous cta""",
     CAPTION: "caption credit",
     COMMENTS: "comment comments commentlist respond disqus",
     HIDDEN: "sronly visuallyhidden screenreader tooltiptext tooltipcontent tooltipinner katexhtml jaxpreview",
