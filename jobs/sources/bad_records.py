@@ -19,7 +19,7 @@ from calve.transforms.readers.raw import DAMAGED_FILE
 
 _ALLOWED_COUNT, _ALLOWED_SHARE = 100, 0.05
 _LISTED = 5
-_MAY_QUOTE = ("invalid_value", "invalid_utf8", "damaged_pdf", "damaged_warc_record")
+_MAY_QUOTE = ("invalid_value", "invalid_utf8", "damaged_pdf", "damaged_epub", "damaged_warc_record")
 
 
 def check_bad_records(source: PlannedSource, receipts: Sequence[Receipt]) -> None:

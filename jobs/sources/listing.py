@@ -5,6 +5,7 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,9 +16,18 @@ from calve.catalog.storage import user_path
 from calve.jobs.delivery.manifest import is_export
 from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.job_file import missing_file
+from calve.jobs.sources.delta import current_files
 from calve.jobs.sources.source import Source
-from calve.jobs.tasks.locations import LocalFile, RemoteFile, SourceFile, failing_as, local_stamp, remote_stamp
-from calve.transforms.readers.names import format_by_name, is_about_a_dataset, is_stray
+from calve.jobs.tasks.locations import (
+    LocalFile,
+    Location,
+    RemoteFile,
+    SourceFile,
+    failing_as,
+    local_stamp,
+    remote_stamp,
+)
+from calve.transforms.readers.names import format_by_name, is_about_a_dataset, is_leftover, is_stray
 
 _DATASET_FORMATS = ("jsonl", "parquet", "arrow", "warc", "xlsx")
 # In a repository these are settings and test data, and elsewhere they are datasets.
@@ -33,6 +43,14 @@ def list_files(
     found = (_remote_files if "://" in path else _local_files)(source, path, spread)
     if not found:
         raise source.place.error(f"{path} matches no file.")
+    is_one_file = len(found) == 1 and path.endswith(found[0].name)
+    if not is_one_file:
+        found = current_files(found, partial(_is_folder, found[0].location), source.place)
+    if leftovers := sorted(file.name for file in found if is_leftover(file.name) and not is_one_file):
+        warnings.append(f"Source '{source.name}' leaves out caches, backups and unfinished files: {_some(leftovers)}")
+        found = [file for file in found if not is_leftover(file.name)]
+    if not found:
+        raise source.place.error(f"{path} has no file to read, apart from leftovers and a table's old files.")
     files = sorted(found, key=lambda file: file.name.split("/"))
     data = [file for file in files if not is_about_a_dataset(file.name)]
     formats = Counter(format_by_name(file.name) for file in data)
@@ -47,6 +65,14 @@ def list_files(
         warnings.append(f"Source '{source.name}' leaves out the files that describe its data: {_some(about)}")
         files = data
     return tuple(files), source.format
+
+
+def _is_folder(beside: Location, path: str) -> bool:
+    if not isinstance(beside, RemoteFile):
+        return os.path.isdir(path)
+    with suppress(OSError):  # Above the source, there may be no right to look.
+        return bool(beside.file_system().isdir(path.partition("://")[2]))
+    return False
 
 
 def _some(names: Sequence[str]) -> str:

@@ -4,13 +4,14 @@ import io
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, Protocol
 
 from calve.catalog.errors import CalveError
 from calve.catalog.quoting import quoted
+from calve.catalog.storage import fingerprint
 from calve.transforms.extras import require
-from calve.transforms.readers.raw import RawRecord, Reading
+from calve.transforms.readers.raw import DAMAGED_FILE, RawRecord, Reading, skipped
 from calve.transforms.readers.records import file_records
 
 _REMOTE_BLOCK_BYTES = 8 << 20
@@ -92,6 +93,31 @@ def remote_stamp(details: Mapping[str, Any]) -> str:
     """The store's own hash of the file, so that nothing is downloaded just to learn that it has not changed."""
     mark = details.get("blob_id") or details["ETag"].strip('"')
     return f"{details['size']}:{mark}"
+
+
+@dataclass(frozen=True)
+class DeltaFile:
+    """A data file of a Delta table, which never changes. The table's log says what else holds of its rows."""
+
+    file: Location
+    partition: Mapping[str, Any]
+    deleted: bytes
+    """The positions of rows, as int64."""
+    size: int
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+    def records(self, name: str, reading: Reading) -> Iterator[RawRecord]:
+        deleted = set(memoryview(self.deleted).cast("q"))
+        for position, record in enumerate(self.file.records(name, reading)):
+            if position in deleted and record.problem != DAMAGED_FILE:
+                record = replace(skipped(record.key, "deleted_in_its_table"), path=record.path)
+            record.fields |= self.partition
+            yield record
+
+    def stamp(self) -> str:
+        return fingerprint(self.size, self.deleted.hex())
 
 
 @contextmanager

@@ -5,9 +5,12 @@ import re
 import zipfile
 
 from calve.transforms.readers.delimited import has_text_column
+from calve.transforms.readers.epub import CONTAINER
+from calve.transforms.readers.mail import SEPARATOR
+from calve.transforms.readers.names import UNSUPPORTED
 from calve.transforms.readers.raw import Reading
 
-UNSUPPORTED = "unsupported"
+LFS_POINTER = "git_lfs_pointer"
 _SIGNATURES = {
     "parquet": re.compile(rb"PAR1[\x00-\x1f]"),
     "arrow": re.compile(rb"ARROW1\0|\xff\xff\xff\xff..[\0-\x0f]\0", re.DOTALL),
@@ -15,6 +18,15 @@ _SIGNATURES = {
     "tar": re.compile(rb".{257}ustar(\x0000|  \0)", re.DOTALL),
     "pdf": re.compile(rb"\s*%PDF-\d"),
     "warc": re.compile(rb"\s*(WARC/\d\.\d+\r?\n|filedesc://)"),
+    "rtf": re.compile(rb"\{\\rtf\d"),
+    LFS_POINTER: re.compile(rb"version https://git-lfs\.github\.com/spec/v1\s+oid "),
+}
+_PROLOG = rb"(?:\s+|<\?[^>]*>|<!--.*?-->)*+"
+_MARKUP = {
+    "wiki": re.compile(_PROLOG + rb"<mediawiki[\s>]", re.DOTALL),
+    "jats": re.compile(_PROLOG + rb"(<!DOCTYPE[^>]*>\s*)?(<pmc-articleset>\s*)?<article[\s>].*?<front[\s>]", re.DOTALL),
+    "subtitles": re.compile(rb"WEBVTT\s|\s*1\s+\d\d:\d\d:\d\d,\d{3} --> "),
+    "mail": re.compile(SEPARATOR.pattern + rb"|(?=(?:.+\n)*?Message-ID: )(?=(?:.+\n)*?From: )[\w-]+: ", re.IGNORECASE),
 }
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _BINARY_FORMATS = ("parquet", "arrow", "zip", "tar", "pdf", "docx", "xlsx", "warc")
@@ -35,6 +47,8 @@ def zipped_format(archive: zipfile.ZipFile, named: str | None) -> str:
     names = set(archive.namelist())
     if any(re.fullmatch(r"word/document\d*\.xml", name) for name in names):
         return "docx"
+    if CONTAINER in names or named == "epub":
+        return "epub"
     if "xl/workbook.xml" in names or named == "xlsx":
         return "xlsx"
     return UNSUPPORTED if "[Content_Types].xml" in names or {"mimetype", "content.xml"} <= names else "zip"
@@ -51,8 +65,9 @@ def is_page(head: bytes) -> bool:
 
 def text_format(head: bytes, named: str | None, reading: Reading) -> str:
     """The format of a text, whose head is given in UTF-8."""
-    if named == "code":
-        return named
+    marked = next((name for name, pattern in _MARKUP.items() if pattern.match(head, 0, 16_384)), None)
+    if marked or named == "code":
+        return marked or "code"
     start = _after_remarks(head)
     if re.match(rb'\{\s*"[^"\n]*"\s*:|\[\s*\{\s*"', start) and (named != "text" or _is_json(start.partition(b"\n")[0])):
         return "json"
@@ -60,6 +75,8 @@ def text_format(head: bytes, named: str | None, reading: Reading) -> str:
         return named
     if is_page(head):
         return "html"
+    if head.startswith(b"<?xml"):
+        return "code"
     if has_text_column(head, reading):
         return "csv"
     return "latex" if re.search(rb"^\\documentclass[\[{]", head[:4096], re.MULTILINE) else "text"

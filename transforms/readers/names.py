@@ -1,6 +1,7 @@
 """What a file's name says about it."""
 
 import re
+from urllib.parse import unquote
 
 _COMPRESSED = re.compile(r"(\.(gz|gzip|zst|zstd|bz2|xz))+$")
 _CODE = """
@@ -24,11 +25,28 @@ _SUFFIXES = {
     "code": _CODE,
     "pdf": "pdf",
     "docx": "docx",
+    "epub": "epub",
+    "mail": "eml mbox mht mhtml",
+    "wiki": "",
+    "jats": "nxml",
+    "notebook": "ipynb",
+    "rtf": "rtf",
+    "subtitles": "srt vtt",
 }
 FORMATS = tuple(_SUFFIXES)
 """What a source's `format` may be."""
 _BY_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _BY_SUFFIX |= {"zip": "zip", "tar": "tar", "tgz": "tar", "makefile": "code", "dockerfile": "code"}
+UNSUPPORTED = "unsupported"
+# Their bytes are text, but no prose.
+_MARKUP = "ass eps fb2 fodt gpx ics kml obj pem ply ps rdf rss sbv ssa stl sub svg ttml vcf"
+_BY_SUFFIX |= dict.fromkeys(_MARKUP.split(), UNSUPPORTED)
+_LEFTOVER = re.compile(
+    r"(.*/)?(_temporary/.*|_spark_metadata/.*|_(started|committed)_\w+|cache-[0-9a-f]{16}[^/]*\.arrow|#[^/]*#)"
+    r"|.*(~|\.(bak|backup|old|orig|swp|tmp|temp|part|partial|crdownload|download|incomplete|inprogress))",
+    re.DOTALL,
+)
+_PARTITION = re.compile(r"([^\W\d]\w*)=([^=]*)")
 _STRAYS = {"_success", "_metadata", "_common_metadata", "thumbs.db", "desktop.ini", "__macosx", "__pycache__"}
 _ABOUT_A_DATASET = re.compile(
     r"(readme|licen[cs]e|notice|citation|changelog)(\.(md|txt|rst|cff))?|dataset_(infos?|dict)\.json|state\.json"
@@ -44,6 +62,23 @@ def format_by_name(path: str) -> str | None:
 def is_stray(name: str) -> bool:
     """Whether a file or folder was left by a program, and not put there by anyone."""
     return name.startswith((".", "~$")) or name.lower() in _STRAYS
+
+
+def is_leftover(path: str) -> bool:
+    """Whether a file is a cache, a backup, or what a download or a writer did not finish."""
+    return _LEFTOVER.fullmatch(path.lower()) is not None
+
+
+def partition_of(folders: str) -> dict[str, str | None]:
+    """The fields that Hive's layout keeps in folders' names."""
+    named = filter(None, map(_PARTITION.fullmatch, folders.split("/")))
+    return {each[1]: None if each[2] == "__HIVE_DEFAULT_PARTITION__" else unquote(each[2]) for each in named}
+
+
+def suffix_of(path: str) -> str:
+    """Only a usual one, since others could be any part of a name."""
+    found = re.search(r"\.[a-z][a-z0-9]{0,4}$", _COMPRESSED.sub("", path.lower()))
+    return found[0] if found else "other"
 
 
 def is_about_a_dataset(path: str) -> bool:

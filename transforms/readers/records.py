@@ -12,19 +12,23 @@ from calve.transforms.readers.archives import open_zip, tar_members, zip_members
 from calve.transforms.readers.chunks import Chunks, TooExpansive, file_chunks, read_whole, sound, unpacking, with_head
 from calve.transforms.readers.columnar import columnar_records
 from calve.transforms.readers.compressed import decompressed
+from calve.transforms.readers.converted import CONVERTED_FORMATS, converted_record
 from calve.transforms.readers.decoding import encoding_of, json_as_utf8, table_as_utf8
 from calve.transforms.readers.delimited import delimited_records
 from calve.transforms.readers.documents import DOCUMENT_FORMATS, document_record
 from calve.transforms.readers.json_document import json_document_records
 from calve.transforms.readers.json_lines import json_lines_records
-from calve.transforms.readers.names import format_by_name
+from calve.transforms.readers.mail import mail_records
+from calve.transforms.readers.names import UNSUPPORTED, format_by_name, is_leftover, partition_of, suffix_of
 from calve.transforms.readers.problems import BadFile, BadRecord
 from calve.transforms.readers.raw import DAMAGED_FILE, RawRecord, Reading, ReadOptions, broken, skipped
 from calve.transforms.readers.sheets import sheet_records
 from calve.transforms.readers.warc import warc_records
+from calve.transforms.readers.wiki import wiki_records
 
 _MOST_COMPRESSIONS = 3
-_NAME_SETTLES = ("markdown", "latex", "html", "jsonl", "json")
+_NO_CODE = ("markdown", "latex", "epub", "mail", "jats", "notebook", "rtf", "subtitles", UNSUPPORTED)
+_NAME_SETTLES = ("html", "jsonl", "json", *_NO_CODE)
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,13 @@ def file_records(file: IO[bytes], name: str, reading: Reading) -> Iterator[RawRe
 
 
 def _part_records(part: _Part, reading: Reading) -> Iterator[RawRecord]:
-    last = None
+    last, partition = None, partition_of(part.path.rpartition("/")[0])
     try:
         for record in _read(part, reading):
             if not record.path:
                 record.path, last = part.path, record.key
+                if partition and not record.problem:
+                    record.fields = partition | record.fields
             yield record
     except BadFile as error:
         yield _damage(part.path, last, error, reading)
@@ -89,9 +95,9 @@ def _text_format(head: bytes, path: str, reading: Reading) -> str:
     if given is not None and given not in DOCUMENT_FORMATS:
         return given
     if named in _NAME_SETTLES:
-        return named if given is None or (given == "code" and named in ("markdown", "latex")) else given
+        return named if given is None or (given == "code" and named in _NO_CODE) else given
     if (encoding := encoding_of(head, reading)) is None:
-        return detect.UNSUPPORTED if named in (None, "code") else given or named
+        return UNSUPPORTED if named in (None, "code") else given or named
     return given or detect.text_format(head.decode(encoding, "replace").lstrip("\ufeff").encode(), named, reading)
 
 
@@ -105,11 +111,18 @@ def _read_as(format: str, named: str | None, head: bytes, part: _Part, reading: 
         yield from delimited_records(*table_as_utf8(head, chunks, reading), reading, "\t" if format == "tsv" else ",")
     elif format == "warc":
         yield from warc_records(head, chunks, reading)
+    elif format in ("mail", "wiki"):
+        yield from (mail_records if format == "mail" else wiki_records)(chunks, reading)
     elif format == "tar":
         yield from _members(tar_members(chunks), part, reading)
-    elif format in DOCUMENT_FORMATS or (format == "zip" and named == "docx"):
+    elif format in (*DOCUMENT_FORMATS, *CONVERTED_FORMATS) or (format == "zip" and named == "docx"):
         yield _document("docx" if format == "zip" else format, part, reading)
-    elif format == detect.UNSUPPORTED:
+    elif format == detect.LFS_POINTER:
+        if format_by_name(part.path) not in (None, UNSUPPORTED):
+            raise BadFile("it is a Git LFS pointer. Fetch the file that it stands for with `git lfs pull`")
+        yield skipped("1", format)
+    elif format == UNSUPPORTED:
+        reading.notes[f"unsupported files of the kind {suffix_of(part.path)}"] += 1
         yield skipped("1", "unsupported_file")
     else:
         with _seekable(part, reading) as file:
@@ -136,7 +149,8 @@ def _read_seekable(
 
 def _document(format: str, part: _Part, reading: Reading) -> RawRecord:
     try:
-        record = document_record("1", read_whole(part.chunks, reading), format, reading)
+        read = converted_record if format in CONVERTED_FORMATS else document_record
+        record = read("1", read_whole(part.chunks, reading), format, reading)
     except BadRecord as error:
         record = broken("1", error)
     record.name = part.path
@@ -147,9 +161,13 @@ def _members(members: Iterator[tuple[str, Chunks]], archive: _Part, reading: Rea
     if archive.depth >= reading.limits.archive_depth:
         raise BadFile(f"archives are nested beyond the limit archive_depth: {reading.limits.archive_depth}")
     for name, chunks in members:
-        yield from _part_records(
-            _Part(f"{archive.path}/{name}", unpacking(chunks, reading), archive.depth + 1), reading
-        )
+        path = f"{archive.path}/{name}"
+        if "_delta_log/" in name:
+            raise BadFile("it holds a Delta table, with its old rows too. Unpack it")
+        if is_leftover(name):
+            yield replace(skipped("1", "leftover_file"), path=path)
+        else:
+            yield from _part_records(_Part(path, unpacking(chunks, reading), archive.depth + 1), reading)
 
 
 @contextmanager

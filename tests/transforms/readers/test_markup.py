@@ -1,0 +1,151 @@
+"""Books, mail, wikis, articles, notebooks, RTF and subtitles."""
+
+import bz2
+import json
+from email.message import EmailMessage
+from html import escape
+
+import pytest
+from source_files import outcomes, read, zipped
+
+HTML = "<p>About 10<sup>6</sup> cells &amp; H<sub>2</sub>O.</p><table><tr><td>a<td>b<td>c<tr><td>1<td><td>3</table>"
+TEXT = "About 10⁶ cells & H₂O.\na\tb\tc\n1\t\t3"
+
+
+def epub(**more):
+    package = """<package xmlns="http://www.idpf.org/2007/opf"><manifest>
+        <item id="b" href="../text/the%20end.xhtml" media-type="application/xhtml+xml"/>
+        <item id="a" href="one.xhtml" media-type="application/xhtml+xml"/>
+        <item id="n" href="nav.xhtml" media-type="application/xhtml+xml" properties="nav"/>
+        </manifest><spine><itemref idref="n"/><itemref idref="a"/><itemref idref="b"/></spine></package>"""
+    files = {
+        "META-INF/container.xml": '<container><rootfiles><rootfile full-path="book/a.opf"/></rootfiles></container>',
+        "book/a.opf": package,
+        "book/nav.xhtml": "<p>Contents",
+        "book/style.css": "p {margin: 0}",
+        "text/the end.xhtml": "<html><head><title/></head><body><p>Fin, déjà.</p></body></html>",
+        "book/one.xhtml": HTML,
+    }
+    return zipped({name: text.encode() for name, text in (files | more).items()})
+
+
+def test_epub():
+    assert outcomes(epub(), "no name") == [f"{TEXT}\n\nFin, déjà."]
+    locked = {"META-INF/encryption.xml": '<encryption><CipherReference URI="book/one.xhtml"/></encryption>'}
+    assert outcomes(epub(**locked), "a.epub") == ["encrypted_epub"]
+    assert outcomes(epub(**{"book/a.opf": "<package"}), "a.epub") == ["damaged_epub"]
+
+
+def letter(body, subtype="plain", **options):
+    message = EmailMessage()
+    message["From"], message["Subject"], message["Message-ID"] = "a@example.org", "Café", "<1@example.org>"
+    message.set_content(body, subtype, **options)
+    return message
+
+
+def test_mail():
+    message = letter("About 106 cells")
+    message.add_alternative(HTML, "html", cte="base64")
+    message.add_attachment("Not this.", filename="a.txt")
+    (record,) = read(message.as_bytes(), "no name")
+    assert (record.fields["text"], record.name) == (f"Café\n\n{TEXT}", "1@example.org")
+    assert record.fields["from"] == "a@example.org"
+
+
+def test_a_mailbox():
+    bodies = ["Dès demain.\n>From the mill.\nFrom here on, no.", "x" * 5000, "Last."]
+    letters = [letter(body, charset="latin-1", cte="8bit").as_bytes() for body in bodies]
+    box = b"".join(b"From a@example.org Mon Mar  4 09:00:00 2024\n%b\n" % each for each in letters)
+    expected = ["Café\n\nDès demain.\nFrom the mill.\nFrom here on, no.", "record_too_large", "Café\n\nLast."]
+    assert outcomes(box, "Inbox", record_bytes=2000) == expected
+
+
+def dump(*pages):
+    site = "<siteinfo><base>https://de.example.org/wiki/Start</base><namespace key='6'>Datei</namespace></siteinfo>"
+    return f'<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">{site}{"".join(pages)}</mediawiki>'
+
+
+def page(*texts, more="<ns>0</ns>"):
+    revisions = "".join(f"<revision><id>9</id><text>{escape(text)}</text></revision>" for text in texts)
+    return f"<page><title>Old Mill</title>{more}<id>7</id>{revisions}</page>"
+
+
+def test_a_wiki_dump():
+    markup = """{{Infobox|floors=3}}[[Datei:a.png|thumb|A picture]]
+The '''mill''' is {{convert|5|km|mi}} from [[Tess Valley|the valley]]<ref>Ames 1990</ref> and
+grinds 10<sup>3</sup> sacks, or <math>x^2</math>.
+
+== Steps ==
+# Weigh
+#* gently
+# Grind
+{| class="wikitable"
+! a !! b !! c
+|-
+| 1 || || 3
+|}
+[[Category:Mills]]"""
+    pages = page("Old.", markup), page("x", more="<ns>1</ns>"), page("x", more="<ns>0</ns><redirect/>")
+    data = bz2.compress(dump(*pages).encode())
+    assert outcomes(data, "a.xml.bz2") == [
+        "Old Mill\nThe mill is 5 km from the valley and grinds 10³ sacks, or $x^2$.\nSteps\n"
+        "1. Weigh\n  • gently\n2. Grind\na\tb\tc\n1\t\t3",
+        "wiki_other_namespace",
+        "wiki_redirect",
+    ]
+    record = read(data, "a.xml.bz2")[0]
+    assert (record.name, record.fields["url"]) == ("7", "https://de.example.org/wiki/Old_Mill")
+    assert outcomes(dump(page("Whole."), page("Cut."))[:-40], "a.xml") == ["Old Mill\nWhole.", "damaged_file"]
+
+
+def test_jats():
+    article = r"""<?xml version="1.0"?><!DOCTYPE article PUBLIC "-//NLM//DTD JATS" "jats.dtd">
+    <article xmlns:mml="http://www.w3.org/1998/Math/MathML"><front><journal-meta>Journal</journal-meta><article-meta>
+    <title-group><article-title>Otters</article-title></title-group><abstract><p>Nine&ndash;ten.</p></abstract>
+    </article-meta></front><body><sec><label>1</label><title>Results</title>
+    <p>In 1987<sup><xref ref-type="bibr">4</xref></sup>, 10<sup>6</sup> had <inline-formula><alternatives>
+    <mml:math><mml:mi>y</mml:mi></mml:math><tex-math>\documentclass{a}\begin{document}$$x^2$$\end{document}</tex-math>
+    </alternatives></inline-formula>.</p>
+    <list list-type="alpha-lower"><list-item><p>Weir</p></list-item></list>
+    <table-wrap><table><tr><td colspan="2">a</td><td>c</td></tr></table></table-wrap></sec></body>
+    <back><ref-list><ref>Ames</ref></ref-list></back></article>"""
+    expected = "Otters\nNine\u2013ten.\n1 Results\nIn 1987[4], 10⁶ had $x^2$.\na. Weir\na\t\tc"
+    assert outcomes(article, "a.xml") == [expected]
+    assert outcomes(article[:-20], "a.nxml") == ["damaged_jats"]
+
+
+def test_a_notebook():
+    picture = {"data": {"image/png": "iVBOR", "text/plain": ["<Figure>"]}}
+    cells = [
+        {"cell_type": "markdown", "source": ["# Levels\n", "![](data:image/png;base64,iVBOR)"]},
+        {"cell_type": "code", "source": "if x:\n    print(x)", "outputs": [{"text": ["3\n"]}, picture]},
+    ]
+    expected = "# Levels\n![]()\n\n```\nif x:\n    print(x)\n```\n\n```\n3\n```"
+    assert outcomes(json.dumps({"cells": cells}), "a.ipynb", format="code") == [expected]
+    assert outcomes("[1]", "a.ipynb") == ["damaged_notebook"]
+
+
+def test_rtf():
+    data = r"""{\rtf1\ansi\ansicpg1252{\fonttbl{\f0 Arial;}{\f1\fcharset2{\*\panose 05}Symbol;}{\f2\fcharset204 Cyr;}}
+{\*\generator Word}{\header Page 1\par}\f0 About 10{\super 6} cells & H\sub 2\nosupersub O.\par
+\trowd\intbl a\cell b\cell c\cell\row\intbl 1\cell\cell 3\cell\row\pard
+{\deleted 40}25 {\f1 m}g {\v hidden}caf\'e9 {\f2\'e4\'e0} \u-10179?\u-8704?
+ 1987{\super\chftn}{\footnote{\super\chftn} Late.}\par}"""
+    assert outcomes(data, "a.doc") == [f"{TEXT}\n25 μg café да \U0001f600 1987[1]\n[1] Late."]
+    assert outcomes(data[:-1], "a.rtf") == ["damaged_rtf"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\r\n00:00:01,000 --> 00:00:03,500\r\nAnn: If 2 < 3,\r\n<i>go.</i>"
+        "\r\n\r\n2\r\n00:00:04,000 --> 00:00:05,000\r\n42\r\n",
+        "WEBVTT\n\nNOTE no\n\nfirst\n00:01.000 --> 00:03.500 align:start\n<v Ann>If 2 &lt; 3, go."
+        "\n\n00:04.000 --> 00:05.000\n42",
+        "WEBVTT\n\n00:01.000 --> 00:02.000\n \nAnn: If<00:01.500><c> 2 &lt; 3, go.</c>"
+        "\n\n00:02.000 --> 00:03.000\nAnn: If 2 &lt; 3, go.\n42",
+    ],
+    ids=["srt", "vtt", "rolling"],
+)
+def test_subtitles(text):
+    assert outcomes(text, "a.txt") == ["Ann: If 2 < 3, go.\n42"]

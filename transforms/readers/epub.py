@@ -1,0 +1,56 @@
+"""An EPUB is one document: the chapters of its spine, in order."""
+
+import io
+import posixpath
+import re
+import zipfile
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+from w3lib.encoding import html_to_unicode
+
+from calve.transforms.html.extractors import document_text
+from calve.transforms.readers.archives import member_chunks, open_zip
+from calve.transforms.readers.chunks import read_whole
+from calve.transforms.readers.problems import BadFile, BadRecord, Limits
+from calve.transforms.readers.raw import Reading, ReadOptions
+
+CONTAINER = "META-INF/container.xml"
+# In XHTML any element may close itself. To an HTML parser, all that follows would be inside it.
+_EMPTY_ELEMENT = re.compile(r"<(?!br\b)([\w:]++)([^<>]*)/>")
+_ENCRYPTION = "META-INF/encryption.xml"
+
+
+def epub_text(data: bytes, limits: Limits) -> str:
+    reading = Reading(ReadOptions(limits=limits))
+    try:
+        with open_zip(io.BytesIO(data)) as book:
+            texts, size = [], 0
+            for name in _chapters(book, reading):
+                size += len(page := _member(book, name, reading))
+                if size > limits.record_bytes:
+                    raise limits.too_large()
+                texts.append(document_text(_EMPTY_ELEMENT.sub(r"<\1\2></\1>", html_to_unicode("", page)[1])))
+    except (BadFile, KeyError, ElementTree.ParseError) as error:
+        raise BadRecord("damaged_epub", str(error)) from None
+    return "\n\n".join(filter(None, texts))
+
+
+def _chapters(book: zipfile.ZipFile, reading: Reading) -> list[str]:
+    def elements(name: str, tag: str) -> list[dict[str, str]]:
+        return [each.attrib for each in ElementTree.fromstring(_member(book, name, reading)).iterfind(f".//{{*}}{tag}")]
+
+    package = next(iter(elements(CONTAINER, "rootfile")), {})["full-path"]
+    items = {item["id"]: item for item in elements(package, "item")}
+    spine = (items[each["idref"]] for each in elements(package, "itemref"))
+    pages = (item for item in spine if "html" in item["media-type"] and "nav" not in item.get("properties", "").split())
+    names = [posixpath.normpath(posixpath.join(posixpath.dirname(package), unquote(each["href"]))) for each in pages]
+    # Fonts are often encrypted in a book that is not.
+    locked = elements(_ENCRYPTION, "CipherReference") if _ENCRYPTION in book.namelist() else []
+    if {unquote(each["URI"]) for each in locked} & set(names):
+        raise BadRecord("encrypted_epub", "its chapters are encrypted")
+    return list(dict.fromkeys(names))
+
+
+def _member(book: zipfile.ZipFile, name: str, reading: Reading) -> bytes:
+    return read_whole(member_chunks(book, book.getinfo(name)), reading)

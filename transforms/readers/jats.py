@@ -1,0 +1,64 @@
+"""A journal's article in JATS, as PubMed Central has them: its title, abstract, body, appendices and notes."""
+
+from collections.abc import Iterator
+from html import escape
+from html.entities import html5
+from xml.etree import ElementTree
+
+from calve.transforms import notation
+from calve.transforms.html.extractors import document_text
+from calve.transforms.readers.problems import BadRecord, Limits
+
+_META = "front/article-meta"
+_PARTS = (f"{_META}/title-group", f"{_META}/abstract", "body", "floats-group", "back")
+_UNREAD = ("ref-list", "object-id", "alt-title", "graphic", "inline-graphic")
+_BLOCKS = """
+    abstract ack app article-title boxed-text caption def-item disp-formula disp-quote fig fn sec speech statement
+    subtitle table-wrap table-wrap-foot title verse-line
+"""
+_AS_HTML = {"list-item": "li", "preformat": "pre", "code": "pre", "monospace": "code", "strike": "del", "break": "br"}
+_AS_HTML |= dict.fromkeys(_BLOCKS.split(), "div")
+_AS_HTML |= {name: name for name in ("p", "sub", "sup", "table", "thead", "tbody", "tfoot", "tr", "th", "td")}
+_NUMBERING = {"order": "1", "alpha-lower": "a", "alpha-upper": "A", "roman-lower": "i", "roman-upper": "I"}
+_MATHML = "{http://www.w3.org/1998/Math/MathML}"
+
+
+def jats_text(data: bytes, limits: Limits) -> str:
+    parser = ElementTree.XMLParser()
+    parser.entity.update({name.rstrip(";"): text for name, text in html5.items()})  # Its DTD names them alike.
+    try:
+        root = ElementTree.fromstring(data, parser)
+        articles = root.iter("article")
+        return document_text("".join(_html(part) for each in articles for at in _PARTS for part in each.iterfind(at)))
+    except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
+        raise BadRecord("damaged_jats", str(error)) from None
+
+
+def _html(element: ElementTree.Element) -> str:
+    name, kind = element.tag, element.get("ref-type")
+    if name in _UNREAD:
+        return ""
+    if name == "alternatives":
+        return next(filter(None, map(_html, sorted(element, key=lambda each: each.tag != "tex-math"))), "")
+    if name == "tex-math":  # Publishers wrap each in a whole document.
+        tex = (element.text or "").rpartition(r"\begin{document}")[2].partition(r"\end{document}")[0]
+        return escape(notation.formula(tex.strip().strip("$")))
+    is_raised_link = name in ("sup", "xref") and element.find("xref" if name == "sup" else "sup") is not None
+    if is_raised_link or kind in ("fn", "table-fn"):
+        return escape(notation.footnote_mark("".join(element.itertext())))
+    inside = "".join(_content(element))
+    if name == "list":
+        style = _NUMBERING.get(element.get("list-type", ""))
+        return f"<ol type={style}>{inside}</ol>" if style else f"<ul>{inside}</ul>"
+    tag = name.removeprefix(_MATHML) if name.startswith(_MATHML) else _AS_HTML.get(name)
+    attributes = "".join(f' {key}="{escape(value)}"' for key, value in element.items() if key.isalpha() and key != "id")
+    return f"<{tag}{attributes}>{inside}" + f"</{tag}>" * (tag != "br") if tag else inside + " " * (name == "label")
+
+
+def _content(element: ElementTree.Element) -> Iterator[str]:
+    yield escape(element.text or "")
+    if len(element) > 1 and element[0].tag == "label" and element[1].tag in ("title", "p"):  # They share a line.
+        element[1].text = f"{''.join(element[0].itertext())} {element[1].text or ''}"
+        del element[0]
+    for child in element:
+        yield _html(child) + escape(child.tail or "")

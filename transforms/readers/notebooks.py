@@ -1,0 +1,35 @@
+"""A Jupyter notebook as Markdown: its prose, its code, and what the code printed."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from calve.transforms import notation
+from calve.transforms.readers.json_lines import without_surrogates
+from calve.transforms.readers.problems import BadRecord, Limits
+
+_EMBEDDED = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]+")
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+
+
+def notebook_text(data: bytes, limits: Limits) -> str:
+    try:
+        book = json.loads(data)
+        cells = book["cells"] if "cells" in book else [cell for sheet in book["worksheets"] for cell in sheet["cells"]]
+        text: str = without_surrogates("\n\n".join(filter(None, (part for cell in cells for part in _parts(cell)))))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise BadRecord("damaged_notebook", type(error).__name__) from None
+    return text
+
+
+def _parts(cell: dict[str, Any]) -> Iterator[str]:
+    source = "".join(cell.get("source", cell.get("input", "")))
+    if cell["cell_type"] != "code":
+        yield _EMBEDDED.sub("", source).strip("\n")
+        return
+    yield notation.code_block(source)
+    for output in cell.get("outputs", ()):
+        shown = output.get("data", {})
+        if not any(kind.startswith("image/") for kind in shown):  # A picture's text only names its class.
+            yield notation.code_block(_COLOURS.sub("", "".join(output.get("text", shown.get("text/plain", "")))))
