@@ -20,6 +20,7 @@ from calve.tables.side_tables import load_definitions
 HANDFUL = 5
 """A first run on fewer documents has nothing to lose, and says nothing about its rules."""
 _FEW = 2
+_HAS_TEXT = "nullif(content_id, sha256(''))"
 _USUAL_FIELDS = ("source_id", "url", "license")
 
 Sources = Mapping[str, Mapping[str, Any]]
@@ -88,16 +89,20 @@ def _emptied_columns(
         for column in (*_USUAL_FIELDS, *old[name].get("columns", ()))
         if _is_mapped(new[name], column) or not _is_mapped(old[name], column)
     ]
+    watched += [(name, "text") for name in new if name in old]
     if not watched or history.BLANKED_KEY in history.summary_of(after):
         return
     columns = list(dict.fromkeys(column for _, column in watched))
     was, now = (_values_by_source(corpus, each, ["id", *columns], threads) for each in (before, after))
     for name, column in watched:
-        if name not in was or name not in now or now[name][column]:
+        if name not in was or name not in now:
             continue
+        had, added = was[name][column], now[name]["id"] - was[name]["id"]
         # Fewer may have gone with the documents of a removed file.
-        if (had := was[name][column]) > max(was[name]["id"] - now[name]["id"], 0):
+        if not now[name][column] and had > max(-added, 0):
             yield f"Source '{name}' gives no value for the column '{column}', which had {had:,}"
+        elif column not in _USUAL_FIELDS and added >= _FEW and now[name][column] <= had == was[name]["id"]:
+            yield f"Source '{name}' has {added:,} more documents without '{column}', which every document had"
 
 
 def _is_mapped(source: Mapping[str, Any], column: str) -> bool:
@@ -108,7 +113,7 @@ def _values_by_source(
     corpus: CorpusTables, snapshot: Snapshot, columns: list[str], threads: int
 ) -> dict[str, dict[str, int]]:
     stored = stored_at(corpus.documents, snapshot)
-    counts = ", ".join(f"count({quote_name(column)})" for column in columns)
+    counts = ", ".join(f"count({_HAS_TEXT if column == 'text' else quote_name(column)})" for column in columns)
     with spilling_database(paths_of(stored), corpus.work_folder, threads) as database:
         rows = database.sql(
             f"SELECT source, {counts} FROM ({select_stored(database, stored)}) WHERE is_valid GROUP BY 1"

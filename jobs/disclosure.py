@@ -23,8 +23,9 @@ from calve.catalog.commits import commit
 from calve.catalog.errors import AuditError, CalveError, ConflictError, StorageError
 from calve.catalog.quoting import IS_WITHHOLDING, WITHHELD
 from calve.catalog.refs import version_of
+from calve.jobs.sources.derivation import SourceRecord, corpus_read, reads_documents
 from calve.tables import history
-from calve.tables.corpus import CorpusTables
+from calve.tables.corpus import CorpusTables, corpus_names, open_corpus
 from calve.tables.history import StageResult
 from calve.tables.side_tables import load_definitions
 
@@ -65,13 +66,16 @@ def is_text_only(pii: Definition) -> bool:
     return bool(pii["version"] < _WHOLE_RECORDS_SINCE)
 
 
-def note_job(corpus: CorpusTables, stages: Sequence[Definition], is_named: Mapping[str, bool]) -> None:
+def note_job(
+    corpus: CorpusTables, stages: Sequence[Definition], sources: Iterable[SourceRecord], is_named: Mapping[str, bool]
+) -> None:
     """Keeps what the gate must know of a whole job, before a run that may stop anywhere in it."""
     table = corpus.documents
+    inherited = [PII] if any(_is_unredacted(corpus, source) for source in sources) else None
 
     def decide() -> list[TableUpdate]:
-        redactions = _redactions_in(stages) or _required_redactions(corpus)
-        redactions = _redactions_in(stages) if redactions is None else redactions
+        own, required = _redactions_in(stages), _required_redactions(corpus)
+        redactions = own or required or inherited or (required if own is None else own)
         unnamed = _unnamed_sources(table) - is_named.keys() | {name for name in is_named if not is_named[name]}
         stored = table.metadata.properties
         changes = {}
@@ -82,6 +86,16 @@ def note_job(corpus: CorpusTables, stages: Sequence[Definition], is_named: Mappi
         return [SetPropertiesUpdate(updates=changes)] if changes else []
 
     commit(table, decide)
+
+
+def _is_unredacted(corpus: CorpusTables, source: SourceRecord) -> bool:
+    """Whether a source is a snapshot of another corpus that the gate would refuse."""
+    name = corpus_read(corpus, source)
+    if name is None or name not in corpus_names(corpus.connection):
+        return False
+    other = open_corpus(corpus.connection, name)
+    snapshot = other.documents.snapshot_by_id(int(source["snapshot_id"])) if reads_documents(corpus, source) else None
+    return is_guarded(other) and (snapshot is None or clearance(other, snapshot).refusal is not None)
 
 
 def is_guarded(corpus: CorpusTables) -> bool:
@@ -100,7 +114,7 @@ def clearance(corpus: CorpusTables, snapshot: Snapshot) -> Clearance:
     missing = [] if own and is_version else required[len(own) :]
     refusal = None
     if missing and is_version:
-        refusal = f"This version's job has no stage like '{missing[0]}', which redacts this corpus in another run."
+        refusal = f"This version's job has no stage like '{missing[0]}', which redacts the same records in another run."
     elif missing:
         refusal = f"This snapshot is from before the job's stage '{missing[0]}', so it is not redacted."
     elif not is_version and start in _unfinished_runs(table):

@@ -111,7 +111,7 @@ def run_plan(corpus: CorpusTables, plan: Plan, placer: Placer, progress: Progres
         recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder,
         withholding(options.is_withholding),
     ):
-        note_job(corpus, plan.whole_job, plan.is_named)
+        note_job(corpus, plan.whole_job, [source.record for source in plan.sources], plan.is_named)
         began_at = corpus.documents.refresh().current_snapshot()
         assert began_at is not None
         recorder.begin("checking sources", 0)

@@ -45,6 +45,19 @@ def bind_lookups(tree: exp.Expr, source: SqlText, tables: Tables) -> None:
             around["alias"] = around["alias"] or exp.TableAlias(this=exp.to_identifier(name))
             table.replace(exp.Subquery(this=exp.select(*chosen).from_(table.copy()), **around))
     _refuse_borrowed_columns(tree, source, tables)
+    for test in list(tree.find_all(exp.In)):
+        _ignore_blanks(test)
+
+
+def _ignore_blanks(test: exp.In) -> None:
+    """One NULL in a list makes NOT IN true of nothing."""
+    query = test.args.get("query")
+    if query is None or isinstance(test.this, exp.Tuple) or not test.find_ancestor(exp.Not):
+        return
+    if any(table.meta.get(_BOUND) for table in query.find_all(exp.Table)):
+        alias = exp.TableAlias(this=exp.to_identifier("listed"), columns=[exp.to_identifier("entry")])
+        listed = exp.Subquery(this=query.this, alias=alias)
+        query.set("this", exp.select("entry").from_(listed, copy=False).where("entry IS NOT NULL", copy=False))
 
 
 def _is_lookup(table: exp.Table, tables: Tables) -> bool:

@@ -1,5 +1,6 @@
 """Compiles SQL over a source's raw fields."""
 
+import re
 from contextlib import suppress
 
 from sqlglot import exp
@@ -33,15 +34,24 @@ def compile_raw(source: SqlText, *, lenient_casts: bool = False) -> RawExpressio
         return node
 
     tree = tree.transform(rewrite)
+    for test in list(tree.find_all(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)):
+        sides = list(test.iter_expressions())
+        # As texts, 25/04/1999 would come after 2021-01-01.
+        if any(side.is_string and re.fullmatch(r"\d{4}-\d\d-\d\d", side.name) for side in sides):
+            for field in (side for side in sides if isinstance(side, exp.Column)):
+                field.replace(_respelled(field.copy(), "date", is_lenient=False))
     for cast in reversed(list(tree.find_all(exp.Cast))):
         if kind := next((kind for kind, types in _SPELLED.items() if cast.to.this in types), None):
-            is_lenient = exp.convert(isinstance(cast, exp.TryCast))
-            cast.set("this", exp.Anonymous(this=RESPELLED, expressions=[cast.this, exp.convert(kind), is_lenient]))
+            cast.set("this", _respelled(cast.this, kind, is_lenient=isinstance(cast, exp.TryCast)))
         if lenient_casts:
             lenient = exp.TryCast(this=cast.this, to=cast.to)
             tree = lenient if cast is tree else tree
             cast.replace(lenient)
     return RawExpression(to_sql(tree), tuple(paths), is_plain, is_plain or is_cast, str(source.place))
+
+
+def _respelled(value: exp.Expr, kind: str, *, is_lenient: bool) -> exp.Expr:
+    return exp.Anonymous(this=RESPELLED, expressions=[value, exp.convert(kind), exp.convert(is_lenient)])
 
 
 def field_sql(path: FieldPath) -> str:

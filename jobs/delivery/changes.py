@@ -1,5 +1,6 @@
 """What an export changes for a recipient who has an earlier one. `calve diff` pairs the documents in the same way."""
 
+import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,8 +29,12 @@ class Changes:
 
 def write_changes(request: Request, manifest: Manifest, root: Path) -> Changes | None:
     """Writes the lists of removed and of replaced documents, unless this is the recipient's first delivery."""
-    if (last := _last_delivery(request, manifest["export_id"])) is None:
-        return None
+    found = (_compare(last, request, manifest, root) for last in _last_deliveries(request, manifest["export_id"]))
+    return next(filter(None, found), None)
+
+
+def _compare(last: ExportRecord, request: Request, manifest: Manifest, root: Path) -> Changes | None:
+    """None if the two are separate parts of one snapshot."""
     table, tag = request.corpus.documents, PIN + last.export_id
     now, snapshot = stored_at(table, request.snapshot), table.snapshot_by_name(tag)
     snapshot = snapshot or table.snapshot_by_id(last.snapshot_id)
@@ -39,6 +44,9 @@ def write_changes(request: Request, manifest: Manifest, root: Path) -> Changes |
     new = Documents(now, Delivered(manifest["documents"], index_paths(manifest, root)))
     with pairing(old, new, ("id", "is_valid", "content_id")) as database:
         database.execute("CREATE TABLE compared AS FROM paired WHERE old_is_valid OR new_is_valid")
+        is_disjoint = not database.sql(f"FROM compared WHERE {_STAYED} LIMIT 1").fetchall()
+        if is_disjoint and last.snapshot_id == request.snapshot.snapshot_id:
+            return None
         lists = {
             REMOVED: ("", f"SELECT old_id FROM compared WHERE {_REMOVED}"),
             REPLACED: (
@@ -55,21 +63,19 @@ def write_changes(request: Request, manifest: Manifest, root: Path) -> Changes |
         return Changes(last, *database.sql(f"SELECT {', '.join(counts)} FROM compared").fetchall()[0])
 
 
-def _last_delivery(request: Request, export_id: str) -> ExportRecord | None:
-    """The recipient's last export of another snapshot, before this one was first made. So a repeat has one card.
+def _last_deliveries(request: Request, export_id: str) -> list[ExportRecord]:
+    """The recipient's latest other exports of this snapshot, and then their last one of another.
 
-    Of several exports of that snapshot, such as a training and a test set, it is the one with this one's selection.
+    Of several exports of that, such as a training and a test set, it is the one with this one's selection.
     """
-    earlier = []
-    for record in export_records(request.corpus):
-        if record.recipient == request.options.recipient:
-            if record.export_id == export_id:
-                break
-            if record.snapshot_id != request.snapshot.snapshot_id:
-                earlier.append(record)
-    together = [each for each in reversed(earlier) if each.snapshot_id == earlier[-1].snapshot_id]
+    earlier = [each for each in export_records(request.corpus) if each.recipient == request.options.recipient]
+    same = []
+    while earlier and earlier[-1].snapshot_id == request.snapshot.snapshot_id:
+        same.append(earlier.pop())
+    together = list(itertools.takewhile(lambda each: each.snapshot_id == earlier[-1].snapshot_id, reversed(earlier)))
 
     def selects_alike(record: ExportRecord) -> bool:
         return (recorded_options(request.corpus, record.export_id) or {}).get("where") == request.options.where
 
-    return max(together, key=selects_alike, default=None)
+    others = [each for each in same if each.export_id != export_id]
+    return [*others, *sorted(together, key=selects_alike, reverse=True)[:1]]

@@ -10,6 +10,7 @@ from calve.jobs.delivery.mixing import EVERYTHING, mix_groups
 from calve.jobs.delivery.options import Options
 from calve.jobs.delivery.shapes import USUAL_COLUMNS
 from calve.jobs.delivery.spill import Selection
+from calve.jobs.disclosure import masked
 from calve.jobs.public_job import Wording, public_column, wording_for
 from calve.sql.duck import quote_text
 from calve.sql.parsing import SqlText, parse_expression, to_sql
@@ -45,7 +46,7 @@ def bind(corpus: CorpusTables, snapshot: Snapshot, options: Options, aliases: Ma
     stored = tuple(public_column(named[name]) for name in dict.fromkeys([*USUAL_COLUMNS, *chosen]))
     selection = _selection(options, [*named.values(), TEXT, STRUCTURE])
     warnings = [
-        f"The source '{name}' is named after its path, so the export calls it {alias}. "
+        f"The source '{masked(name)}' is named after its path, so the export calls it {alias}. "
         "To choose what the recipient reads, give it a `name:` in the job, or use --input NAME=PATH."
         for name, alias in aliases.items()
     ]

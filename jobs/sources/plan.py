@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -21,7 +22,7 @@ from calve.sql.raw_fields import compile_raw, field_sql
 from calve.sql.raw_values import RawExpression, evaluate, key_in
 from calve.tables.columns import RESERVED, Column, is_column_name, type_name
 from calve.transforms.readers.chunks import in_batches
-from calve.transforms.readers.mapping import CONTENT_FIELDS, FieldMapping, inputs_of, map_records
+from calve.transforms.readers.mapping import CONTENT_FIELDS, FieldMapping, culprit, inputs_of, map_records
 from calve.transforms.readers.problems import Limits
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions
 from calve.transforms.readers.text_fields import TEXT_FIELDS, likeliest_field, named_values
@@ -128,11 +129,11 @@ def _check_sample(
             guess = guess or likeliest_field([record.fields for record in batch])
         for each in expressions:
             try:
-                results = [values for _, values in evaluate(each, inputs_of(each, batch))]
+                results = _results(each, batch)
             except CalveError as error:
                 if each.is_plain or each in unseen.values() or source.where:
                     continue  # Perhaps a record that `where` leaves out. Ingest reports it if not.
-                raise UsageError(str(error)) from None
+                raise UsageError(culprit(batch, partial(_results, each), error)) from None
             with_values = {values.type for values in results if values.null_count < len(values)}
             types[each] |= with_values if each.is_plain else with_values or {values.type for values in results}
         if known and not unseen and not needs_text and all(types.values()):
@@ -154,6 +155,10 @@ def _check_sample(
             raise UsageError(problem)
         warnings.append(problem)
     return types
+
+
+def _results(expression: RawExpression, records: Sequence[RawRecord]) -> list[pa.Array]:
+    return [values for _, values in evaluate(expression, inputs_of(expression, records))]
 
 
 def has_content(records: Sequence[RawRecord], is_filtered: bool = False) -> bool:

@@ -82,6 +82,16 @@ def test_a_column_turns_all_null(project, column, field):
     stops(project, f"no value for the column '{column}', which had 20 in v1", source=mapping)
 
 
+def test_new_records_in_another_layout(project):
+    first = project.records("data/a.jsonl", numbered(5))
+    project.run(source="columns: {n: n}")
+    later = project.records("data/b.jsonl", [{"text": f"New {n}.", "number": n} for n in range(2)])
+    stops(project, "2 more documents without 'n'", source="columns: {n: n}")
+    later.unlink()
+    project.records(first, [each | {"text": "", "body": each["text"]} for each in numbered(5)])
+    stops(project, "no value for the column 'text'", source="columns: {n: n}")
+
+
 def test_a_columns_values_may_go_with_their_file(project):
     files(project, 1, 20)
     linked = project.records("data/linked.jsonl", [{"text": "A page.", "url": "https://example.org/"}])

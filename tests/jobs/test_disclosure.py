@@ -108,3 +108,17 @@ def test_the_card_says_what_was_not_looked_for(project):
     project.corpus.export("out")
     looked, others = Path("out/README.md").read_text().split("Not looked for")
     assert "| email addresses | 2 | 2 |" in looked and "phone numbers" in others and "names of people" in others
+
+
+def test_a_corpus_made_of_unredacted_records_is_guarded_too(project):
+    project.run(PII)
+
+    def derived(name, at, stages=""):
+        corpus = calve.Corpus(name)
+        source = f"{{name: a, table: test.documents, at: {at}}}"
+        corpus.run(project.write(f"{name}.yaml", f"sources: [{source}]\nstages: [{stages}]"), workers=1)
+        return corpus
+
+    with pytest.raises(calve.UsageError, match="no stage like 'pii'"):
+        derived("raw", "v1/ingest").export("refused")
+    assert derived("raw", "v1/ingest", PII).export("own").documents == derived("clean", "v1").export("out").documents

@@ -48,6 +48,7 @@ def test_any_way_to_save_a_list(project, name, content):
     [
         *(("source_id IN (SELECT id FROM list)", f"id\n{id}\n", {id}) for id in IDS),
         ("source_id IN (SELECT id FROM list)", "id\n", set()),
+        ("n < 2 AND source_id NOT IN (SELECT id FROM list)", "id,why\n417,a\n,checked\n", {"00417"}),
         ("source_id IN (SELECT id FROM list)", "id,why\n417.0,a\n,b\n", {"417"}),
         ("source_id IN (SELECT id::VARCHAR FROM list)", "id\n2401.10000\n", {"2401.10000"}),
         ("EXISTS (SELECT 1 FROM list l WHERE l.id = source_id)", "id\n417\n", {"417"}),
@@ -98,6 +99,7 @@ def test_a_join_and_a_function_get_numbers_and_ids(project):
         ("source_id IN (SELECT id FROM list)", "417\n5\n", "no column 'id'.*are: 417"),
         ("source_id IN (SELECT id FROM list)", "id,why\n1,a\n2,b, c\n3,d\n", "list.csv at line 3: it has 3 cells"),
         ("source_id IN (SELECT id FROM list)", "", "list.csv is empty"),
+        ("source_id IN (SELECT id FROM list)", "id\n417\n1.23457E+19\n", "spreadsheet has rounded ids"),
         ("day > (SELECT max(since)::DATE FROM list)", "since\n01/02/21\n", "'since' of the lookup.*month first"),
         ("n > (SELECT min(least) FROM list)", "least\n3\n1.200\n", "'least' of the lookup.*thousands mark"),
         ("n > (SELECT max(least) FROM list)", 'least\n"1,234"\n', "'least' of the lookup.*thousands mark"),

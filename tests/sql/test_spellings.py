@@ -55,6 +55,8 @@ def test_dates(text):
         ("n::INT", True, 1),
         *(("n::DOUBLE", text, None) for text in ("1,2,3", "12%", "1.2.3", "4 5")),
         ("n > 1", "1,5", True),
+        ("day >= '2021-01-01'", "25/04/1999", False),
+        ("day BETWEEN '2021-01-01' AND '2025-01-01'", "13/01/2024", True),
     ],
 )
 def test_values(sql, text, expected):

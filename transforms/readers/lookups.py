@@ -23,6 +23,7 @@ _TABLES = ("csv", "tsv", "xlsx", "jsonl", "json", "parquet", "arrow")
 _SPACE = " \t\r\n\xa0\u200b\ufeff"
 _MEASURE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17}|(?=\.))(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _ID = re.compile(r"(.*[ _])?id", re.IGNORECASE)
+_ROUNDED = r"^[0-9]([.,][0-9]+)?E\+[0-9]{2}$"
 _THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{2}0")
 _LIST_HEADER = re.compile(r"(domain|host|url|word|fragment|term|name|value)s?|entry", re.IGNORECASE)
 
@@ -43,6 +44,12 @@ def read_lookup(path: Path, place: Place, warnings: list[str] | None = None) -> 
     holds_only_text = format not in ("jsonl", "json", "parquet", "arrow")
     fields, arrays = [], []
     for name, values in columns.items():
+        if (
+            _ID.fullmatch(name)
+            and values.type == pa.string()
+            and pc.any(pc.match_substring_regex(values, _ROUNDED)).as_py()
+        ):
+            raise place.error(f"A spreadsheet has rounded ids in {path}, to the form 1.2E+18. Save '{name}' as text.")
         typed, doubt = _typed(values, holds_only_text) if format != "parquet" else (values, None)
         fields.append(pa.field(name, typed.type, metadata=doubt and {DOUBT: doubt}))
         arrays.append(typed)

@@ -1,7 +1,8 @@
 """Maps raw records to a document's fields, typed columns and metadata."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,7 +61,7 @@ def map_records(records: Sequence[RawRecord], mapping: FieldMapping, notes: Coun
     except UsageError:
         raise
     except CalveError as error:
-        raise CalveError(f"In the records from {_origin(good[0])} to {_origin(good[-1])}: {error}") from None
+        raise CalveError(culprit(good, lambda some: _rows_wanted(some, mapping), error)) from None
     verdicts = iter(wanted)
     results: list[Row | str] = []
     for record in records:
@@ -69,6 +70,26 @@ def map_records(records: Sequence[RawRecord], mapping: FieldMapping, notes: Coun
         else:
             results.append(next(rows) if next(verdicts) else EXCLUDED)
     return results
+
+
+def _rows_wanted(records: Sequence[RawRecord], mapping: FieldMapping) -> list[Row]:
+    return _rows(list(itertools.compress(records, _verdicts(mapping.where, records))), mapping, Counter())
+
+
+def culprit(records: Sequence[RawRecord], attempt: Callable[[Sequence[RawRecord]], object], error: Exception) -> str:
+    """The error of the first record that fails, with its place."""
+    while len(records) > 1:
+        first, rest = records[: len(records) // 2], records[len(records) // 2 :]
+        try:
+            attempt(first)
+            records = rest
+        except CalveError:
+            records = first
+    try:
+        attempt(records)
+    except CalveError as own:
+        error = own
+    return f"{error}\nThe record is {_origin(records[0])}."
 
 
 def _origin(record: RawRecord) -> str:

@@ -66,3 +66,20 @@ def test_each_part_of_a_delivery_is_compared_with_its_own_last(project):
             project.corpus.export(f"{version}-{name}", recipient="acme", where=where)
     assert [counts_in_card(f"new-{name}") for name in parts] == [(0, 1, 0), (0, 0, 0)]
     check_lists("old-train", "new-train")
+
+
+def test_a_rollback_and_a_narrower_selection_remove_documents_too(project):
+    project.records("data/a.jsonl", numbered(4))
+    project.run(source=MAPPING)
+    project.corpus.export("first", recipient="acme")
+    project.records("data/b.jsonl", numbered(1, 4))
+    project.run(source=MAPPING)
+    project.corpus.export("second", recipient="acme")
+    project.corpus.rollback("v1")
+    for name in ("third", "repeat"):
+        project.corpus.export(name, recipient="acme")
+        assert counts_in_card(name) == (0, 1, 0)
+    check_lists("second", "third")
+    project.corpus.export("fourth", recipient="acme", where="n > 1")
+    assert counts_in_card("fourth") == (0, 2, 0)
+    check_lists("third", "fourth")

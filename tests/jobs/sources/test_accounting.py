@@ -119,3 +119,11 @@ def test_a_run_names_the_files_whose_encoding_it_guessed(project):
     project.write("data/plain.txt", "No accents.")
     (warning,) = project.run().warnings
     assert "read as Windows-1252: old.txt." in warning
+
+
+@pytest.mark.parametrize("source", ["columns: {day: day::DATE}", "columns: {day: day::DATE}, where: id != '2'"])
+def test_a_value_that_stops_the_run_is_placed(project, source):
+    days = {2: "01/02/2021" if "where" in source else "2021-01-01", 37: "03/04/2021"}
+    project.write("data/a.csv", "id,text,day\n" + "".join(f"{n},Text.,{days.get(n, '25/04/21')}\n" for n in range(50)))
+    with pytest.raises(calve.CalveError, match=r"(?s)'03/04/2021'.*The record is a\.csv:39"):
+        project.run(source=source)
