@@ -92,7 +92,7 @@ def visible_tables(columns: Sequence[Column], lookups: Mapping[str, pa.Table]) -
 
 def _plan_stage(stage: Stage, job: Job, columns: tuple[Column, ...], lookups: Mapping[str, pa.Table]) -> PlannedStage:
     tables = visible_tables(columns, lookups)
-    draft = draft_stage(stage, job.folder, tables, job.connect)
+    draft = draft_stage(stage, job, tables)
     where = compile_where(stage.where, tables) if stage.where else None
     used = sorted({*draft.lookups, *(where.lookups if where else ())})
     hashes = {name: file_sha256(job.lookups[name].path) for name in used}

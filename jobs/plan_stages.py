@@ -14,7 +14,7 @@ from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import fingerprint
 from calve.jobs.code_identity import project_code, without_comments
 from calve.jobs.draft import Draft, check_reads, pinned
-from calve.jobs.job import Stage
+from calve.jobs.job import Job, Stage
 from calve.jobs.job_file import read_text
 from calve.jobs.located_yaml import read_value
 from calve.jobs.options import function_options, located, rule_options
@@ -24,6 +24,7 @@ from calve.jobs.tasks.user_code import UserCode, load
 from calve.sql.analysis import DOCUMENTS
 from calve.sql.duck import stored_content
 from calve.sql.parsing import SqlText
+from calve.sql.raw_fields import compile_raw
 from calve.sql.rule import LIBRARY, Tables, compile_filter, compile_rule, read_header
 from calve.sql.snapshots import stored_at
 from calve.tables.columns import OPAQUE, Column, type_name
@@ -33,10 +34,11 @@ from calve.tables.snapshots import data_folder
 from calve.transforms.builtin import NAMES, builtin
 from calve.transforms.contract import Prepared, Transform, declared_columns
 from calve.transforms.dedup import DUPLICATE_IN, DUPLICATE_OF, Dedup, Reference
+from calve.transforms.readers.mapping import CONTENT_FIELDS
 
 
-def draft_stage(stage: Stage, folder: Path, tables: Tables, connect: Callable[[], Connection] | None = None) -> Draft:
-    name, place = stage.body.text, stage.body.place
+def draft_stage(stage: Stage, job: Job, tables: Tables) -> Draft:
+    name, place, folder = stage.body.text, stage.body.place, job.folder
     if stage.kind in ("keep", "drop"):
         return _sql(stage, stage.body, {stage.kind: name}, tables)
     if stage.kind == "sql":
@@ -51,8 +53,8 @@ def draft_stage(stage: Stage, folder: Path, tables: Tables, connect: Callable[[]
     identity, record = [name, found.version], {"use": name, "version": found.version}
     if isinstance(found.function, Transform):
         draft = _function(stage, found.function, name, identity, record, tables)
-        return _prepared(draft, stage, found.prepare, folder, tables) if found.prepare else draft
-    return _with_reference(draft_method(stage, found, identity, record, folder, tables), connect)
+        return _prepared(draft, stage, found.prepare, job, tables) if found.prepare else draft
+    return _with_reference(draft_method(stage, found, identity, record, folder, tables), job.connect)
 
 
 def _sql_file(stage: Stage, path: Path, record: Mapping[str, str], tables: Tables) -> Draft:
@@ -125,11 +127,11 @@ def _function(
     return Draft(step, options, identity, record, transform.lookups, place, description)
 
 
-def _prepared(draft: Draft, stage: Stage, prepare: Callable[..., Prepared], folder: Path, tables: Tables) -> Draft:
+def _prepared(draft: Draft, stage: Stage, prepare: Callable[..., Prepared], job: Job, tables: Tables) -> Draft:
     step, values = draft.step, draft.options.values
     assert isinstance(step.operation, Call)
     try:
-        offered = {**located(stage.options, values), "job_folder": folder}
+        offered = {**located(stage.options, values), "job_folder": job.folder, "raw_fields": _raw_fields(job)}
         prepared = prepare(**{name: offered[name] for name in inspect.signature(prepare).parameters})
         writes = {column.name: column for column in (*step.writes, *declared_columns(prepared.writes))}
     except UsageError as error:
@@ -143,7 +145,20 @@ def _prepared(draft: Draft, stage: Stage, prepare: Callable[..., Prepared], fold
         adds_rows=prepared.adds_rows,
         edits=_record_columns(tables, {*step.reads, *writes}) if prepared.edits_record else (),
     )
+    if raw_fields := prepared.options.get("raw_fields"):  # Not a pin: those are exported, and these name sources.
+        draft = replace(draft, identity=[draft.identity, sorted(raw_fields.items())])
     return pinned(replace(draft, step=step, warnings=tuple(prepared.warnings)), prepared.pins)
+
+
+def _raw_fields(job: Job) -> dict[tuple[str, str], list[tuple[str, ...]]]:
+    """For a source and a column, the raw fields of other names that it is made from."""
+    return {
+        (source.name, name): paths
+        for source in job.sources
+        for name, text in {**source.fields, **source.columns}.items()
+        if name in source.columns or name not in CONTENT_FIELDS
+        if (paths := [path for path in compile_raw(text).paths if path != (name,)])
+    }
 
 
 def _record_columns(tables: Tables, others: set[str]) -> tuple[Column, ...]:

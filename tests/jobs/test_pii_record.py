@@ -151,3 +151,25 @@ def test_why_and_purge_know_a_document_by_the_url_and_source_id_that_it_came_wit
     project.records("data/b.jsonl", [record("bob", "Second, edited."), record("di", "Fourth.")])
     project.run("use: pii")
     assert project.values("SELECT text FROM documents ORDER BY 1") == ["Fourth.", "Third."]
+
+
+def test_a_mapped_column_keeps_the_labels_of_its_raw_fields(project):
+    record = {"text": "She read out 536904417 and 4830019276.", "ssn": "536904417", "account_number": 4830019276}
+    record |= {"date_of_birth": "1982-07-04", "passport": {"value": "X4829103"}, "order": "536904417"}
+    project.records("a/a.jsonl", [record])
+    project.records("b/b.jsonl", [{"text": "Order 536904417.", "order": "536904417"}])
+    columns = "{ref: account_number, day: CAST(date_of_birth AS DATE), paper: passport.value}"
+    sources = f"{{name: a, path: a, fields: {{source_id: ssn}}, columns: {columns}}}"
+    sources += """, {name: b, path: b, fields: {source_id: '"order"'}}"""
+    project.corpus.run(project.write("job.yaml", f"corpus: test\nsources: [{sources}]\nstages: [use: pii]"), workers=1)
+    assert project.rows("SELECT text, source_id, ref, day, paper, pii_count FROM documents ORDER BY source") == [
+        ("She read out <NATIONAL_ID> and <ACCOUNT_NUMBER>.", "<NATIONAL_ID>", None, None, "<PASSPORT_NUMBER>", 7),
+        ("Order 536904417.", "536904417", None, None, None, 0),
+    ]
+
+
+def test_another_raw_field_with_the_same_values_is_judged_anew(project):
+    for name, expected in (("ticket", "536904417"), ("ssn", "<NATIONAL_ID>")):
+        project.records("data/a.jsonl", [{"text": "A note.", name: "536904417"}])
+        project.run("use: pii", source=f"columns: {{ref: {name}}}")
+        assert project.values("SELECT ref FROM documents") == [expected]

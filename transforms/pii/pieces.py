@@ -5,7 +5,7 @@ JSON is edited in place, token by token. So it stays valid, and all that is not 
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -46,6 +46,14 @@ Change = Callable[[Piece], str]
 def lead_of(name: str) -> str:
     """A column's name or a key, as it would stand before its value in a form."""
     return f"{KEY_START}{_WORD_BREAK.sub(' ', name[-_LONGEST_LABEL:]).strip()}: "
+
+
+def lead_of_path(path: Sequence[str]) -> str:
+    """The lead that a field would have within its record's JSON."""
+    lead = ""
+    for key in path:
+        lead = _lead_under(key, [_Level(lead, lead)], None)
+    return lead
 
 
 def changed_value(lead: str, text: str, change: Change) -> str:

@@ -12,15 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.tables.columns import OPAQUE, STRUCTURE, TEXT
-from calve.transforms.pii.pieces import Change, Piece, changed_chat, changed_value, lead_of
+from calve.transforms.pii.pieces import Change, Piece, changed_chat, changed_value, lead_of, lead_of_path
 from calve.transforms.pii.repeats import with_repeats
 from calve.transforms.pii.search import Search
-from calve.transforms.pii.windows import Span
+from calve.transforms.pii.windows import Span, merged
 
 _AFTER_KEY, _ENDS_VALUE = re.compile(r'(\\*"): {0,2}\Z'), re.compile(r"\s*[,}]")
 
 Replace = Callable[[str, str], str]
 """From a kind and a value to what stands in its place."""
+RawFields = Mapping[tuple[str, str], Sequence[Sequence[str]]]
+"""For a source and a column, the paths of the raw fields that the column was made from."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Redacted:
     """A chat's `text` is NULL, since it follows from its structure. So is a `structure` that stays as it is."""
 
 
-def redact(batch: pa.Table, search: Search, replace: Replace) -> Redacted:
+def redact(batch: pa.Table, search: Search, replace: Replace, raw_fields: RawFields) -> Redacted:
     columns = {name: batch[name].combine_chunks() for name in batch.column_names if name not in OPAQUE}
     if STRUCTURE.name in columns:
         columns[TEXT.name] = pc.if_else(columns[STRUCTURE.name].is_valid(), None, columns[TEXT.name])
@@ -41,13 +43,19 @@ def redact(batch: pa.Table, search: Search, replace: Replace) -> Redacted:
         for place, piece in field.pieces():
             records[field.row(place)].append((field, place, piece))
 
-    pieces = list(dict.fromkeys(piece for record in records.values() for *_, piece in record))
-    found = _found(pieces, next(field for field in fields if field.name == TEXT.name), search)
+    renamed = _under_raw_names(fields, batch["source"].to_pylist(), raw_fields) if raw_fields else {}
+    pieces = [piece for record in records.values() for *_, piece in record]
+    pieces += (other for pairs in renamed.values() for _, other in pairs)
+    found = _found(list(dict.fromkeys(pieces)), next(field for field in fields if field.name == TEXT.name), search)
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     spans: dict[int, dict[Piece, list[Span]]] = {}
     for row, record in records.items():
-        if any(piece in found for *_, piece in record):
-            spans[row] = with_repeats([piece for *_, piece in record], found)
+        own = {piece: found[piece] for *_, piece in record if piece in found}
+        for piece, other in renamed.get(row, ()):
+            if other in found:
+                own[piece] = merged([*own.get(piece, ()), *found[other]])
+        if own:
+            spans[row] = with_repeats([piece for *_, piece in record], own)
             for field, place, piece in record:
                 if piece in spans[row]:
                     field.hits.add(place)
@@ -57,6 +65,19 @@ def redact(batch: pa.Table, search: Search, replace: Replace) -> Redacted:
         return _replaced(piece.text, spans[row].get(piece, ()), replace)
 
     return Redacted(counts, {field.name: field.changed(change) for field in fields})
+
+
+def _under_raw_names(
+    fields: Sequence["_Field"], sources: Sequence[str], raw_fields: RawFields
+) -> dict[int, list[tuple[Piece, Piece]]]:
+    """By row, each piece of a mapped column, and the same with the name that its source gave it."""
+    pairs: dict[int, list[tuple[Piece, Piece]]] = defaultdict(list)
+    for field in fields:
+        leads = {each: [*map(lead_of_path, raw_fields.get((each, field.name), ()))] for each in set(sources)}
+        for place, text in enumerate(field.texts if any(leads.values()) else ()):
+            for lead in leads[sources[field.row(place)]] if text else ():
+                pairs[field.row(place)] += zip(field.split(text, field.lead), field.split(text, lead), strict=True)
+    return pairs
 
 
 def _found(pieces: Sequence[Piece], text: "_Field", search: Search) -> dict[Piece, list[Span]]:
@@ -81,6 +102,7 @@ class _Field:
 
     def __init__(self, name: str, column: pa.Array) -> None:
         self.name, self._column = name, column
+        self.lead = "" if name == TEXT.name else lead_of(name)
         self.hits: set[int] = set()
         is_list = pa.types.is_list(column.type)
         self.items = column.flatten() if is_list else column
@@ -91,17 +113,17 @@ class _Field:
         return place if self._rows is None else int(self._rows[place])
 
     def pieces(self) -> Iterator[tuple[int, Piece]]:
+        return ((at, piece) for at, text in enumerate(self.texts) if text for piece in self.split(text, self.lead))
+
+    def split(self, text: str, lead: str) -> list[Piece]:
         seen: list[Piece] = []
 
         def note(piece: Piece) -> str:
             seen.append(piece)
             return piece.text
 
-        for place, text in enumerate(self.texts):
-            if text:
-                self._changed(text, note)
-                yield from ((place, piece) for piece in seen)
-                seen.clear()
+        self._changed(text, lead, note)
+        return seen
 
     def changed(self, change: Callable[[int, Piece], str]) -> pa.Array:
         items = pa.nulls(len(self.items), pa.string()) if self.name == STRUCTURE.name else self.items
@@ -109,7 +131,7 @@ class _Field:
             return items if self._rows is None else self._column
         mask = pa.array([place in self.hits for place in range(len(items))])
         if items.type == pa.string():
-            new = [self._changed(self.texts[at], partial(change, self.row(at))) for at in sorted(self.hits)]
+            new = [self._changed(self.texts[at], self.lead, partial(change, self.row(at))) for at in sorted(self.hits)]
             items = pc.replace_with_mask(items, mask, pa.array(new, pa.string()))
         else:  # A date or a number has no room for a placeholder.
             items = pc.if_else(mask, None, items)
@@ -119,10 +141,10 @@ class _Field:
         offsets = pa.concat_arrays([pa.array([0], ends.type), ends])
         return pa.ListArray.from_arrays(offsets, items, self._column.type, mask=self._column.is_null())
 
-    def _changed(self, text: str, change: Change) -> str:
+    def _changed(self, text: str, lead: str, change: Change) -> str:
         if self.name == STRUCTURE.name:
             return changed_chat(text, change)
-        return changed_value("" if self.name == TEXT.name else lead_of(self.name), text, change)
+        return changed_value(lead, text, change)
 
 
 def _as_texts(items: pa.Array) -> Sequence[Any]:

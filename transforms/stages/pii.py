@@ -18,11 +18,11 @@ from calve.transforms.option_marks import Mark
 from calve.transforms.pii.custom import Kind, Recognizer, checked, entries
 from calve.transforms.pii.kinds import DEFAULT_KINDS, LOCATION, MODEL_KINDS, PERSON, other_detectors
 from calve.transforms.pii.names import kinds_of
-from calve.transforms.pii.records import redact
+from calve.transforms.pii.records import RawFields, redact
 from calve.transforms.pii.search import Search
 from calve.transforms.pii.values import pseudonym
 
-VERSION = 2
+VERSION = 3
 SHORTEST_KEY = 8
 Mode = Literal["redact", "pseudonymize", "drop", "mark"]
 
@@ -40,6 +40,7 @@ def pii(
     spare_lookalikes: bool = True,
     allow: Annotated[list[str] | Path | None, Mark.PRIVATE] = None,
     recognizers: Annotated[list[Recognizer] | None, Mark.PRIVATE] = None,
+    **planned: RawFields,
 ) -> dict[str, Any]:
     mode = _mode(mode, key)
     named = find_model(model, Path()) if isinstance(model, str) else model  # In a job, `prepare` has done this.
@@ -47,7 +48,11 @@ def pii(
         _kinds(kinds, named), named, min_score, private_ips, spare_lookalikes, entries(allow or []), recognizers or []
     )
     key = key if mode == "pseudonymize" else None
-    redacted = redact(batch, search, lambda kind, value: f"<{kind}>" if key is None else pseudonym(kind, value, key))
+
+    def replace(kind: str, value: str) -> str:
+        return f"<{kind}>" if key is None else pseudonym(kind, value, key)
+
+    redacted = redact(batch, search, replace, planned.get("raw_fields", {}))
     counts = {kind: np.zeros(batch.num_rows, np.int64) for kind in _with_own(search.kinds, search.recognizers)}
     for row, found in redacted.counts.items():
         for kind, count in found.items():
@@ -69,6 +74,7 @@ def prepare(
     allow: list[str] | Path | None,
     recognizers: list[Recognizer] | None,
     job_folder: Path,
+    raw_fields: RawFields,
 ) -> Prepared:
     require_installed("presidio_analyzer", extra="pii", purpose="The pii stage")
     mode = _mode(mode, key)
@@ -88,9 +94,10 @@ def prepare(
     if mode != "mark":
         writes |= dict.fromkeys(["filter_reason"] if mode == "drop" else CONTENT_NAMES, "string")
     return Prepared(
+        reads=["source"] if raw_fields else [],
         writes=writes,
         pins={"model_revision": named.revision} if named else {},
-        options={"model": named, "allow": entries(allow or []), "recognizers": recognizers},
+        options={"model": named, "allow": entries(allow or []), "recognizers": recognizers, "raw_fields": raw_fields},
         edits_record=True,
     )
 
