@@ -14,7 +14,7 @@ _LEVEL, _RAISED, _LOWERED = "0123456789+-=()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺�
 _RAISE, _LOWER = (str.maketrans(f"{_LEVEL}−–", small + small[11] * 2) for small in (_RAISED, _LOWERED))
 _TO_LEVEL = str.maketrans(_RAISED + _LOWERED, _LEVEL * 2)
 _SMALL_RUN = re.compile(f"([{_RAISED}ⁱⁿ]+)|([{_LOWERED}]+)|(?<=\\d)(?=[¼-¾⅐-⅞])")
-_SET_FRACTION = re.compile(r"(?<![⁰¹²³⁴-⁹⁻])([⁰¹²³⁴-⁹]+) ?(?:[/⁄∕] ?([₀-₉]+)|⁄([0-9]+))")
+_SET_FRACTION = re.compile(r"([⁰¹²³⁴-⁹](?<![⁰¹²³⁴-⁹⁻].)[⁰¹²³⁴-⁹]*+) ?(?:[/⁄∕] ?([₀-₉]+)|⁄([0-9]+))")
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
 _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 
@@ -57,7 +57,7 @@ def with_fractions(text: str) -> str:
         above, below = (part.translate(_TO_LEVEL) for part in (found[1], found[2] or found[3]))
         return fraction(above, below, after=text[found.start() - 1 : found.start()])
 
-    return _SET_FRACTION.sub(rewrite, text)
+    return text if text.isascii() else _SET_FRACTION.sub(rewrite, text)
 
 
 def without_small_digits(text: str) -> str:
@@ -129,7 +129,7 @@ def table_rows(rows: Iterable[Iterable[Cell]]) -> Iterator[str]:
 
 def code_block(code: str) -> str:
     code = code.rstrip().lstrip("\n")
-    fence = "`" * max(3, _most_backticks(code) + 1)
+    fence = "`" * (_most_backticks(code) + 1 if "```" in code else 3)
     return f"{fence}\n{code}\n{fence}" if code else ""
 
 

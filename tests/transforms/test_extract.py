@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calve.catalog.errors import UsageError
-from calve.transforms.kernels.html_tangles import is_tangled
+from calve.transforms.kernels.html_tangles import slimmed
 from calve.transforms.stages.extract import extract
 
 STORY = [prose(n, 3) for n in range(4)]
@@ -160,7 +160,7 @@ def test_too_many_tags():
 )
 def test_markup_that_is_costly_to_parse_is_simplified(start, unit):
     page = ARTICLE + start + "".join(unit.format(n) for n in range(4000))
-    assert is_tangled(page.encode())
+    assert slimmed(page.encode()) is None
     assert changes(page)["text"] == "\n".join(STORY)
 
 

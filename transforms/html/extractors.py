@@ -1,8 +1,6 @@
 """The ways from a page to its text."""
 
 import re
-from collections.abc import Callable
-from functools import partial
 from html import escape, unescape
 
 from calve.transforms.extras import require
@@ -12,25 +10,28 @@ from calve.transforms.html.linked_data import kind_of, linked_text
 from calve.transforms.html.main_content import main_lines
 from calve.transforms.html.parsing import parse, untangled
 from calve.transforms.html.whole_page import lines_but_menus
-from calve.transforms.kernels.html_outline import Outline
-from calve.transforms.kernels.jit import Array
 
 _END_TAG = re.compile(r"</[a-z][a-z0-9]*>|<br ?/?>", re.IGNORECASE)
 
 
 def document_text(html: str) -> str:
     """All the text of a document that has no furniture, such as a book's chapter or a letter."""
-    return _text(html.encode(errors="replace"), shown_lines, keep_repeats=True).decode()
+    page, _ = parse(html.encode(errors="replace"))
+    return as_text(page, shown_lines(page), keep_repeats=True).decode()
 
 
 def whole_page(html: bytes) -> str:
-    text = _text(html, lines_but_menus, keep_repeats=True, keep_struck=True).decode()
-    return "\n".join(filter(None, (text, _unshown_text(html, text))))
+    page, html = parse(html)
+    text = as_text(page, lines_but_menus(page), keep_repeats=True, keep_struck=True)
+    del page
+    return b"\n".join(filter(None, (text, _unshown_text(html, text)))).decode()
 
 
 def with_resiliparse(html: bytes) -> str:
-    text = _text(html, partial(main_lines, kind=kind_of(html))).decode()
-    return _unshown_text(html, text) or text
+    page, html = parse(html)
+    text = as_text(page, main_lines(page, kind_of(html)))
+    del page
+    return (_unshown_text(html, text) or text).decode()
 
 
 def with_trafilatura(html: bytes) -> str:
@@ -38,17 +39,12 @@ def with_trafilatura(html: bytes) -> str:
     return trafilatura.extract(untangled(html)) or ""
 
 
-def _text(html: bytes, choose: Callable[[Outline], Array], **options: bool) -> bytes:
-    page = parse(html)
-    return as_text(page, choose(page), **options)
-
-
-def _unshown_text(html: bytes, shown: str) -> str:
+def _unshown_text(html: bytes, shown: bytes) -> bytes:
     """What the page's JSON-LD says, if that is so much more than it shows that a script must be meant to show it."""
     least = len(shown) * (1 if len(shown) < ARTICLE else 2)
     values = linked_text(html, least)
     text = document_text("".join(f"<section>{_as_html(value)}</section>" for value in values)) if values else ""
-    return text if len(text) > least else ""
+    return text.encode() if len(text.encode()) > least else b""
 
 
 def _as_html(value: str) -> str:

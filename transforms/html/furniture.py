@@ -60,7 +60,8 @@ def shown_lines(page: Outline) -> Array:
 def with_likely_meanings(page: Outline) -> Outline:
     """Takes its name's meaning from each element that has the name for another reason."""
     named = np.where(means(page, SECTION), page.named & ~(EXTRA | AMBIGUOUS), page.named)
-    for element in np.flatnonzero((named & FURNITURE != 0) & (page.end_line - page.first_line > 1)).tolist():
+    marked = np.flatnonzero((named & FURNITURE != 0) & (page.end_line - page.first_line > 1))
+    for element in marked[lines_in(page, HEADING)[page.first_line[marked]]].tolist():
         named[element] &= ~FURNITURE if _is_named_after_heading(page, element) else -1
     meaning: Array = page.meaning | named
     meaning[~_is_hidden(page)] &= ~HIDDEN
@@ -71,8 +72,9 @@ def with_likely_meanings(page: Outline) -> Outline:
     is_prose &= totals(page, page.linked) < 0.1 * totals(page, page.size)
     meaning[is_prose & (meaning & OF_LINKS != 0) & (page.inherited & CHROME == 0)] &= ~FURNITURE
     # A column or a row is named after its data.
-    is_plain = page.end_line - page.first_line <= np.bincount(page.parent, means(page, CELL), len(meaning))
-    meaning[under(page, data_rows(page) & is_plain)] &= ~(FURNITURE | COMMENTS)
+    if ((meaning & (FURNITURE | COMMENTS) != 0) & (page.inherited & TABLE != 0)).any():
+        is_plain = page.end_line - page.first_line <= np.bincount(page.parent, means(page, CELL), len(meaning))
+        meaning[under(page, data_rows(page) & is_plain)] &= ~(FURNITURE | COMMENTS)
     return page._replace(meaning=meaning)
 
 
@@ -89,8 +91,9 @@ def furniture(page: Outline, prose: Array, *, keep_comments: bool) -> Array:
         return aside
     # With little text beside them, the comments are the page.
     is_all = means(page, COMMENTS) & (held >= 0.95 * total)
-    is_like_it = np.isin(page.family, page.family[is_all & (page.family != 0)])
-    comments = within(page, means(page, COMMENTS) & ~is_all & ~is_like_it)
+    if is_all.any():
+        is_all |= np.isin(page.family, page.family[is_all]) & (page.family != 0)
+    comments = within(page, means(page, COMMENTS) & ~is_all)
     return aside | comments if prose[~aside & ~comments].sum() > ARTICLE else aside
 
 
@@ -98,6 +101,8 @@ def teasers(page: Outline, prose: Array, least: int) -> Array:
     """The lines of a row of cards after an article of at least this size, each with a headline that leads elsewhere."""
     is_headline = lines_in(page, HEADING) & _leads_away(page) & (page.size >= HEADLINE)
     is_card = _are_small_blocks(page, _TEASER) & (totals(page, is_headline) == 1)
+    if np.count_nonzero(is_card) < 2:
+        return np.zeros(len(prose), np.bool_)
     # An entry of a list in the article may be as short, but then its like are longer.
     is_long = means(page, BLOCK) & (totals(page, prose) >= _TEASER) & (page.family != 0)
     kin = page.family + page.parent
@@ -140,9 +145,11 @@ def amid_prose(page: Outline, paragraphs: Array) -> Array:
     between = np.flatnonzero(paragraphs)
     if not len(between):
         return np.zeros(len(page.end), np.bool_)
+    found: Array = means(page, CHROME | AMBIGUOUS) & (page.first_line > between[0]) & (page.end_line <= between[-1])
+    if not found.any():
+        return found
     size, linked = totals(page, page.size), totals(page, page.linked)
     sentences = totals(page, page.size * ((page.size >= SENTENCE) | ends_sentence(page)))
-    found: Array = means(page, CHROME | AMBIGUOUS) & (page.first_line > between[0]) & (page.end_line <= between[-1])
     found &= (sentences > 0.6 * size) & (linked <= np.where(means(page, AMBIGUOUS), 0, 0.1) * size)
     found &= (page.inherited & CHROME == 0) | means(page, ASIDE)
     found &= ~(means(page, AMBIGUOUS) & having(page, CONTROL))
@@ -163,7 +170,7 @@ def _is_hidden(page: Outline) -> Array:
 
 def _is_named_after_heading(page: Outline, element: int) -> bool:
     lines = slice(page.first_line[element], page.end_line[element])
-    if not page.inherited[page.owner[lines.start]] & HEADING or page.linked[lines].sum() > 0.3 * page.size[lines].sum():
+    if page.linked[lines].sum() > 0.3 * page.size[lines].sum():
         return False
     name, heading = tag_of(page, element)[1].get("id", ""), raw_text(page, lines.start)
     return re.findall("[a-z]+", name.lower()) == re.findall("[a-z]+", heading.lower())

@@ -28,14 +28,16 @@ def as_text(page: Outline, chosen: Array, *, keep_repeats: bool = False, keep_st
     out = io.BytesIO()
     seen: set[int] = set()
     for (block, is_row), group in groupby(_parts(page, chosen, Style(keep_struck)), key=itemgetter(1, 2)):
-        texts = (text for text, *_ in group)
+        texts = map(itemgetter(0), group)
         for text in _preformatted(page, block, texts) if block else texts:
             # Carousels and layouts for phones repeat paragraphs.
             if len(text) >= _PARAGRAPH and not (block or is_row or keep_repeats):
                 if hash(text) in seen:
                     continue
                 seen.add(hash(text))
-            out.writelines((b"\n" if out.tell() else b"", text.encode(errors="replace")))
+            out.write(text.encode())
+            out.write(b"\n")
+    out.truncate(max(out.tell() - 1, 0))
     return out.getvalue()
 
 
@@ -95,7 +97,10 @@ def _preformatted(page: Outline, block: int, texts: Iterator[str]) -> list[str]:
     text = "\n".join(text.rstrip().lstrip("\n") for text in texts).rstrip()
     if _NOTHING.fullmatch(text):
         return []
-    sample = [line for line in text[:20_000].split("\n") if line.strip()]
-    is_marked = (page.inherited[block : page.end[block]] & CODE).any()
-    is_code = is_marked or 4 * sum(bool(_SIGN_OF_CODE.search(line)) for line in sample) >= len(sample)
+    is_code = (page.inherited[block : page.end[block]] & CODE).any() or _looks_like_code(text)
     return [notation.code_block(text) if is_code else text]
+
+
+def _looks_like_code(text: str) -> bool:
+    sample = [line for line in text[:4000].split("\n") if line.strip()]
+    return 4 * sum(bool(_SIGN_OF_CODE.search(line)) for line in sample) >= len(sample)

@@ -8,6 +8,7 @@ from typing import Literal
 Kind = Literal["article", "discussion"] | None
 _JSON_LD = re.compile(rb"application/ld\+json[^<>]{0,300}>([^<]*+(?:<(?!/script)[^<]*+)*+)")
 _PROSE = ("articleBody", "text")
+_HAS_PROSE = re.compile(rb'"(?:articleBody|text)"')
 _LARGEST = 4 << 20  # Parsed JSON takes many times its size.
 
 
@@ -18,13 +19,13 @@ def kind_of(html: bytes) -> Kind:
 
 
 def linked_text(html: bytes, least: int) -> list[str]:
-    """The articles, posts, questions and answers in its JSON-LD, or nothing if they have under `least` characters."""
-    scripts = [script[1] for script in _JSON_LD.finditer(html) if script.end() - script.start() <= _LARGEST]
-    scripts = [script for script in scripts if any(f'"{key}"'.encode() in script for key in _PROSE)]
+    """The articles, posts, questions and answers in its JSON-LD, or nothing if they have under `least` bytes."""
+    found = (script for script in _JSON_LD.finditer(html) if script.end() - script.start() <= _LARGEST)
+    scripts = [script[1] for script in found if _HAS_PROSE.search(html, *script.span())]
     if sum(map(len, scripts)) < least:
         return []
     texts = list(dict.fromkeys(text for script in scripts for text in _texts(script)))
-    return texts if sum(map(len, texts)) >= least else []
+    return texts if sum(len(text.encode(errors="replace")) for text in texts) >= least else []
 
 
 def _texts(script: bytes) -> Iterator[str]:

@@ -22,32 +22,34 @@ def item_labels(page: Outline, chosen: Array) -> dict[int, tuple[str, int]]:
     """For the first line of each item, its label and how many items it is in."""
     items = np.flatnonzero(means(page, ITEM) & means(page, LIST)[page.parent] & (page.inherited & PRE == 0))
     items = items[holding(page, page.parent[items], chosen)]
+    if not len(items):
+        return {}
     items = items[~means(page, HIDDEN)[items] | holding(page, items, chosen)]
     items = items[np.argsort(page.parent[items], kind="stable")]
-    lists = np.split(items, np.flatnonzero(np.diff(page.parent[items])) + 1) if len(items) else []
+    lists = np.split(items, np.flatnonzero(np.diff(page.parent[items])) + 1)
     labels: dict[int, tuple[str, int]] = {}
     around: list[int] = []
-    for item, label in sorted(pair for siblings in lists for pair in _labels(page, siblings.tolist())):
-        line = int(page.first_line[item])
-        if line == page.end_line[item] or not chosen[line] or _is_layout(page, item, label):
+    label_of = dict(pair for siblings in lists for pair in _labels(page, siblings.tolist()))
+    items = np.sort(items[page.end_line[items] > page.first_line[items]])
+    lines = page.first_line[items]
+    # Pages set posts and cards in lists too, and style them without labels.
+    is_post = (page.meaning[items] & POST != 0) & (page.end_line[items] - lines > 2)
+    shown = chosen[lines] & ~is_post
+    columns = (items, lines, page.end[items], page.inherited[page.owner[lines]] & HEADING)
+    for item, line, end, is_heading in zip(*(column[shown].tolist() for column in columns), strict=True):
+        label = label_of.get(item)
+        if not label or (is_heading and label == notation.BULLET):
             continue
         while around and item >= around[-1]:
             around.pop()
         outer, depth = labels.get(line, (notation.BULLET, len(around)))
         labels[line] = (label if outer == notation.BULLET else f"{outer} {label}", depth)
-        around.append(int(page.end[item]))
+        around.append(end)
     return labels
 
 
 def labelled(text: str, label: str, depth: int) -> str:
     return text if _OWN_LABEL.match(text) or not text else notation.list_item(text, label, depth)
-
-
-def _is_layout(page: Outline, item: int, label: str) -> bool:
-    """Whether it is a post or a card, which pages set in lists and style without labels."""
-    if page.meaning[item] & POST and page.end_line[item] - page.first_line[item] > 2:
-        return True
-    return label == notation.BULLET and bool(page.inherited[page.owner[page.first_line[item]]] & HEADING)
 
 
 def _labels(page: Outline, items: list[int]) -> Iterator[tuple[int, str]]:

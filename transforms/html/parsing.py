@@ -11,10 +11,10 @@ from resiliparse.parse.html import HTMLTree
 
 from calve.transforms.kernels import html_vocabulary as vocabulary
 from calve.transforms.kernels.html_outline import Outline, outline
-from calve.transforms.kernels.html_tangles import is_tangled
+from calve.transforms.kernels.html_tangles import slimmed
 
 _MAX_DEPTH = 200
-_LARGEST_PARSED = 8 << 20  # The parser's tree and its copies take many times the size of a page.
+_LARGEST_PARSED = 2 << 20  # The parser's tree and its copies take many times the size of a page.
 _PIECE = 1 << 20
 
 
@@ -40,25 +40,27 @@ TOKEN = re.compile(
 )
 _ATTRIBUTE = re.compile(rb"""([^\s/=>]++)(?:\s*+=\s*+(?:"([^"]*+)"?|'([^']*+)'?|([^\s>]*+)))?""")
 _USEFUL = {name for names in vocabulary.ATTRIBUTES.values() for name in names.split()}
-_USEFUL |= {"start", "reversed", "checked", "display", "alttext", "encoding", "open", "close", "linethickness"}
 _TEX_SCRIPT = re.compile(rb"""<script\s[^<>]{0,200}?type=["']?math/tex([^<>]{0,200})>(.*)</script""", re.I | re.DOTALL)
 # In XHTML these are empty elements. In HTML they would swallow the rest of the page.
 _SELF_CLOSED = re.compile(rb"<(?:script|style|title|iframe|textarea|a|span|sup|sub|s|del|code|pre)(?:\s[^<>]*)?/>")
 
 
-def parse(html: bytes) -> Outline:
+def parse(html: bytes) -> tuple[Outline, bytes]:
+    """Also gives markup in which to look for what the page says of itself."""
     html = html.removeprefix(codecs.BOM_UTF8)
     if html.startswith(b"<?xml"):
         html = _SELF_CLOSED.sub(b"", html)
-    if len(html) > _LARGEST_PARSED or is_tangled(html):
-        return outline(_simplified(html))
-    body = HTMLTree.parse(html.decode()).body
-    return outline(b"" if body is None else body.html.encode())
+    slim = slimmed(html)
+    if slim is None or len(slim) > _LARGEST_PARSED:
+        del slim
+        return outline(_simplified(html)), html
+    body = HTMLTree.parse(slim.decode()).body
+    return outline(b"" if body is None else body.html.encode()), slim
 
 
 def untangled(html: bytes) -> str:
     """The page as it is, or with simpler markup and the same text if parsing it could take too long."""
-    return (_simplified(html) if is_tangled(html) else html).decode()
+    return (_simplified(html) if slimmed(html) is None else html).decode()
 
 
 def attributes_in(markup: bytes) -> dict[str, str]:
@@ -72,7 +74,7 @@ def attributes_in(markup: bytes) -> dict[str, str]:
 
 def tag_of(page: Outline, element: int) -> tuple[bytes, dict[str, str]]:
     """An element's name and attributes."""
-    tag = TOKEN.match(page.markup.data, page.opens[element])
+    tag = TOKEN.match(page.markup.data, page.opens.item(element))
     return (tag["name"], attributes_in(tag["attributes"])) if tag and tag["name"] else (b"", {})
 
 

@@ -57,11 +57,8 @@ def line_text(page: Outline, line: int, style: Style) -> str:
     def close() -> None:
         element, pieces = stack.pop()
         before = stack[-1][1][-1].text[-1:] if stack[-1][1] else ""
-        stack[-1][1].append(
-            _Piece(
-                element, _spelled(page, line, element, pieces, before, style), "".join(piece.text for piece in pieces)
-            )
-        )
+        unmarked = "".join(piece.text for piece in pieces)
+        stack[-1][1].append(_Piece(element, _spelled(page, line, element, pieces, before, style), unmarked))
 
     for at, element in enumerate(elements):
         while not stack[-1][0] <= element < page.end[stack[-1][0]]:
@@ -80,11 +77,9 @@ def line_text(page: Outline, line: int, style: Style) -> str:
     text = "".join(piece.text for piece in stack[0][1])
     if _APART in text:
         text = re.sub(rf"(?<=\d){_APART}", " ", text).replace(_APART, "")
-    return (
-        text
-        if page.inherited[page.owner[line]] & (PRE | SPACED)
-        else re.sub(r"(?<=\S)  +", " ", notation.with_fractions(text))
-    )
+    if page.inherited[page.owner[line]] & (PRE | SPACED):
+        return text
+    return re.sub(r"  (?<=\S  ) *", " ", notation.with_fractions(text))
 
 
 def _spelled(page: Outline, line: int, element: int, pieces: list[_Piece], before: str, style: Style) -> str:

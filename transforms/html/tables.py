@@ -7,7 +7,7 @@ import numpy as np
 
 from calve.transforms import notation
 from calve.transforms.html.parsing import tag_of
-from calve.transforms.html.tree import holding, means, subtree_totals, totals, under
+from calve.transforms.html.tree import having, holding, means, totals, under
 from calve.transforms.kernels.html_outline import Outline
 from calve.transforms.kernels.html_vocabulary import CELL, HEADER_CELL, HIDDEN, PRE, SETTINGS, TABLE
 from calve.transforms.kernels.jit import Array
@@ -24,11 +24,11 @@ def data_rows(page: Outline) -> Array:
         return is_data
     rows = page.parent[cells]
     tables = _tables_of(page, rows)
-    has_headings = np.isin(tables, tables[means(page, HEADER_CELL)[cells]])
-    has_columns = np.isin(tables, tables[np.bincount(rows)[rows] > 1])
+    has_headings = np.bincount(tables, means(page, HEADER_CELL)[cells])[tables] > 0
+    has_columns = np.bincount(tables, np.bincount(rows)[rows] > 1)[tables] > 0
     is_long = totals(page, page.size)[cells] > np.where(has_headings, _UNDER_HEADINGS, _WITHOUT_HEADINGS)
     is_layout = ~has_columns | (is_long & (page.end_line[cells] - page.first_line[cells] > 1))
-    is_layout |= ~has_headings & (subtree_totals(page, means(page, TABLE))[cells] > 0)
+    is_layout |= ~has_headings & having(page, TABLE)[cells]
     is_layout |= holding(page, cells, page.inherited[page.owner] & PRE != 0)
     is_data[rows] = True
     is_data[rows[is_layout]] = False

@@ -12,9 +12,10 @@ _MOST_FAMILIES = 20
 
 def post_lines(page: Outline, prose: Array, chosen: Array) -> Array | None:
     """The lines of elements that share the name of a post, and hold most of the chosen prose with the least else."""
-    posts = np.flatnonzero(
-        means(page, BLOCK) & means(page, POST | BODY) & (page.family != 0) & (totals(page, prose) > 0)
-    )
+    posts = np.flatnonzero(means(page, POST | BODY))
+    posts = posts[(page.meaning[posts] & BLOCK != 0) & (page.family[posts] != 0) & (totals(page, prose)[posts] > 0)]
+    if len(set(page.family[posts].tolist())) == len(posts):
+        return None
     _, family = np.unique(page.family[posts], return_inverse=True)
     covers = np.bincount(family, totals(page, prose * chosen)[posts]) * (np.bincount(family) > 1)
     wanted, best, least = prose[chosen].sum(), None, np.inf

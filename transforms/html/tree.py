@@ -3,6 +3,7 @@
 import numpy as np
 
 from calve.transforms.kernels.html_outline import Outline
+from calve.transforms.kernels.html_tree import add_upwards, climb_to, mark_downwards, mark_upwards
 from calve.transforms.kernels.html_vocabulary import BLOCK
 from calve.transforms.kernels.jit import Array
 
@@ -14,20 +15,16 @@ def means(page: Outline, meanings: int) -> Array:
 
 def totals(page: Outline, of_lines: Array) -> Array:
     """For each element, the sum over the lines in it."""
-    return subtree_totals(page, np.bincount(page.owner, of_lines, len(page.end)))
-
-
-def subtree_totals(page: Outline, of_elements: Array) -> Array:
-    running = np.concatenate(([0], np.cumsum(of_elements)))
-    found: Array = running[page.end] - running[:-1]
+    found = np.bincount(page.owner, of_lines, len(page.end)).astype(np.float64, copy=False)
+    add_upwards(page.parent, found)
     return found
 
 
 def under(page: Outline, elements: Array) -> Array:
     """For each element, whether it is one of these or is in one."""
-    starts, size = np.flatnonzero(elements), len(page.end) + 1
-    found: Array = np.cumsum(np.bincount(starts, minlength=size) - np.bincount(page.end[starts], minlength=size)) > 0
-    return found[:-1]
+    found = elements.copy()
+    mark_downwards(page.parent, found)
+    return found
 
 
 def within(page: Outline, elements: Array) -> Array:
@@ -38,14 +35,16 @@ def within(page: Outline, elements: Array) -> Array:
 
 def holding(page: Outline, blocks: Array, lines: Array) -> Array:
     """For each of these blocks, whether it has one of these lines."""
-    running = np.concatenate(([0], np.cumsum(lines)))
+    running = np.zeros(len(lines) + 1, np.int64)
+    lines.cumsum(out=running[1:])
     found: Array = running[page.end_line[blocks]] > running[page.first_line[blocks]]
     return found
 
 
 def having(page: Outline, meanings: int) -> Array:
     """For each element, whether it or one in it has one of these meanings."""
-    found: Array = subtree_totals(page, means(page, meanings)) > 0
+    found = means(page, meanings)
+    mark_upwards(page.parent, found)
     return found
 
 
@@ -55,10 +54,9 @@ def lines_in(page: Outline, tags: int) -> Array:
 
 
 def blocks_of(page: Outline) -> Array:
-    """For each line, the block that it is in, looking through a few inline elements."""
-    blocks = page.owner
-    for _ in range(4):
-        blocks = np.where(page.meaning[blocks] & BLOCK, blocks, page.parent[blocks])
+    """For each line, the block that it is in."""
+    blocks = page.owner.copy()
+    climb_to(page.parent, page.meaning, BLOCK, blocks)
     return blocks
 
 

@@ -34,7 +34,7 @@ def meaning(data: Array, at: int, kind: int, tables: Array) -> tuple[int, int, i
     while at < len(data) and data[at] != GT:
         at, name, start, stop = attribute(data, at)
         use = look_up(attributes, name)
-        if not use:
+        if not use & ~vocabulary.DETAILS:
             continue
         if use & vocabulary.NAMES:
             found = _words(data, start, stop, words) & ~_TYPES

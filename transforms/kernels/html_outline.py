@@ -85,7 +85,7 @@ class Outline(NamedTuple):
 
 def outline(markup: bytes) -> Outline:
     """Reads HTML as a parser writes it, in which every tag is closed and every value is quoted."""
-    most = markup.count(b"<") + 2
+    most = int(np.count_nonzero(as_bytes(markup) == LT)) + 2
     arrays = np.zeros((20, most), np.int64)
     page = Outline._make([*arrays, np.empty(len(markup) + most, np.uint8), as_bytes(markup)])
     elements, lines, runs = _outline(page, np.zeros((most, 3), np.int64), TABLES)

@@ -5,7 +5,7 @@ import numpy as np
 from calve.transforms.kernels.jit import Array, inline, step
 from calve.transforms.kernels.lanes import LANES, find
 
-_SLOTS = 4096
+_SLOTS = 1024
 MASK = (1 << 48) - 1
 LT, GT, SLASH, BANG, QUESTION, SPACE, _EQUALS, _QUOTE, _APOSTROPHE = map(ord, "<>/!? =\"'")
 

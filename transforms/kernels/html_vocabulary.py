@@ -33,9 +33,8 @@ STATE, TEX, SCRIPTED_TEX, ALT, HREF, FRAGMENT, SETTINGS, MONOSPACE, TINY, TOOLTI
 # What a tag costs the parser.
 FORMATTING, FLAT, LISTED, FOREIGN = islice(_bits, 4)
 # What an attribute does. These bits are never an element's.
-NAMES, ID, SCHEMA, ROLE, STYLE, TYPE, SOURCE, DESCRIBES, LEADS, HIDES, HOLDS_TEX, COUNTS = (
-    1 << bit for bit in range(12)
-)
+_uses = (1 << bit for bit in count())
+NAMES, ID, SCHEMA, ROLE, STYLE, TYPE, SOURCE, DESCRIBES, LEADS, HIDES, HOLDS_TEX, COUNTS, DETAILS = islice(_uses, 13)
 
 FURNITURE = CHROME | EXTRA | AMBIGUOUS | CAPTION
 
@@ -89,6 +88,7 @@ ATTRIBUTES = {
     HIDES: "hidden",
     HOLDS_TEX: "data-latex data-tex",
     COUNTS: "colspan rowspan value",
+    DETAILS: "start reversed checked display alttext encoding open close linethickness itemtype property",
 }
 
 # A declaration, or one word of its value, by its letters and digits alone.

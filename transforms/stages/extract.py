@@ -34,16 +34,13 @@ def extract(
     content: Literal["main", "all"] = "main",
     max_tags: Annotated[int, Ge(1)] = 2_000_000,
 ) -> dict[str, Any] | None:
-    formats = batch["text_format"].fill_null("text")
-    unmarked = pc.and_(pc.equal(formats, "text"), pc.match_substring_regex(batch["text"], _WHOLE_PAGE))
-    is_page = pc.or_kleene(pc.equal(formats, "html"), unmarked)
-    if not pc.any(is_page).as_py():
+    pages = _pages_in(batch)
+    if not pages.num_rows:
         return None
     from calve.transforms.html.extractors import whole_page, with_resiliparse, with_trafilatura
 
     main_content = with_trafilatura if extractor == "trafilatura" else with_resiliparse
     text_of = whole_page if content == "all" else main_content
-    pages = batch.filter(is_page)
     htmls = pages["text"].cast(pa.large_binary()).to_pylist()
     fits = [len(html) <= max_tags or html.count(b"<") <= max_tags for html in htmls]
     texts = [(text_of(html) or None) if fit else None for html, fit in zip(htmls, fits, strict=True)]
@@ -54,3 +51,11 @@ def extract(
         "text_format": ["text" if text else "html" for text in texts],
         "filter_reason": [None if text else reason for text, reason in zip(texts, reasons, strict=True)],
     }
+
+
+def _pages_in(batch: pa.Table) -> pa.Table:
+    if batch["text_format"].unique().to_pylist() == ["html"]:
+        return batch
+    formats = batch["text_format"].fill_null("text")
+    unmarked = pc.and_(pc.equal(formats, "text"), pc.match_substring_regex(batch["text"], _WHOLE_PAGE))
+    return batch.filter(pc.or_kleene(pc.equal(formats, "html"), unmarked))
