@@ -82,9 +82,6 @@ def _inserted_text(name: str, data: bytes, allowance: Allowance, depth: int) -> 
     text = html_to_unicode(content_type, data)[1]
     if name.lower().endswith(".txt"):
         return text.strip()
-    from calve.transforms.html.furniture import shown_lines
-    from calve.transforms.html.lines import as_text
-    from calve.transforms.html.parsing import parse
+    from calve.transforms.html.extractors import document_text
 
-    outline = parse(text.encode())
-    return as_text(outline, shown_lines(outline), keep_repeats=True)
+    return document_text(text)
