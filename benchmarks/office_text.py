@@ -93,7 +93,8 @@ def measure(files: Sequence[Path], contracts: Sequence[list[str]]) -> list[objec
     worst, seconds = 1.0, 0.0
     for file, paragraphs in zip(files, contracts, strict=True):
         started = time.process_time()
-        text = (pdf_text if file.suffix == ".pdf" else docx_text)(file.read_bytes(), Limits())
+        data = file.read_bytes()
+        text = pdf_text(data, Limits()).text if file.suffix == ".pdf" else docx_text(data, Limits())
         seconds += time.process_time() - started
         found, wanted = re.findall(r"\w+", text), re.findall(r"\w+", " ".join(paragraphs))
         common = in_order(found, wanted)

@@ -61,6 +61,7 @@ DOCUMENT_COLUMNS = (
     Column("category", "string", "What the document trains: pretrain, sft or dpo."),
     Column("content_type", "string", "What the text is, such as prose, code or math."),
     Column("text_format", "string", "Its form: text, html, markdown, latex, code, pdf, chat or templated."),
+    Column("pages_without_text", "long", "How many of a PDF's pages gave no text. NULL for any other format."),
 )
 TEXT = Column("text", "string", "The document's text.")
 STRUCTURE = Column("structure", "string", "A chat's messages as JSON, from which its text is rendered. Otherwise NULL.")

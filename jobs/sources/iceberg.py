@@ -70,7 +70,8 @@ class _CorpusShard:
             for fields in batch.drop_columns(list(_BOOKKEEPING)).to_pylist():
                 if structure := fields.pop("structure"):
                     fields |= json.loads(structure)
-                yield RawRecord(fields["id"], len(fields["text"]), fields, text_format=fields.pop("text_format"))
+                own = {name: fields.pop(name, None) for name in ("text_format", "pages_without_text")}
+                yield RawRecord(fields["id"], len(fields["text"]), fields, **own)
 
     def stamp(self) -> str:
         return self.documents.digest

@@ -17,8 +17,11 @@ def document_record(
     key: str, data: bytes, format: str, reading: Reading, content_type: str = "", url: str | None = None
 ) -> RawRecord:
     """Raises BadRecord."""
-    if format in ("pdf", "docx"):
-        text = confined_call(pdf_text if format == "pdf" else docx_text, data, reading.limits)
+    if format == "pdf":
+        text, unread = confined_call(pdf_text, data, reading.limits)
+        return RawRecord(key, len(text), {"text": text}, text_format=format, pages_without_text=unread)
+    if format == "docx":
+        text = confined_call(docx_text, data, reading.limits)
     elif reading.options.encoding or not (format == "html" or "charset" in content_type.lower()):
         text = text_of(data, reading)
     else:

@@ -27,6 +27,7 @@ FIELDS = (*CONTENT_FIELDS, *_PLAIN_FIELDS)
 EXCLUDED = "excluded_by_where"
 USUAL_NAMES = {"url": "url", "source_id": "id"}
 _STRINGS = ("text", "structure", *_PLAIN_FIELDS, "origin", "metadata", "filter_reason")
+_PAGES = ("pages_without_text", pa.int64())
 
 Row = dict[str, Any]
 
@@ -40,7 +41,7 @@ class FieldMapping:
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema([*((name, pa.string()) for name in _STRINGS), *arrow_schema(self.columns)])
+        return pa.schema([*((name, pa.string()) for name in _STRINGS), _PAGES, *arrow_schema(self.columns)])
 
 
 def inputs_of(expression: RawExpression, records: Sequence[RawRecord]) -> list[list[Any]]:
@@ -146,6 +147,7 @@ def _rows(records: Sequence[RawRecord], mapping: FieldMapping, notes: Counter[st
         for path in taken:
             rest = _without(rest, path)
         row["origin"], row["metadata"] = _origin(record), to_json(rest)
+        row["pages_without_text"] = record.pages_without_text
         rows.append(row)
     return rows
 

@@ -25,6 +25,7 @@ class RawRecord:
     """What it is called in its source, if it has no `id`."""
     path: str = ""
     """Its file within the source, followed by its path within any archives."""
+    pages_without_text: int | None = None
 
 
 def broken(key: str, error: BadRecord, text: str = "") -> RawRecord:

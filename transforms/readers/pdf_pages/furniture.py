@@ -6,24 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Line:
-    """Lengths are in points, from the top left corner of the page."""
-
-    text: str
-    left: float
-    right: float
-    baseline: float
-    size: float
-    is_artifact: bool
-    """Whether a tagged PDF itself says that the line is no part of the content."""
-
-
-@dataclass(frozen=True)
-class Page:
-    lines: list[Line]
-    height: float
+from calve.transforms.readers.pdf_pages.geometry import Line, Page
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +54,15 @@ def line_spacing(pages: Sequence[Page]) -> float:
     return min((step for step, count in counts.items() if count >= 0.15 * counts.total()), default=1.2)
 
 
-def without_furniture(pages: Sequence[Page]) -> list[list[Line]]:
+def usual_size(pages: Sequence[Page]) -> float:
     sizes: Counter[float] = Counter()
     for line in (line for page in pages for line in page.lines):
         sizes[round(line.size, 1)] += len(line.text)
-    body_size = max(sizes, key=sizes.__getitem__, default=0.0)
+    return max(sizes, key=sizes.__getitem__, default=0.0)
+
+
+def without_furniture(pages: Sequence[Page]) -> list[list[Line]]:
+    body_size = usual_size(pages)
     side_margin = min((line.left for page in pages for line in page.lines), default=0.0)
     bare_margin = min(_BARE_MARGIN, 0.75 * side_margin)
     spacing = line_spacing(pages)

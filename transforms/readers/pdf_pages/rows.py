@@ -1,0 +1,223 @@
+"""Joins what stands on one baseline: as a row of a table, an item of a list, a line of code, or plain text."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+from calve.transforms import notation
+from calve.transforms.readers.pdf_pages.geometry import Line, level, overlap, wraps
+from calve.transforms.readers.pdf_pages.grids import NUMBER, cell_text
+
+_Row = list[Line]
+_BULLETS = "•◦▪▫■●○‣⁃∙\uf0a7\uf0b7\uf0d8\uf076"
+_LABEL = re.compile(rf"[{_BULLETS}·o*–-]|\(?(?:\d{{1,3}}|[A-Za-z]|[ivxIVX]{{2,5}})[.)]|\[(?:\d{{1,3}}|[ x])\]")
+_CLAUSE = re.compile(r"\d{1,3}(?:\.\d{1,3})*\.?")
+_ITEM = re.compile(rf"([{_BULLETS}]) ?(.+)")
+_TALLEST_CELL = 8  # In lines.
+_WIDEST_TABLE = 100
+_SAME_EDGE = 1.5
+
+
+def joined_rows(lines: list[Line]) -> list[Line]:
+    rows = _downward([_joined_unless_cells(row) for row in _with_late_cells(_rows(lines))])
+    found: list[Line] = []
+    for block in _blocks(rows):
+        found += _table(block) if _is_table(block) else map(_as_text, block)
+    return found
+
+
+def _rows(lines: list[Line]) -> list[_Row]:
+    rows: list[_Row] = []
+    for line in lines:
+        if line.kind in ("row", "askew") or not rows or rows[-1][-1].kind in ("row", "askew"):
+            rows.append([line])
+        elif level(rows[-1][-1], line):
+            rows[-1].append(line)
+        elif (start := _row_of_next_cell(rows, line)) is not None:
+            rest = [each for row in rows[start + 1 :] for each in row]
+            rows[start:] = [[*rows[start][:-1], _cell([rows[start][-1], *rest]), line]]
+        elif len(rows[-1]) > 2 and _continues(rows[-1][-1], line) and line.left > rows[-1][-2].right:
+            rows[-1][-1] = _cell([rows[-1][-1], line])
+        else:
+            rows.append([line])
+    return rows
+
+
+def _row_of_next_cell(rows: list[_Row], line: Line) -> int | None:
+    """After a cell of several lines, the next cell begins back at the top of the row."""
+    for start in reversed(range(max(len(rows) - _TALLEST_CELL, 0), len(rows) - 1)):
+        cell, rest = rows[start][-1], rows[start + 1 :]
+        if level(cell, line) and cell.right < line.left and cell.kind != "row":
+            is_one_cell = all(len(row) == 1 and overlap(row[0], cell) and row[0].right < line.left for row in rest)
+            is_running = len(rows[start]) == 1 and min(len(cell.text), len(line.text)) >= 25
+            is_column = any(NUMBER.fullmatch(row[0].text) or not row[0].text[0].islower() for row in rest[1:])
+            return start if is_one_cell and not is_running and not is_column else None
+    return None
+
+
+def _continues(cell: Line, line: Line) -> bool:
+    return wraps(cell, line) and abs(cell.left - line.left) < _SAME_EDGE and line.baseline > cell.baseline
+
+
+def _cell(lines: list[Line]) -> Line:
+    left, right = min(line.left for line in lines), max(line.right for line in lines)
+    return replace(lines[0], text=cell_text(lines).rstrip(), left=left, right=right, kind="text")
+
+
+def _with_late_cells(rows: list[_Row]) -> list[_Row]:
+    """A form's answers may be drawn after all its labels, and a table a column at a time."""
+    found: list[_Row] = []
+    by_height: dict[int, _Row] = {}
+    for row in rows:
+        first, height = row[0], round(row[0].baseline)
+        earlier = next((by_height[at] for at in (height, height + 1, height - 1, height + 2) if at in by_height), None)
+        if earlier and first.kind in ("text", "fixed width") and earlier[0].kind in ("text", "fixed width"):
+            label = earlier[-1]
+            is_answer = label.text.rstrip("_ .").endswith(":") and (label.text.endswith("_") or len(label.text) < 30)
+            is_value = NUMBER.fullmatch(first.text) and not overlap(label, first) and len(label.text) < 40
+            if first.left > label.left and (is_value or (is_answer and first.left < label.right + 12 * label.size)):
+                earlier += row
+                continue
+        found.append(row)
+        by_height[height] = row
+    return found
+
+
+def _downward(rows: list[_Row]) -> list[_Row]:
+    """Top to bottom on a page of one column. Elsewhere the order of drawing, which follows columns and cells."""
+    if not rows:
+        return rows
+    lines = [row[0] if len(row) == 1 else _spaced(row, "") for row in rows]
+    order = sorted(range(len(rows)), key=lambda at: lines[at].baseline)
+    widest = max(lines, key=lambda line: line.right - line.left)
+    steps = ((lines[above], lines[below]) for above, below in pairwise(order))
+    stacked = all(below.baseline - above.baseline > 0.8 * below.size for above, below in steps)
+    return [rows[at] for at in order] if stacked and all(overlap(line, widest) for line in lines) else rows
+
+
+def _joined_unless_cells(row: _Row) -> _Row:
+    first, *rest = row
+    if rest and all(line.kind == "fixed width" for line in row) and not _is_label(first, rest):
+        return [_code(row)]
+    if rest and _is_label(first, rest):
+        label = notation.BULLET if len(first.text) == 1 and not first.text.isdigit() else first.text
+        return [replace(_spaced(row, " "), text=f"{label} {' '.join(line.text for line in rest)}", kind="item")]
+    if not rest and first.kind == "text" and (item := _ITEM.fullmatch(first.text)):
+        return [replace(first, text=f"{notation.BULLET} {item[2]}", kind="item")]
+    return row
+
+
+def _is_label(first: Line, rest: list[Line]) -> bool:
+    text = rest[0]
+    if first.kind == text.kind == "fixed width" or text.left - first.right > 4 * text.size:
+        return False
+    if any(NUMBER.fullmatch(line.text) for line in rest) or (len(rest) > 1 and not _is_justified(rest)):
+        return False
+    return bool(_LABEL.fullmatch(first.text) or (_CLAUSE.fullmatch(first.text) and len(text.text) > 50))
+
+
+def _is_justified(row: _Row) -> bool:
+    """Whether its gaps are all alike, as between words that were spread to fill the line."""
+    gaps = [other.left - one.right for one, other in pairwise(row)]
+    return max(gaps) - min(gaps) < 0.1 * row[0].size and sum(bool(NUMBER.fullmatch(each.text)) for each in row) < 2
+
+
+def _spaced(row: _Row, space: str) -> Line:
+    left, right = min(line.left for line in row), max(line.right for line in row)
+    main = max(row, key=lambda line: len(line.text))
+    return replace(main, text=space.join(line.text for line in row), left=left, right=right, kind="text")
+
+
+def _code(row: _Row) -> Line:
+    advance = max(sum(line.right - line.left for line in row) / sum(len(line.text) for line in row), 1.0)
+    spaces = (" " * min(max(round((other.left - one.right) / advance), 1), 200) for one, other in pairwise(row))
+    text = row[0].text + "".join(space + line.text for space, line in zip(spaces, row[1:], strict=True))
+    return replace(_spaced(row, ""), text=text, kind="fixed width")
+
+
+def _as_text(row: _Row) -> Line:
+    return row[0] if len(row) == 1 else _spaced(row, " ")
+
+
+def _blocks(rows: list[_Row]) -> Iterator[list[_Row]]:
+    """Rows of several cells that follow each other closely, with any lone cells between them."""
+    block: list[_Row] = []
+    full: _Row = []
+    for row in rows:
+        line = row[0]
+        if len(row) > 2 and _is_justified(row) and not any(_shares_an_edge(full, [each]) for each in row[1:-1]):
+            row = row if any(line.text[0].isupper() for line in row[1:]) else [_spaced(row, " ")]
+        is_near = block and 0 < line.baseline - block[-1][0].baseline < 4 * line.size
+        if full and is_near and (len(row) > 1 or _is_lone_cell(row[0], full)):
+            block.append(row)
+        else:
+            yield from _without_trailing_text(block)
+            block, full = [row], []
+        full = row if len(row) >= max(len(full), 2) else full
+    yield from _without_trailing_text(block)
+
+
+def _is_lone_cell(line: Line, full: _Row) -> bool:
+    is_within = sum(overlap(line, cell) for cell in full) <= 1 and line.right < full[-1].right + 4 * line.size
+    return is_within and line.kind in ("text", "fixed width")
+
+
+def _without_trailing_text(block: list[_Row]) -> Iterator[list[_Row]]:
+    """A short line under the first column is more often a heading than a row."""
+    end = len(block)
+    while end > 1 and len(block[end - 1]) == 1 and block[end - 1][0].left < max(block, key=len)[0].right:
+        end -= 1
+    yield block[:end]
+    yield from ([row] for row in block[end:])
+
+
+def _shares_an_edge(row: _Row, cells: list[Line]) -> bool:
+    return any(
+        abs(one.left - other.left) < _SAME_EDGE
+        or abs(one.left + one.right - other.left - other.right) < 2 * _SAME_EDGE
+        or (abs(one.right - other.right) < _SAME_EDGE and other.text[-1] in "0123456789)%")
+        for one in row[1:_WIDEST_TABLE]
+        for other in cells[:_WIDEST_TABLE]
+    )
+
+
+def _is_table(block: list[_Row]) -> bool:
+    full = [row for row in block if len(row) > 1]
+    if len(full) < 2 or max(map(len, full)) > _WIDEST_TABLE:
+        return False
+    widest = max(full, key=len)
+    aligned = sum(
+        _shares_an_edge(one, other[1:]) or _shares_an_edge(widest, other[1:]) for one, other in pairwise(full)
+    )
+    return aligned >= 0.4 * (len(full) - 1) or len(widest) > 2 < min(map(len, full))
+
+
+def _table(block: list[_Row]) -> Iterator[Line]:
+    """The fullest rows say where the columns are. A cell over several of them goes in the first."""
+    columns: list[list[float]] = []
+    placed: list[dict[int, list[Line]]] = [{} for _ in block]
+    for at in sorted(range(len(block)), key=lambda at: (-len(block[at]), not at)):
+        for cell in block[at]:
+            under = [n for n, (left, right) in enumerate(columns) if cell.left < right and left < cell.right]
+            if not under and len(columns) < _WIDEST_TABLE:
+                under, columns = [len(columns)], [*columns, [cell.left, cell.right]]
+            elif len(under) == 1:
+                columns[under[0]] = [min(columns[under[0]][0], cell.left), max(columns[under[0]][1], cell.right)]
+            placed[at].setdefault(min(under, key=columns.__getitem__, default=0), []).append(cell)
+    groups = _with_headings(sorted(range(len(columns)), key=columns.__getitem__), placed)
+    for row, cells in zip(block, placed, strict=True):
+        texts = (cell_text(line for column in group for line in cells.get(column, ())) for group in groups)
+        yield replace(_spaced(row, ""), text=notation.table_row(texts), kind="row")
+
+
+def _with_headings(order: list[int], placed: list[dict[int, list[Line]]]) -> list[list[int]]:
+    """A heading set flush left may miss its numbers, which are set flush right. The two are one column."""
+    heads, body = set(placed[0]), {column for cells in placed[1:] for column in cells}
+    groups: list[list[int]] = []
+    for column in order:
+        if groups and len(groups[-1]) == 1 and groups[-1][0] in heads - body and column not in heads:
+            groups[-1].append(column)
+        else:
+            groups.append([column])
+    return groups
