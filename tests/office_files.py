@@ -23,24 +23,30 @@ def body(lines, x=72, y=90, size=11, step=14):
     return b"".join(placed(line, x, y + step * number, size) for number, line in enumerate(lines) if line)
 
 
-def placed(text, x, y, size=11):
+def placed(text, x, y, size=11, font=b"F"):
     """Draws text with its baseline `y` points from the top of a Letter page."""
-    return b"BT /F %g Tf %g %g Td <%s> Tj ET\n" % (size, x, 792 - y, text.encode("cp1252").hex().encode())
+    return b"BT /%s %g Tf %g %g Td <%s> Tj ET\n" % (font, size, x, 792 - y, text.encode("cp1252").hex().encode())
 
 
-def drawn_pdf(contents, *, page=b"/MediaBox [0 0 612 792]", trailer=b"", to_unicode=b"", stream=b""):
+def drawn_pdf(
+    contents, *, page=b"/MediaBox [0 0 612 792]", trailer=b"", to_unicode=b"", stream=b"", catalog=b"", more=()
+):
+    """The fonts are F, Courier and Symbol. `more` are objects, numbered on from those of the pages."""
     kids = b" ".join(b"%d 0 R" % (5 + 2 * number) for number in range(len(contents)))
     objects = [
-        b"<< /Type /Catalog /Pages 2 0 R >>",
+        b"<< /Type /Catalog /Pages 2 0 R %s >>" % catalog,
         b"<< /Type /Pages /Kids [%s] /Count %d >>" % (kids, len(contents)),
         b"<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding %s >>"
         % (b"/ToUnicode 4 0 R" if to_unicode else b""),
         _stream(to_unicode),
     ]
+    fonts = b"".join(b"/%s << /Type /Font /Subtype /Type1 /BaseFont /%s >>" % (f, f) for f in (b"Courier", b"Symbol"))
+    states = b"/Clear << /ca 0 >> /Marker << /BM /Multiply >>"
+    resources = b"/Resources << /Font << /F 3 0 R %s >> /ExtGState << %s >> >>" % (fonts, states)
     for content in contents:
-        resources = b"/Resources << /Font << /F 3 0 R >> >>"
         objects.append(b"<< /Type /Page /Parent 2 0 R %s %s /Contents %d 0 R >>" % (page, resources, len(objects) + 2))
         objects.append(_stream(content, stream))
+    objects += more
     data, table = b"%PDF-1.4\n", b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
     for number, content in enumerate(objects, 1):
         table += b"%010d 00000 n \n" % len(data)

@@ -10,6 +10,7 @@ Array = NDArray[Any]
 Box = tuple[float, float, float, float]
 """The least x and y, and the greatest."""
 
+ITEM_NUMBER = r"\(?(?:\d{1,3}|[A-Za-z]|[ivxIVX]{2,5})[.)]"
 SENTENCE_END = re.compile(r"[.!?:;。！？।؟][\"'”’)\]]?$")
 
 

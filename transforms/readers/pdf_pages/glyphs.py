@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pypdfium2 import raw
 
-from calve.transforms.readers.fonts import is_fixed_width, signs_of
+from calve.transforms.readers.fonts import TEX_BITMAPS, is_fixed_width, signs_of
 from calve.transforms.readers.pdf_pages import calls
 from calve.transforms.readers.pdf_pages.geometry import Array, Box, Frame
 from calve.transforms.readers.problems import BadRecord
@@ -24,6 +24,7 @@ _COMBINING = {"`": 0x300, "´": 0x301, "ˆ": 0x302, "^": 0x302, "˜": 0x303, "~"
 _COMBINING |= {"˘": 0x306, "˙": 0x307, "¨": 0x308, "˚": 0x30A, "˝": 0x30B, "ˇ": 0x30C, "¸": 0x327, "˛": 0x328}
 _ACCENTS = np.array([ord(accent) for accent in _COMBINING], np.uint32)
 _DOTTED = {"ı": "i", "ȷ": "j"}
+_STRIDE = 8
 _NEAR = 150  # How many characters from its letter an accent may be drawn.
 
 
@@ -65,7 +66,7 @@ def read_glyphs(text: Any, page: Box) -> tuple[list[str], Glyphs, Frame]:
     places, boxes = index.tolist(), np.zeros((len(index), 4), np.float32)
     first = boxes.ctypes.data
     sum(map(calls.character_box, repeat(handle), places, range(first, first + boxes.nbytes, 16)))
-    drawn = np.array([each or 0 for each in map(calls.character_object, repeat(handle), places)], np.uint64)
+    drawn = _objects(handle, index)
 
     # The characters of one text object share their font and their baseline.
     starts = np.flatnonzero(np.append(True, drawn[1:] != drawn[:-1])[: len(drawn)])
@@ -83,13 +84,15 @@ def read_glyphs(text: Any, page: Box) -> tuple[list[str], Glyphs, Frame]:
     fixed, font_of = np.zeros(len(index), bool), np.repeat(fonts, counts)
     for font in set(fonts.tolist()):
         name, own = _font_name(font), np.flatnonzero(font_of == font)
-        fixed[own] = is_fixed_width(name)
+        fixed[own] = is_fixed_width(name) if name else _are_equally_wide(codes[index[own]], np.abs(x1 - x0)[own])
         # A font of bitmaps has a scale of its own, so that its size says nothing.
         if (widths := np.abs(x1 - x0)[own].mean()) > 2 * size[own].mean() > 0 and not is_askew[own].any():
             size[own] *= 2 * widths / size[own].mean()
-        if signs := signs_of(name):
-            for at in index[own].tolist():
-                letters[at] = letters[at] if letters[at] in signs.values() else letters[at].translate(signs)
+        if signs := signs_of(name) if name else TEX_BITMAPS:
+            # PDFium has decoded some already, such as the Symbol font's ×.
+            coded = [code for code in signs if chr(code) not in signs.values()]
+            for at in index[own][np.isin(codes[index[own]], coded)].tolist():
+                letters[at] = letters[at].translate(signs)
     size = np.maximum(size, 1.0)
     baseline = np.where(is_askew, (y0 + y1) / 2, frame.point(x, y)[1])
     middle = np.where(is_askew, baseline, baseline - 0.3 * size)
@@ -111,6 +114,25 @@ def with_accents(letters: list[str], glyphs: Glyphs) -> Glyphs:
                 letters[place] = unicodedata.normalize("NFC", letter + chr(_COMBINING[chr(glyphs.code[at])]))
                 letters[glyphs.index[at]], kept[at] = "", False
     return glyphs.only(kept)
+
+
+def _objects(handle: int, index: Array) -> Array:
+    """An object's characters lie together, so those between two of them need not be asked for."""
+
+    def ask(places: Array) -> Array:
+        return np.array([each or 0 for each in map(calls.character_object, repeat(handle), places.tolist())], np.uint64)
+
+    samples = ask(index[::_STRIDE])
+    found = np.repeat(samples, _STRIDE)[: len(index)]
+    is_unsure = np.repeat(samples != np.append(samples[1:], np.uint64(0))[: len(samples)], _STRIDE)[: len(index)]
+    found[is_unsure] = ask(index[is_unsure])
+    return found
+
+
+def _are_equally_wide(codes: Array, widths: Array) -> bool:
+    if len(set(codes[(codes >= ord("a")) & (codes <= ord("z"))].tolist())) < 8:
+        return False
+    return bool((np.abs(widths / max(np.median(widths), 0.1) - 1) < 0.03).mean() > 0.9)
 
 
 def _measure(handle: int, index: int) -> tuple[float, float, float, float]:

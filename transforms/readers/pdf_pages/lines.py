@@ -18,10 +18,12 @@ from calve.transforms.readers.pdf_pages.glyphs import HYPHEN_MARKS, Glyphs
 from calve.transforms.readers.pdf_pages.visibility import paints_of
 
 _WIDE_GAP = 0.9  # In font sizes, as are the lengths below.
+_GAP_BETWEEN_NUMBERS = 0.55
 _SPACE = 0.15
 _LONGEST_SCRIPT = 24
 _LONGEST_FRACTION = 24  # In spans.
 _TIDY = str.maketrans(dict.fromkeys(HYPHEN_MARKS, "-") | {"\0": "", "\r": "", "\n": "", "\t": " "})
+_FIGURES = [ord(figure) for figure in "0123456789-−"]
 _SPACES = re.compile("  +")
 
 
@@ -39,7 +41,7 @@ class _Span:
     paint: Paint | None = None
     is_askew: bool = False
     is_fixed_width: bool = False
-    is_past_rule: bool = False
+    begins_cell: bool = False
 
 
 def read_lines(
@@ -49,7 +51,8 @@ def read_lines(
     for answer in sorted(answers, key=lambda answer: (round(answer.box[3] / 5), answer.box[0])):
         at, span = _placed(answer, glyphs)
         answered[at].append(span)
-    spans = _with_fractions(list(_spans(letters, glyphs, drawing, grids, answered)), sorted(drawing.across))
+    spans = list(_spans(letters, glyphs, drawing, grids, answered))
+    spans = _with_fractions(spans, sorted(drawing.across)) if drawing.across else spans
     return [line for group in _groups(spans) if (line := _line(group)).text]
 
 
@@ -75,18 +78,20 @@ def _spans(
 ) -> Iterator[_Span]:
     if len(glyphs):
         gap = np.maximum(glyphs.left[1:] - glyphs.right[:-1], glyphs.left[:-1] - glyphs.right[1:])
-        is_past_rule = np.append(False, _crosses(glyphs, grids))
+        begins_cell = np.append(False, _crosses(glyphs, grids))
         is_taken_out = np.array([not letter for letter in letters] if "" in letters else np.zeros(len(letters), bool))
         is_taken_out[glyphs.index] = False
         follows_hole = np.diff(np.cumsum(is_taken_out)[glyphs.index], prepend=0) > 0
         begins = np.append(True, (glyphs.drawn[1:] != glyphs.drawn[:-1]) | (gap > _WIDE_GAP * glyphs.size[1:]))
-        begins |= is_past_rule | follows_hole
+        is_figure = np.isin(glyphs.code, _FIGURES) & ~glyphs.is_fixed_width
+        begins_cell[1:] |= is_figure[1:] & is_figure[:-1] & (gap > _GAP_BETWEEN_NUMBERS * glyphs.size[1:])
+        begins |= begins_cell | follows_hole
         begins[[at for at in answered if at < len(glyphs)]] = True
         starts = np.flatnonzero(begins)
         firsts, lasts = glyphs.index[starts], glyphs.index[np.append(starts[1:], len(glyphs)) - 1]
         paints, own = paints_of(glyphs, drawing)
         extents = np.minimum.reduceat(glyphs.left, starts), np.maximum.reduceat(glyphs.right, starts)
-        shared = glyphs.baseline, glyphs.size, follows_hole, own, glyphs.is_askew, glyphs.is_fixed_width, is_past_rule
+        shared = glyphs.baseline, glyphs.size, follows_hole, own, glyphs.is_askew, glyphs.is_fixed_width, begins_cell
         columns = (column.tolist() for column in (starts, firsts, lasts, *extents, *(each[starts] for each in shared)))
         end = 0
         for start, first, last, left, right, baseline, size, hole, paint, *flags in zip(*columns, strict=True):
@@ -110,24 +115,25 @@ def _with_fractions(spans: list[_Span], bars: list[Rule]) -> list[_Span]:
     found: list[_Span] = []
     at = 0
     while at < len(spans):
-        span = spans[at]
+        span, place = spans[at], len(found)
         nearest = bisect_left(bars, (span.baseline,))
         for bar in bars[nearest : nearest + _LONGEST_FRACTION]:
             if bar.at < span.baseline + 0.8 * span.size and _is_within(span, bar):
                 following = spans[at : at + _LONGEST_FRACTION]
-                if fraction := _fraction(following, bar, found[-1:]):
-                    span, at = fraction[0], at + fraction[1] - 1
+                # PDFium may put the rest of the line, such as an equation's number, before the fraction.
+                later = sum(each.left > bar.end and abs(each.baseline - bar.at) < each.size for each in found[-4:])
+                if fraction := _fraction(following, bar, found[-5 : len(found) - later][-1:]):
+                    span, at, place = fraction[0], at + fraction[1] - 1, place - later
                     break
-        found.append(span)
+        found.insert(place, span)
         at += 1
     return found
 
 
 def _is_within(span: _Span, bar: Rule) -> bool:
     slack = 0.25 * span.size
-    return (
-        bar.start - slack < span.left and span.right < bar.end + slack and abs(span.baseline - bar.at) < 1.5 * span.size
-    )
+    is_near = abs(span.baseline - bar.at) < 1.1 * span.size + 4
+    return is_near and bar.start - slack < span.left and span.right < bar.end + slack
 
 
 def _fraction(spans: list[_Span], bar: Rule, earlier: list[_Span]) -> tuple[_Span, int] | None:
@@ -161,7 +167,7 @@ def _groups(spans: list[_Span]) -> Iterator[list[_Span]]:
         else:
             # PDFium knows a large initial, and writing that runs downwards.
             is_level = drop < 0.6 * size or (is_unbroken and span.before == "" and drop < 1.2 * size)
-            joins = is_level and gap <= _WIDE_GAP * size and not span.is_past_rule
+            joins = is_level and gap <= _WIDE_GAP * size and not span.begins_cell
         if not joins:
             yield group
             group, base, left, right = [], span, span.left, span.right
@@ -181,7 +187,8 @@ def _shift(span: _Span, base: _Span) -> int:
     if span.paint.is_invisible:  # OCR guesses sizes and baselines word by word.
         return 0
     if 0.45 * base.size < span.size < 0.9 * base.size:
-        return 1 if rise > 0.18 else -1 if rise < 0 else 0
+        is_tucked_in = base.left < span.left < base.right - 0.3 * base.size  # As in LaTeX's logo.
+        return 1 if rise > 0.18 and not is_tucked_in else -1 if rise < 0 else 0
     touches = abs(span.left - base.right) < _SPACE * base.size and abs(span.size - base.size) <= 0.1 * base.size
     return int(np.sign(rise)) if touches and 0.2 < abs(rise) < 0.6 and span.text.lstrip("-−").isdigit() else 0
 

@@ -1,13 +1,17 @@
 """Writes the lines of all pages, with a blank line wherever a paragraph, a table or a block of code ends."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
 from calve.transforms import notation
-from calve.transforms.readers.pdf_pages.geometry import SENTENCE_END, Line, overlap
+from calve.transforms.readers.pdf_pages.geometry import ITEM_NUMBER, SENTENCE_END, Line, overlap
+
+_NUMBERED = re.compile(f"{ITEM_NUMBER} ")
 
 
 class _Placed(NamedTuple):
@@ -30,7 +34,7 @@ def written(pages: Sequence[list[Line]], spacing: float) -> Iterator[str]:
             yield "\n\n" if after_code else separator
             after_code = False
             # The left edges of the items that are still open.
-            while items and line.left < items[-1] + 0.5 * line.size and (line.kind == "item" or separator != "\n"):
+            while items and line.left < items[-1] + 0.5 * line.size:
                 items.pop()
             if line.kind == "item":
                 items = items if items and line.left < items[-1] + 6 * line.size else []
@@ -43,11 +47,16 @@ def written(pages: Sequence[list[Line]], spacing: float) -> Iterator[str]:
 
 def _placed(pages: Sequence[list[Line]], spacing: float) -> Iterator[_Placed]:
     before: Line | None = None
-    room = 0.0
+    room, after_item = 0.0, False
     for lines in pages:
         for index, line in enumerate(lines):
             drop = line.baseline - before.baseline if before and index else -math.inf
-            yield _Placed(line, drop, _separator(before, line, drop, room, spacing) if before else "")
+            separator = _separator(before, line, drop, room, spacing) if before else ""
+            # A sentence can wrap before a number too.
+            is_free = separator != "\n" or room > 5 * line.size or after_item
+            is_item = is_free and line.kind == "text" and _NUMBERED.match(line.text)
+            yield _Placed(replace(line, kind="item") if is_item else line, drop, separator)
+            after_item = bool(is_item) or line.kind == "item"
             near = lines[max(0, index - 4) : index + 5]
             room = max(other.right for other in near if other is line or overlap(line, other)) - line.right
             before = line

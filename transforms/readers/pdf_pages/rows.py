@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from statistics import median_low
 
 from calve.transforms import notation
-from calve.transforms.readers.pdf_pages.geometry import Line, level, overlap, wraps
+from calve.transforms.readers.pdf_pages.geometry import ITEM_NUMBER, Line, level, overlap, wraps
 from calve.transforms.readers.pdf_pages.grids import NUMBER, cell_text
 
 _Row = list[Line]
 _BULLETS = "•◦▪▫■●○‣⁃∙\uf0a7\uf0b7\uf0d8\uf076"
-_LABEL = re.compile(rf"[{_BULLETS}·o*–-]|\(?(?:\d{{1,3}}|[A-Za-z]|[ivxIVX]{{2,5}})[.)]|\[(?:\d{{1,3}}|[ x])\]")
+_LABEL = re.compile(rf"[{_BULLETS}·o*–-]|{ITEM_NUMBER}|\[(?:\d{{1,3}}|[ x])\]")
 _CLAUSE = re.compile(r"\d{1,3}(?:\.\d{1,3})*\.?")
 _ITEM = re.compile(rf"([{_BULLETS}]) ?(.+)")
 _TALLEST_CELL = 8  # In lines.
@@ -34,7 +35,7 @@ def _rows(lines: list[Line]) -> list[_Row]:
             rows.append([line])
         elif level(rows[-1][-1], line):
             rows[-1].append(line)
-        elif (start := _row_of_next_cell(rows, line)) is not None:
+        elif line.baseline < rows[-1][0].baseline and (start := _row_of_next_cell(rows, line)) is not None:
             rest = [each for row in rows[start + 1 :] for each in row]
             rows[start:] = [[*rows[start][:-1], _cell([rows[start][-1], *rest]), line]]
         elif len(rows[-1]) > 2 and _continues(rows[-1][-1], line) and line.left > rows[-1][-2].right:
@@ -52,6 +53,7 @@ def _row_of_next_cell(rows: list[_Row], line: Line) -> int | None:
             is_one_cell = all(len(row) == 1 and overlap(row[0], cell) and row[0].right < line.left for row in rest)
             is_running = len(rows[start]) == 1 and min(len(cell.text), len(line.text)) >= 25
             is_column = any(NUMBER.fullmatch(row[0].text) or not row[0].text[0].islower() for row in rest[1:])
+            is_column |= cell.text.endswith(":") or bool(NUMBER.fullmatch(cell.text))
             return start if is_one_cell and not is_running and not is_column else None
     return None
 
@@ -69,10 +71,11 @@ def _with_late_cells(rows: list[_Row]) -> list[_Row]:
     """A form's answers may be drawn after all its labels, and a table a column at a time."""
     found: list[_Row] = []
     by_height: dict[int, _Row] = {}
+    running = {row[0] for flow in _flows(rows) if _is_running(flow) for row in flow}
     for row in rows:
         first, height = row[0], round(row[0].baseline)
         earlier = next((by_height[at] for at in (height, height + 1, height - 1, height + 2) if at in by_height), None)
-        if earlier and first.kind in ("text", "fixed width") and earlier[0].kind in ("text", "fixed width"):
+        if earlier and first not in running and {first.kind, earlier[0].kind} <= {"text", "fixed width"}:
             label = earlier[-1]
             is_answer = label.text.rstrip("_ .").endswith(":") and (label.text.endswith("_") or len(label.text) < 30)
             is_value = NUMBER.fullmatch(first.text) and not overlap(label, first) and len(label.text) < 40
@@ -82,6 +85,21 @@ def _with_late_cells(rows: list[_Row]) -> list[_Row]:
         found.append(row)
         by_height[height] = row
     return found
+
+
+def _flows(rows: list[_Row]) -> list[list[_Row]]:
+    """A flow goes on down the page."""
+    flows: list[list[_Row]] = []
+    for row in rows:
+        if not flows or row[0].baseline < flows[-1][-1][0].baseline:
+            flows.append([])
+        flows[-1].append(row)
+    return flows
+
+
+def _is_running(flow: list[_Row]) -> bool:
+    long = sum(sum(len(line.text) for line in row) >= 25 for row in flow)
+    return long >= max(3, len(flow) / 2) or sum(wraps(one[-1], other[0]) for one, other in pairwise(flow)) >= 2
 
 
 def _downward(rows: list[_Row]) -> list[_Row]:
@@ -118,9 +136,11 @@ def _is_label(first: Line, rest: list[Line]) -> bool:
 
 
 def _is_justified(row: _Row) -> bool:
-    """Whether its gaps are all alike, as between words that were spread to fill the line."""
+    """Whether its gaps are narrow and most are alike, as between words that were spread to fill the line."""
     gaps = [other.left - one.right for one, other in pairwise(row)]
-    return max(gaps) - min(gaps) < 0.1 * row[0].size and sum(bool(NUMBER.fullmatch(each.text)) for each in row) < 2
+    usual, size = median_low(gaps), row[0].size
+    are_alike = sum(abs(gap - usual) < 0.15 * size for gap in gaps) > len(gaps) / 2
+    return are_alike and usual < 3 * size and sum(bool(NUMBER.fullmatch(each.text)) for each in row) < len(row) / 2
 
 
 def _spaced(row: _Row, space: str) -> Line:
@@ -144,10 +164,11 @@ def _blocks(rows: list[_Row]) -> Iterator[list[_Row]]:
     """Rows of several cells that follow each other closely, with any lone cells between them."""
     block: list[_Row] = []
     full: _Row = []
-    for row in rows:
+    for row, following in pairwise([*rows, []]):
         line = row[0]
-        if len(row) > 2 and _is_justified(row) and not any(_shares_an_edge(full, [each]) for each in row[1:-1]):
-            row = row if any(line.text[0].isupper() for line in row[1:]) else [_spaced(row, " ")]
+        if len(row) > 2 and _is_justified(row):
+            is_aligned = (all(_shares_an_edge(near, [each]) for each in row[1:-1]) for near in (full, following))
+            row = row if any(is_aligned) else [_spaced(row, " ")]
         is_near = block and 0 < line.baseline - block[-1][0].baseline < 4 * line.size
         if full and is_near and (len(row) > 1 or _is_lone_cell(row[0], full)):
             block.append(row)
@@ -176,10 +197,15 @@ def _shares_an_edge(row: _Row, cells: list[Line]) -> bool:
     return any(
         abs(one.left - other.left) < _SAME_EDGE
         or abs(one.left + one.right - other.left - other.right) < 2 * _SAME_EDGE
-        or (abs(one.right - other.right) < _SAME_EDGE and other.text[-1] in "0123456789)%")
+        or (abs(one.right - other.right) < _SAME_EDGE and (one is not row[-1] or _is_value(other) or _is_value(one)))
         for one in row[1:_WIDEST_TABLE]
         for other in cells[:_WIDEST_TABLE]
     )
+
+
+def _is_value(cell: Line) -> bool:
+    """Justified lines share their right edge too."""
+    return len(cell.text) <= 20 and any(map(str.isdigit, cell.text))
 
 
 def _is_table(block: list[_Row]) -> bool:
@@ -190,7 +216,7 @@ def _is_table(block: list[_Row]) -> bool:
     aligned = sum(
         _shares_an_edge(one, other[1:]) or _shares_an_edge(widest, other[1:]) for one, other in pairwise(full)
     )
-    return aligned >= 0.4 * (len(full) - 1) or len(widest) > 2 < min(map(len, full))
+    return aligned >= 0.4 * (len(full) - 1)
 
 
 def _table(block: list[_Row]) -> Iterator[Line]:
