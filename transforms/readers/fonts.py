@@ -18,13 +18,13 @@ _FONTS = {"symbol": _SYMBOL, "wingdings": _WINGDINGS, "wingdings2": _WINGDINGS_2
 _FONTS |= {"wingdings3": _ORNAMENTS, "webdings": _ORNAMENTS}
 _TABLES = {name: codes | {_PRIVATE + code: sign for code, sign in codes.items()} for name, codes in _FONTS.items()}
 _TABLES["symbol"][ord("µ")] = "μ"  # Whoever gives the micro sign has decoded it already.
+_TABLES["cmex10"] = _TABLES["lmmathextension10"] = dict(zip(b"PXQYRZpqrs", "∑∑∏∏∫∫√√√√", strict=True))
 # LibreOffice draws both fonts with this one. Where a code is far more often a bullet or a box, it is taken for that.
 _TABLES["opensymbol"] = {_PRIVATE + code: sign for code, sign in _SYMBOL.items()}
 _TABLES["opensymbol"] |= {_PRIVATE + code: _WINGDINGS[code] for code in b"ov\xa7\xa8\xd8\xe0\xfb\xfc\xfd\xfe"}
 TEX_BITMAPS = {0x0B: "ff", 0x0C: "fi", 0x0E: "ffi", 0x0F: "ffl", 0x10: "“", 0x11: "”", 0x15: "–", 0x16: "—", 0x19: "ı"}
 TEX_BITMAPS |= {0x1B: "ff", 0x1C: "fi", 0x1D: "fl", 0x1E: "ffi", 0x1F: "ffl", 0x88: notation.BULLET}
 """TeX's fonts of bitmaps have no name and no map to Unicode, and keep these where ASCII has control characters."""
-_TABLES |= dict.fromkeys(("cmex10", "lmmathextension10"), dict(zip(b"PXQYRZpqrs", "∑∑∏∏∫∫√√√√", strict=True)))
 _BOXES = str.maketrans(dict.fromkeys("☐❏❐❑❒", notation.tick_box(False)) | dict.fromkeys("☑☒🗹", notation.tick_box(True)))
 _FIXED_WIDTH = re.compile(
     r"mono(?!type|ton)|courier|consol|menlo|monaco|typewriter|(?:source|fira|cascadia) ?code"

@@ -51,7 +51,7 @@ class Glyphs:
 
     @property
     def centre(self) -> Array:
-        return (self.left + self.right) / 2
+        return np.asarray((self.left + self.right) / 2)
 
     def only(self, kept: Array) -> "Glyphs":
         return self if kept.all() else Glyphs(*(getattr(self, each.name)[kept] for each in fields(self)))
@@ -89,7 +89,7 @@ def read_glyphs(text: Any, page: Box) -> tuple[list[str], Glyphs, Frame]:
         if (widths := np.abs(x1 - x0)[own].mean()) > 2 * size[own].mean() > 0 and not is_askew[own].any():
             size[own] *= 2 * widths / size[own].mean()
         if signs := signs_of(name) if name else TEX_BITMAPS:
-            # PDFium has decoded some already, such as the Symbol font's ×.
+            # PDFium has decoded some already, such as the Symbol font's multiplication sign.
             coded = [code for code in signs if chr(code) not in signs.values()]
             for at in index[own][np.isin(codes[index[own]], coded)].tolist():
                 letters[at] = letters[at].translate(signs)

@@ -44,15 +44,14 @@ def _counting_columns(lines: list[Line]) -> Iterator[list[Line]]:
             stacks.append([number])
     for stack in stacks:
         stack.sort(key=lambda line: line.baseline)
-        column, step = stack[:1], 0
-        for number in [*stack[1:], None]:
-            rise = int(number.text) - int(column[-1].text) if number else 0
-            if number and (rise == step if len(column) > 1 else rise in (1, 5, 10)):
-                column, step = [*column, number], rise
-                continue
-            if len(column) > 1 and _stands_alone(column, lines):
-                yield column
-            column = [number] if number else []
+        columns, step = [stack[:1]], 0
+        for above, number in pairwise(stack):
+            rise = int(number.text) - int(above.text)
+            if rise not in ((step,) if len(columns[-1]) > 1 else (1, 5, 10)):
+                columns.append([])
+            columns[-1].append(number)
+            step = rise
+        yield from (column for column in columns if len(column) > 1 and _stands_alone(column, lines))
 
 
 def _stands_alone(column: list[Line], lines: list[Line]) -> bool:

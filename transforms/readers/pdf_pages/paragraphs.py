@@ -53,7 +53,8 @@ def _placed(pages: Sequence[list[Line]], spacing: float) -> Iterator[_Placed]:
             drop = line.baseline - before.baseline if before and index else -math.inf
             separator = _separator(before, line, drop, room, spacing) if before else ""
             # A sentence can wrap before a number too.
-            is_free = separator != "\n" or room > 5 * line.size or after_item
+            is_set_in = before and line.left > before.left + 2 and SENTENCE_END.search(before.text[-2:])
+            is_free = separator != "\n" or room > 5 * line.size or after_item or is_set_in
             is_item = is_free and line.kind == "text" and _NUMBERED.match(line.text)
             yield _Placed(replace(line, kind="item") if is_item else line, drop, separator)
             after_item = bool(is_item) or line.kind == "item"
