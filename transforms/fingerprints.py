@@ -13,7 +13,8 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from functools import cached_property
+from itertools import compress, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,18 @@ _HEAD_WORDS, _MULTIPLIER = 8, np.uint64(0x9E3779B97F4A7C15)
 _SHORTEST_PASSAGE, _LONGEST_PASSAGE = 60, 400
 _SHORTEST_WITH_COPIES, _LONGEST_GAP = 100, 200
 _LEAST_KEPT, _LEAST_SHARED = 0.8, 0.5
-_LONG_NAME = 6
+_SHORTEST_QUOTED = 40
+_NUMBER_WORD = re.compile(
+    r"(?:zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twen|thir|for(?=t)|fif|eigh|nin(?=th)|hundred"
+    r"|thousand|[mb]illion|trillion|first|second|third|teen|ty|tie|th)+s?"
+)
+_ADDRESS = re.compile(r"(?<!\S)\S*?(?:[@/_]|\w\.\w)\S*+")
+_PARAGRAPH = re.compile(r"(?:[^\n]++|\n(?!\r?\n))++")
+_PAGE_OF = r"Page \d{1,5} of \d{1,5}\b"
+_PAGE_LINE = re.compile(
+    rf"^[ \t\f]{{0,200}}(?:{_PAGE_OF}|page \d{{1,5}}|- ?\d{{1,5}} ?-)[ \t\r]*+(?:\n|\Z)", re.IGNORECASE | re.MULTILINE
+)
+_PAGE_IN_LINE = re.compile(_PAGE_OF)
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
 _PROVENANCE = re.compile(
     r"://|www\.|©|rights reserved|^\W*(?:copyright|courtesy of|page \d|source:|(?:last |this \w+ was )?"
@@ -48,9 +60,10 @@ class Wording:
     def __init__(self, text: str) -> None:
         self.words: list[str] = []
         self.offsets: list[int] = []
+        self._text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
         pieces: list[str] = []
         starts, size = {0}, 0
-        for token in _TOKEN.finditer(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text))):
+        for token in _TOKEN.finditer(self._text):
             if (word := token["word"]) is None:
                 starts.add(size)
                 continue
@@ -63,6 +76,19 @@ class Wording:
         """Where sentences and lines start, and where the last one ends."""
         points = np.frombuffer(self.letters.encode("utf-32-le"), "<u4")
         self.sums = np.concatenate([[0], np.cumsum(points, dtype=np.int64)])
+
+    @cached_property
+    def is_ordinary(self) -> list[bool]:
+        """For each word, whether it is surely no name, number or address. Without capitals, any may be a name."""
+        unsure = np.zeros(len(self._text), bool)
+        uncased = (each for each in _PARAGRAPH.finditer(self._text) if each[0] == each[0].lower())
+        for each in (*uncased, *_ADDRESS.finditer(self._text)):
+            unsure[each.start() : each.end()] = True
+        words = (token for token in _TOKEN.finditer(self._text) if token["word"])
+        return [
+            each[0].islower() and each[0].isalpha() and not unsure[each.start()] and not _NUMBER_WORD.fullmatch(each[0])
+            for each in words
+        ]
 
 
 def fingerprint(text: Wording) -> Array:
@@ -106,8 +132,8 @@ def word_runs(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
     return runs, ends + _HEAD_WORDS * np.arange(len(ends))
 
 
-def is_copy(text: Wording, passages: Array, *, is_whole: bool = False, slips: int = 0) -> bool:
-    """Whether it has the passages, and nothing else in the place of any. If `is_whole`, none may be added or lack.
+def is_copy(text: Wording, passages: Array, *, may_add: bool, may_lack: bool, slips: int = 0) -> bool:
+    """Whether it has the passages, and nothing else in the place of any.
 
     So many `slips` of one character may be more than misspellings.
     """
@@ -120,14 +146,14 @@ def is_copy(text: Wording, passages: Array, *, is_whole: bool = False, slips: in
     for passage, span in zip(passages, _spans(text, passages, slips), strict=True):
         if span is None:
             missing += int(passage["length"])
-            if is_whole or length - missing < _LEAST_KEPT * length:
+            if not may_lack or length - missing < _LEAST_KEPT * length:
                 return False
-        elif span[0] > cursor and (is_whole or lacks_last or cursor not in text.starts):
+        elif span[0] > cursor and (not may_add or lacks_last or cursor not in text.starts):
             return False
         cursor, lacks_last = span[1] if span else cursor, span is None
     if cursor == size or (cursor == size - 1 and _is_misspelling(text, cursor, "", text.letters[cursor])):
         return length - missing >= _LEAST_SHARED * size
-    return not (is_whole or lacks_last) and cursor in text.starts and length - missing >= _LEAST_SHARED * size
+    return may_add and not lacks_last and cursor in text.starts and length - missing >= _LEAST_SHARED * size
 
 
 def is_revision(text: Wording, passages: Array) -> bool:
@@ -136,14 +162,42 @@ def is_revision(text: Wording, passages: Array) -> bool:
     return int(passages["length"][is_found].sum()) >= _LEAST_SHARED * max(int(passages["length"].sum()), 1)
 
 
+def is_quoted(text: Wording, passages: Array) -> bool:
+    """Whether it has all of the passages, whatever stands around them."""
+    cursor = 0
+    for _, digest, length, total in passages[passages["length"] > 0].tolist():
+        # Most follow the one before, and looking further costs a reading of the text.
+        place = (text, cursor, digest, length, total)
+        found = _find(*place, reach=0) or _find(*place, reach=len(text.letters))
+        if not found or found[2]:
+            return False
+        cursor = found[1]
+    return int(passages["length"].sum()) >= _SHORTEST_QUOTED
+
+
 def has_same_particulars(one: Wording, other: Wording) -> bool:
     """Whether they share most words, and no name or number of one stands against another in the other."""
     counts = [Counter(word.casefold() for word in each.words) for each in (one, other)]
-    common = {word for each in (one, other) for word in each.words if word.islower() and word.isalpha()}
-    if not all(any(word != word.title().lower() for word in each.words) for each in (one, other)):
-        common = set()  # Where nothing has a capital, any word may be a name.
+    common = {word for each in (one, other) for word in compress(each.words, each.is_ordinary)}
     own = [set(mine - theirs) - common for mine, theirs in (counts, counts[::-1])]
-    return not all(own) and (counts[0] & counts[1]).total() >= _LEAST_SHARED * max(each.total() for each in counts)
+    if all(own) or _lengthens_a_name(one, counts[1], common) or _lengthens_a_name(other, counts[0], common):
+        return False
+    return (counts[0] & counts[1]).total() >= _LEAST_SHARED * max(each.total() for each in counts)
+
+
+def _lengthens_a_name(text: Wording, known: Counter[str], common: set[str]) -> bool:
+    """As "Ann Lee Jr" does, where the other text has only "Ann Lee"."""
+    starts = set(text.starts.tolist())
+    return any(
+        offset not in starts and common.isdisjoint(pair) and (pair[0] in known) != (pair[1] in known)
+        for pair, offset in zip(pairwise(map(str.casefold, text.words)), text.offsets[1:], strict=True)
+    )
+
+
+def without_page_numbers(text: str, *, also_in_lines: bool = False) -> str:
+    """Each printing breaks its pages elsewhere."""
+    text = _PAGE_LINE.sub("", text)
+    return _PAGE_IN_LINE.sub("", text) if also_in_lines else text
 
 
 def without_provenance(text: str) -> str:
@@ -165,7 +219,7 @@ def _spans(text: Wording, passages: Array, slips: int) -> Iterator[tuple[int, in
             span = span and (cursor, stop)
         else:
             span = None
-            if found := _find(text, cursor, reach, digest, length, total):
+            if found := _find(text, cursor, digest, length, total, reach):
                 start, stop, is_altered = found
                 slips -= is_altered
                 span = None if is_altered and slips < 0 else (cursor if start <= reach else start, stop)
@@ -174,7 +228,7 @@ def _spans(text: Wording, passages: Array, slips: int) -> Iterator[tuple[int, in
         yield span
 
 
-def _find(text: Wording, cursor: int, reach: int, digest: int, length: int, total: int) -> tuple[int, int, bool] | None:
+def _find(text: Wording, cursor: int, digest: int, length: int, total: int, reach: int) -> tuple[int, int, bool] | None:
     """A passage's span, and whether more than its spelling differs. Up to `reach` it need not begin a sentence."""
     if _digest(text.letters[cursor : cursor + length]) == digest:
         return cursor, cursor + length, False
@@ -207,16 +261,14 @@ def _with_slip(text: Wording, start: int, digest: int, length: int, total: int) 
 
 
 def _is_misspelling(text: Wording, at: int, old: str, new: str) -> bool:
-    """One character is all that tells some numbers, initials and short names apart."""
+    """One character is all that tells some names and numbers apart, so only an ordinary word is misspelt."""
     index = bisect_right(text.offsets, at) - 1
     word, within = text.words[index], at - text.offsets[index]
-    letters = [each for each in old + new if each.isalnum()]
-    if any(each.isupper() or unicodedata.east_asian_width(each) == "W" for each in letters):
-        return False
-    if any(map(str.isdigit, word + old)):
-        return False
-    meant = (word[:within] + old + word[within + len(new) :]).lower()
-    return len(word) >= _LONG_NAME or (len(word) > 1 and (word[0].islower() or meant in text.words))
+    meant = word[:within] + old + word[within + len(new) :]
+    # A letter that is missing between two words may be either's.
+    first = max(index - (not within and not new), 0)
+    is_ordinary = all(text.is_ordinary[first : index + 1])
+    return is_ordinary and len(word) > 1 and meant.isalpha() and not _NUMBER_WORD.fullmatch(meant)
 
 
 def _digest(letters: str) -> int:

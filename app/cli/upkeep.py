@@ -64,6 +64,8 @@ def _print_cleanup(result: "Cleanup") -> None:
 
 
 def _print_purge(result: "Purge", is_of_texts: bool) -> None:
+    from calve.jobs.upkeep.purge import unmatchable
+
     if result.snapshots:
         _print_erasure(result, is_of_texts)
     else:
@@ -71,6 +73,8 @@ def _print_purge(result: "Purge", is_of_texts: bool) -> None:
     for each in result.derived:
         print(f"\nThe corpus {each.corpus} was made from it.")
         _print_erasure(each, is_of_texts)
+    if result.redacted_columns:
+        print(f"\n--where may have missed documents. {unmatchable(result.redacted_columns)}")
     if is_of_texts:
         print("\nEvery later run needs a `pii` stage, and ends by erasing what has not passed it.")
     if not result.done:
@@ -88,6 +92,8 @@ def _print_erasure(result: "Purge", is_of_texts: bool) -> None:
         _print_documents([each for each in result.documents if each.is_copy])
     if result.duplicates:
         print(f"\nSimilar documents with other names or numbers, which stay unless named: {_some(result.duplicates)}")
+    if result.quoting:
+        print(f"\nDocuments that quote the whole text, which stay unless named: {_some(result.quoting)}")
     print("\nThese exports hold it, and are not changed:" if result.exports else "\nNo recorded export holds it.")
     if result.exports:
         print_records(result.exports)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calve.tables import chats
 from calve.tables.columns import PLACEHOLDER
 from calve.tables.purged import Keys, is_purged, key
 from calve.transforms.fingerprints import (
@@ -19,8 +20,10 @@ from calve.transforms.fingerprints import (
     Wording,
     fingerprint,
     is_copy,
+    is_quoted,
     is_revision,
     with_gaps,
+    without_page_numbers,
     without_provenance,
     word_runs,
 )
@@ -30,11 +33,14 @@ from calve.transforms.urls import canonical_url
 FINGERPRINT = "fingerprint:"
 _RECORD_NUMBER = re.compile(r"\D*0*\d{1,4}\D*|[\d\W_]*")
 _MOST_HEADS = 12
+_SHORTEST_OWN_OPENING = 100
+_INSTRUCTIONS = ("system", "developer")
 _LARGEST_PAGE = 20_000_000
 
 Row = Mapping[str, Any]
-Kind = Literal["open", "whole", "addressed"]
-"""What a fingerprint fits besides revisions at its addresses: any copy, one with all and only its passages, or none."""
+Kind = Literal["open", "continued", "whole", "addressed"]
+"""What a fingerprint fits besides revisions at its addresses: any copy, one with all its passages, one with all and
+only those, or none."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,17 @@ def content_of(row: Row) -> str:
         from calve.transforms.html.extractors import with_resiliparse
 
         text = with_resiliparse(text.encode()) or text
-    return text
+    return without_page_numbers(text)
+
+
+def turns_of(row: Row, *, only_the_users: bool = False) -> str | None:
+    """Of a chat, what was said, without the instructions that it shares with other chats."""
+    if not row.get("structure"):
+        return None
+    said = (each for each in chats.messages(chats.parse(row["structure"])) if each["role"] not in _INSTRUCTIONS)
+    return "\n\n".join(
+        chats.parts({"messages": [each for each in said if each["role"] == "user" or not only_the_users]})
+    )
 
 
 def addresses_of(row: Row) -> Iterator[str]:
@@ -79,16 +95,29 @@ def _place_of(row: Row) -> str:
 
 
 def fingerprint_keys(row: Row, kind: Kind, addresses: Collection[str]) -> Iterator[str]:
-    """A mirror's notice is too short to be a passage that the original could lack, so the original gets its own."""
-    text = content_of(row)
-    for form, fits in {without_provenance(text): "whole" if kind == "open" else kind, text: kind}.items():
+    for form, fits, places in _forms(row, kind, sorted(addresses)):
         if row["content_id"] == row["raw_content_id"]:
             passages = fingerprint(Wording(form))
         else:  # The raw text was erased, and this is what `pii` made of it.
             passages = with_gaps([Wording(each) for each in PLACEHOLDER.split(form)[:: PLACEHOLDER.groups + 1]])
         if passages["length"].any():
-            parts = [fits, base64.b64encode(passages.tobytes()).decode(), _place_of(row), *sorted(addresses)]
+            parts = [fits, base64.b64encode(passages.tobytes()).decode(), _place_of(row), *places]
             yield FINGERPRINT + " ".join(parts)
+
+
+def _forms(row: Row, kind: Kind, addresses: list[str]) -> Iterator[tuple[str, Kind, list[str]]]:
+    text = content_of(row)
+    if (turns := turns_of(row)) is not None:
+        # Many chats open alike. Only a user's own words show that a longer one is this one, continued.
+        is_own = len(Wording(turns_of(row, only_the_users=True) or "").letters) >= _SHORTEST_OWN_OPENING
+        yield text, kind if kind != "open" else "continued" if is_own else "whole", []
+        if addresses:
+            yield turns, "addressed", addresses
+        return
+    yield text, kind, addresses
+    # A mirror's notice is too short to be a passage that the original could lack, so the original gets its own.
+    if (original := without_provenance(text)) != text:
+        yield original, "whole" if kind == "open" else kind, addresses
 
 
 def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
@@ -102,13 +131,30 @@ def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
         addressed = [order for address in addresses_of(row) for order in index.by_address.get(address, ())]
         placed = index.by_address.get(_place_of(row), [])
         if not found[at] and (addressed or placed or at in by_text):
-            text = Wording(content_of({name: rows[name][at].as_py() for name in ("text", "text_format")}))
-            alike = ((index.orders[each], each in placed) for each in {*placed, *by_text.get(at, ())})
-            found[at] = any(is_revision(text, index.orders[each].passages) for each in addressed) or any(
-                order.kind != "addressed" and is_copy(text, order.passages, is_whole=order.kind == "whole", slips=slips)
-                for order, slips in alike
+            found[at] = any(
+                any(is_revision(text, index.orders[each].passages) for each in addressed)
+                or any(_fits(text, index.orders[each], each in placed) for each in {*placed, *by_text.get(at, ())})
+                for text in _readings(rows, at)
             )
     return pa.array(found)
+
+
+def is_quoting(rows: pa.Table, keys: Keys) -> pa.Array:
+    """For each record, whether it has all the text of a purged document within its own."""
+    index, found = _index(keys), np.zeros(rows.num_rows, bool)
+    for at, orders in _with_heads(rows["text"], index).items():
+        found[at] = any(is_quoted(text, index.orders[each].passages) for text in _readings(rows, at) for each in orders)
+    return pa.array(found)
+
+
+def _readings(rows: pa.Table, at: int) -> Iterator[Wording]:
+    text = content_of({name: rows[name][at].as_py() for name in ("text", "text_format")})
+    return map(Wording, dict.fromkeys([text, without_page_numbers(text, also_in_lines=True)]))
+
+
+def _fits(text: Wording, order: _Order, slips: int) -> bool:
+    may_add, may_lack = order.kind != "whole", order.kind == "open"
+    return order.kind != "addressed" and is_copy(text, order.passages, may_add=may_add, may_lack=may_lack, slips=slips)
 
 
 def _with_heads(texts: pa.ChunkedArray, index: _Index) -> Mapping[int, Iterable[int]]:

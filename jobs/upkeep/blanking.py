@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from calve.catalog.refs import REPLACES_KEY
 from calve.jobs.disclosure import is_redaction, is_text_only
 from calve.jobs.sources.derivation import corpus_read, reads_documents
-from calve.jobs.upkeep.holdings import Holdings, Line, among
+from calve.jobs.upkeep.holdings import Holdings, Line, among, is_erased
 from calve.tables import history
-from calve.tables.columns import OPAQUE
+from calve.tables.columns import OPAQUE, PLACEHOLDER
 from calve.tables.files import ShardFile, read_file
 from calve.tables.purged import EMPTY_TEXT_ID
 from calve.tables.schemas import columns_at
@@ -151,6 +151,15 @@ class Blanking:
                     own = pa.concat_tables([by_id[name], own.filter(pc.invert(among(own["id"], by_id[name]["id"])))])
                 by_id[name] = own
         return _Redacted(values, by_id, pc.unique(_paths(values.get("origin", pa.array([], pa.string())))))
+
+
+def is_blanked(rows: pa.Table, name: str) -> bool:
+    """Whether the column shows that values were taken: by a placeholder, or by a gap in a row that lost its text."""
+    if name not in _text_columns(rows.schema)[1:]:
+        return False
+    values = _as_text(rows[name])
+    is_gap = pc.and_(is_erased(rows), pc.or_(values.is_null(), among(values, [_ERASED.get(name)])))
+    return bool(pc.any(pc.or_kleene(is_gap, pc.match_substring_regex(values, PLACEHOLDER.pattern))).as_py())
 
 
 def _paths(origins: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -4,12 +4,15 @@ import hashlib
 from collections.abc import Collection, Sequence
 from functools import cache
 
+import pyarrow.compute as pc
 from pyiceberg.table.snapshots import Snapshot
 from sqlglot import exp
 
 from calve.catalog.errors import Place
 from calve.catalog.refs import Ref, versions
-from calve.jobs.upkeep.holdings import Holdings
+from calve.jobs.upkeep.blanking import is_blanked
+from calve.jobs.upkeep.erasure import has_unredacted_order
+from calve.jobs.upkeep.holdings import Holdings, is_erased
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.query import run_query
 from calve.tables.columns import CONTENT_NAMES
@@ -34,6 +37,18 @@ def derived_ids_where(holdings: Holdings, where: str) -> set[str]:
     """By those parts of the condition that mean the same in a derived corpus, which has its own sources and ids."""
     parts = (part for part in _alternatives(_parsed(where)) if _reads(part) and _reads(part) <= _SAME_IN_DERIVED)
     return {each for part in parts for each in _ids_anywhere(holdings, part)} if holdings.lines else set()
+
+
+def redacted_columns(holdings: Holdings, where: str) -> tuple[str, ...]:
+    """Those that the condition reads, and of which `purge --unredacted` has taken values."""
+    reads, found = _reads(_parsed(where)), set()
+    if has_unredacted_order(holdings.corpus):
+        for file in {*holdings.first_files, *holdings.last_files}:
+            rows = read_file(file.path)
+            if pc.any(is_erased(rows)).as_py():
+                found |= reads.intersection(CONTENT_NAMES)
+            found |= {name for name in reads.intersection(rows.column_names) if is_blanked(rows, name)}
+    return tuple(sorted(found))
 
 
 def _parsed(where: str) -> exp.Expr:

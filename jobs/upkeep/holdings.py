@@ -1,6 +1,6 @@
 """All that a corpus holds, as lines of stages from an ingest to where a run ended."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from pyiceberg.table.snapshots import Snapshot
 
 from calve.jobs.upkeep.retention import kept_snapshots, last_snapshots
 from calve.tables import history
+from calve.tables.columns import CONTENT_NAMES
 from calve.tables.content import with_text
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
@@ -69,19 +70,26 @@ class Holdings:
         if not rows.num_rows:
             return
         shard = rows["shard"][0].as_py()
-        if pc.any(is_erased := _is_erased(rows)).as_py():
+        if pc.any(is_gone := is_erased(rows)).as_py():
             names = ["id", "content_id", "text_format"]
             later = pa.concat_tables(read_file(file.path, names) for file in self._last[shard])
             later = later.filter(pc.not_equal(later["content_id"], EMPTY_TEXT_ID))
-            at = pc.if_else(is_erased, pc.index_in(rows["id"], later["id"].combine_chunks()), None)
+            at = pc.if_else(is_gone, pc.index_in(rows["id"], later["id"].combine_chunks()), None)
             for name in names[1:]:
                 rows = rows.drop_columns(name).append_column(name, pc.coalesce(later[name].take(at), rows[name]))
-        yield from with_text(rows, self._content.get(shard, ()))
+        yield from with_text(rows, self._content.get(shard, ()), CONTENT_NAMES)
+
+    def as_left(self, ids: Collection[str]) -> Iterator[dict[str, Any]]:
+        """The documents whose text a job changed, as it left them."""
+        for rows in map(self.records, self.last_files if ids else ()):
+            is_changed = pc.and_not(pc.not_equal(rows["content_id"], rows["raw_content_id"]), is_erased(rows))
+            for batch in self.with_texts(rows.filter(pc.and_(among(rows["id"], ids), is_changed))):
+                yield from batch.to_pylist()
 
 
 def among(values: pa.ChunkedArray, wanted: Any) -> pa.ChunkedArray:
     return pc.is_in(values, pa.array(wanted, pa.string()), skip_nulls=True)
 
 
-def _is_erased(rows: pa.Table) -> pa.ChunkedArray:
+def is_erased(rows: pa.Table) -> pa.ChunkedArray:
     return pc.and_(pc.equal(rows["content_id"], EMPTY_TEXT_ID), pc.not_equal(rows["raw_content_id"], EMPTY_TEXT_ID))

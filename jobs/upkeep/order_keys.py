@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+import pyarrow.compute as pc
+
 from calve.jobs.tasks.purge_orders import Kind, Row, addresses_of, fingerprint_keys
 from calve.jobs.upkeep.holdings import Holdings, among
 from calve.tables.columns import PLACEHOLDER
@@ -25,6 +27,17 @@ def keys_of(row: Row, shared: Collection[str], *, is_named: bool) -> Iterator[st
         yield key("record", row["url"], row["source_id"])
     kind: Kind = "addressed" if row["content_id"] in shared else "open" if is_named else "whole"
     yield from fingerprint_keys(row, kind, addresses)
+
+
+def delivered_keys(holdings: Holdings, ids: Collection[str]) -> Iterator[str]:
+    """For the documents as an export has them, which may come back as a source. A placeholder counts as a word here."""
+    rows = list({row["content_id"]: row for row in holdings.as_left(ids)}.values())
+    wanted, shared = {row["content_id"] for row in rows}, set()
+    for others in (read_file(each.path, ["id", "content_id"]) for each in holdings.last_files if wanted):
+        is_strangers = pc.and_not(among(others["content_id"], wanted), among(others["id"], ids))
+        shared.update(others["content_id"].filter(is_strangers).to_pylist())
+    for row in (row for row in rows if row["content_id"] not in shared):
+        yield from fingerprint_keys({**row, "raw_content_id": row["content_id"]}, "whole", ())
 
 
 def shared_with_strangers(holdings: Holdings, records: Sequence[Row]) -> Keys:

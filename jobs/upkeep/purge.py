@@ -13,7 +13,7 @@ from calve.jobs.delivery.records import PIN, ExportRecord, digests_holding, expo
 from calve.jobs.sources.derivation import corpus_read, family_of, for_other_corpora
 from calve.jobs.tasks.purge_orders import FINGERPRINT
 from calve.jobs.upkeep.blanking import Blanking
-from calve.jobs.upkeep.conditions import derived_ids_where, ids_where
+from calve.jobs.upkeep.conditions import derived_ids_where, ids_where, redacted_columns
 from calve.jobs.upkeep.edits import Edit, Removal
 from calve.jobs.upkeep.erasure import DOCUMENTS, UNREDACTED, UPSTREAM, Erasure, erase
 from calve.jobs.upkeep.holdings import Holdings
@@ -52,6 +52,10 @@ class Purge:
     """The deliveries that hold what is erased here. They are not changed."""
     derived: tuple["Purge", ...] = ()
     """The same for each corpus that was made from this one, and holds some of it."""
+    quoting: tuple[str, ...] = ()
+    """The ids of documents that stay: they quote the whole of an erased one, among text of their own."""
+    redacted_columns: tuple[str, ...] = ()
+    """Those that `where` reads and whose raw values were erased as unredacted, so that it may have missed documents."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,7 @@ def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
         else:
             order, planned = _plan_removal(held, request)
         results = [_describe(targets, replay, order, done=yes) for targets, replay in planned]
+        redacted = redacted_columns(held[0], request.where) if request.where else ()
         if yes:
             kinds = [UNREDACTED, *[UPSTREAM] * len(held)] if request.unredacted else [DOCUMENTS] * len(held)
             erasures = [
@@ -94,7 +99,18 @@ def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
             ]
             erase(erasures, order.keys - purged_keys(corpus))
     derived = tuple(each for each in results[1:] if each.snapshots)
-    return replace(results[0], duplicates=order.duplicates, derived=derived)
+    # Only here, so that the same command still finishes a purge that was cut short.
+    if redacted and not (results[0].snapshots or derived):
+        raise UsageError(f"--where matched no document, and nothing was purged. {unmatchable(redacted)}")
+    found = replace(results[0], duplicates=order.duplicates, derived=derived)
+    return replace(found, quoting=order.quoting, redacted_columns=redacted)
+
+
+def unmatchable(columns: Sequence[str]) -> str:
+    return (
+        f"Values of {', '.join(columns)} were redacted and then erased by `purge --unredacted`, so they can no longer "
+        "be matched. Look the documents up in the source files, and purge them by source id or by `origin`."
+    )
 
 
 def _plan_removal(held: Sequence[Holdings], request: PurgeRequest) -> tuple[Order, list[tuple[Targets, Replay]]]:

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.jobs.sources.derivation import corpus_read
-from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, content_of, is_ordered_out
+from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, content_of, is_ordered_out, is_quoting, turns_of
 from calve.jobs.upkeep.holdings import Holdings, among
 from calve.jobs.upkeep.naming import records_of
-from calve.jobs.upkeep.order_keys import exact_keys, keys_of, shared_with_strangers
+from calve.jobs.upkeep.order_keys import delivered_keys, exact_keys, keys_of, shared_with_strangers
 from calve.tables.files import ShardFile, read_file
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, is_purged, key
 from calve.tables.snapshots import by_shard
@@ -44,6 +44,15 @@ class Order:
     """The ids of the records that go although they were not asked for."""
     duplicates: tuple[str, ...] = ()
     """Documents that stay, although a dedup stage took them for copies of these."""
+    quoting: tuple[str, ...] = ()
+    """Documents that stay, although they hold the whole text of one of these."""
+
+
+@dataclass(frozen=True)
+class _Body:
+    text: Wording
+    asked: str
+    """What a chat's user said. A long system prompt makes near copies of chats that share nothing else."""
 
 
 def draw_up(holdings: Holdings, ids: Collection[str], keys: Keys) -> Order:
@@ -53,15 +62,24 @@ def draw_up(holdings: Holdings, ids: Collection[str], keys: Keys) -> Order:
     keys |= {each for row in named for each in keys_of(row, shared, is_named=True)}
     found = {*(row["id"] for row in named), *_ids(matching(holdings, keys))}
     copies, others = _dropped_as_copies(holdings, found)
+    more = frozenset(delivered_keys(holdings, found | copies))
     if rest := records_of(holdings, (found | copies) - {row["id"] for row in named}):
         shared = shared_with_strangers(holdings, rest)
-        more = frozenset(each for row in rest for each in keys_of(row, shared, is_named=False)) - keys
+        more |= {each for row in rest for each in keys_of(row, shared, is_named=False)}
+    if more := more - keys:
         last = [row for rows in matching(holdings, more).values() for row in rows.to_pylist()]
         keys |= more | {each for row in last for each in exact_keys(row)}
     duplicates = tuple(sorted(each for each in others if key("id", each) not in keys))
     texts = {row["raw_content_id"] for row in named if row["id"] in ids}
     asked = {row["id"] for row in named if row["id"] in ids or row["raw_content_id"] not in texts}
-    return Order(keys, {each.removeprefix("id:") for each in keys if each.startswith("id:")} - asked, duplicates)
+    going = {each.removeprefix("id:") for each in keys if each.startswith("id:")}
+    return Order(keys, going - asked, duplicates, tuple(sorted(_quoting(holdings, keys) - going)))
+
+
+def _quoting(holdings: Holdings, keys: Keys) -> set[str]:
+    files = holdings.first_files if any(each.startswith(FINGERPRINT) for each in keys) else ()
+    batches = (batch for file in files for batch in holdings.with_texts(holdings.records(file)))
+    return {each for batch in batches for each in batch["id"].filter(is_quoting(batch, keys)).to_pylist()}
 
 
 def matching(holdings: Holdings, keys: Keys) -> Records:
@@ -168,11 +186,18 @@ def _dropped_as_copies(holdings: Holdings, ids: set[str]) -> tuple[set[str], set
     for cluster in clusters.values():
         purged = [_body(records[each]) for each in sorted(cluster & ids & records.keys())[:_COMPARED_IN_A_CLUSTER]]
         for each in cluster & records.keys() - ids:
-            text = _body(records[each])
-            if any(not (text.words and other.words) or has_same_particulars(text, other) for other in purged):
+            body = _body(records[each])
+            if any(_are_copies(body, other) for other in purged):
                 copies.add(each)
     return copies, members - ids - copies
 
 
-def _body(record: Row) -> Wording:
-    return Wording(without_provenance(content_of(record)))
+def _body(record: Row) -> _Body:
+    asked = Wording(turns_of(record, only_the_users=True) or "").letters
+    return _Body(Wording(without_provenance(content_of(record))), asked)
+
+
+def _are_copies(one: _Body, other: _Body) -> bool:
+    if not (one.text.words and other.text.words):
+        return True
+    return one.asked == other.asked and has_same_particulars(one.text, other.text)

@@ -1,5 +1,6 @@
 """What an order takes for the purged document, and what for a stranger."""
 
+import json
 import textwrap
 
 import pyarrow as pa
@@ -40,6 +41,8 @@ COPIES = {
     "other lines and case": record(textwrap.fill(lease().upper(), 50)),
     "a header and a footer": record(f"Example Reports\n{lease()}Mirrored on 3 May 2031."),
     "a misspelling": record(lease().replace("monthly", "monthy")),
+    "a page's number in a sentence": record(lease().replace("monthly ", "monthly\n\nPage 2 of 2\n\n")),
+    "a page's number in a line": record(lease().replace("monthly ", "monthly Page 2 of 2 ")),
     "a paragraph less": record(lease().replace(NOTICE, "")),
     "invisible characters": record(lease().replace("in", "i\u00adn")),
     "a digit, in the same record of the same file": record(lease(rent="1,251"), origin="march.jsonl:9"),
@@ -95,6 +98,38 @@ def test_a_placeholder_stands_for_any_value(form):
     assert not fits(record(text("Tomas", "m.quill@example.com")), keys)
 
 
+@pytest.mark.parametrize(
+    ("own", "other"),
+    [
+        ("Maria Hansen", "Maria Hanson"),
+        ("Maria Hansen", "Marian Hansen"),
+        ("Marian and her heirs", "Maria and her heirs"),
+        ("MARIA HANSEN", "MARIA HANSON"),
+        ("maria.hansen.jr@example.org", "maria.hanson.jr@example.org"),
+        ("eight months", "eighty months"),
+        ("the tenant\n\nim maria hansen\n\nonly", "the tenant\n\nim maria hanson\n\nonly"),
+    ],
+)
+def test_another_name_or_number_is_no_misspelling(own, other):
+    assert is_kept_out(record(lease(own) + "\n"), record(lease(own)))
+    assert not is_kept_out(record(lease(other)), record(lease(own)))
+
+
+def chat(*turns, **fields):
+    said = [{"role": ("user", "assistant")[at % 2], "content": each} for at, each in enumerate(turns)]
+    structure = json.dumps({"messages": [{"role": "system", "content": TERMS[0]}, *said]})
+    return record("\n\n".join([TERMS[0], *turns]), structure=structure, text_format="chat", **fields)
+
+
+def test_a_system_prompt_and_an_opening_are_not_a_chat():
+    opening, more = ("I want to cancel.", prose(7, 3)), (prose(8, 3), "Done.")
+    assert is_kept_out(chat(*opening), chat(*opening))
+    assert not is_kept_out(chat(*opening, *more), chat(*opening))
+    assert not is_kept_out(chat(*opening), chat(*opening, *more))
+    assert not is_kept_out(chat("Hello.", "Hi.", source_id="web-chat"), chat(*opening, source_id="web-chat"))
+    assert is_kept_out(chat(*opening, *more, "Thanks."), chat(*opening, *more))
+
+
 def test_a_short_text_must_have_the_same_words():
     old = record("Marta Quill owes the rent for March and for April.")
     assert is_kept_out(record("marta quill owes the rent for March, and for April\n"), old)
@@ -108,8 +143,10 @@ def test_a_short_text_must_have_the_same_words():
         (lease().replace("payment", "charge").replace("river", "stream"), True),
         (lease("Tomas Reed"), False),
         (lease(rent="900"), False),
+        (lease("Marta Quill Reed"), False),
+        (lease().replace("three", "nine"), False),
     ],
-    ids=["another site's notice", "other words", "another tenant", "another sum"],
+    ids=["another site's notice", "other words", "another tenant", "another sum", "a longer name", "a number in words"],
 )
 def test_of_what_dedup_put_together_only_other_names_or_numbers_make_a_stranger(other, is_same):
     own = f"{lease()}Downloaded from Lexfind on 3 May 2031."

@@ -173,3 +173,43 @@ def test_a_document_is_known_by_what_pii_left_unless_others_look_the_same(projec
     project.records("data/b.jsonl", [letter(SECRET, EMAIL, 1) + "\n", letter("Tomas", EMAIL, 1)])
     project.run("use: pii")
     assert project.values("SELECT origin FROM documents ORDER BY 1") == ["a.jsonl:2", "b.jsonl:2"]
+
+
+def test_chats_that_share_a_long_system_prompt_are_not_copies(project):
+    def chat(name, words):
+        return {
+            "id": name,
+            "messages": [{"role": "system", "content": prose(1, 40)}, {"role": "user", "content": words}],
+        }
+
+    project.records("data/a.jsonl", [chat("one", "I want to cancel."), chat("other", "I want a refund.")])
+    project.run("use: near_dedup")
+    result = project.corpus.purge("one")
+    assert ([each.source_id for each in result.documents], len(result.duplicates)) == (["one"], 1)
+
+
+def test_a_redacted_delivery_stays_out_and_a_digest_that_quotes_it_is_listed(project):
+    sealed = f"In re {SECRET}, at {EMAIL}. {prose(1, 4)}"
+    digest = {"id": "digest", "text": f"{prose(2, 30)} It reads {sealed} {prose(3)}"}
+    form = {"id": "form", "text": sealed.replace(SECRET, "Xanthippa")}
+    project.records("data/a.jsonl", [{"id": "sealed", "text": sealed}, digest, form])
+    project.run("use: pii")
+    ids = dict(project.rows("SELECT source_id, id FROM documents"))
+    delivered = project.values("SELECT text FROM documents WHERE source_id = 'sealed'")
+    assert f"quote the whole text, which stay unless named: {ids['digest']}\n" in project.cli("purge", "sealed").out
+    project.corpus.purge("sealed", yes=True)
+    project.records("data/b.jsonl", delivered)
+    assert project.run("use: pii").stages[0].dropped == {"purged": 2}
+    assert sorted(project.values("SELECT source_id FROM documents")) == ["digest", "form"]
+
+
+def test_where_says_that_a_redacted_value_cannot_be_matched(project):
+    records = [{"id": 1, "text": "About invoices.", "email": EMAIL, "team": "north"}, *numbered(2, 10)]
+    project.records("data/a.jsonl", records)
+    project.run("use: pii", source="columns: {email: email, team: team}")
+    project.corpus.purge(unredacted=True, yes=True)
+    failed = project.cli("purge", "--where", f"email = '{EMAIL}'", "--yes")
+    assert failed.status and "Values of email were redacted" in failed.err and EMAIL not in failed.err
+    assert project.cli("purge", "--where", "team = 'south'").status == 0
+    partial = project.cli("purge", "--where", f"email = '{EMAIL}' OR origin = 'a.jsonl:1'")
+    assert "Would erase 1 document" in partial.out and "Values of email were redacted" in partial.out
