@@ -74,6 +74,11 @@ SAID = {
     '<pre><span class="line">a()</span><span class="line">b\n</span><span class="line">c</span></pre>': (
         "```\na()\nb\nc\n```"
     ),
+    '5 <font face="Symbol">m</font>g, <span style="font-family: Symbol">³</span> 65': "5 μg, ≥ 65",
+    '10<span class="sup">6</span> CO<span class="sub">2</span> <span class="sub">new</span>': "10⁶ CO₂ new",
+    '<img alt="E = mc^2"> holds': "$E = mc^2$ holds",
+    "<code>if a:<br>&nbsp;&nbsp;b</code>": "if a:\n  b",
+    "<table><tr><th>A<th>B<tr><td><td><pre>f(1)</pre></table>": "A\tB\n\tf(1)",
     "Call <code>f</code> on <code>xs[0]</code>": "Call f on `xs[0]`",
     '<pre><span class="linenos"> 9</span>if a:\n<span style="user-select: none">10</span>    b(1)</pre>': (
         "```\nif a:\n    b(1)\n```"

@@ -10,7 +10,7 @@ from calve.transforms.html.parsing import TOKEN, attributes_in
 
 _DEEPEST = 100
 _DELIMITED = re.compile(r"(\$\$|\\\[)(.+?)(?:\$\$|\\\])|(?:\$|\\\()(.+?)(?:\$|\\\))", re.DOTALL)
-_COMMAND = re.compile(r"\\[a-z]{2,}|\\[A-Z][a-z]+\b(?![\\.])|[\w)}][\^_]\{|^\w+\^\w")
+_COMMAND = re.compile(r"\\[a-z]{2,}|\\[A-Z][a-z]+\b(?![\\.])|[\w)}][\^_]\{|\w\^[\w(-]")
 _SAYS_TEX = re.compile(r"(?<![a-z])(?:la|mime|math)?tex(?![a-z])", re.IGNORECASE)
 _SAYS_MATH = re.compile(r"(?<![a-z])(?:(?:la|mime|math)?tex|math|equation)(?![a-z])", re.IGNORECASE)
 _TEX_QUERY = re.compile(
@@ -66,6 +66,7 @@ def formula_text(markup: bytes) -> str:
 
 
 def _written(tex: str, display: bool) -> str:
+    tex = re.sub(r"[\x00-\x08]", "", tex)
     if delimited := _DELIMITED.fullmatch(tex.strip()):
         tex, display = delimited[2] or delimited[3], display or bool(delimited[1])
     return notation.formula(tex, display=display)

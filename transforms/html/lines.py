@@ -61,16 +61,17 @@ def _parts(page: Outline, chosen: Array, style: Style) -> Iterator[tuple[str, in
     wanted[list(rows)] = True
     data, lines = page.text.data, np.flatnonzero(wanted)
     for some in np.split(lines, range(_BATCH, len(lines), _BATCH)):
-        columns = (some, page.start[some], page.stop[some], page.runs[some], page.inherited[page.owner[some]] & PRE)
-        for line, start, stop, runs, is_preformatted in zip(*(column.tolist() for column in columns), strict=True):
+        columns = (some, page.start[some], page.stop[some], page.runs[some], page.inherited[page.owner[some]])
+        for line, start, stop, runs, context in zip(*(column.tolist() for column in columns), strict=True):
             if line in rows:
                 yield rows.pop(line), 0, True
                 continue
             text = line_text(page, line, style) if runs else str(data[start:stop], "utf-8", "replace")
-            if not is_preformatted:
+            if not context & PRE:
+                text = text.rstrip() if context & CODE else text.strip()
                 if not _NOTHING.fullmatch(text):
-                    yield labelled(text.strip(), *labels[line]) if line in labels else text.strip(), 0, False
-            elif not (page.inherited[page.owner[line]] & CELL and _is_gutter(page, line, text)):
+                    yield labelled(text, *labels[line]) if line in labels else text, 0, False
+            elif not (context & CELL and _is_gutter(page, line, text)):
                 if line in labels:
                     yield labels[line][0], 0, False
                 yield text, _block_of(page, line), False
@@ -89,7 +90,7 @@ def _block_of(page: Outline, line: int) -> int:
     top = element
     while not page.meaning[top] & PRE:
         top = int(page.parent[top])
-    return int(page.parent[page.parent[top]]) if page.meaning[top] & CELL else element
+    return int(page.parent[page.parent[top]]) if page.meaning[top] & CELL else top
 
 
 def _preformatted(page: Outline, block: int, texts: Iterator[str]) -> list[str]:

@@ -23,13 +23,15 @@ from calve.transforms.kernels.html_vocabulary import (
     SPACED,
     SPOKEN,
     STRUCK,
+    SYMBOLS,
     TICK_BOX,
 )
+from calve.transforms.readers.fonts import signs_of
 
 _LABEL = re.compile(r"\s*\(?(\d{1,4}[a-z]?|[a-z]|[ivx]{2,5})\)?\s*")
 _LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
 _PERMALINK = re.compile(r"\s*[¶#↩][\ufe0e\ufe0f]?\s*")
-_SMALL_PRINT = re.compile(r"[^\W\d]{3} [^\W\d]{2,20} [^\W\d]{2}")
+_SMALL_PRINT = re.compile(r"[^\W\d]{3} [^\W\d]{2,20} \W?[^\W\d]{2}|https?://")
 _LONGEST_ALT = 60
 _APART = "\2"  # A space if a digit comes before it. An outline's text has no control characters.
 
@@ -88,6 +90,8 @@ def _spelled(page: Outline, line: int, element: int, pieces: list[_Piece], befor
     nothing = "\n" * text.endswith("\n") if in_code else " " * text.endswith(" ")
     if meaning & OBJECTS:
         return text
+    if meaning & SYMBOLS:
+        text = text.translate(signs_of("symbol"))
     if meaning & HIDDEN and element > page.owner[line]:  # Whether a whole line is seen is not decided here.
         if style.takes_alt and meaning & SPOKEN:
             return text

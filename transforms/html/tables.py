@@ -7,7 +7,7 @@ import numpy as np
 
 from calve.transforms import notation
 from calve.transforms.html.parsing import tag_of
-from calve.transforms.html.tree import having, holding, means, totals, under
+from calve.transforms.html.tree import having, holding, lines_in, means, raw_text, totals, under
 from calve.transforms.kernels.html_outline import Outline
 from calve.transforms.kernels.html_vocabulary import CELL, HEADER_CELL, HIDDEN, PRE, SETTINGS, TABLE
 from calve.transforms.kernels.jit import Array
@@ -29,7 +29,11 @@ def data_rows(page: Outline) -> Array:
     is_long = totals(page, page.size)[cells] > np.where(has_headings, _UNDER_HEADINGS, _WITHOUT_HEADINGS)
     is_layout = ~has_columns | (is_long & (page.end_line[cells] - page.first_line[cells] > 1))
     is_layout |= ~has_headings & having(page, TABLE)[cells]
-    is_layout |= holding(page, cells, page.inherited[page.owner] & PRE != 0)
+    is_code = lines_in(page, PRE) & lines_in(page, CELL)
+    is_layout |= ~has_headings & holding(page, cells, is_code)
+    for line in np.flatnonzero(is_code).tolist():
+        is_code[line] = "\n" in raw_text(page, line).strip()
+    is_layout |= holding(page, cells, is_code)
     is_data[rows] = True
     is_data[rows[is_layout]] = False
     is_data[0] = False

@@ -22,7 +22,7 @@ _BY_ID = (
     | vocabulary.POST
     | vocabulary.QUESTION
 )
-_RENDERED_TEX, _UNTIL_FOUND, _TRUE = map(as_bytes, (b"mathjax-element-", b"until-found", b"true"))
+_SYMBOL, _RENDERED_TEX, _UNTIL_FOUND, _TRUE = map(as_bytes, (b"symbol", b"mathjax-element-", b"until-found", b"true"))
 _HASH, _SEMICOLON, _BANG, _COLON, _COMMA, _BRACKET, _BACKSLASH, _CARET, _DOLLAR = map(ord, "#;!:,[\\^$")
 
 
@@ -62,6 +62,8 @@ def meaning(data: Array, at: int, kind: int, tables: Array) -> tuple[int, int, i
             said |= vocabulary.ALT if stop > start else 0
             for place in range(start, stop):
                 said |= vocabulary.TEX if data[place] in (_BACKSLASH, _CARET, _DOLLAR) else 0
+        elif use & vocabulary.FACE:
+            said |= vocabulary.SYMBOLS if is_at(data, start, _SYMBOL) else 0
         elif use & vocabulary.HIDES:
             said |= 0 if is_at(data, start, _UNTIL_FOUND) else vocabulary.HIDDEN
         elif stop > start and not is_at(data, start, _TRUE):

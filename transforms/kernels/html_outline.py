@@ -45,9 +45,9 @@ from calve.transforms.kernels.jit import Array, inline, kernel
 
 OBJECTS = FORMULA | IMAGE | TICK_BOX
 """These have no text of their own. Each stands in its line as one byte, a placeholder."""
-SPELLED = OBJECTS | RAISED | LOWERED | STRUCK | FRACTION | PART | NOTE | GUTTER | CODE | HIDDEN
+SPELLED = OBJECTS | RAISED | LOWERED | STRUCK | FRACTION | PART | NOTE | GUTTER | CODE | HIDDEN | vocabulary.SYMBOLS
 _INHERITED = PRE | SPACED | CODE | vocabulary.LINK | vocabulary.HREF | vocabulary.FRAGMENT
-_INLINE_ONLY = RAISED | LOWERED | FRACTION | NOTE
+_INLINE_ONLY = RAISED | LOWERED | FRACTION | NOTE | vocabulary.SYMBOLS
 _MOST_NESTED_RUNS = 12
 _FORMULA_SIZE = 10
 _PLACEHOLDER, _TAB, _NEWLINE, _AMPERSAND = 1, 9, 10, 38
@@ -208,6 +208,7 @@ def _believed(kind: int, said: int, context: int, above: int, joins_text: bool) 
     else:
         said = said & ~PRE | (SPACED if said & PRE else 0) | (HIDDEN if said & vocabulary.TINY else 0)
         said |= NOTE if said & vocabulary.FRAGMENT and joins_text and not context & PRE else 0
+        said |= LOWERED if said & vocabulary.INDEX and joins_text else 0
         said |= PART if above & FRACTION else 0
     if context & PRE:
         said &= ~PRE

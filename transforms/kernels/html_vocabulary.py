@@ -7,34 +7,19 @@ _bits = (1 << bit for bit in count())
 BLOCK, VOID, RAW, SKIP, PRE, SPACED, LINK, HEADING, TITLE, SECTION = islice(_bits, 10)
 TABLE, CELL, HEADER_CELL, LIST, ITEM, IMAGE, CONTROL, ASIDE = islice(_bits, 8)
 # What an element holds.
-(
-    CHROME,
-    EXTRA,
-    COMMENTS,
-    HIDDEN,
-    MAIN,
-    BODY,
-    CODE,
-    NOTICE,
-    POST,
-    CAPTION,
-    PANEL,
-    AMBIGUOUS,
-    OF_LINKS,
-    QUESTION,
-    SPOKEN,
-) = islice(_bits, 15)
+CHROME, EXTRA, AMBIGUOUS, OF_LINKS, CAPTION, COMMENTS, HIDDEN, SPOKEN, PANEL = islice(_bits, 9)
+MAIN, BODY, CODE, NOTICE, POST, QUESTION = islice(_bits, 6)
 # What calve's notation spells out.
-RAISED, LOWERED, STRUCK, FRACTION, PART, NOTE, GUTTER, FORMULA, TICK_BOX = islice(_bits, 9)
+RAISED, LOWERED, STRUCK, FRACTION, PART, NOTE, GUTTER, FORMULA, TICK_BOX, SYMBOLS = islice(_bits, 10)
 # What means something only in some places.
-STATE, TEX, SCRIPTED_TEX, ALT, HREF, FRAGMENT, SETTINGS, MONOSPACE, TINY, TOOLTIP, CODE_CELL, SHOWS, LINE = islice(
-    _bits, 13
-)
+STATE, TEX, SCRIPTED_TEX, ALT, HREF, FRAGMENT, SETTINGS = islice(_bits, 7)
+MONOSPACE, TINY, TOOLTIP, CODE_CELL, SHOWS, LINE, INDEX = islice(_bits, 7)
 # What a tag costs the parser.
 FORMATTING, FLAT, LISTED, FOREIGN = islice(_bits, 4)
 # What an attribute does. These bits are never an element's.
 _uses = (1 << bit for bit in count())
-NAMES, ID, SCHEMA, ROLE, STYLE, TYPE, SOURCE, DESCRIBES, LEADS, HIDES, HOLDS_TEX, COUNTS, DETAILS = islice(_uses, 13)
+NAMES, ID, SCHEMA, ROLE, STYLE, TYPE, SOURCE = islice(_uses, 7)
+DESCRIBES, LEADS, HIDES, HOLDS_TEX, COUNTS, FACE, DETAILS = islice(_uses, 7)
 
 FURNITURE = CHROME | EXTRA | AMBIGUOUS | CAPTION
 
@@ -87,6 +72,7 @@ ATTRIBUTES = {
     LEADS: "href",
     HIDES: "hidden",
     HOLDS_TEX: "data-latex data-tex",
+    FACE: "face",
     COUNTS: "colspan rowspan value",
     DETAILS: "start reversed checked display alttext encoding open close linethickness itemtype property",
 }
@@ -101,11 +87,18 @@ STYLES = {
     PRE: "whitespacepre",
     SPACED: "whitespaceprewrap whitespacebreakspaces whitespacepreline",
     MONOSPACE: "monospace",
+    SYMBOLS: "fontfamilysymbol",
     GUTTER: "userselectnone",
 }
 
 # Whole class names. One that hides an element counts only if no other shows it on some screens.
-CLASSES = {HIDDEN: "hidden hide dnone ishidden displaynone", LINE: "line codeline tokenline"}
+CLASSES = {
+    HIDDEN: "hidden hide dnone ishidden displaynone",
+    LINE: "line codeline tokenline",
+    RAISED: "sup super",
+    INDEX: "sub",
+    STRUCK: "strike struck",
+}
 
 # Names are split at punctuation and at capitals. A word is also looked up joined to the one before it.
 WORDS = {
@@ -136,7 +129,7 @@ WORDS = {
     SPOKEN: "sronly visuallyhidden screenreader",
     RAISED: "superscript",
     LOWERED: "subscript",
-    STRUCK: "strikethrough linethrough strikeout",
+    STRUCK: "strikethrough linethrough strikeout oldprice priceold",
     FRACTION: "frac sfrac fraction",
     NOTE: "footnote noteref fnref footnoteref fn reference citation",
     GUTTER: "lineno linenos linenum linenumber linenumbers ln lnt gutter blobnum",
