@@ -68,3 +68,7 @@ def test_a_block_of_code_stays_or_goes_whole(fence):
     assert clean([text], end_punctuation=False) == [(f"{block}\n{rest}", 2)]
     assert clean([text]) == [(rest, 8)]
     assert clean([text], end_punctuation=False, max_word_length=4) == [("", 10)]
+
+
+def test_rules_of_tildes_are_no_fences():
+    assert clean(["~~~\nThis is a reply.[1]\n~~~"]) == [("This is a reply.", 2)]

@@ -96,7 +96,9 @@ def _clean(
             if start == stop:
                 continue
             lines = 1
-            if may_fence and chars[start] in (_BACKTICK, _TILDE) and _fence_length(chars, start, stop):
+            # Tildes with no language after them are more often a rule.
+            may_open = chars[start] == _BACKTICK or chars[start] == _TILDE != chars[stop - 1]
+            if may_fence and may_open and _fence_length(chars, start, stop):
                 end, after, lines, keep = _code_block(chars, classes, start, stop, following, length, rules)
                 may_fence = lines > 1
             if lines > 1:
