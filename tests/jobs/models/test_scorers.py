@@ -105,7 +105,8 @@ def test_a_trained_regressor_serves_the_fineweb_edu_preset(project):
     assert project.rows("SELECT n, count(*) FROM documents WHERE is_valid GROUP BY n") == [(4, 30)]
 
     project.records("pages/a.jsonl", ["\n".join(prose(9 * seed + line, 3) for line in range(4)) for seed in range(5)])
-    stages = project.corpus.run("fineweb-edu", inputs="pages", settings={"fineweb_edu.model": "edu"}, workers=1).stages
+    settings = {"fineweb_edu.model": "edu"}
+    stages = project.corpus.run("fineweb-edu", inputs="pages", settings=settings, workers=1, accept_loss=True).stages
     assert stages[-2].documents_computed == stages[-3].documents_out > 0
 
 
