@@ -184,6 +184,7 @@ def test_code_keeps_its_layout_but_a_typewritten_document_is_no_code():
         ("part.html", "<p>10<sup>6</sup> <s>old</s>café</p>"),
         ("part.mht", "Content-Type: text/html; charset=latin-1\nContent-Transfer-Encoding: quoted-printable\n\n"
          "10<sup>6</sup> caf=E9"),
+        ("part.rtf", r"{\rtf1\ansi 10{\super 6} caf\'e9}"),
         ("part.txt", "10⁶ café"),
         ("part.docx", docx_bytes(["10⁶ café"])),
     ],

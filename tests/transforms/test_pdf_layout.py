@@ -60,8 +60,9 @@ def test_a_stacked_fraction_but_not_a_sum():
     assert text_of(total).split() == ["Tax", "12", "45"]
 
 
-def test_a_raised_number_is_a_mark_only_if_it_has_a_note():
-    notes = placed("2 By the board.", 72, 720, 8)
+@pytest.mark.parametrize("note", ["2 By the board.", "2By the board."])
+def test_a_raised_number_is_a_mark_only_if_it_has_a_note(note):
+    notes = placed(note, 72, 720, 8)
     text = text_of(line("It had 9 m", ("2", 7, 4), " in 1987", ("2", 7, 4), ".") + body(LINES, y=120, size=10) + notes)
     assert text.startswith("It had 9 m² in 1987[2].") and text.endswith("\n[2] By the board.")
 
@@ -200,6 +201,24 @@ def test_a_table_without_rules(by_columns):
         placed(text, 72 + 90 * x, 90 + 14 * y) for x, y, text in (sorted(cells) if by_columns else cells)
     )
     assert text_of(content) == "\t2019\t2020\nTrout\t\t9\nPike\t14\t3\nEel\t7"
+
+
+def test_cells_that_nearly_touch_and_a_cell_that_is_centred_on_its_row():
+    head = placed("Name", 72, 90) + placed("Note", 105, 90) + placed("Qty", 200, 90)
+    rye = placed("Rye", 72, 120) + body(["a note that", "wraps onto", "three lines"], 105, 108, step=12)
+    rest = placed("4", 200, 120) + placed("Oat", 72, 150) + placed("7", 200, 150)
+    assert text_of(head + rye + rest) == "Name\tNote\tQty\nRye\ta note that wraps onto three lines\t4\nOat\t\t7"
+
+
+def test_a_double_rule_is_no_column():
+    rules = [rule(70, y, 270, y) for y in (80, 100, 120)] + [rule(x, 80, x, 120) for x in (70, 168, 171, 270)]
+    assert text_of(b"".join(rules) + body("ac", y=94, step=20) + body("bd", 174, 94, step=20)) == "a\tb\nc\td"
+
+
+def test_justified_lines_are_no_table():
+    lines = ["ANY AND ALL WARRANTIES OF", "FITNESS OR OTHERWISE ARE", "HEREBY EXPRESSLY DENIED"]
+    content = b"".join(b"%d Tw " % (10 + 2 * n) + placed(text, 72, 90 + 14 * n) for n, text in enumerate(lines))
+    assert text_of(content) == "\n".join(lines)
 
 
 def test_a_ruled_table_with_wrapped_and_merged_cells():

@@ -9,6 +9,7 @@ from xml.parsers import expat
 from w3lib.encoding import html_to_unicode
 
 from calve.transforms.readers.problems import BadFile, BadRecord, Limits
+from calve.transforms.readers.rtf import rtf_text
 from calve.transforms.readers.word.blocks import document_text
 from calve.transforms.readers.word.numbering import read_lists
 from calve.transforms.readers.word.package import Allowance, Event, Package, Settings
@@ -72,7 +73,7 @@ def _inserted_text(name: str, data: bytes, allowance: Allowance, depth: int) -> 
     if data.startswith(b"PK\x03\x04"):
         return _read(data, allowance, depth + 1)[0]
     if data.startswith(b"{\\rtf"):
-        raise BadRecord("damaged_docx", "part of the body is RTF; open the document in Word and save it again")
+        return rtf_text(data, allowance.limits)
     content_type = None
     if name.lower().endswith((".mht", ".mhtml")):
         for part in email.message_from_bytes(data).walk():

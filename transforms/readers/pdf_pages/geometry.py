@@ -26,6 +26,9 @@ class Line:
     is_artifact: bool
     """Whether a tagged PDF itself says that the line is no part of the content."""
     kind: Literal["text", "fixed width", "item", "row", "askew"] = "text"
+    parts: tuple["Line", ...] = ()
+    """If its words were drawn apart, as are those of cells that nearly touch."""
+    begins_table: bool = False
 
 
 class Rule(NamedTuple):

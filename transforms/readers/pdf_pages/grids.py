@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -68,6 +69,7 @@ def with_ruled_tables(lines: list[Line], grids: list[Grid]) -> list[Line]:
         if any(len(row) > 1 for row in cells.values()) and not any(map(_is_passage, _all(cells.values()))):
             is_ruled_throughout = len(ys) > 4
             rows = [each for at in sorted(cells) for each in _rows(cells[at], xs, is_ruled_throughout)]
+            rows[0] = replace(rows[0], begins_table=True)
             start, gone = lines.index(inside[0]), set(inside)
             lines = [*lines[:start], *rows, *(line for line in lines[start:] if line not in gone)]
     return lines
@@ -114,6 +116,8 @@ def _rows(cells: dict[int, list[Line]], xs: list[float], is_ruled_throughout: bo
         texts: list[list[Line]] = [[] for _ in xs]
         for line, at in row:
             texts[at].append(line)
+        # The space within a double rule is no column.
+        texts = [cell for cell, (x0, x1) in zip(texts, pairwise(xs), strict=False) if cell or x1 - x0 > 2 * _TOUCH]
         first = min((line for line, _ in row), key=lambda line: line.baseline)
         yield replace(first, text=notation.table_row(map(cell_text, texts)), left=xs[0], right=xs[-1], kind="row")
 

@@ -21,6 +21,7 @@ _WIDE_GAP = 0.9  # In font sizes, as are the lengths below.
 _GAP_BETWEEN_NUMBERS = 0.55
 _SPACE = 0.15
 _LONGEST_SCRIPT = 24
+_LONGEST_TIGHT_ROW = 80
 _LONGEST_FRACTION = 24  # In spans.
 _TIDY = str.maketrans(dict.fromkeys(HYPHEN_MARKS, "-") | {"\0": "", "\r": "", "\n": "", "\t": " "})
 _FIGURES = [ord(figure) for figure in "0123456789-−"]
@@ -53,7 +54,7 @@ def read_lines(
         answered[at].append(span)
     spans = list(_spans(letters, glyphs, drawing, grids, answered))
     spans = _with_fractions(spans, sorted(drawing.across)) if drawing.across else spans
-    return [line for group in _groups(spans) if (line := _line(group)).text]
+    return [_with_parts(line, group) for group in _groups(spans) if (line := _line(group)).text]
 
 
 def _placed(answer: Answer, glyphs: Glyphs) -> tuple[int, _Span]:
@@ -191,6 +192,14 @@ def _shift(span: _Span, base: _Span) -> int:
         return 1 if rise > 0.18 and not is_tucked_in else -1 if rise < 0 else 0
     touches = abs(span.left - base.right) < _SPACE * base.size and abs(span.size - base.size) <= 0.1 * base.size
     return int(np.sign(rise)) if touches and 0.2 < abs(rise) < 0.6 and span.text.lstrip("-−").isdigit() else 0
+
+
+def _with_parts(line: Line, spans: list[_Span]) -> Line:
+    if len(spans) == 1 or len(line.text) > _LONGEST_TIGHT_ROW or line.kind != "text":
+        return line
+    cuts = [at for at, (one, other) in enumerate(pairwise(spans), 1) if other.left - one.right > 0.2 * line.size]
+    parts = (_line(spans[start:end]) for start, end in pairwise([0, *cuts, len(spans)]))
+    return replace(line, parts=tuple(part for part in parts if part.text)) if cuts else line
 
 
 def _line(spans: list[_Span]) -> Line:

@@ -11,7 +11,7 @@ from calve.transforms import notation
 from calve.transforms.readers.pdf_pages.geometry import Line, Page, level, overlap, wraps
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
-_NOTE = re.compile(rf"([{_RAISED}]{{1,3}})(?![{_RAISED}]|[A-Z][a-z]?\b(?<!\bA))\s*|(\d{{1,3}})\.?(?:\s+|$)")
+_NOTE = re.compile(rf"([{_RAISED}]{{1,3}})(?![{_RAISED}]|[A-Z][a-z]?\b(?<!\bA))\s*|(\d{{1,3}})\.?(?:\s+|$|(?=[A-Z][a-z]))")
 _MARK = re.compile(rf"(?<=\S)(?<![{_RAISED}⁻⁺])[{_RAISED}]{{1,3}}(?![{_RAISED}⁻⁺])")
 _TAKES_A_POWER = re.compile(r"(?:(?<![\d.])\d{1,2}|(?<![^\W\d])(?:[^\W\d]|[kcdmμµn]m|ft|in|yd|mi|sin|cos|tan))$")
 _MOST_NUMBERS = 400
@@ -110,7 +110,7 @@ def with_footnote_marks(lines: list[Line], body_size: float) -> list[Line]:
     for _, mark in marks:
         line, end = notes[_level(mark[0])]
         texts[line] = f"{notation.footnote_mark(_level(mark[0]))} {texts.get(line, line.text)[end:]}".rstrip()
-    return [replace(line, text=texts[line]) if line in texts else line for line in lines]
+    return [replace(line, text=texts[line], parts=()) if line in texts else line for line in lines]
 
 
 def _level(digits: str) -> str:

@@ -66,7 +66,7 @@ def _placed(pages: Sequence[list[Line]], spacing: float) -> Iterator[_Placed]:
 def _separator(before: Line, line: Line, drop: float, room: float, spacing: float) -> str:
     """`room` is the width that `before` left unused."""
     if "row" in (before.kind, line.kind):
-        return "\n" if before.kind == line.kind else "\n\n"
+        return "\n" if before.kind == line.kind and not (line.begins_table and drop > 0) else "\n\n"
     size = max(before.size, line.size)
     if abs(drop) < 0.5 * size:
         return " "

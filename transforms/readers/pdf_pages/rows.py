@@ -23,7 +23,7 @@ _SAME_EDGE = 1.5
 def joined_rows(lines: list[Line]) -> list[Line]:
     rows = _downward([_joined_unless_cells(row) for row in _with_late_cells(_rows(lines))])
     found: list[Line] = []
-    for block in _blocks(rows):
+    for block in _blocks(list(_with_tight_cells_parted(rows))):
         found += _table(block) if _is_table(block) else map(_as_text, block)
     return found
 
@@ -35,9 +35,8 @@ def _rows(lines: list[Line]) -> list[_Row]:
             rows.append([line])
         elif level(rows[-1][-1], line):
             rows[-1].append(line)
-        elif line.baseline < rows[-1][0].baseline and (start := _row_of_next_cell(rows, line)) is not None:
-            rest = [each for row in rows[start + 1 :] for each in row]
-            rows[start:] = [[*rows[start][:-1], _cell([rows[start][-1], *rest]), line]]
+        elif line.baseline < rows[-1][0].baseline and (joined := _with_next_cell(rows, line)):
+            rows[joined[0] :] = [joined[1]]
         elif len(rows[-1]) > 2 and _continues(rows[-1][-1], line) and line.left > rows[-1][-2].right:
             rows[-1][-1] = _cell([rows[-1][-1], line])
         else:
@@ -45,16 +44,22 @@ def _rows(lines: list[Line]) -> list[_Row]:
     return rows
 
 
-def _row_of_next_cell(rows: list[_Row], line: Line) -> int | None:
-    """After a cell of several lines, the next cell begins back at the top of the row."""
-    for start in reversed(range(max(len(rows) - _TALLEST_CELL, 0), len(rows) - 1)):
-        cell, rest = rows[start][-1], rows[start + 1 :]
-        if level(cell, line) and cell.right < line.left and cell.kind != "row":
-            is_one_cell = all(len(row) == 1 and overlap(row[0], cell) and row[0].right < line.left for row in rest)
-            is_running = len(rows[start]) == 1 and min(len(cell.text), len(line.text)) >= 25
-            is_column = any(NUMBER.fullmatch(row[0].text) or not row[0].text[0].islower() for row in rest[1:])
-            is_column |= cell.text.endswith(":") or bool(NUMBER.fullmatch(cell.text))
-            return start if is_one_cell and not is_running and not is_column else None
+def _with_next_cell(rows: list[_Row], line: Line) -> tuple[int, _Row] | None:
+    """After a cell of several lines, the next cell is back on the row's baseline. Gives the row's place, and the row."""
+    for start in range(max(len(rows) - _TALLEST_CELL, 0), len(rows) - 1):
+        *earlier, cell = rows[start]
+        if not level(cell, line) or cell.right >= line.left or cell.kind == "row":
+            continue
+        rest = [row[0] for row in rows[start + 1 :] if len(row) == 1 and row[0].right < line.left]
+        if len(rest) < len(rows) - start - 1 or any(each.kind in ("row", "askew") for each in rest):
+            continue
+        if all(each.left > cell.right and overlap(each, rest[0]) for each in rest):  # It is centred on the row.
+            return start, [*earlier, cell, replace(_cell(rest), baseline=cell.baseline), line]
+        is_running = not earlier and min(len(cell.text), len(line.text)) >= 25
+        is_column = any(NUMBER.fullmatch(each.text) or not each.text[0].islower() for each in rest[1:])
+        is_column |= cell.text.endswith(":") or bool(NUMBER.fullmatch(cell.text))
+        if all(overlap(each, cell) for each in rest) and not is_running and not is_column:
+            return start, [*earlier, _cell([cell, *rest]), line]
     return None
 
 
@@ -64,7 +69,7 @@ def _continues(cell: Line, line: Line) -> bool:
 
 def _cell(lines: list[Line]) -> Line:
     left, right = min(line.left for line in lines), max(line.right for line in lines)
-    return replace(lines[0], text=cell_text(lines).rstrip(), left=left, right=right, kind="text")
+    return replace(lines[0], text=cell_text(lines).rstrip(), left=left, right=right, kind="text", parts=())
 
 
 def _with_late_cells(rows: list[_Row]) -> list[_Row]:
@@ -146,7 +151,7 @@ def _is_justified(row: _Row) -> bool:
 def _spaced(row: _Row, space: str) -> Line:
     left, right = min(line.left for line in row), max(line.right for line in row)
     main = max(row, key=lambda line: len(line.text))
-    return replace(main, text=space.join(line.text for line in row), left=left, right=right, kind="text")
+    return replace(main, text=space.join(line.text for line in row), left=left, right=right, kind="text", parts=())
 
 
 def _code(row: _Row) -> Line:
@@ -160,16 +165,37 @@ def _as_text(row: _Row) -> Line:
     return row[0] if len(row) == 1 else _spaced(row, " ")
 
 
+def _with_tight_cells_parted(rows: list[_Row]) -> Iterator[_Row]:
+    """Words that were drawn apart are cells if they line up with the cells of the rows around them."""
+    for at, row in enumerate(rows):
+        tables = [near for near in rows[max(at - 3, 0) : at + 4] if len(near) > 1 and near is not row]
+        if not tables or len(row) > _WIDEST_TABLE:
+            yield row
+            continue
+        cells = []
+        for line in row:
+            is_lined_up = (any(_begins_a_cell(near, *pair) for near in tables) for pair in pairwise(line.parts))
+            cells += line.parts if line.parts and line.kind == "text" and all(is_lined_up) else [line]
+        yield cells
+
+
+def _begins_a_cell(row: _Row, before: Line, part: Line) -> bool:
+    own = [cell for cell in row[:_WIDEST_TABLE] if overlap(cell, part)]
+    return _shares_an_edge(row, [part]) and not any(overlap(cell, before) for cell in own)
+
+
 def _blocks(rows: list[_Row]) -> Iterator[list[_Row]]:
     """Rows of several cells that follow each other closely, with any lone cells between them."""
     block: list[_Row] = []
     full: _Row = []
-    for row, following in pairwise([*rows, []]):
-        line = row[0]
+    for at, row in enumerate(rows):
+        line, following = row[0], rows[at + 1 : at + 3]
         if len(row) > 2 and _is_justified(row):
-            is_aligned = (all(_shares_an_edge(near, [each]) for each in row[1:-1]) for near in (full, following))
-            row = row if any(is_aligned) else [_spaced(row, " ")]
+            is_aligned = (any(_shares_an_edge(near, [each]) for near in (full, *following)) for each in row[1:-1])
+            row = row if all(is_aligned) else [_spaced(row, " ")]
         is_near = block and 0 < line.baseline - block[-1][0].baseline < 4 * line.size
+        if is_near and len(block) > 1 and len(row) > 1 and not _shares_an_edge(full, row[1:]):  # Another table?
+            is_near = line.baseline - block[-1][0].baseline < 1.3 * (block[1][0].baseline - block[0][0].baseline)
         if full and is_near and (len(row) > 1 or _is_lone_cell(row[0], full)):
             block.append(row)
         else:
@@ -234,7 +260,7 @@ def _table(block: list[_Row]) -> Iterator[Line]:
     groups = _with_headings(sorted(range(len(columns)), key=columns.__getitem__), placed)
     for row, cells in zip(block, placed, strict=True):
         texts = (cell_text(line for column in group for line in cells.get(column, ())) for group in groups)
-        yield replace(_spaced(row, ""), text=notation.table_row(texts), kind="row")
+        yield replace(_spaced(row, ""), text=notation.table_row(texts), kind="row", begins_table=row is block[0])
 
 
 def _with_headings(order: list[int], placed: list[dict[int, list[Line]]]) -> list[list[int]]:
