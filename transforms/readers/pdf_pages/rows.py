@@ -45,7 +45,7 @@ def _rows(lines: list[Line]) -> list[_Row]:
 
 
 def _with_next_cell(rows: list[_Row], line: Line) -> tuple[int, _Row] | None:
-    """After a cell of several lines, the next cell is back on the row's baseline. Gives the row's place, and the row."""
+    """After a cell of several lines, the next cell is back on the row's baseline. Gives the place and the row."""
     for start in range(max(len(rows) - _TALLEST_CELL, 0), len(rows) - 1):
         *earlier, cell = rows[start]
         if not level(cell, line) or cell.right >= line.left or cell.kind == "row":
