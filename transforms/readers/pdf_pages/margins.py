@@ -12,7 +12,8 @@ from calve.transforms.readers.pdf_pages.geometry import Line, Page, level, overl
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _NOTE = re.compile(
-    rf"([{_RAISED}]{{1,3}})(?![{_RAISED}]|[A-Z][a-z]?\b(?<!\bA))\s*|(\d{{1,3}})\.?(?:\s+|$|(?=[A-Z][a-z]))"
+    rf"([{_RAISED}]{{1,3}})(?![{_RAISED}]|[A-Z][a-z]?\b(?<!\bA))\s*"  # But not an isotope.
+    r"|(\d{1,3})\.?(?:\s+|$|(?=[A-Z][a-z]))"
 )
 _MARK = re.compile(rf"(?<=\S)(?<![{_RAISED}⁻⁺])[{_RAISED}]{{1,3}}(?![{_RAISED}⁻⁺])")
 _TAKES_A_POWER = re.compile(r"(?:(?<![\d.])\d{1,2}|(?<![^\W\d])(?:[^\W\d]|[kcdmμµn]m|ft|in|yd|mi|sin|cos|tan))$")

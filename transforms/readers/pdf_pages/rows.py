@@ -172,7 +172,7 @@ def _with_tight_cells_parted(rows: list[_Row]) -> Iterator[_Row]:
         if not tables or len(row) > _WIDEST_TABLE:
             yield row
             continue
-        cells = []
+        cells: _Row = []
         for line in row:
             is_lined_up = (any(_begins_a_cell(near, *pair) for near in tables) for pair in pairwise(line.parts))
             cells += line.parts if line.parts and line.kind == "text" and all(is_lined_up) else [line]
