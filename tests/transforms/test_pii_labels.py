@@ -16,6 +16,8 @@ PROSE = "Some words come first. " * 20 + "\n\n"
 # The value stands in braces.
 LABELLED = {
     "DATE_OF_BIRTH": [
+        "Date and place of birth: Lisbon, {12 May 1975}",
+        "Name    Date of Birth   Joined\n-----\nAva Ruiz   {02/03/2015}   01/02/2020\nLeo        {4 May 2018}  no",
         "DOB: {07/04/1982}; hired 01/02/2010",
         "Ana Ruiz (D.O.B. {4.7.82}) testified on 5 May 2021.",
         "His date of birth is {the 4th day of July, 1982}.",
@@ -46,6 +48,10 @@ LABELLED = {
         "my address is {45 maple street}, thanks",
         "Adresse : {12 rue de la Liberté}, Lyon",
         "Anschrift: {Lindenstraße 5, 10969} Berlin",
+        "Please ship it to {900 N Michigan Ave Chicago IL 60611} today",
+        "wohnhaft in der {Hauptstraße 12, 10115} Berlin",
+        "demeurant {12 rue des Lilas, 75011} Paris",
+        "Ana Ruiz\n{Seeweg 4, 8001} Zürich",
         "Home address: {6 Vale Heights}\nAge: 40",
         "地址：{北京市朝阳区建国路88号}。",
         "Home address: {Rose Cottage, Mill Lane, Little Barsham, Norfolk NR21 0JJ}",
@@ -177,6 +183,8 @@ BESIDE_A_LOOKALIKE = {
     "IP_ADDRESS": ["Requests by {13.107.6.12} were blocked", "Then Ana {192.168.1.2} and {93.184.216.34} Germany"],
 }
 HARMLESS = [
+    "Bates ACME-000-123-4567, Bates No. 415-220-1987 and SKU 415-220-1987.",
+    "On May 12, 2019 Berlin voted. See Table 12, 10115 Samples.",
     "Those born after January 1, 1960, or born on January 2, 1960 or later; date of birth is after 1/1/1950.",
     "Darwin was born on 12 February 1809. The birth of the rule on June 2, 1971 was noted.",
     "The court did not address Section 1983 Claims. Address: see Schedule 2. We address 3 Points Here.",
@@ -293,6 +301,8 @@ def test_the_users_lists_see_through_disguises():
         ("I need your passport number to check the booking.", "Sure, it's X4829103.", "Sure, it's <PASSPORT_NUMBER>."),
         ("Give me your SSN, and I will look the file up for you right away.", "536904399", "<NATIONAL_ID>"),
         ("Leave a phone number so that our agents can get back to you soon.", "2125550187", "<PHONE_NUMBER>"),
+        ("What is the best number to reach you on?", "4155550136", "<PHONE_NUMBER>"),
+        ("When can we call you?", "2024-03-04", "2024-03-04"),
         ("What is your address?", "9 Quince Lane, please", "<STREET_ADDRESS>, please"),
         ("What is your password?", "sunflower", "<SECRET>"),
         (
@@ -326,6 +336,33 @@ def test_a_columns_name_or_a_key_is_a_label():
     client = {"dob": {"year": "<DATE_OF_BIRTH>"}, "passport": {"number": "<PASSPORT_NUMBER>"}, "password": "<SECRET>"}
     changes = {"home_address": "<STREET_ADDRESS>", "metadata": json.dumps({"client": client})}
     assert row == record | changes | {"date_of_birth": None, "account_number": None}
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "kind"),
+    [
+        *((f"exp 09/27 {label} {{}}", "737", "SECRET") for label in ("cvv", "cvc", "CVV2", "security code")),
+        ("https://example.org/u?phone={}&x=1", "4155550134", "PHONE_NUMBER"),
+        ("https://wa.me/{}", "14155550132", "PHONE_NUMBER"),
+        ("Ann Bates: {}", "415-220-1987", "PHONE_NUMBER"),
+        ("My social is {}", "536904418", "NATIONAL_ID"),
+        ("Her Social Security number, which she gave to the clerk, is {}.", "536904419", "NATIONAL_ID"),
+        ("**Account number:** `{}`", "4830019279", "ACCOUNT_NUMBER"),
+    ],
+)
+def test_labels_as_people_write_them(text, value, kind):
+    assert redacted(text.format(value)) == text.format(f"<{kind}>")
+
+
+@pytest.mark.parametrize("heading", [str, lambda name: {"name": name, "type": "text"}])
+def test_a_json_tables_headings_label_its_rows(heading):
+    def result(day, number, street):
+        rows = [[None, day, number, "2020-01-02"], [[1, 2], day, number, 536904426]]
+        table = {"columns": list(map(heading, ("tags", "dob", "ssn", "other"))), "rows": rows}
+        return json.dumps(table | {"shipping": {"line1": street}, "verse": {"line1": "66 Abbey Road"}})
+
+    expected = result("<DATE_OF_BIRTH>", "<NATIONAL_ID>", "<STREET_ADDRESS>")
+    assert redacted(result("1981-01-02", 536904425, "77 Pine Road")) == expected
 
 
 def test_json_within_other_text_stays_json():

@@ -26,7 +26,8 @@ _LETTER_ESCAPES, _BEFORE_NUMBER = tuple(b"nrt"), tuple(b"(+")
 _ESCAPES = tuple(map(int.from_bytes, (b"x2", b"x3", b"x4", b"xa")))
 _LONG_ESCAPES = tuple(map(int.from_bytes, (b"u00", b"u20", b"ufe", b"uff")))
 _CLOSING, _SLASH, _EN_DASH = tuple(b"])}"), ord("/"), 0x2013
-_EQUALS, _PLUS, _TAG_END = map(ord, "=+>")
+_EQUALS, _PLUS, _TAG_END, _COMMA = map(ord, "=+>,")
+_CENTURIES = int.from_bytes(b"19"), int.from_bytes(b"20")
 _INDENTS, _BREAKS_BEFORE, _BREAKS_AFTER = tuple(b"\r\t>"), tuple(b"\n\\"), tuple(b"\r\n<\\")
 _SPELLED_AT, _SPELLED_DOT = int.from_bytes(b"at"), int.from_bytes(b"dot")
 _DIGITS_OF_A_VALUE, _WRAP_REACH, _LONGEST_HOST, _LONGEST_ENTITY = 7, 32, 80, 18
@@ -109,6 +110,8 @@ def _signs(chars: Array, classes: Array, length: int, text: int, out: Array, cou
             if at >= number_end:
                 number_end, is_clue = _number(chars, classes, at, length)
                 count = _add(out, count, text, NUMBER, at, number_end) if is_clue else count
+                if 4 <= number_end - at <= 5 and _is_before_a_town(chars, classes, at, number_end, length):
+                    count = _add(out, count, text, WORD, at, number_end)
                 if _has_odd_digits(chars, at, number_end) or (is_clue and _is_stuck(chars, classes, at, number_end)):
                     count = _add(out, count, text, DISGUISE, at, number_end)
         elif code > 127:
@@ -229,6 +232,15 @@ def _has_odd_digits(chars: Array, start: int, stop: int) -> bool:
     for at in range(start, stop):
         highest = max(highest, chars[uint64(at)])
     return highest > 127 and highest != _EN_DASH and stop - start > 4
+
+
+@step
+def _is_before_a_town(chars: Array, classes: Array, start: int, stop: int, length: int) -> bool:
+    """As the postcode in "12, 10115 Berlin" is. Four digits after a day and a comma are a year."""
+    if start < 2 or stop + 1 >= length or chars[stop] != 32 or not classes[stop + 1] & UPPER:
+        return False
+    is_year = stop - start == 4 and _packed(chars, start, 2) in _CENTURIES
+    return not is_year and bool(chars[start - 1] == NEWLINE or (chars[start - 1] == 32 and chars[start - 2] == _COMMA))
 
 
 @step

@@ -58,8 +58,10 @@ UNNUMBERED = rf"{_WORD}(?=[^\n,]{{1,60}}[\n,])(?:{_PLACE_WORD}){{2,12}}?{_SEPARA
 _PREMISES = r"(?i:premises|property|parcel|building|offices?|business|facility|store|located|situated|known as)\b"
 POSTAL = (
     rf"(?<![\w.,§$/-])(?=[\dPpU])(?<!\b{_PREMISES}[^\n.]{{0,30}})(?:{_ENGLISH}|{_BOX})"
-    r"(?=[^,\n\d]{0,40}(?:[,\n]|\d+[,\n]\D))"
+    r"(?=[^,\n\d]{0,40}(?:[,\n]|\d+[,\n]\D|\b[A-Z]{2} \d{5}\b))"
     rf"(?:{_UNITS}{_TO_POSTCODE}|(?=\.?,? {_DWELLING}){_UNITS})"
 )
 """One that needs no label, since it has a postcode or a flat. The premises that a text is about are left."""
+CONTINENTAL = rf"(?<![\w.,§$/-])(?<!\b{_PREMISES}[^\n.]{{0,30}})(?:{_OTHER}){_UNITS}{_SEPARATOR}\d{{4,5}}\Z"
+"""The same where the postcode comes before the town. It is for a text that ends with the postcode."""
 ENDING_AHEAD = re.compile(rf"\.?,? {_DWELLING}|[\D\d]{{0,160}}?(?<!\w){_POSTCODE}")

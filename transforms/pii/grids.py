@@ -1,4 +1,4 @@
-"""Finds the column under a heading, in a table that stands in a text: Markdown, CSV or cells between tabs."""
+"""Finds the column under a heading, in a table within a text: Markdown, CSV, or cells between tabs or spaces."""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +6,11 @@ from functools import cache
 
 from calve.transforms.pii.windows import Range
 
-_ENDS_HEADING = re.compile(r"""[\w .#'’/()*"]{0,24}(?:[|\t,;]|\r?\n)""")
+_ENDS_HEADING = re.compile(r"""[\w .#'’/()*"]{0,24}(?:[|\t,;]|\r?\n|  )""")
 _SEPARATOR = re.compile(r"[|\t]|[,;](?=\S)")
 """Prose has a space after its commas."""
+_ALIGNED, _ALIGNED_CELL = re.compile(r"(?<=\S)  (?= *+\S)"), re.compile(r"\S++(?: \S++)*+")
+_RULE = re.compile(r"[-=_ \r]{3,}")
 _HEADING = re.compile(r"(?:[^\d()=]|\d(?!\d\d)|\([^()]*\))*")
 _LONGEST_HEADER = 600
 _PADDING = ' \r*"'
@@ -20,7 +22,7 @@ def cells_below(text: str, start: int, stop: int, *, may_be_first: bool) -> Iter
         return
     begin = text.rfind("\n", max(start - _LONGEST_HEADER, 0), start) + 1
     end = text.find("\n", stop, begin + _LONGEST_HEADER)
-    if end < 0 or not (sign := _SEPARATOR.search(text, begin, end)):
+    if end < 0 or not (sign := _SEPARATOR.search(text, begin, end) or _ALIGNED.search(text, begin, end)):
         return
     header = _cells(text, begin, end, sign[0])
     above = text[max(begin - _LONGEST_HEADER, 0) : max(begin - 1, 0)].rpartition("\n")[2]
@@ -32,12 +34,16 @@ def cells_below(text: str, start: int, stop: int, *, may_be_first: bool) -> Iter
     for column, heading in enumerate(header):
         while heading[0] <= start and stop <= heading[1] and end < len(text):
             begin, end = end + 1, text.find("\n", end + 1) % (len(text) + 1)
+            if _RULE.fullmatch(text, begin, end):
+                continue
             if len(cells := _cells(text, begin, end, sign[0])) != len(header):
                 return
             yield heading, cells[column]
 
 
 def _cells(text: str, start: int, stop: int, sign: str) -> list[Range]:
+    if sign.startswith(" "):
+        return [cell.span() for cell in _ALIGNED_CELL.finditer(text, start, stop)]
     cells = []
     while start <= stop and (cell := _cell(sign).match(text, start, stop)):
         first = cell.end() - len(cell[0].lstrip(_PADDING))

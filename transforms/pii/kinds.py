@@ -175,6 +175,7 @@ _PHONE_WORDS = (
     "contact",
     "hotline",
 )
+_SSN_WORDS = ("social security", "ssn", *(f"{whose} social" for whose in ("my", "your", "his", "her")))
 _IP = _named("Ip")
 _EIGHT_AND_LETTER = r"\d{7}-?[A-Za-z]\b"
 DETECTORS = (
@@ -184,7 +185,7 @@ DETECTORS = (
     ),
     _detector(CARD, NUMBER, r"\d(?:[-. ]{0,3}\d){11}", _late(_cards)),
     _detector(IBAN, NUMBER, r"[A-Za-z]{2}\d\d(?:[- ]?[A-Za-z0-9]{4}){2}", _late(_ibans)),
-    _detector(NATIONAL_ID, NUMBER, r"\d{3}[- .]?\d\d[- .]?\d{4}\b", _named("UsSsn"), ["social security", "ssn"]),
+    _detector(NATIONAL_ID, NUMBER, r"\d{3}[- .]?\d\d[- .]?\d{4}\b", _named("UsSsn"), _SSN_WORDS),
     _detector(NATIONAL_ID, NUMBER, r"9\d\d[- ]?\d\d[- ]?\d{4}\b", _named("UsItin"), ["itin", "taxpayer", "tax id"]),
     _detector(NATIONAL_ID, NUMBER, r"\b[A-Z]{2}(?: ?\d\d){3} ?[A-D]\b", _named("UkNino")),
     _detector(NATIONAL_ID, NUMBER, _EIGHT_AND_LETTER, _named("EsNif")),

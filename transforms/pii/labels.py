@@ -20,13 +20,14 @@ _NUMBER_WORD = (
 )
 _ASIDE = r"(?:\.? ?\([^()\d]{1,24}\)|/\p{L}{2,12})?"
 _WHOSE = r"(?: (?i:of|for|on|at|with)(?: [\p{L}'’.-]{1,20}){1,5}?)?"
-_IS = rf"(?:{_WHOSE},? (?:is|was|are|ist|est|es|é|är)\b|是|为)"
+_CLAUSE = r"(?:, (?:which|that|as|for|if)\b[^\d,.:?\n]{1,60},)"
+_IS = rf"(?:{_WHOSE}(?:{_CLAUSE}|,)? (?:is|was|are|ist|est|es|é|är)\b|是|为)"
 _TAG = r"</?[a-z][^<>]{0,80}>"
 _SIGN = (
     rf"""(?:{_WHOSE}:|[\s"'*\\\])]{{0,4}}(?:=>|[:=：|]|[-–—] )|>(?=[\w+(])|(?:\s{{0,12}}{_TAG}){{1,4}}:?"""
     r"|(?: ?[._]){3,80})"
 )
-_BLANK = rf"""(?:[\s"'“*\\(\[#_]|{_TAG}){{0,40}}"""
+_BLANK = rf"""(?:[\s"'`“*\\(\[#_]|{_TAG}){{0,40}}"""
 _STATED = rf"{_ASIDE}\.?(?:{_IS}:?|{_SIGN}){_BLANK}"
 _NEXT = rf"(?:{_STATED}|{_ASIDE}(?:[.,/](?!\p{{L}}))?{_BLANK})"
 _ANSWER = rf"(?:[^{TURN_END}]{{0,200}}{TURN_END}|[^.?!\n]{{0,60}}(?:\?\s+|\.\s+(?=A[.:]))(?:\p{{L}}{{1,12}}[.:] +)?)"
@@ -119,6 +120,8 @@ def _numbers(kind: str, plain: str, ambiguous: str) -> tuple[_Labels, _Labels]:
 
 _NOT_POSTAL = r"(?<!(?i:\b(?:ip|ipv[46]|mac|web|e-?mail|memory|keynote|inaugural|base|server|wallet)[ _-]?address))"
 _BEFORE_A_CODE = rf"{_NUMBER_WORD}?(?:{_STATED}|{_ANSWERED}|(?<=[A-Z]{{3}}) )"
+_PHONE_NUMBER = rf"(?!{_DATE_IN_DIGITS})\+?\(?\d(?:[-. ()]{{0,2}}\d){{6,14}}\b"
+_BIRTHPLACE = r"(?<=(?i:place|lieu|lugar|luogo|ort)\b[^\d\n]{1,40})(?:\p{Lu}[\p{L} .'’-]{1,30}, ){1,3}"
 _ADDRESSEE = r"(?:\p{Lu}[^\d\n:]{1,50}[,\n]\s{0,40}){0,2}?"
 _LABELS = (
     *_numbers(
@@ -157,14 +160,14 @@ _LABELS = (
         "account, accounts, a/c, routing, aba, konto, card number, card no, policy number, policy no, loan number, "
         "loan no, member number, membership number, patient number",
     ),
-    _Labels(
-        PHONE, "phone, telephone, mobile, cell", rf"{_NUMBER_WORD}{_ASKED}\K\+?\(?\d(?:[-. ()]{{0,2}}\d){{6,14}}\b"
-    ),
+    _Labels(PHONE, "phone, telephone, mobile, cell", rf"{_NUMBER_WORD}{_ASKED}\K{_PHONE_NUMBER}"),
+    _Labels(PHONE, "reach you, call you, text you, contact you", rf"{_ANSWERED}\K{_PHONE_NUMBER}"),
     _Labels(
         BIRTH_DATE,
         "birth, birth date, birthday, dateofbirth, dob, geburtsdatum, naissance, nacimiento, nascimento, "
         "nascita, geboortedatum, födelsedatum, urodzenia, рождения, 出生, 生日, 生年月日, 생년월일",
-        rf"(?:日期)?(?:{_NEXT}|{_ASKED})(?:on |(?<=(?i:date of birth|birth ?date|dob) )(?:of|as) )?\K{_DATE}"
+        rf"(?:日期)?(?:{_NEXT}|{_ASKED})(?:on |(?<=(?i:date of birth|birth ?date|dob) )(?:of|as) |{_BIRTHPLACE})?"
+        rf"\K{_DATE}"
         rf"|(?:[ _](?i:year|month|day))?:{_BLANK}\K(?:{_PART_OF_A_DATE}(?![-–/.]?\d| [-+=] \d)|\d\d?\Z)",
     ),
     _Labels(
@@ -206,7 +209,7 @@ _LABELS = (
     _Labels(SECRET, "pw, pass", rf"[:=] ?{_STRONG}\K{_ODD_PASSWORD}"),
     # In India, a PIN code is a postcode.
     _Labels(SECRET, "pin", rf"(?!(?i: ?code)\D{{1,4}}\d{{6}}\b){_BEFORE_A_CODE}\K\d{{4,8}}\b(?![-.,]\d)"),
-    _Labels(SECRET, "cvv, cvc, security code", rf"{_BEFORE_A_CODE}\K\d{{3,8}}\b(?![-.,]\d)"),
+    _Labels(SECRET, "cvv, cvc, security code", rf"2?(?:{_BEFORE_A_CODE}|{_NUMBER_WORD}? )\K\d{{3,8}}\b(?![-.,]\d)"),
 )
 _STREET_WORDS = frozenset([*addresses.STREET_TYPES.split("|"), "box"])
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
@@ -259,7 +262,7 @@ def _phrases(word: str) -> list[tuple[_Labels, re.Pattern[str]]]:
 
 
 def labelled_spans(texts: Sequence[str], clues: Iterable[Place], kinds: Collection[str]) -> dict[int, list[Span]]:
-    """For each text that has any. Each clue is one of the `clue_words`."""
+    """For each text that has any. Each clue is one of the `clue_words`, or a postcode before a town."""
     found: dict[int, list[Span]] = defaultdict(list)
     for row, start, stop in clues:
         text = texts[row]
@@ -272,7 +275,15 @@ def labelled_spans(texts: Sequence[str], clues: Iterable[Place], kinds: Collecti
         if word[0].isupper() and word.lower() in _STREET_WORDS and ADDRESS in kinds:
             for span in _postal_addresses(text, start, stop):
                 found[row].append(span)
+        elif word.isdigit() and ADDRESS in kinds:
+            for span in _before_a_postcode(text, start, stop):
+                found[row].append(span)
     return found
+
+
+def _before_a_postcode(text: str, start: int, stop: int) -> Iterator[Span]:
+    for each in _compiled(addresses.CONTINENTAL).finditer(text, max(start - _POSTAL_REACH, 0), stop):
+        yield Span(each.start(), each.end(), ADDRESS)
 
 
 def _postal_addresses(text: str, start: int, stop: int) -> Iterator[Span]:

@@ -30,6 +30,8 @@ _REFERENCE_BEFORE = _any(
 _NUMBERED_BEFORE = _any(
     r"\b(?:case|docket|civil|action|appeal|patent|application|serial|order|invoice|file|part|model|tracking|reference"
     r"|registration|L\.) ?(?:nos?\b|numbers?|#)[\s.:#]{0,3}\Z",
+    r"\b(?:bates|sku|upc|ean|mpn|p/n)(?: (?:nos?|numbers?|stamp(?:ed)?|range))?[\s.:#]{1,3}(?-i:[A-Z]{2,12}[-_])?\Z"
+    r"(?<!bates[\s.:#])(?<!bates[\s.:#]{2})(?<!bates[\s.:#]{3})",  # That alone may be a person.
     r"(?:\A|[.;,(] |\n)Nos?\. \Z",
 )
 _CLAUSE_BEFORE = _any(

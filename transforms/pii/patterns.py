@@ -3,7 +3,8 @@
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,5})?"
 PHONE_LABEL = (
     r"(?:\b(?:(?:tele|cell)?phone|tel|tél|tfn|tlf|fax|facsimile|telecopier|mobile|cell|whatsapp|t[eé]l[eé](?:fon[oe]?"
-    r"|phone)|тел(?:ефон)?)|☎)(?:\.? (?:number|no|nr|num))?(?: is)?[\s.:：#]{0,4}"
+    r"|phone)|тел(?:ефон)?|wa\.me/)|☎)"
+    r"(?:(?:\.? |_)?(?:number|no|nr|num))?(?: is)?(?:=|[\s.:：#]{0,4})"
 )
 PHONES = (
     # North American, whether or not the area code is in use.
@@ -14,7 +15,7 @@ PHONES = (
     # Any number that is labelled as one.
     rf"{PHONE_LABEL}\K\+? ?\(?\d(?:[-. ()]{{0,2}}\d){{6,14}}{_EXTENSION}\b",
 )
-PHONES_GATE = r"\d{3}[-. ]\d{4}|\+[1-9]|(?i:t[eé]l|phone|tfn|tlf|fa[xc]|mobile|cell|whatsapp|тел|☎)"
+PHONES_GATE = r"\d{3}[-. ]\d{4}|\+[1-9]|(?i:t[eé]l|phone|tfn|tlf|fa[xc]|mobile|cell|whatsapp|wa\.me|тел|☎)"
 PHONE_LAYOUT_GATE = r"\+ ?\(?[1-9]|\(\d{2,5}\)[-. ]?\d|\d{3} \d{3} \d{4}|(?:^|[^\d.,/-])0[1-9]"
 PHONE_LAYOUT = (
     r"\+ ?\(?[1-9]|\(\d{2,5}\)[-. ]?\d{2,5}[-. ]?\d{3}|\(\d{2,5}\) ?\d{2,3}[- ]\d\d"

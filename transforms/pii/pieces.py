@@ -6,7 +6,7 @@ JSON is edited in place, token by token. So it stays valid, and all that is not 
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ TURN_END = "\u2029"
 """Stands between a turn and the next, which may answer it."""
 KEY_START = "\u2028"
 """Stands before a key or a column's name, which all of the field is the value of."""
-_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:)?|-?\d[\d.eE+-]*+|[\[\]{}]')
+_TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:)?|-?\d[\d.eE+-]*+|[\[\]{}]|null|true|false')
 _OPENS_JSON = re.compile(r'\s*+(?:\{\s*+"|\[)')
 _WORD_BREAK = re.compile(r"[_\s-]+|(?<=[a-z])(?=[A-Z\d])|(?<=[A-Z])(?=[A-Z][a-z])")
 _MEDIA = re.compile(r"data:(?:image|audio|video)/[\w.+-]+;base64,[A-Za-z0-9+/=]*+\Z")
@@ -25,6 +25,9 @@ _PART_OF_PARENT = re.compile(r"(?i)values?|text|default|examples?|(number|no|id|
 """Keys that say too little, so that the key above them is the label: {"passport": {"number": ...}}."""
 _NAMES_A_SIBLING = ("name", "key", "label", "field", "type", "question")
 """As in {"name": "ssn", "value": ...}."""
+_HEADINGS = ("columns", "cols", "column_names", "columnNames", "fields", "header", "headers")
+"""As in {"columns": ["ssn"], "rows": [[...]]}."""
+_ADDRESS_LINE, _DELIVERY = re.compile(r"(?i)line_?[12]"), re.compile(r"(?i)address|ship|billing|deliver|mailing|home")
 _PAIRING = ("id", "tool_call_id", "tool_use_id", "call_id", "name")
 _CHAT_WORDS = re.compile(
     r"messages|prompt|chosen|rejected|role|content|system|developer|user|assistant|function|tools?|type|text|name|id"
@@ -98,6 +101,10 @@ class _Level:
     key: str = ""
     children: int = 0
     named: str = ""
+    headings: list[str] = field(default_factory=list)
+    """The names of a table's columns, which an object shares with the arrays in it."""
+    cells: Iterator[str] | None = None
+    """In a table's row, the headings of the values to come."""
 
 
 class _Token(NamedTuple):
@@ -113,20 +120,39 @@ def _tokens(text: str, lead: str, questions: Mapping[tuple[str, int], str] | Non
     levels = [_Level(lead, lead)]
     for match in _TOKEN.finditer(text):
         level, token = levels[-1], match[1] or match[0]
+        if level.cells and token not in ("}", "]"):
+            level.lead = lead_of(heading) if (heading := next(level.cells, "")) else level.outer
         if token in ("{", "["):
             level.children += 1
-            levels.append(_Level(level.lead, level.lead))
+            levels.append(_opened(levels, is_array=token == "["))
         elif token in ("}", "]"):
             levels.pop()
-        else:
+        elif token not in ("null", "true", "false"):
             value = token if not match[1] else json.loads(token) if "\\" in token else token[1:-1]
             if match[2]:
                 level.key, level.lead = value, _lead_under(value, levels, questions)
                 yield _Token(*match.span(1), "", value, True)
             else:
+                _note_heading(levels[-3:-1] if level.key == "name" else levels, value)
                 level.named = value if level.key in _NAMES_A_SIBLING else level.named
                 is_name = questions is not None and level.key in _PAIRING and _is_outside_arguments(levels)
                 yield _Token(match.start(), match.end(), level.lead, value, is_name)
+
+
+def _opened(levels: list[_Level], *, is_array: bool) -> _Level:
+    outer, is_header = levels[-1], len(levels) > 1 and levels[-2].key in _HEADINGS
+    if not is_array:
+        return _Level(outer.lead, outer.lead)
+    if outer.key in _HEADINGS:
+        outer.headings = []
+    if outer.headings and not outer.key and not is_header:
+        return _Level(outer.lead, outer.lead, cells=iter(outer.headings))
+    return _Level(outer.lead, outer.lead, headings=outer.headings)
+
+
+def _note_heading(levels: list[_Level], name: str) -> None:
+    if len(levels) > 1 and not levels[-1].key and levels[-2].key in _HEADINGS:
+        levels[-1].headings.append(name)
 
 
 def _is_outside_arguments(levels: list[_Level]) -> bool:
@@ -139,6 +165,8 @@ def _lead_under(key: str, levels: list[_Level], questions: Mapping[tuple[str, in
         return questions.get((levels[1].key, levels[2].children - 1), "")
     if key in ("value", "answer") and level.named:
         return lead_of(level.named)
+    if _ADDRESS_LINE.fullmatch(key) and _DELIVERY.search(level.outer):
+        return lead_of("address")
     if not (part := _PART_OF_PARENT.fullmatch(key)):
         return lead_of(key)
     if not level.outer.endswith(": "):
