@@ -19,6 +19,8 @@ _SMALLEST_PAGE = 200
 """In characters. Numbers that come faster are a list."""
 _MANY_PAGES = 10
 _EDGE_LINES = 8
+_LONGEST_MENU_ITEM = 6
+"""In words."""
 
 _PAGE = re.compile(
     r"(?:\b(?:page|seite|p[aá]gina|strona|sida)\s+|^[-–—]\s*(?=\d+\s*[-–—]$))(?P<number>\d{1,5})\b"
@@ -84,9 +86,14 @@ def _navigation(lines: Sequence[str]) -> _Found:
             is_bar = is_bar and not any(re.search(r"\d| v\.? ", label) for label in labels)
         else:
             is_bar = "|" in line.strip("|") and all(map(_STEP.fullmatch, line.split("|")))
-        is_quoted = line[0].islower() or (at and _INTRODUCES.search(lines[at - 1][-1]))
-        if (is_bar or _JUMP.fullmatch(line)) and not is_quoted:
+        if (is_bar or _JUMP.fullmatch(line)) and not _is_in_a_sentence(lines, at):
             yield at, "navigation"
+
+
+def _is_in_a_sentence(lines: Sequence[str], at: int) -> bool:
+    before, after = lines[at - 1] if at else "", lines[at + 1] if at + 1 < len(lines) else ""
+    is_unfinished = before[-1:].islower() and before.count(" ") >= _LONGEST_MENU_ITEM
+    return bool(lines[at][0].islower() or after[:1].islower() or is_unfinished or _INTRODUCES.search(before[-1:]))
 
 
 def _stamps(lines: Sequence[str]) -> _Found:
@@ -110,6 +117,12 @@ def _page_lines(lines: Sequence[str], furniture: set[int]) -> _Found:
         following = next((each for each in range(at + 1, len(lines)) if each not in furniture), None)
         return following is not None and lines[following][0].islower() and bool(_GOES_ON.match(lines[following]))
 
+    def frames_pages(places: Sequence[int]) -> bool:
+        """A printer's lines begin the first page or end the last, or have the same line beside them on each."""
+        outside = (range(places[0]), range(places[-1] + 1, len(lines)))
+        beside = ([lines[at + side] for at in places if 0 <= at + side < len(lines)] for side in (-1, 1))
+        return any(map(furniture.issuperset, outside)) or any(len(set(each)) == 1 < len(each) for each in beside)
+
     for (before, after, has_total), group in groups.items():
         sizes = {
             (one, other): size
@@ -122,7 +135,9 @@ def _page_lines(lines: Sequence[str], furniture: set[int]) -> _Found:
         if not (has_total or are_even or (len(in_step) > 2 and any(map(breaks_a_sentence, in_step)))):
             continue
         if not _WORD.search(before + after):
-            yield from ((at, "page_number") for at in in_step)
+            # An author may head the remarks on another paper's pages with "Page 1 of 3".
+            if are_even or any(map(breaks_a_sentence, in_step)) or frames_pages([at for at, _ in group]):
+                yield from ((at, "page_number") for at in in_step)
         # Words after the number may be the page's own first line, and those before it may be a sentence about the page.
         elif has_total and not after and not _LOWER_CASE_WORD.search(before):
             yield from ((at, "running_header") for at in sorted(in_step)[1:])

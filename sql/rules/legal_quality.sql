@@ -6,8 +6,8 @@
 SELECT id, CASE
     WHEN word_count < :min_words THEN 'too_few_words'
     WHEN alphabetic_fraction = 0 OR alphabetic_fraction < :min_alphabetic THEN 'too_few_alphabetic_words'
-    -- A picture pasted into a judgment makes long words too, and so does a script that is written without spaces.
+    -- A picture pasted into a judgment makes long words too, and so do links and a script without spaces.
     WHEN mean_word_length > :max_mean_word_length
-        AND NOT regexp_matches(text, '[A-Za-z] [A-Za-z]+[ .]|[^\t\n\r -~]') THEN 'long_words'
+        AND NOT regexp_matches(text, '[A-Za-z] [A-Za-z]+[ .]|[^\t\n\r -~]|https?://|www\.') THEN 'long_words'
 END AS filter_reason
 FROM documents

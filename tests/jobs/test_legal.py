@@ -63,6 +63,7 @@ def test_short_rulings_and_tables_of_figures_are_law(project):
         "ruling": "Affirmed.",
         "repeal": "§ 12. Repealed.",
         "tariff": "Duty\n" + "\n".join(f"{n} {n * 7} {n * 9}" for n in range(50)),
+        "link": "See https://www.supremecourt.gov/opinions/19pdf/17-1618_hfci.pdf",
         "picture": f"The motion is denied.\n{blob}",
         "amharic": "የሰው፡ልጅ፡ሁሉ፡ሲወለድ፡ነጻና፡በክብርና፡በመብትም፡እኩልነት፡ያለው፡ነው።",
     }

@@ -26,6 +26,12 @@ def test_page_numbers_go(label, pages, start):
     assert cut(paged(label, pages, start)) == [("page_number", label.format(n + 1)) for n in range(pages)]
 
 
+@pytest.mark.parametrize(("top", "head"), [("", ""), ("Filed today.\n", "Ames v. Boyd\n")])
+def test_page_numbers_at_the_heads_of_pages_go(top, head):
+    text = top + "".join(f"{head}Page {n} of 3\n{prose(n, 4)}\n" for n in (1, 2, 3))
+    assert cut(text) == [("page_number", f"Page {n} of 3") for n in (1, 2, 3)]
+
+
 @pytest.mark.parametrize(
     "label",
     ["Case 1:20-cv-7 Document 5 Filed 01/02/20 Page {0} of 3 PageID #: 4{0}", "Source: AMES INC, 10-K, 3/4/2019"],
@@ -60,6 +66,9 @@ def test_navigation_goes(bar):
         paged("{}", 20, str.lower),
         "".join(f"- {n} -\n{prose(n, 4 + n % 4 * n)}\n" for n in range(1, 13)),
         paged("Page {}", 4),
+        "The exhibit is faulted as follows.\n" + "".join(f"Page {n} of 3\n{prose(n, 4)}\n" for n in (1, 2, 3)),
+        f"{BODY}\nIt said\n\nBack to top\n\nand no more.",
+        f"{BODY}\nAt the foot of the screen stood only the words\n\nBack to top\n\n(Exhibit 4).",
         paged("Strike the second sentence on page {}", 12),
         paged("The seal is missing from page {} of 12.", 12),
         paged("Ames has read and accepts page {} of 3"),
@@ -79,7 +88,7 @@ def test_navigation_goes(bar):
         "[Home](/) > [Title 4](/4) > [Next](/5)\n[Ames v. Boyd](/a)\nNext\n| Previous | Next | Rate |\n______\n* * *",
         "| Previous | Next |\n| 5% | 6% |",
     ],
-    ids=range(21),
+    ids=range(24),
 )
 def test_what_may_be_the_authors_stays(text):
     assert cut(text) == []

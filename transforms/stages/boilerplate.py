@@ -5,7 +5,7 @@ from typing import Any
 from calve.transforms.boilerplate import boilerplate_lines
 from calve.transforms.contract import stage
 
-VERSION = 2
+VERSION = 3
 
 
 @stage(
