@@ -365,6 +365,15 @@ def test_a_json_tables_headings_label_its_rows(heading):
     assert redacted(result("1981-01-02", 536904425, "77 Pine Road")) == expected
 
 
+def test_a_long_text_is_scanned_in_stretches_with_the_same_result(monkeypatch):
+    lines = [text.replace("{", "").replace("}", "") for texts in LABELLED.values() for text in texts]
+    text = "\n\n".join(["\U0001f600", *lines, "1 2 3 " * 900 + "- 536-90-4399", *HARMLESS])
+    expected = redacted(text)
+    for size in (97, 1500):
+        monkeypatch.setattr("calve.transforms.pii.windows._LONGEST_SCAN", size)
+        assert redacted(text) == expected != text
+
+
 def test_json_within_other_text_stays_json():
     assert redacted('<call>{"card": 4111111111111111}</call>') == '<call>{"card": "<CREDIT_CARD>"}</call>'
 

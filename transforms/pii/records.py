@@ -61,7 +61,7 @@ def redact(batch: pa.Table, search: Search, replace: Replace, raw_fields: RawFie
                     field.hits.add(place)
                     counts[row].update(span.kind for span in spans[row][piece])
 
-    def change(row: int, piece: Piece) -> str:
+    def change(row: int, piece: Piece) -> Iterator[str]:
         return _replaced(piece.text, spans[row].get(piece, ()), replace)
 
     return Redacted(counts, {field.name: field.changed(change) for field in fields})
@@ -125,13 +125,13 @@ class _Field:
         self._changed(text, lead, note)
         return seen
 
-    def changed(self, change: Callable[[int, Piece], str]) -> pa.Array:
+    def changed(self, change: Callable[[int, Piece], Iterator[str]]) -> pa.Array:
         items = pa.nulls(len(self.items), pa.string()) if self.name == STRUCTURE.name else self.items
         if not self.hits:
             return items if self._rows is None else self._column
         mask = pa.array([place in self.hits for place in range(len(items))])
         if items.type == pa.string():
-            new = [self._changed(self.texts[at], self.lead, partial(change, self.row(at))) for at in sorted(self.hits)]
+            new = [self._encoded(self.texts[at], partial(change, self.row(at))) for at in sorted(self.hits)]
             items = pc.replace_with_mask(items, mask, pa.array(new, pa.string()))
         else:  # A date or a number has no room for a placeholder.
             items = pc.if_else(mask, None, items)
@@ -140,6 +140,13 @@ class _Field:
         ends = pc.cumulative_sum(pc.list_value_length(self._column).fill_null(0))
         offsets = pa.concat_arrays([pa.array([0], ends.type), ends])
         return pa.ListArray.from_arrays(offsets, items, self._column.type, mask=self._column.is_null())
+
+    def _encoded(self, text: str, change: Callable[[Piece], Iterator[str]]) -> bytes:
+        """A str may take four bytes a character, so a plain text, which may be very long, is not built as one."""
+        whole = Piece(self.lead, text)
+        if self.name == TEXT.name and self.split(text, self.lead) == [whole]:
+            return b"".join(part.encode() for part in change(whole))
+        return self._changed(text, self.lead, lambda piece: "".join(change(piece))).encode()
 
     def _changed(self, text: str, lead: str, change: Change) -> str:
         if self.name == STRUCTURE.name:
@@ -164,13 +171,13 @@ def _as_texts(items: pa.Array) -> Sequence[Any]:
     return list(items.cast(pa.string()).to_pylist())
 
 
-def _replaced(text: str, spans: Sequence[Span], replace: Replace) -> str:
-    parts: list[str] = []
+def _replaced(text: str, spans: Sequence[Span], replace: Replace) -> Iterator[str]:
     done = 0
     for start, stop, kind in spans:
         new = replace(kind, text[start:stop])
         # JSON within other text, as between <tool_call> tags, stays JSON too.
         key = text[start:stop].isdigit() and _AFTER_KEY.search(text, max(start - 8, 0), start)
-        parts += text[done:start], f"{key[1]}{new}{key[1]}" if key and _ENDS_VALUE.match(text, stop) else new
+        yield text[done:start]
+        yield f"{key[1]}{new}{key[1]}" if key and _ENDS_VALUE.match(text, stop) else new
         done = stop
-    return "".join([*parts, text[done:]])
+    yield text[done:]

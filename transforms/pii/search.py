@@ -54,7 +54,7 @@ class Search:
         A caller that has the pieces as an array saves the time to encode them.
         """
         texts = [lead + text for lead, text in pieces]
-        clues, allowed = Clues(texts if encoded is None else encoded, clue_words()), AllowList(self.allow)
+        clues, allowed = Clues(texts, clue_words(), encoded), AllowList(self.allow)
         found = self._as_written(texts, clues)
         for row, span in list(self._in_disguise(texts, clues, found)):
             found[row].append(span)

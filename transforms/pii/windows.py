@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calve.transforms.kernels.jit import Array
 from calve.transforms.kernels.pii_clue_kinds import NUMBER
 from calve.transforms.pii.kinds import WEAK_SCORE, Detector
 
@@ -17,6 +19,8 @@ CONTEXT_REACH, CONTEXT_GAIN, LEAST_WITH_CONTEXT = 40, 0.35, 0.5
 _GATE_REACH = 32
 _LONGEST_CORE = 2048
 """Some of Presidio's expressions take more than linear time, so none gets a long text at once."""
+_LONGEST_SCAN, _SCAN_MARGIN = 1 << 20, 1 << 10
+"""A scan takes eight bytes for each character of its longest text."""
 _SPACES = re.compile("[\xa0\u2009\u202f\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _UNSPACED_PHONE_LABEL = re.compile("电话|電話|手机|手機|携帯|전화")
 _WORDS = re.compile(r"\w(?:.*\w)?[\u0300-\u036f]*", re.DOTALL)
@@ -36,16 +40,29 @@ class Span(NamedTuple):
 
 
 class Clues:
-    def __init__(self, texts: Sequence[str] | pa.Array, words: frozenset[str]) -> None:
+    def __init__(self, texts: Sequence[str], words: frozenset[str], encoded: pa.Array | None = None) -> None:
         from calve.transforms.kernels.pii_clues import find_clues
 
-        self._found = find_clues(texts if isinstance(texts, pa.Array) else _as_array(texts), words)
+        if long := {row: text for row, text in enumerate(texts) if len(text) > _LONGEST_SCAN}:
+            texts, encoded = ["" if row in long else text for row, text in enumerate(texts)], None
+        found = find_clues(_as_array(texts) if encoded is None else encoded, words)
+        self._found = np.concatenate([found, *(part for row in long for part in _in_stretches(row, long[row], words))])
         self.kinds = set(self._found[:, 1].tolist())
 
     def of(self, kind: int, chosen: pa.BooleanArray | None = None) -> Iterator[Place]:
         found = self._found[self._found[:, 1] == kind]
         found = found if chosen is None else found[chosen.to_numpy(zero_copy_only=False)]
         return zip(*found.T[[0, 2, 3]].tolist(), strict=True)
+
+
+def _in_stretches(row: int, text: str, words: frozenset[str]) -> Iterator[Array]:
+    from calve.transforms.kernels.pii_clues import find_clues
+
+    for start in range(0, len(text), _LONGEST_SCAN):
+        offset, stop = max(start - _SCAN_MARGIN, 0), start + _LONGEST_SCAN
+        found = find_clues(_as_array([text[offset : stop + _SCAN_MARGIN]]), words) + np.array([row, 0, offset, offset])
+        # A clue belongs to the stretch in which it starts, and to the next too if the margin may have cut it.
+        yield found[(found[:, 2] < stop) & ((found[:, 2] >= start) | (found[:, 3] > start + _SCAN_MARGIN // 2))]
 
 
 def by_row(places: Iterable[Place]) -> dict[int, list[Range]]:
