@@ -14,7 +14,7 @@ from calve.jobs.disclosure import is_redaction, is_text_only
 from calve.jobs.sources.derivation import corpus_read, reads_documents
 from calve.jobs.upkeep.holdings import Holdings, Line, among, is_erased
 from calve.tables import history
-from calve.tables.columns import OPAQUE, PLACEHOLDER
+from calve.tables.columns import OPAQUE, PLACEHOLDER, RESERVED
 from calve.tables.files import ShardFile, read_file
 from calve.tables.purged import EMPTY_TEXT_ID
 from calve.tables.schemas import columns_at
@@ -82,13 +82,13 @@ class Blanking:
 
     def picks(self, file: ShardFile, rows: pa.Table) -> pa.ChunkedArray:
         picked = pa.chunked_array([pa.repeat(False, rows.num_rows)])
-        for name in _text_columns(rows.schema):
+        for name in self._columns(rows.schema):
             picked = pc.or_(picked, self._is_unredacted(file.shard, name, rows[name]))
         return picked
 
     def apply(self, file: ShardFile, rows: pa.Table) -> pa.Table:
         by_id = self._redacted(file.shard).by_id
-        for name in _text_columns(rows.schema):
+        for name in self._columns(rows.schema):
             values = rows[name]
             new = pa.repeat(pa.scalar(_ERASED.get(name), values.type), rows.num_rows)
             if name != "content_id" and name in by_id and by_id[name][name].type == values.type:
@@ -101,6 +101,10 @@ class Blanking:
     def redacted_paths(self) -> set[str]:
         """The names of source files that `pii` has seen in an `origin`, and left as they were."""
         return {each for shard in sorted(self._passed) for each in self._redacted(shard).paths.to_pylist()}
+
+    def _columns(self, schema: pa.Schema) -> list[str]:
+        """A number or a date may be personal if a source gave it. One that a stage wrote is a signal."""
+        return [*_text_columns(schema), *(name for name in _figure_columns(schema) if name in self._ingested)]
 
     def _is_raw(self, source: Mapping[str, Any], parents: Mapping[str, "Blanking"]) -> bool:
         corpus = self.holdings.corpus
@@ -143,7 +147,7 @@ class Blanking:
             rows = read_file(passed.file.path)
             if passed.later is not None:
                 rows = rows.filter(pc.or_(rows["is_valid"], among(rows["filter_stage"], passed.later)))
-            for name in ["content_id"] if passed.is_text_only else _text_columns(rows.schema):
+            for name in ["content_id"] if passed.is_text_only else self._columns(rows.schema):
                 earlier = [values[name]] if name in values else []
                 values[name] = pc.unique(pa.chunked_array([*earlier, *_as_text(rows[name]).chunks], pa.string()))
                 own = rows.select(["id", name])
@@ -154,7 +158,12 @@ class Blanking:
 
 
 def is_blanked(rows: pa.Table, name: str) -> bool:
-    """Whether the column shows that values were taken: by a placeholder, or by a gap in a row that lost its text."""
+    """Whether the column shows that values were taken: by a placeholder, or by a gap in a row that lost something."""
+    if name in _figure_columns(rows.schema):
+        has_lost = is_erased(rows)
+        if "pii_count" in rows.column_names:
+            has_lost = pc.or_kleene(has_lost, pc.greater(rows["pii_count"], 0))
+        return bool(pc.any(pc.and_(has_lost, rows[name].is_null())).as_py())
     if name not in _text_columns(rows.schema)[1:]:
         return False
     values = _as_text(rows[name])
@@ -173,7 +182,15 @@ def _text_columns(schema: pa.Schema) -> list[str]:
     return ["content_id", *(field.name for field in schema if field.name not in OPAQUE and holds_text(field.type))]
 
 
+def _figure_columns(schema: pa.Schema) -> list[str]:
+    def holds_figures(kind: pa.DataType) -> bool:
+        tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal)
+        return holds_figures(kind.value_type) if pa.types.is_list(kind) else any(test(kind) for test in tests)
+
+    return [field.name for field in schema if field.name not in RESERVED and holds_figures(field.type)]
+
+
 def _as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_list(values.type):
         return pa.chunked_array([[repr(each) if each else None for each in values.to_pylist()]], pa.string())
-    return values
+    return values.cast(pa.string())

@@ -213,3 +213,12 @@ def test_where_says_that_a_redacted_value_cannot_be_matched(project):
     assert project.cli("purge", "--where", "team = 'south'").status == 0
     partial = project.cli("purge", "--where", f"email = '{EMAIL}' OR origin = 'a.jsonl:1'")
     assert "Would erase 1 document" in partial.out and "Values of email were redacted" in partial.out
+
+
+def test_unredacted_covers_mapped_numbers_and_dates(project):
+    project.records("data/a.jsonl", [{"text": "A note.", "ssn": 536904417, "dob": "1982-07-04", "pages": 3}])
+    project.run("use: pii", source="columns: {ref: ssn, day: CAST(dob AS DATE), pages: pages}")
+    project.corpus.purge(unredacted=True, yes=True)
+    assert [(row["ref"], row["day"], row["pages"]) for row in project.everything("v1/ingest")] == [(None, None, 3)]
+    with pytest.raises(calve.UsageError, match="Values of ref were redacted"):
+        project.corpus.purge(where="ref = 536904417")
