@@ -10,12 +10,13 @@ from pathlib import Path
 
 from calve.catalog.errors import ConflictError, UsageError
 from calve.jobs.delivery.card import CARD
+from calve.jobs.delivery.changes import REMOVED, REPLACED
 from calve.jobs.delivery.croissant import CROISSANT
 from calve.jobs.delivery.manifest import CHECKSUMS, DATA, INDEX, MANIFEST, SIGNATURE, TOKENIZER
 
 UNFINISHED = ".calve-unfinished"
 _READY = "ready"
-_OWN_NAMES = (CHECKSUMS, SIGNATURE, DATA, INDEX, TOKENIZER, CARD, CROISSANT, "metadata")
+_OWN_NAMES = (CHECKSUMS, SIGNATURE, DATA, INDEX, TOKENIZER, CARD, CROISSANT, REMOVED, REPLACED, "metadata")
 
 
 @dataclass(frozen=True)
