@@ -368,10 +368,11 @@ def test_a_json_tables_headings_label_its_rows(heading):
 def test_a_long_text_is_scanned_in_stretches_with_the_same_result(monkeypatch):
     lines = [text.replace("{", "").replace("}", "") for texts in LABELLED.values() for text in texts]
     text = "\n\n".join(["\U0001f600", *lines, "1 2 3 " * 900 + "- 536-90-4399", *HARMLESS])
-    expected = redacted(text)
+    batch = pa.table({"text": [lines[0], text, text + ".", lines[1]]})
+    expected = pii(batch)["text"].to_pylist()
     for size in (97, 1500):
         monkeypatch.setattr("calve.transforms.pii.windows._LONGEST_SCAN", size)
-        assert redacted(text) == expected != text
+        assert pii(batch)["text"].to_pylist() == expected != batch["text"].to_pylist()
 
 
 def test_json_within_other_text_stays_json():

@@ -43,10 +43,12 @@ class Clues:
     def __init__(self, texts: Sequence[str], words: frozenset[str], encoded: pa.Array | None = None) -> None:
         from calve.transforms.kernels.pii_clues import find_clues
 
-        if long := {row: text for row, text in enumerate(texts) if len(text) > _LONGEST_SCAN}:
-            texts, encoded = ["" if row in long else text for row, text in enumerate(texts)], None
-        found = find_clues(_as_array(texts) if encoded is None else encoded, words)
-        self._found = np.concatenate([found, *(part for row in long for part in _in_stretches(row, long[row], words))])
+        encoded, parts, first = _as_array(texts) if encoded is None else encoded, [], 0
+        for row in [*(row for row, text in enumerate(texts) if len(text) > _LONGEST_SCAN), len(texts)]:
+            parts.append(find_clues(encoded[first:row], words) + np.array([first, 0, 0, 0]))
+            parts += _in_stretches(row, texts[row], words) if row < len(texts) else ()
+            first = row + 1
+        self._found = np.concatenate(parts)
         self.kinds = set(self._found[:, 1].tolist())
 
     def of(self, kind: int, chosen: pa.BooleanArray | None = None) -> Iterator[Place]:
