@@ -1,5 +1,6 @@
 """Dedup by URL, of lines, against another corpus, with a Jaccard check, and by Bloom filters."""
 
+import hashlib
 import random
 import re
 
@@ -21,7 +22,7 @@ from calve.transforms.kernels.characters import fold_table
 from calve.transforms.kernels.line_hashes import BLANK, TOO_SHORT, line_hashes
 from calve.transforms.kernels.shingles import jaccards, shingle_sets
 from calve.transforms.repeated_lines import cut_repeats
-from calve.transforms.wording import wording
+from calve.transforms.wording import wording, wording_key
 
 NOTICE = "This page is the property of its owner."
 VERDICTS = """
@@ -221,3 +222,11 @@ def test_exact_dedup_can_ignore_spacing_but_not_a_chats_tools(project):
     assert project.rows(VERDICTS) == [("b", "exact_duplicate", "a")]
     project.run("{use: exact_dedup, with: {ignore_spacing: true, against: test@v1}}", accept_loss=True)
     assert project.values("SELECT count(*) FROM documents WHERE is_valid") == [0]
+
+
+def test_a_wording_has_the_same_key_when_it_is_hashed_in_stretches(monkeypatch):
+    monkeypatch.setattr("calve.transforms.wording._STRETCH", 3)
+    chance = random.Random(0)
+    for _ in range(2000):
+        text = "".join(chance.choices(["a", "7", "\n", "\r\n", " ", "   ", "\t", "\xad", "\xa0", "“"], k=30))
+        assert wording_key(text) == hashlib.sha256(wording(text).encode()).hexdigest()
