@@ -26,7 +26,9 @@ _MARKUP = {
     "wiki": re.compile(_PROLOG + rb"<mediawiki[\s>]", re.DOTALL),
     "jats": re.compile(_PROLOG + rb"(<!DOCTYPE[^>]*>\s*)?(<pmc-articleset>\s*)?<article[\s>].*?<front[\s>]", re.DOTALL),
     "subtitles": re.compile(rb"WEBVTT\s|\s*1\s+\d\d:\d\d:\d\d,\d{3} --> "),
-    "mail": re.compile(SEPARATOR.pattern + rb"|(?=(?:.+\n)*?Message-ID: )(?=(?:.+\n)*?From: )[\w-]+: ", re.IGNORECASE),
+    "mail": re.compile(
+        SEPARATOR.pattern + rb"|(?=(?:.+\n)*?(?:Message-ID|MIME-Version): )(?=(?:.+\n)*?From: )[\w-]+: ", re.IGNORECASE
+    ),
 }
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _BINARY_FORMATS = ("parquet", "arrow", "zip", "tar", "pdf", "docx", "xlsx", "warc")

@@ -4,12 +4,15 @@ import io
 import posixpath
 import re
 import zipfile
+from functools import cache
+from itertools import chain
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 from w3lib.encoding import html_to_unicode
 
 from calve.transforms.html.extractors import document_text
+from calve.transforms.html.style_sheets import styled_selectors, with_styles_as_tags
 from calve.transforms.readers.archives import member_chunks, open_zip
 from calve.transforms.readers.chunks import read_whole
 from calve.transforms.readers.problems import BadFile, BadRecord, Limits
@@ -18,6 +21,7 @@ from calve.transforms.readers.raw import Reading, ReadOptions
 CONTAINER = "META-INF/container.xml"
 # In XHTML any element may close itself. To an HTML parser, all that follows would be inside it.
 _EMPTY_ELEMENT = re.compile(r"<(?!br\b)([\w:]++)([^<>]*)/>")
+_STYLE_SHEET = re.compile(r"""<link\b[^<>]*?href=["']([^"'<>]+\.css)""")
 _ENCRYPTION = "META-INF/encryption.xml"
 
 
@@ -25,12 +29,20 @@ def epub_text(data: bytes, limits: Limits) -> str:
     reading = Reading(ReadOptions(limits=limits))
     try:
         with open_zip(io.BytesIO(data)) as book:
+
+            @cache
+            def selectors(sheet: str) -> list[tuple[str, str]]:
+                is_there = sheet in book.namelist()
+                return styled_selectors(html_to_unicode("", _member(book, sheet, reading))[1]) if is_there else []
+
             texts, size = [], 0
             for name in _chapters(book, reading):
                 size += len(page := _member(book, name, reading))
                 if size > limits.record_bytes:
                     raise limits.too_large()
-                texts.append(document_text(_EMPTY_ELEMENT.sub(r"<\1\2></\1>", html_to_unicode("", page)[1])))
+                html = _EMPTY_ELEMENT.sub(r"<\1\2></\1>", html_to_unicode("", page)[1])
+                sheets = (_resolved(name, link) for link in _STYLE_SHEET.findall(html))
+                texts.append(document_text(with_styles_as_tags(html, [*chain(*map(selectors, sheets))])))
     except (BadFile, KeyError, ElementTree.ParseError) as error:
         raise BadRecord("damaged_epub", str(error)) from None
     return "\n\n".join(filter(None, texts))
@@ -44,12 +56,16 @@ def _chapters(book: zipfile.ZipFile, reading: Reading) -> list[str]:
     items = {item["id"]: item for item in elements(package, "item")}
     spine = (items[each["idref"]] for each in elements(package, "itemref"))
     pages = (item for item in spine if "html" in item["media-type"] and "nav" not in item.get("properties", "").split())
-    names = [posixpath.normpath(posixpath.join(posixpath.dirname(package), unquote(each["href"]))) for each in pages]
+    names = [_resolved(package, each["href"]) for each in pages]
     # Fonts are often encrypted in a book that is not.
     locked = elements(_ENCRYPTION, "CipherReference") if _ENCRYPTION in book.namelist() else []
     if {unquote(each["URI"]) for each in locked} & set(names):
         raise BadRecord("encrypted_epub", "its chapters are encrypted")
     return list(dict.fromkeys(names))
+
+
+def _resolved(member: str, link: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(member), unquote(link)))
 
 
 def _member(book: zipfile.ZipFile, name: str, reading: Reading) -> bytes:

@@ -1,5 +1,6 @@
 """A journal's article in JATS, as PubMed Central has them: its title, abstract, body, appendices and notes."""
 
+import re
 from collections.abc import Iterator
 from html import escape
 from html.entities import html5
@@ -25,7 +26,8 @@ _MATHML = "{http://www.w3.org/1998/Math/MathML}"
 
 def jats_text(data: bytes, limits: Limits) -> str:
     parser = ElementTree.XMLParser()
-    parser.entity.update({name.rstrip(";"): text for name, text in html5.items()})  # Its DTD names them alike.
+    named = (name.decode() for name in re.findall(rb"&(\w{1,30};)", data))  # Its DTD names most as HTML does.
+    parser.entity.update({name[:-1]: html5.get(name, f"&{name}") for name in named})
     try:
         root = ElementTree.fromstring(data, parser)
         articles = root.iter("article")
@@ -60,5 +62,8 @@ def _content(element: ElementTree.Element) -> Iterator[str]:
     if len(element) > 1 and element[0].tag == "label" and element[1].tag in ("title", "p"):  # They share a line.
         element[1].text = f"{''.join(element[0].itertext())} {element[1].text or ''}"
         del element[0]
+    before = element.text or ""
     for child in element:
-        yield _html(child) + escape(child.tail or "")
+        is_joined = child.tag == "xref" and before[-1:].isalnum() and (child.text or "")[:1].isdigit()
+        yield escape(notation.footnote_mark("".join(child.itertext()))) if is_joined else _html(child)
+        yield escape(before := child.tail or "")

@@ -56,8 +56,8 @@ def _record(key: str, data: bytes, reading: Reading) -> RawRecord:
 def _bodies(part: EmailMessage, reading: Reading) -> Iterator[str]:
     kind = part.get_content_type()
     if kind == "multipart/alternative":  # Plain text has lost what the HTML's superscripts and tables say.
-        if body := part.get_body(("html", "plain")):
-            yield from _bodies(body, reading)  # type: ignore[arg-type]
+        bodies = filter(None, (part.get_body((each,)) for each in ("html", "plain")))
+        yield next(filter(None, ("".join(_bodies(body, reading)) for body in bodies)), "")  # type: ignore[arg-type]
     elif part.is_multipart():
         for inner in part.get_payload():
             yield from _bodies(inner, reading)  # type: ignore[arg-type]

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from calve.transforms import notation
+from calve.transforms.html.extractors import document_text
 from calve.transforms.readers.json_lines import without_surrogates
 from calve.transforms.readers.problems import BadRecord, Limits
 
 _EMBEDDED = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]+")
-_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+_TERMINAL_EFFECTS = re.compile(r"\x1b\[[\d;]*m|^.*\r(?=.)", re.MULTILINE)
+_CLASS_NAME = re.compile(r"<(Figure|[\w.]+ (object|at 0x)).*>|", re.DOTALL)
+"""What stands for a picture or a rich output."""
 
 
 def notebook_text(data: bytes, limits: Limits) -> str:
@@ -31,5 +34,9 @@ def _parts(cell: dict[str, Any]) -> Iterator[str]:
     yield notation.code_block(source)
     for output in cell.get("outputs", ()):
         shown = output.get("data", {})
-        if not any(kind.startswith("image/") for kind in shown):  # A picture's text only names its class.
-            yield notation.code_block(_COLOURS.sub("", "".join(output.get("text", shown.get("text/plain", "")))))
+        printed = "".join(output.get("text", shown.get("text/plain", "")))
+        if not _CLASS_NAME.fullmatch(printed):
+            yield notation.code_block(_TERMINAL_EFFECTS.sub("", printed))
+        else:
+            written = "".join(shown.get("text/markdown", shown.get("text/latex", "")))
+            yield written or document_text("".join(shown.get("text/html", "")))

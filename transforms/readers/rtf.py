@@ -2,6 +2,8 @@
 
 import itertools
 import re
+from bisect import bisect
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from calve.transforms import notation
@@ -9,16 +11,22 @@ from calve.transforms.readers.fonts import signs_of
 from calve.transforms.readers.problems import BadRecord, Limits
 
 _TOKEN = re.compile(rb"\\([a-zA-Z]+)(-?\d{1,10})? ?|\\'([0-9a-fA-F]{2})|\\(.)|([{}])|([^\\{}\r\n]+)", re.DOTALL)
-_UNREAD = re.compile(r"colortbl|stylesheet|info|pict|objdata|fldinst|(head|foot)er[lrf]?|list(override)?table|xe|tc")
+_UNREAD = re.compile(
+    r"colortbl|stylesheet|info|pict|objdata|fldinst|sp|shprslt|(head|foot)er[lrf]?|list(override)?table|xe|tc"
+)
 _CHARACTERS = {"emdash": "—", "endash": "–", "bullet": "•", "lquote": "‘", "rquote": "’", "ldblquote": "“"}
 _CHARACTERS |= {"rdblquote": "”", "emspace": " ", "enspace": " ", "nestcell": " ", "~": "\xa0", "_": "-"}
 _CHARACTERS |= {"\\": "\\", "{": "{", "}": "}"}
-_BREAKS = ("par", "line", "sect", "page", "\n", "\r")
+_BREAKS = ("par", "line", "sect", "page", "shptxt", "\n", "\r")
 _HIDING = ("v", "deleted", "strike", "striked")
 _SCRIPTS = {"super": notation.superscript, "up": notation.superscript, "sub": notation.subscript}
 _SCRIPTS["dn"] = notation.subscript
 _CODE_PAGES = {128: 932, 129: 949, 134: 936, 136: 950, 161: 1253, 162: 1254, 163: 1258, 177: 1255}
 _CODE_PAGES |= {178: 1256, 186: 1257, 204: 1251, 222: 874, 238: 1250}
+
+_ROW_END = "\x1e"
+_NEAR = 40
+"""Edges within so many twips are one."""
 
 _Run = tuple[str, int, bytes | str]
 """The script, the font, and bytes in that font's code page or else text."""
@@ -43,6 +51,8 @@ class _Document:
     code_page: int = 1252
     code_pages: dict[int, int] = field(default_factory=dict)
     is_in_table: bool = False
+    edges: tuple[int, ...] = ()
+    """Where each cell of a row ends."""
 
 
 def rtf_text(data: bytes, limits: Limits) -> str:
@@ -55,15 +65,13 @@ def rtf_text(data: bytes, limits: Limits) -> str:
             groups[-1:], to_skip = [group, group] if brace == b"{" else [], 0
             if len(groups) == 1:
                 texts = (_decoded(runs, document) for runs in (document.body, *document.notes))
-                return "\n".join(
-                    filter(None, (line.rstrip().lstrip(" ") for each in texts for line in each.split("\n")))
-                )
+                return "\n".join(line for text in texts for line in _lines(text) if line)
         elif code or plain:
             found = plain or bytes.fromhex(code.decode())
             written, to_skip = found[to_skip:], max(to_skip - len(found), 0)
         elif word == b"bin":
             at += max(int(number or 0), 0)
-        elif is_optional and word != b"footnote":
+        elif is_optional and word not in (b"footnote", b"shpinst"):
             groups[-1] = replace(group, runs=None)
         elif group.runs is not None:
             name = (word or symbol).decode("latin-1")
@@ -71,6 +79,25 @@ def rtf_text(data: bytes, limits: Limits) -> str:
         is_optional = symbol == b"*"
         _write(written, group)
     raise BadRecord("damaged_rtf", "it ends before its last bracket")
+
+
+def _lines(text: str) -> Iterator[str]:
+    """A cell that spans columns is only wider, so a table's columns are the edges of all its rows."""
+    for is_table, lines in itertools.groupby(text.split("\n"), lambda line: _ROW_END in line):
+        if not is_table:
+            yield from map(str.strip, lines)
+            continue
+        parted = (line.rpartition(_ROW_END) for line in lines)
+        rows = [
+            (cells.split("\t"), [int(each) for each in re.findall(r"-?\d{1,10}", edges)]) for cells, _, edges in parted
+        ]
+        edges = sorted({edge for _, own in rows for edge in own})
+        grid = [edge for before, edge in itertools.pairwise([-(2**40), *edges]) if edge - before > _NEAR]
+        for cells, own in rows:
+            spans = [
+                max(end - start, 1) for start, end in itertools.pairwise([0, *(bisect(grid, each) for each in own)])
+            ]
+            yield from notation.table_rows([map(notation.Cell, cells, [*spans, *[1] * len(cells)])])
 
 
 def _write(text: bytes | str, group: _Group) -> None:
@@ -85,8 +112,11 @@ def _after(word: str, number: int, group: _Group, document: _Document) -> _Group
             _write(chr(number % 0x10000), group)
         case "chftn":  # The mark in the text comes just before its note begins.
             _write(notation.footnote_mark(str(len(document.notes) + (group.runs is document.body))), level)
+        case "trowd" | "cellx":
+            document.edges = (*document.edges, number) if word == "cellx" else ()
         case "cell" | "row":
-            _write("\t" if word == "cell" else "\n", replace(level, hiding=frozenset()))
+            end = f"{_ROW_END}{' '.join(map(str, document.edges))}\n"
+            _write("\t" if word == "cell" else end, replace(level, font=-1, hiding=frozenset()))
         case "tab":
             _write(" ", level)
         case "intbl" | "pard" if group.runs is document.body:
@@ -138,4 +168,4 @@ def _decoded(runs: list[_Run], document: _Document) -> str:
                 raise BadRecord("damaged_rtf", f"its code page {page} is unknown") from None
         written.append(_SCRIPTS[script](text) if script else text)
     # A character beyond 16 bits comes as two halves.
-    return "".join(written).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return notation.with_fractions("".join(written).encode("utf-16", "surrogatepass").decode("utf-16", "replace"))

@@ -5,7 +5,9 @@ from html import unescape
 
 _CUE = re.compile(r"^[\d:.,]+ *--> *[\d:.,]+.*((?:\n(?![^\n]*-->|\d+\n[^\n]*-->).+)*)", re.MULTILINE)
 _VOICE = re.compile(r"<v(?:\.[^ >]*)? ([^<>]+)>")
-_MARKUP = re.compile(r"</?(?:[biuvc]|font|ruby|rt|lang)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE)
+_MARKUP = re.compile(
+    r"</?(?:[biuvc]|ruby|rt)(?:\.[\w.-]+)?>|</?(?:font|lang)\b[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE
+)
 _WORD_TIMES = re.compile(r"<\d+:[\d:.]+>")
 
 

@@ -16,8 +16,23 @@ from calve.transforms.readers.raw import RawRecord, Reading, skipped
 _UNSEEN_NAMESPACES = ("6", "14")  # Files and categories.
 _UNSEEN_TAGS = ("ref", "references", "gallery", "imagemap", "timeline", "templatestyles", "includeonly")
 _CODE_TAGS = ("syntaxhighlight", "source", "pre")
-_MEASURES = ("convert", "cvt", "nowrap", "val")
-"""Templates whose plain arguments are the words of a sentence."""
+_SIGNS = {"ndash": "\u2013", "mdash": "\u2014", "snd": " \u2013 ", "nbsp": " ", "minus": "\u2212", "'": "'", "=": "="}
+_WRAPPERS = (
+    "blockquote",
+    "lang",
+    "math",
+    "mvar",
+    "nobr",
+    "nowrap",
+    "nts",
+    "quote",
+    "small",
+    "transl",
+    "transliteration",
+)
+_NOTES = re.compile(r"(cit|sfn|efn|harv|ref|clarif).*|r|rp|cn|fact")
+_UNKNOWN = "\x00"
+_BESIDE_A_DIGIT = re.compile(r"(?<=\d)\x00+|\x00++(?=\d)")
 _LIST_MARKS = re.compile(r"[*#:;]{0,20}")
 _CAPTION = re.compile(r"^\|\+", re.MULTILINE)
 
@@ -36,7 +51,9 @@ def wiki_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
             yield skipped(key, "wiki_redirect" if element.findtext("{*}ns", "0") == "0" else "wiki_other_namespace")
             continue
         markup = _CAPTION.sub("!", element.findtext("{*}revision/{*}text", ""))
-        text = document_text(f"<h1>{escape(title)}</h1>{_lines(_html(library.parse(markup), unseen))}")
+        # A template that touches a number may be a part of it, so the gap must show.
+        html = _BESIDE_A_DIGIT.sub("[…]", _html(library.parse(markup), unseen)).replace(_UNKNOWN, "")
+        text = document_text(f"<h1>{escape(title)}</h1>{_lines(html)}")
         fields = {"text": text, "title": title, "date": element.findtext("{*}revision/{*}timestamp")}
         fields["url"] = f"{site}/{title.replace(' ', '_')}" if site else None
         yield RawRecord(key, len(text), fields, text_format="text", name=element.findtext("{*}id"))
@@ -89,13 +106,35 @@ def _node_html(node: Any, unseen: set[str]) -> str:
             return _html(node.text or node.title, unseen).removeprefix(":")
         case "ExternalLink":
             return _html(node.title if node.brackets else node.url, unseen)
-        case "Template" if str(node.name).strip().lower() in _MEASURES:
-            words = [_html(each.value, unseen).strip() for each in node.params if not each.showkey]
-            # After the value and its unit come the units to convert to.
-            return " ".join(words[: 4 if len(words) > 3 and words[2][:1].isdigit() else 2])
+        case "Template":
+            values = {str(each.name).strip(): _html(each.value, unseen).strip() for each in node.params}
+            return _template_html(str(node.name).strip().lower(), values)
         case "Tag":
             return _tag_html(node, str(node.tag).strip().lower(), unseen)
     return ""
+
+
+def _template_html(name: str, values: dict[str, str]) -> str:
+    """A dump does not say what a template shows, so only the commonest are known."""
+    plain = [value for key, value in values.items() if key.isdigit()]
+    if name in _SIGNS or _NOTES.fullmatch(name):
+        return _SIGNS.get(name, "")
+    if name in _WRAPPERS:
+        return (plain[0] if "quote" in name else plain[-1]) if plain else values.get("text", "")
+    match name, plain:
+        case "sup" | "sub", [text]:
+            return f"<{name}>{text}</{name}>"
+        case "e" | "x10^", [power]:
+            return f"\xd710<sup>{power}</sup>"
+        case "frac" | "sfrac", [*above, below]:
+            return f" {' '.join(above or ['1'])}/{below}"
+        case "convert" | "cvt", _:  # After the value and its unit come the units to convert to.
+            return " ".join(plain[: 4 if len(plain) > 3 and plain[2][:1].isdigit() else 2])
+        case "val", [value, *error]:
+            power = _template_html("e", {"1": values["e"]}) if "e" in values else ""
+            unit, per = values.get("u", values.get("ul", "")), values.get("up", values.get("upl"))
+            return f"{' ± '.join([value, *error[:1]])}{power} {unit}{f'/{per}' if per else ''}".strip()
+    return _UNKNOWN
 
 
 def _tag_html(node: Any, name: str, unseen: set[str]) -> str:
@@ -106,7 +145,7 @@ def _tag_html(node: Any, name: str, unseen: set[str]) -> str:
     if name in ("math", "chem", "ce"):
         return escape(notation.formula(str(node.contents)))
     if name in _CODE_TAGS:
-        return f"<pre>{escape(str(node.contents))}</pre>".replace("\n", "&#10;")
+        return f"<pre><code>{escape(str(node.contents))}</code></pre>".replace("\n", "&#10;")
     attributes = "".join(map(str, node.attributes))
     written = f"<{name} {attributes}>{_html(node.contents, unseen)}" + f"</{name}>" * (not node.self_closing)
     return re.sub(r"\n[*#:;]*", " ", written) if name == "table" else written

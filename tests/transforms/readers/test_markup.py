@@ -36,6 +36,35 @@ def test_epub():
     assert outcomes(epub(**{"book/a.opf": "<package"}), "a.epub") == ["damaged_epub"]
 
 
+def test_a_books_style_sheet():
+    sheet = """/* .a {display: none} */ .up {font-size: .6em; position: relative; top: -0.33em} p > .down, sub {
+        vertical-align: sub} .old {text-decoration: line-through}
+        @media print {p {display: none}} ::odd {display: none}"""
+    page = '<link href="style.css"/><p class="a">10<i class="up">6</i> H<b class="down">2</b>O<sub>3</sub>, '
+    page += '<b class="old">40</b>25'
+    (text,) = outcomes(epub(**{"book/style.css": sheet, "book/one.xhtml": page}), "a.epub")
+    assert text.startswith("10⁶ H₂O₃, 25\n")
+
+
+def test_mail_whose_html_is_only_a_picture():
+    message = letter("The words.")
+    del message["Message-ID"]
+    message.add_alternative("<img src=a.png>", "html")
+    assert outcomes(message.as_bytes(), "no name") == ["Café\n\nThe words."]
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("{{val|6.02|e=23|u=kg}} or 5{{e|6}}", "6.02\xd710²³ kg or 5\xd710⁶"),
+        ("3{{frac|1|2}} cups in 1914{{ndash}}18{{sfn|Ames|1990}}", "3 1/2 cups in 1914\u201318"),
+        ("{{lang|fr|Le mot}} is 10{{rare|3}}5{{rare}} {{rare}}", "Le mot is 10[…]5[…]"),
+    ],
+)
+def test_wiki_templates(markup, text):
+    assert outcomes(dump(page(markup)), "a.xml") == [f"Old Mill\n{text}"]
+
+
 def letter(body, subtype="plain", **options):
     message = EmailMessage()
     message["From"], message["Subject"], message["Message-ID"] = "a@example.org", "Café", "<1@example.org>"
@@ -101,7 +130,8 @@ grinds 10<sup>3</sup> sacks, or <math>x^2</math>.
 def test_jats():
     article = r"""<?xml version="1.0"?><!DOCTYPE article PUBLIC "-//NLM//DTD JATS" "jats.dtd">
     <article xmlns:mml="http://www.w3.org/1998/Math/MathML"><front><journal-meta>Journal</journal-meta><article-meta>
-    <title-group><article-title>Otters</article-title></title-group><abstract><p>Nine&ndash;ten.</p></abstract>
+    <title-group><article-title>Otters</article-title></title-group>
+    <abstract><p>Nine&ndash;10<xref>2</xref> &agr;.</p></abstract>
     </article-meta></front><body><sec><label>1</label><title>Results</title>
     <p>In 1987<sup><xref ref-type="bibr">4</xref></sup>, 10<sup>6</sup> had <inline-formula><alternatives>
     <mml:math><mml:mi>y</mml:mi></mml:math><tex-math>\documentclass{a}\begin{document}$$x^2$$\end{document}</tex-math>
@@ -109,18 +139,19 @@ def test_jats():
     <list list-type="alpha-lower"><list-item><p>Weir</p></list-item></list>
     <table-wrap><table><tr><td colspan="2">a</td><td>c</td></tr></table></table-wrap></sec></body>
     <back><ref-list><ref>Ames</ref></ref-list></back></article>"""
-    expected = "Otters\nNine\u2013ten.\n1 Results\nIn 1987[4], 10⁶ had $x^2$.\na. Weir\na\t\tc"
+    expected = "Otters\nNine\u201310[2] &agr;.\n1 Results\nIn 1987[4], 10⁶ had $x^2$.\na. Weir\na\t\tc"
     assert outcomes(article, "a.xml") == [expected]
     assert outcomes(article[:-20], "a.nxml") == ["damaged_jats"]
 
 
 def test_a_notebook():
     picture = {"data": {"image/png": "iVBOR", "text/plain": ["<Figure>"]}}
+    rich = {"data": {"text/markdown": "**Four**", "text/plain": "<IPython.core.display.Markdown object>"}}
     cells = [
         {"cell_type": "markdown", "source": ["# Levels\n", "![](data:image/png;base64,iVBOR)"]},
-        {"cell_type": "code", "source": "if x:\n    print(x)", "outputs": [{"text": ["3\n"]}, picture]},
+        {"cell_type": "code", "source": "if x:\n    print(x)", "outputs": [{"text": ["10%\r3\n"]}, picture, rich]},
     ]
-    expected = "# Levels\n![]()\n\n```\nif x:\n    print(x)\n```\n\n```\n3\n```"
+    expected = "# Levels\n![]()\n\n```\nif x:\n    print(x)\n```\n\n```\n3\n```\n\n**Four**"
     assert outcomes(json.dumps({"cells": cells}), "a.ipynb", format="code") == [expected]
     assert outcomes("[1]", "a.ipynb") == ["damaged_notebook"]
 
@@ -132,6 +163,10 @@ def test_rtf():
 {\deleted 40}25 {\f1 m}g {\v hidden}caf\'e9 {\f2\'e4\'e0} \u-10179?\u-8704?
  1987{\super\chftn}{\footnote{\super\chftn} Late.}\par}"""
     assert outcomes(data, "a.doc") == [f"{TEXT}\n25 μg café да \U0001f600 1987[1]\n[1] Late."]
+    wide = r"\trowd\cellx1000\cellx3005\cellx4000 a\cell b\cell c\cell\row"
+    narrow = r"\trowd\cellx1000\cellx2000\cellx3000\cellx4000 1\cell 2\cell 3\cell 4\cell\row\pard"
+    box = r"{\shp{\*\shpinst{\sp{\sn a}{\sv 1}}{\shptxt Boxed.}}{\shprslt Boxed.}}"
+    assert outcomes(rf"{{\rtf1{wide}{narrow}{box}}}", "a.rtf") == ["a\tb\t\tc\n1\t2\t3\t4\nBoxed."]
     assert outcomes(data[:-1], "a.rtf") == ["damaged_rtf"]
 
 

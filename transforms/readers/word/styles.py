@@ -78,6 +78,6 @@ def role_of(run: Settings, text: str) -> Role:
     shift = integer(run.get("position")) if len(text) <= 4 and not text.strip().isalpha() else 0
     if run.get("vertAlign") == "superscript" or shift >= 6:
         return "raised"
-    if run.get("vertAlign") == "subscript" or shift <= -4:
+    if run.get("vertAlign") == "subscript" or shift <= -2:
         return "lowered"
     return "code" if run.get("purpose") == "code" or is_fixed_width(run.get("font", "")) else "plain"
