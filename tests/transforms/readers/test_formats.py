@@ -208,7 +208,9 @@ def test_more_than_2_gib_of_text_in_a_parquet_column(tmp_path):
     code = """if True:
         import pathlib
         from calve.transforms.readers.records import read_records
-        print(sum(len(record.fields["text"]) for record in read_records(pathlib.Path("a.parquet"))))"""
+        from calve.transforms.readers.raw import Limits, ReadOptions
+        records = read_records(pathlib.Path("a.parquet"), ReadOptions(limits=Limits(expansion=10**6)))
+        print(sum(len(record.fields["text"]) for record in records))"""
     assert int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)) == 2200 * 2**20
 
 
