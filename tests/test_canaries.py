@@ -251,6 +251,7 @@ def test_no_failure_tells(project, failure, workers):
     assert failed.status in (1, 2)
     status = project.cli("status", "--json")
     assert canary.found((failed.out + failed.err + status.out).encode()) == set(), failed.err
-    assert canary.found_in(project.warehouse / "test" / "work" / "runs") == set()
+    records = project.warehouse / "test" / "documents" / "work" / "runs"
+    assert canary.found_in(records) == set() and (any(records.glob("*")) or failed.status == 2)
     revealed = project.cli(*run, "--allow-unredacted").err
     assert canary.found(revealed.encode()) or failure == "bad records", revealed
