@@ -118,6 +118,12 @@ def own_nodes(select: exp.Select) -> list[exp.Expr]:
     return list(select.walk(prune=lambda node: node is not select and isinstance(node, exp.Select)))
 
 
+def cte_named(table: exp.Table) -> exp.CTE | None:
+    """The CTE that a table's name stands for. Inside a CTE, its own name is still the table's."""
+    alike = (cte for cte in table.root().find_all(exp.CTE) if cte.alias.lower() == table.name.lower())
+    return next((cte for cte in alike if not any(node is table for node in cte.walk())), None)
+
+
 def _only_mention(tree: exp.Expr, name: str) -> exp.Expr | None:
     mentions = [table for table in tree.find_all(exp.Table) if table.name.lower() == name]
     return mentions[0] if len(mentions) == 1 else None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 from sqlglot import exp
 
-from calve.sql.analysis import DOCUMENTS, function_name, is_aggregate, own_nodes
+from calve.sql.analysis import DOCUMENTS, cte_named, function_name, is_aggregate, own_nodes
 from calve.sql.parsing import SqlText, to_sql
 from calve.tables.columns import CONTENT_NAMES
 
@@ -177,10 +177,9 @@ def _source_columns(table: exp.Expr, tables: Mapping[str, pa.Schema]) -> list[st
     if table.alias_column_names:
         return table.alias_column_names
     if isinstance(table, exp.Table):
+        if cte := cte_named(table):
+            return _source_columns(cte, tables)
         name = table.name.lower()
-        for cte in table.root().find_all(exp.CTE):
-            if cte.alias.lower() == name and not any(node is table for node in cte.walk()):
-                return _source_columns(cte, tables)
         return list(tables[name].names) if name in tables else []
     query = table.this
     while isinstance(query, exp.SetOperation | exp.Subquery):

@@ -14,7 +14,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from calve.catalog.errors import UsageError
-from calve.sql.analysis import DOCUMENTS, own_nodes
+from calve.sql.analysis import DOCUMENTS, cte_named, own_nodes
 from calve.sql.duck import quote_name, session
 from calve.sql.parsing import SqlText, result_schema, to_sql
 from calve.tables.columns import AS_WRITTEN, DOUBT
@@ -62,11 +62,7 @@ def _ignore_blanks(test: exp.In) -> None:
 
 def _is_lookup(table: exp.Table, tables: Tables) -> bool:
     name = table.name.lower()
-    is_shadowed = any(
-        cte.alias.lower() == name and not any(node is table for node in cte.walk())
-        for cte in table.root().find_all(exp.CTE)
-    )
-    return name in tables and name != DOCUMENTS and not is_shadowed
+    return name in tables and name != DOCUMENTS and cte_named(table) is None
 
 
 def _own_columns(schema: pa.Schema) -> list[str]:
@@ -81,6 +77,8 @@ def _columns_as_written(tree: exp.Expr, source: SqlText, tables: Tables) -> set[
         for column in schema.names
         if column + AS_WRITTEN in schema.names
     ]
+    if not twins:
+        return set()
     doubts = {each: (tables[each[0]].field(each[1]).metadata or {}).get(DOUBT, b"") for each in twins}
     doubtful = {each for each in twins if doubts[each]}
     tried = sorted(twins, key=lambda each: each[1].lower() not in named)[:_MOST_TRIED]
@@ -90,12 +88,13 @@ def _columns_as_written(tree: exp.Expr, source: SqlText, tables: Tables) -> set[
         for flipped in itertools.combinations(tried, count)
     )
     best, fewest = doubtful, float("inf")
-    for choice in choices if twins else ():
+    for choice in choices:
         if (count := _conversions(tree, tables, choice)) < fewest:
             best, fewest = choice, count
         if not fewest:
             break
-    for name, column in sorted(doubtful - best):
+    if needed := doubtful - best:
+        name, column = min(needed)
         raise source.place.error(f"In the column '{column}' of the lookup '{name}': {doubts[name, column].decode()}")
     return best
 

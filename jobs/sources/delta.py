@@ -32,15 +32,17 @@ def current_files(files: Sequence[SourceFile], is_folder: Callable[[str], bool],
                 return root
         return None
 
+    def table_of(file: SourceFile) -> str | None:
+        path = str(file.location)
+        if f"/{_LOG}/" in path:
+            return path.partition(f"/{_LOG}/")[0]
+        return table_above(posixpath.dirname(path)) if file.name.endswith((".parquet", ".bin")) else None
+
     _refuse_iceberg(files, place)
     tables: dict[str, list[SourceFile]] = {}
     kept: list[SourceFile] = []
     for file in files:
-        path = str(file.location)
-        is_part = file.name.endswith((".parquet", ".bin")) or f"/{_LOG}/" in path
-        root = (
-            path.partition(f"/{_LOG}/")[0] if f"/{_LOG}/" in path else is_part and table_above(posixpath.dirname(path))
-        )
+        root = table_of(file)
         (tables.setdefault(root, []) if root else kept).append(file)
     return [*kept, *(each for root, own in tables.items() for each in _live_files(root, own, place))]
 

@@ -14,10 +14,10 @@ _LARGEST_HELD_TABLE = 32 << 20
 
 def encoding_of(data: bytes, reading: Reading) -> str | None:
     """None if the data is not text."""
-    import chardet
-
     if reading.options.encoding:
         return reading.options.encoding
+    import chardet
+
     era = chardet.EncodingEra.MODERN_WEB
     return chardet.detect(data, max_bytes=1 << 30, prefer_superset=True, encoding_era=era)["encoding"]
 
