@@ -10,9 +10,9 @@ from calve.catalog.quoting import quoted
 from calve.catalog.storage import fingerprint, remove
 from calve.jobs.dispatch import Content, Dispatcher, Work
 from calve.jobs.engines.pools import SHUFFLE, Placer
-from calve.jobs.engines.protocol import Engine, Grant, Resources
+from calve.jobs.engines.protocol import Engine, Grant, Resources, WorkerDied
 from calve.jobs.plan import PlannedStage
-from calve.jobs.tasks.infer import Inferred, InferTask, infer
+from calve.jobs.tasks.infer import Inferred, InferTask, infer, last_fault
 from calve.jobs.tasks.model_inputs import MatchTask, find_missing, gather_results, list_inputs
 from calve.jobs.tasks.shard import shard_tasks
 from calve.jobs.tasks.step import Target
@@ -94,9 +94,17 @@ def model_outputs(
             InferTask(shards[file.shard], file, start, stop, f"{execution}-{number}", *shared)
             for number, (file, start, stop) in enumerate(_pieces(missing.files, inference, grant))
         ]
-        results = _infer(dispatcher, engine, grant, tasks)
-        for task in tasks:
-            remove(task.journal)
+        try:
+            results = _infer(dispatcher, engine, grant, tasks)
+        except WorkerDied as error:
+            if (fault := next(filter(None, map(last_fault, tasks)), None)) is None:
+                raise
+            raise step.error(f"lost its model again and again: {quoted(fault)}\nFinished work is kept.") from error
+        finally:
+            for task in tasks:
+                remove(task.journal)
+        for fault in dict.fromkeys(each.fault for each in results if each.fault):
+            dispatcher.progress.warn(f"Stage '{step.name}' had to load its model again after: {quoted(fault)}")
         _check_devices(dispatcher, stage, grant, results)
         if corpus is not None:
             _record_speeds(corpus, inference, grant, results)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -22,12 +23,13 @@ from calve.jobs.tasks.step import hide_secrets
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, ShardWriter, read_file
 from calve.tables.model_outputs import PART_SCHEMA, OutputFolder
-from calve.transforms.models.contract import Hardware, Inference, Item, Output, Settings
+from calve.transforms.models.contract import Hardware, Inference, Item, ModelBroken, Output, Settings
 
 _SAVE_SECONDS = 1.0
 _CAREFUL_DOCUMENTS = 8192
 """As many as a model can have in hand at once, so that the one that killed its worker is among them."""
 _CRASHED = "The model's process died on this document, twice."
+_BROKEN = 70
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Inferred:
     seconds: float
     timed_documents: int
     timed_bytes: int
+    fault: str | None
+    """The last error that ended one of the task's workers."""
 
 
 @dataclass
@@ -69,6 +73,13 @@ class _Journal:
     starts: int = 0
     in_hand: str | None = None
     suspects: list[str] = field(default_factory=list)
+    fault: str | None = None
+
+
+def last_fault(task: InferTask) -> str | None:
+    """What the task's last worker said as it ended, if it was able to."""
+    fault: str | None = (read_json(task.journal) or {}).get("fault")
+    return fault
 
 
 def infer(task: InferTask) -> Inferred:
@@ -79,7 +90,8 @@ def infer(task: InferTask) -> Inferred:
         return Inferred(**{**stored, "errors": stored["errors"] and ShardFile(**stored["errors"])})
     journal = _Journal(**stored)
     if journal.loads >= 3:
-        raise step.error("dies while it loads its model. If memory runs out, give its `resources` fewer workers.")
+        why = quoted(journal.fault) if journal.fault else "If memory runs out, give its `resources` fewer workers."
+        raise step.error(f"dies while it loads its model. {why}")
     try:
         write_json(task.journal, {**asdict(journal), "loads": journal.loads + 1})
         loaded = load_model(step.operation, task.hardware, task.profiles)
@@ -90,6 +102,10 @@ def infer(task: InferTask) -> Inferred:
         result = _run(task, step.operation, loaded, journal, parts)
     except StorageError:
         raise
+    except ModelBroken as error:
+        fault = hide_secrets(str(error), step.secrets)
+        write_json(task.journal, {**(read_json(task.journal) or {}), "fault": fault})
+        os._exit(_BROKEN)  # The engine starts another worker, which looks for the document at fault.
     except CalveError as error:
         raise step.error(f"failed: {quoted(error)}") from error
     write_json(task.journal, asdict(result))
@@ -151,6 +167,7 @@ def _run(task: InferTask, inference: Inference, loaded: Loaded, journal: _Journa
         seconds,
         len(key_of),
         sum(sizes),
+        journal.fault,
     )
 
 
@@ -161,7 +178,7 @@ def _outputs(
     if is_careful:
         for item in itertools.islice(items, _CAREFUL_DOCUMENTS):
             if journal.suspects.count(item.key) >= 2:
-                yield [Output(item.key, error=_CRASHED)]
+                yield [Output(item.key, error=f"{_CRASHED} {journal.fault or ''}".strip())]
             else:
                 write_json(task.journal, {**asdict(journal), "in_hand": item.key})
                 yield [output for outputs in loaded.runner([item]) for output in outputs]

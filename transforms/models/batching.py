@@ -1,18 +1,16 @@
 """Feeds a model batches of sequences of like length, and finds out which one is at fault when a batch fails."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from calve.transforms.models.contract import describe_error
+from calve.transforms.models.contract import ModelBroken, describe_error
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 _FIRST_GROUP = 32
-_POISONED = 70
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ def _attempt(
             max(1, min(limits.tokens, len(batch) * len(batch[0].tokens) // 2)) if len(batch) > 1 else limits.tokens
         )
     elif "CUDA error" in message:
-        os._exit(_POISONED)  # Every later call would fail too. The engine starts another worker.
+        raise ModelBroken(message)
     if len(batch) == 1:
         return [(batch[0], Failure(message))]
     middle = len(batch) // 2

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
+from calve.catalog.errors import CalveError
 from calve.catalog.storage import fingerprint
 from calve.sql.duck import Database
 from calve.tables.columns import Column
@@ -15,6 +16,10 @@ from calve.tables.columns import Column
 Vector = npt.NDArray[np.float32]
 Settings = Mapping[str, Any]
 """Options that change a model's speed, and its outputs no more than other hardware would."""
+
+
+class ModelBroken(CalveError):
+    """Every later call in this process would fail too, as after a CUDA fault. The worker saves it and ends."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 from calve.catalog.errors import CalveError
 from calve.transforms.extras import require
 from calve.transforms.hub import ModelFiles
-from calve.transforms.models.contract import Hardware, Settings, describe_error
+from calve.transforms.models.contract import Hardware, ModelBroken, Settings, describe_error
 from calve.transforms.models.devices import device_name
 from calve.transforms.models.llm import Answer, Complete, Request, Sampling
 
@@ -18,7 +18,6 @@ _MEMORY_SHARE = 0.9
 _GUESSED_TOKENS = 4
 _BATCHES_IN_A_WAVE = 8
 """A wave's last answers leave the GPU partly idle, and a failure loses a wave."""
-_ENGINE_DIED = 70
 
 
 @dataclass(frozen=True)
@@ -115,5 +114,5 @@ def _generate(engine: Any, prompts: Sequence[Any], parameters: Sequence[Any]) ->
 
     try:
         return engine.generate(prompts, parameters, use_tqdm=False)
-    except EngineDeadError:
-        os._exit(_ENGINE_DIED)  # The engine of the run starts another worker, which looks for the document at fault.
+    except EngineDeadError as error:
+        raise ModelBroken(describe_error(error)) from error

@@ -1,0 +1,51 @@
+"""What becomes of a model's process, its children and its last words."""
+
+import json
+
+import pytest
+from helpers import ROOT
+
+from calve import CalveError
+from calve.transforms.models.batching import Limits, Window, in_batches
+from calve.transforms.models.contract import ModelBroken
+
+
+@pytest.fixture
+def writing(project, monkeypatch):
+    """Makes a stage whose model is the stand-in for vLLM."""
+    monkeypatch.syspath_prepend(ROOT / "tests" / "stand_ins")
+    project.write("echo.jinja", "{{ text }}")
+
+    def stage(config=None, **options):
+        project.write("model/config.json", json.dumps(config or {}))
+        given = {"model": "model", "prompt": "echo.jinja", **options}
+        return json.dumps({"use": "synthesize", "with": given, "resources": {"workers": 1}})
+
+    return stage
+
+
+def test_a_cuda_fault_is_no_error_of_the_batchs_documents():
+    def forward(batch):
+        raise RuntimeError("CUDA error: uncorrectable ECC error encountered\nCompile with TORCH_USE_CUDA_DSA")
+
+    with pytest.raises(ModelBroken, match=r"uncorrectable ECC error encountered$"):
+        list(in_batches([Window(0, 0, [1]), Window(1, 0, [1])], forward, Limits(8, 8)))
+
+
+def test_the_error_that_ended_a_worker_is_shown_and_stored_with_its_document(project, writing):
+    project.records("data/a.jsonl", ["fault", "Sound."])
+    outcome = project.cli("run", project.job(writing(max_errors=0.5)))
+    assert "had to load its model again after: EngineDeadError" in outcome.err
+    (error,) = project.values("SELECT synthesize_error FROM documents WHERE text = 'fault'")
+    assert "died on this document, twice. EngineDeadError" in error
+    assert project.values("SELECT text FROM documents WHERE parent_id IS NOT NULL") == ["Sound."]
+
+
+def test_a_model_that_always_breaks_fails_the_stage_with_its_own_error(project, writing, monkeypatch):
+    monkeypatch.setattr("calve.jobs.engines.local.MODEL_RESTARTS", 0)
+    project.records("data/a.jsonl", ["fault"])
+    with pytest.raises(CalveError, match="again and again: EngineDeadError") as raised:
+        project.run(writing())
+    assert "memory ran out" not in str(raised.value)
+    with pytest.raises(CalveError, match=r"again and again: \(withheld\)"):
+        project.run(writing(), "use: pii")

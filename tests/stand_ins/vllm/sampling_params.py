@@ -1,0 +1,1 @@
+SamplingParams = StructuredOutputsParams = dict
