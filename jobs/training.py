@@ -17,7 +17,7 @@ from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.catalog.publish import add_tag
 from calve.catalog.refs import Ref, version_of
 from calve.catalog.storage import write_json
-from calve.jobs.engines.local import available_cores, visible_gpus
+from calve.jobs.engines.local import available_cores
 from calve.jobs.progress import Progress
 from calve.jobs.tasks.loading import load_model
 from calve.sql.query import run_query
@@ -28,7 +28,7 @@ from calve.tables.side_tables import append_rows
 from calve.transforms.builtin import builtin
 from calve.transforms.hub import find_model
 from calve.transforms.models.contract import Context, Hardware, Item
-from calve.transforms.models.trained import RECORD, Examples, Floats, figures
+from calve.transforms.models.trained import RECORD, SIGNIFICANCE, Examples, Floats, figures, p_value
 
 KINDS = ("fasttext", "transformer")
 PIN = "model/"
@@ -72,6 +72,9 @@ class TrainedModel:
     left_out: int
     """Rows without a text or a score, and repeats of a text."""
     figures: Mapping[str, float | None]
+    p_value: float
+    """The chance that guesses would rank the held-out examples as well as it does."""
+    is_better_than_chance: bool
 
 
 def is_held_out(text: str, share: float, seed: int) -> bool:
@@ -101,8 +104,9 @@ def train(corpus: CorpusTables, folder: Path, at: Ref | None, recipe: Recipe, pr
         record |= {"examples": len(learned.texts), **_fit(learned, draft, recipe, progress)}
         write_json(draft / RECORD, record)
         progress.begin("testing", 0)
-        measured = figures(tested, _predict(draft, recipe.kind, tested))
-        record |= {"held_out_examples": len(tested.texts), "figures": measured}
+        predicted = _predict(draft, recipe.kind, tested)
+        measured, chance = figures(tested, predicted), p_value(tested, predicted)
+        record |= {"held_out_examples": len(tested.texts), "figures": measured, "p_value": chance}
         write_json(draft / RECORD, record, indent=2)
         revision = find_model(str(draft), Path()).revision
         add_tag(table, PIN + revision[:16], snapshot_id)
@@ -110,7 +114,8 @@ def train(corpus: CorpusTables, folder: Path, at: Ref | None, recipe: Recipe, pr
         append_rows(corpus.table("models"), [{**row, "path": str(folder.absolute()), "training": json.dumps(record)}])
         os.replace(draft, folder)
     counts = len(learned.texts), len(tested.texts), left_out
-    return TrainedModel(str(folder), recipe.kind, revision, snapshot_id, version, *counts, measured)
+    verdict = chance, chance < SIGNIFICANCE
+    return TrainedModel(str(folder), recipe.kind, revision, snapshot_id, version, *counts, measured, *verdict)
 
 
 def _examples(corpus: CorpusTables, snapshot_id: int, recipe: Recipe) -> tuple[Examples, int]:
@@ -157,12 +162,20 @@ def _fit(examples: Examples, folder: Path, recipe: Recipe, progress: Progress) -
     return train_transformer(examples, folder, base, epochs, recipe.seed, progress.advance)
 
 
+def _gpus(kind: str) -> int:
+    """Nobody asks `train` for a GPU, so it tests where it trained: on one only if torch can use it."""
+    if kind == "fasttext":
+        return 0
+    import torch
+
+    return int(torch.cuda.is_available())
+
+
 def _predict(folder: Path, kind: str, examples: Examples) -> Floats:
     """From the saved files and through the stage that will use them, so that the figures are those of a run."""
     stage: Callable[..., Any] = builtin("fasttext" if kind == "fasttext" else "classify").function
     inference = stage(Context("model", Path()), model=str(folder))
-    hardware = Hardware(available_cores(), min(len(visible_gpus()), 1))
-    runner = load_model(inference, hardware, {}).runner
+    runner = load_model(inference, Hardware(available_cores(), _gpus(kind)), {}).runner
     items = (Item(str(at), {"text": text}) for at, text in enumerate(examples.texts))
     predicted = np.zeros(len(examples.texts))
     for output in (output for outputs in runner(items) for output in outputs):

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from calve.transforms.models.fasttext_model import FastText
-from calve.transforms.models.transformer import Transformer
+from calve.transforms.models.torch_model import Transformer
 
 FATAL = "fatal"
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +32,8 @@ class ModelFiles:
         return self.repository or self.path.name
 
     def here(self) -> Path:
-        """A worker that lacks the planner's copy fetches the same commit."""
-        if self.path.exists() or self.repository is None:
-            return self.path
-        return download(self.repository, self.revision).path
+        """The files on this machine. A worker fetches whatever it lacks of the planner's commit."""
+        return self.path if self.repository is None else _completed(self)
 
     def read_json(self, name: str) -> Any:
         """None if there is no such file."""
@@ -43,6 +42,16 @@ class ModelFiles:
             return json.loads(path.read_bytes()) if path.is_file() else None
         except ValueError as error:
             raise UsageError(f"{path} is not JSON: {error}") from None
+
+
+@lru_cache
+def _completed(files: ModelFiles) -> Path:
+    """The hub's client fills a folder file by file, so one that exists may be half of a model."""
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    # The planner's path is CACHE/REPOSITORY/snapshots/COMMIT.
+    with disable_progress_bars():
+        return download(files.name, files.revision, files.path.parents[2] if files.path.exists() else None).path
 
 
 def find_model(name: str, job_folder: Path, cache: Path | None = None) -> ModelFiles:

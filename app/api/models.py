@@ -40,7 +40,7 @@ class Models(Running):
         """Trains a classifier into a new folder, for a `fasttext` stage or, of `kind` transformer, a `classify` stage.
 
         `positive` and `negative` are queries that return `text`. `score` is instead a column, or a query that returns
-        `text` and `score`.
+        `text` and `score`. Check the result's `is_better_than_chance` before you use the model.
         """
         from calve.jobs.training import Recipe, train
         from calve.tables.locking import writing

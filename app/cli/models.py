@@ -51,6 +51,12 @@ def _print_trained(result: "TrainedModel") -> None:
     print(printable(f"Trained {result.path} on {result.examples:,} texts of {source}.{left_out}"))
     measured = ", ".join(f"{name} {value:.3f}" for name, value in result.figures.items() if value is not None)
     print(f"On {result.held_out:,} held-out texts: {measured}.")
+    if not result.is_better_than_chance:
+        print(
+            f"The model is no better than chance, as far as these texts can show (p = {result.p_value:.2f}). "
+            "Do not filter with it. Check the labels, or train on more texts."
+        )
+        return
     stage = "fasttext" if result.kind == "fasttext" else "classify"
     print(printable(f"Score with the stage: {{use: {stage}, with: {{model: {result.path}}}}}"))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.transforms.models.contract import Output
-from calve.transforms.models.transformer import Transformer
+from calve.transforms.models.torch_model import Transformer
 
 Combine = Literal["mean", "max"]
 

@@ -10,9 +10,9 @@ import transformers
 from calve.catalog.errors import CalveError
 from calve.transforms.models.batching import Failure, Limits, Window, in_batches, prepared_ahead
 from calve.transforms.models.contract import Hardware, Item, Output, Settings, describe_error
-from calve.transforms.models.devices import has_cuda
+from calve.transforms.models.devices import on_gpu
 from calve.transforms.models.int8 import quantise
-from calve.transforms.models.transformer import Transformer
+from calve.transforms.models.torch_model import Transformer
 
 _CLASSES = {
     "classify": "AutoModelForSequenceClassification",
@@ -28,7 +28,7 @@ class TorchRunner:
         torch.set_num_threads(hardware.threads)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._spec, self._device = spec, "cuda" if has_cuda(hardware) else "cpu"
+        self._spec, self._device = spec, "cuda" if hardware.gpus else "cpu"
         precision, folder = settings["precision"], spec.files.here()
         if precision == "int8" and self._device == "cuda":
             raise CalveError("precision: int8 is for CPUs. On a GPU, use float16 or bfloat16.")
@@ -44,7 +44,13 @@ class TorchRunner:
             raise CalveError(f"'{spec.name}' has no weights for {lacking[0]}, so its scores would be random.")
         if precision == "int8":
             quantise(model)
-        self._model = model.to(self._device).eval()
+        model.config.get_text_config().use_cache = False  # Only generation reads the keys and values again.
+        if hardware.gpus:
+            with on_gpu():
+                # A build of torch that lacks this card's kernels fails only when one runs.
+                torch.ones(1, device=self._device).sum().item()
+                model.to(self._device)
+        self._model = model.eval()
         self._pad = getattr(model.config, "pad_token_id", None)
         # A causal classifier finds each text's last token by the padding, so without a pad token it takes no batches.
         is_single = self._pad is None and spec.task == "classify"

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize, sparse, special
+from threadpoolctl import threadpool_limits
 
 from calve.transforms.models.fasttext_format import END_OF_LINE, pair_buckets, word_hash, write_linear
 from calve.transforms.models.fasttext_model import LABEL, tokens_of
@@ -80,8 +81,10 @@ def _fit(features: Any, targets: Floats, penalty: float) -> Floats:
         return _loss(logits, targets) + penalty / 2 * float(weights @ weights), slope
 
     start = np.zeros(features.shape[1] + 1)
-    found: Floats = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", tol=1e-7, options={"maxiter": 200}).x
-    return found
+    # Its many small products gain nothing from threads, which spin against each other on busy cores.
+    with threadpool_limits(1):
+        found = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", tol=1e-7, options={"maxiter": 200})
+    return np.asarray(found.x)
 
 
 def _held_out_loss(features: Any, targets: Floats, penalty: float, order: Any) -> float:

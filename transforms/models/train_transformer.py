@@ -9,8 +9,8 @@ import numpy as np
 import torch
 import transformers
 
+from calve.transforms.models.torch_model import Transformer
 from calve.transforms.models.trained import NEGATIVE, POSITIVE, Examples
-from calve.transforms.models.transformer import Transformer
 
 _BATCH = 8
 _ENCODER_RATE, _HEAD_RATE = 5e-5, 1e-3

@@ -8,6 +8,8 @@ import numpy.typing as npt
 
 RECORD = "training.json"
 POSITIVE, NEGATIVE = "positive", "negative"
+SIGNIFICANCE = 0.01
+"""The share of models that learned nothing and still pass as better than chance."""
 Floats = npt.NDArray[np.float64]
 
 
@@ -20,6 +22,15 @@ class Examples:
 
     def picked(self, mask: npt.NDArray[np.bool_]) -> "Examples":
         return Examples([self.texts[at] for at in np.flatnonzero(mask).tolist()], self.targets[mask], self.is_score)
+
+
+def p_value(examples: Examples, predicted: Floats) -> float:
+    """The chance that guesses would rank the examples as well. For two labels, this is Mann and Whitney's test."""
+    from scipy.stats import kendalltau
+
+    if np.ptp(examples.targets) == 0 or np.ptp(predicted) == 0:
+        return 1.0
+    return float(kendalltau(examples.targets, predicted, alternative="greater").pvalue)
 
 
 def figures(examples: Examples, predicted: Floats) -> dict[str, float | None]:

@@ -1,22 +1,17 @@
-"""A Hugging Face classifier, causal model or encoder, as a model stage describes it."""
+"""The options of a stage that has a Hugging Face model, and the model that they name."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import ModelFiles, find_model
-from calve.transforms.models.contract import Context, Hardware, Runner, Settings
-from calve.transforms.models.devices import device_name, has_cuda
+from calve.transforms.models.contract import Context
+from calve.transforms.models.torch_model import Task, Transformer
 
-VERSION = 1
-"""Stored outputs are filed under it. Raise it whenever the same text would get another."""
 Count = Annotated[int, Interval(ge=1, lt=2**31)]
 Length = Annotated[int, Interval(ge=8, lt=2**31)]
-Task = Literal["classify", "perplexity", "embed"]
 _ARCHITECTURES = {"classify": ("ForSequenceClassification",), "perplexity": ("ForCausalLM", "LMHeadModel")}
 _LONGEST_DEFAULT = 2048
 
@@ -28,42 +23,6 @@ def settings(
     precision: Literal["float32", "float16", "bfloat16", "int8"] | None = None,
 ) -> None:
     """The options that every stage with such a model takes."""
-
-
-@dataclass(frozen=True)
-class Transformer:
-    files: ModelFiles
-    task: Task
-    max_tokens: int
-    windows: int
-    pooling: str | None = None
-    prefix: str = ""
-    reads = ("text",)
-    runs_on = "torch"
-
-    @property
-    def name(self) -> str:
-        return self.files.name
-
-    def identity(self) -> Mapping[str, Any]:
-        reading = {"max_tokens": self.max_tokens, "windows": self.windows}
-        pooling = {"pooling": self.pooling, "prefix": self.prefix} if self.task == "embed" else {}
-        return {"task": self.task, "version": VERSION, "revision": self.files.revision, **reading, **pooling}
-
-    def device(self, hardware: Hardware) -> str:
-        return device_name(hardware)
-
-    def choices(self, hardware: Hardware, given: Settings) -> Mapping[str, Sequence[Any]]:
-        if not has_cuda(hardware):
-            return {"precision": ("float32", "bfloat16", "int8"), "batch_tokens": (1024, 512, 2048, 4096)}
-        # A causal model's scores take a vocabulary's worth of memory for each token.
-        unit = 2048 if self.task == "perplexity" else 8192
-        return {"precision": ("float16", "bfloat16"), "batch_tokens": (4 * unit, unit, 2 * unit, 8 * unit, 16 * unit)}
-
-    def load(self, hardware: Hardware, settings: Settings) -> Runner:
-        from calve.transforms.models.torch_runner import TorchRunner
-
-        return TorchRunner(self, hardware, settings)
 
 
 def find_transformer(

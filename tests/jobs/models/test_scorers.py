@@ -3,13 +3,19 @@
 import json
 import math
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import computed, prose
 from toxicity_model import toxicity_model
 
-from calve import UsageError
+from calve import CalveError, UsageError
+from calve.transforms.hub import ModelFiles, download
+from calve.transforms.models.contract import Context, Hardware, Item
+from calve.transforms.models.torch_model import Transformer
+from calve.transforms.models.transformer import find_transformer
 
 pytestmark = pytest.mark.models
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -156,6 +162,58 @@ def test_a_wrong_model_is_refused_at_once(project, stage, message):
     project.records("data/a.jsonl", TEXTS[:1])
     with pytest.raises(UsageError, match=message):
         project.run(stage)
+
+
+def test_a_half_fetched_model_is_completed_or_refused(project):
+    whole = download(MINI, None)
+    home = project.folder / "cache" / whole.path.parents[1].name
+    shutil.copytree(whole.path.parents[1], home, symlinks=True)
+    half = ModelFiles(home / "snapshots" / whole.revision, whole.revision, MINI)
+    (half.path / "tokenizer.json").resolve().unlink()
+    (half.path / "tokenizer.json").unlink()
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(UsageError, match="cannot be fetched"):
+        patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        half.here()
+    assert half.here() == half.path and half.read_json("tokenizer.json") == whole.read_json("tokenizer.json")
+
+
+def test_a_gpu_that_torch_cannot_use_is_an_error(project, monkeypatch):
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("torch can use this machine's GPU")
+    with pytest.raises((AssertionError, RuntimeError)) as reason:
+        torch.cuda.init()
+    monkeypatch.setattr("calve.jobs.engines.local.visible_gpus", lambda: ["0"])
+    project.records("data/a.jsonl", TEXTS[:1])
+    with pytest.raises(CalveError, match="gpus: 0") as error:
+        project.run("use: embed")
+    assert str(reason.value).strip() in str(error.value)
+    assert computed(project.run("{use: embed, resources: {gpus: 0}}"))["embed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("config", "has_bfloat16", "precision"),
+    [
+        ({"dtype": "float32"}, True, "float16"),
+        ({"dtype": "bfloat16"}, True, "bfloat16"),
+        ({"torch_dtype": "bfloat16"}, False, "float32"),
+        ({"dtype": "float32", "model_type": "gemma2"}, True, "bfloat16"),
+    ],
+)
+def test_the_precision_on_a_gpu_suits_the_model(tmp_path, monkeypatch, config, has_bfloat16, precision):
+    monkeypatch.setattr("calve.transforms.models.torch_model.has_bfloat16", lambda: has_bfloat16)
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    model = Transformer(ModelFiles(tmp_path, ""), "perplexity", 8, 1)
+    assert model.choices(Hardware(1, 1), {})["precision"][0] == precision
+
+
+def test_scoring_builds_no_cache_of_keys_and_values():
+    model = find_transformer("distilbert/distilgpt2", Context("", Path()), "perplexity", None, 1)
+    runner, caches = model.load(Hardware(1, 0), {"precision": "float32", "batch_tokens": 64}), []
+    runner._model.register_forward_hook(lambda module, inputs, result: caches.append(result.past_key_values))
+    list(runner([Item("a", {"text": TEXTS[0]})]))
+    assert caches == [None]
 
 
 @pytest.mark.gpu

@@ -12,11 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import spies
+import threadpoolctl
 from helpers import computed, prose
 
 from calve import CalveError, UsageError
 from calve.transforms.importance import Importance, count_features, weigh
+from calve.transforms.models import train_fasttext
 from calve.transforms.models.fasttext_format import END_OF_LINE, pair_buckets, word_hash, write_linear
+from calve.transforms.models.trained import SIGNIFICANCE, Examples, p_value
 from calve.transforms.stages.language import default_model
 
 LAW = "court plaintiff statute appeal hereby judgment défense"
@@ -67,6 +70,36 @@ def test_the_dclm_recipe_takes_a_model_from_where_the_command_is_typed(project, 
 def test_a_score_is_learned_on_its_own_scale(project, labelled):
     trained = project.corpus.train("graded", score="n")
     assert trained.figures["pearson"] > 0.9 and trained.figures["rmse"] < 2
+
+
+def test_a_model_of_random_labels_is_not_recommended(project, labelled):
+    coin = "SELECT text FROM documents WHERE hash_fraction(text, 1) {} 0.5"
+    said = project.cli("train", "noise", "--positive", coin.format("<"), "--negative", coin.format(">=")).out
+    assert "no better than chance" in said and "use: fasttext" not in said
+    said = project.cli("train", "law", "--positive", POSITIVE, "--negative", NEGATIVE).out
+    assert "chance" not in said and "use: fasttext" in said
+
+
+@pytest.mark.parametrize(("count", "grades"), [(6, 2), (20, 2), (200, 2), (20, 5), (8, 1000)])
+def test_guesses_seldom_pass_as_better_than_chance(count, grades):
+    generator = np.random.default_rng(0)
+    examples = Examples([""] * count, np.arange(count, dtype=float) % grades, grades > 2)
+    assert sum(p_value(examples, generator.random(count)) < SIGNIFICANCE for _ in range(400)) <= 10
+    assert (p_value(examples, examples.targets + generator.random(count) / 2) < SIGNIFICANCE) == (count > 6)
+    assert p_value(examples, -examples.targets) > 0.9 and p_value(examples, np.ones(count)) == 1
+
+
+def test_fitting_uses_one_thread(tmp_path, monkeypatch):
+    minimize, threads = train_fasttext.optimize.minimize, set()
+
+    def watched(*arguments, **options):
+        threads.update(pool["num_threads"] for pool in threadpoolctl.threadpool_info())
+        return minimize(*arguments, **options)
+
+    monkeypatch.setattr(train_fasttext.optimize, "minimize", watched)
+    with threadpoolctl.threadpool_limits(2):
+        train_fasttext.train_fasttext(Examples([prose(n, 1) for n in range(10)], np.arange(10.0), True), tmp_path, 0)
+    assert threads == {1}
 
 
 @pytest.mark.parametrize(
