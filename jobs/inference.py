@@ -105,7 +105,6 @@ def model_outputs(
                 remove(task.journal)
         for fault in dict.fromkeys(each.fault for each in results if each.fault):
             dispatcher.progress.warn(f"Stage '{step.name}' had to load its model again after: {quoted(fault)}")
-        _check_devices(dispatcher, stage, grant, results)
         if corpus is not None:
             _record_speeds(corpus, inference, grant, results)
     errors = [each.errors for each in results if each.errors]
@@ -157,11 +156,6 @@ def _check_errors(stage: PlannedStage, errors: int, seen: int, results: Sequence
             f"has errors on {errors:,} of {seen:,} documents, and `max_errors` allows {allowed * 100:g}%. "
             f"The first is: {quoted(example)}\nFinished work is kept, and the next run computes only the rest."
         )
-
-
-def _check_devices(dispatcher: Dispatcher, stage: PlannedStage, grant: Grant, results: Sequence[Inferred]) -> None:
-    if grant.gpus and any(each.device.startswith(CPU) for each in results):
-        dispatcher.progress.warn(f"Stage '{stage.step.name}' held a GPU, but its model found none and ran on the CPU.")
 
 
 def _record_speeds(corpus: CorpusTables, inference: Inference, grant: Grant, results: Sequence[Inferred]) -> None:
