@@ -6,11 +6,12 @@
 
 import math
 import os
+import signal
 import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import cast
@@ -144,7 +145,12 @@ class _Crew:
         environment |= {name: value for name, value in own.items() if name not in ONE_THREAD}
         with theirs:
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=_STDERR, pass_fds=[theirs.fileno()], env=environment
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=_STDERR,
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                start_new_session=True,  # Its children can be killed as a group, and Ctrl-C is the driver's to handle.
             )
         self._workers[ours] = _Worker(process, slot)
         return ours
@@ -154,7 +160,10 @@ class _Crew:
         if not is_dying:
             process.kill()
         connection.close()
-        return process.wait()
+        status = process.wait()
+        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of dead processes.
+            os.killpg(process.pid, signal.SIGKILL)
+        return status
 
 
 def _died(status: int) -> WorkerDied:

@@ -5,6 +5,7 @@ import pickle
 import pyarrow as pa
 
 from calve.jobs.tasks.travel import RemoteCall
+from calve.jobs.tasks.worker import take_children_along
 
 
 def run_block(block: pa.Table, call: RemoteCall) -> pa.Table:
@@ -22,6 +23,7 @@ class Actor:
 
     def __init__(self, call: RemoteCall) -> None:
         self._call = call
+        take_children_along()
 
     def __call__(self, block: pa.Table) -> pa.Table:
         return run_block(block, self._call)

@@ -1,11 +1,13 @@
 """A worker process of the local engine: `python -m calve.jobs.tasks.worker SOCKET_DESCRIPTOR DRIVER_PID`."""
 
 import os
-import signal
+import subprocess
 import sys
 import threading
 import time
 from multiprocessing.connection import Connection
+
+_guards: list[subprocess.Popen[bytes]] = []
 
 
 def serve(connection: Connection) -> None:
@@ -24,7 +26,21 @@ def exit_with(driver: int) -> None:
     os._exit(1)
 
 
+def take_children_along() -> None:
+    """However this process ends, all that it has started ends too. vLLM's engine would go on holding the GPU.
+
+    A shell waits for the end of a pipe that only this process holds open, and then kills their process group.
+    """
+    if os.getpgrp() != os.getpid():
+        os.setpgid(0, 0)
+    reading, _ = os.pipe()
+    quiet = subprocess.DEVNULL
+    _guards.append(subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=reading, stdout=quiet, stderr=quiet))
+    os.close(reading)
+
+
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle.
+    os.set_inheritable(int(sys.argv[1]), False)  # Or a child would hide this process's death from the driver.
+    take_children_along()
     threading.Thread(target=exit_with, args=(int(sys.argv[2]),), daemon=True).start()
     serve(Connection(int(sys.argv[1])))

@@ -1,19 +1,29 @@
 """What becomes of a model's process, its children and its last words."""
 
 import json
+import os
+import signal
+import subprocess
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, wait_for
 
 from calve import CalveError
 from calve.transforms.models.batching import Limits, Window, in_batches
 from calve.transforms.models.contract import ModelBroken
 
+STAND_INS = ROOT / "tests" / "stand_ins"
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return state[:1] not in ("", "Z")
+
 
 @pytest.fixture
 def writing(project, monkeypatch):
     """Makes a stage whose model is the stand-in for vLLM."""
-    monkeypatch.syspath_prepend(ROOT / "tests" / "stand_ins")
+    monkeypatch.syspath_prepend(STAND_INS)
     project.write("echo.jinja", "{{ text }}")
 
     def stage(config=None, **options):
@@ -49,3 +59,26 @@ def test_a_model_that_always_breaks_fails_the_stage_with_its_own_error(project, 
     assert "memory ran out" not in str(raised.value)
     with pytest.raises(CalveError, match=r"again and again: \(withheld\)"):
         project.run(writing(), "use: pii")
+
+
+def test_no_child_outlives_its_stage(project, writing):
+    project.records("data/a.jsonl", ["Sound."])
+    project.run(writing())
+    _, child = (project.folder / "children").read_text().split()
+    wait_for(lambda: not is_running(child), 20)
+
+
+@pytest.mark.parametrize("killed", ["worker", "driver", "both"])
+def test_no_child_outlives_a_killed_process(project, writing, killed):
+    project.records("data/a.jsonl", ["hang"])
+    children = project.write("children", "")
+    with project.start("run", project.job(writing()), PYTHONPATH=str(STAND_INS)) as run:
+        try:
+            wait_for(lambda: children.read_text().endswith("\n"))
+            worker, child = map(int, children.read_text().split())
+            assert is_running(child)
+            for pid in {"worker": [worker], "driver": [run.pid], "both": [run.pid, worker]}[killed]:
+                os.kill(pid, signal.SIGKILL)
+            wait_for(lambda: not is_running(child), 20)
+        finally:
+            run.kill()
