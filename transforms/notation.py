@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import groupby
+from operator import itemgetter
+from typing import Literal, NamedTuple
 
+Script = Literal["level", "raised", "lowered"]
 BULLET = "•"
+_BOX = re.compile("[☐❏❐❑❒☑☒🗹]")
 _WIDEST_SPAN = 100  # A few bytes can ask for any number of empty cells, in every row that follows.
 _DEEPEST_ITEM = 8
 _ORDINAL = re.compile(r"st|nd|rd|th|[eè]re?|re|[eè]me|nde?", re.I)
@@ -35,6 +39,13 @@ def superscript(text: str) -> str:
 
 def subscript(text: str) -> str:
     return _small(text, _LOWER, "_")
+
+
+def from_runs(runs: Iterable[tuple[Script, str]]) -> str:
+    """A word processor's runs, which may part a superscript anywhere."""
+    writers = {"level": with_tick_boxes, "raised": superscript, "lowered": subscript}
+    joined = ((script, "".join(text for _, text in alike)) for script, alike in groupby(runs, itemgetter(0)))
+    return with_fractions("".join(writers[script](text) for script, text in joined))
 
 
 def footnote_mark(label: str) -> str:
@@ -85,6 +96,10 @@ def struck(text: str) -> str:
 
 def tick_box(ticked: bool) -> str:
     return "[x]" if ticked else "[ ]"
+
+
+def with_tick_boxes(text: str) -> str:
+    return text if text.isascii() else _BOX.sub(lambda box: tick_box(box[0] in "☑☒🗹"), text)
 
 
 def numeral(number: int, style: str = "1") -> str:

@@ -38,6 +38,11 @@ SAID = {
     'In 1987<sup><a href="#a">4</a></sup>, 1988<a href="#b"><sup>5</sup></a> and 1989<a href="#c">6</a> it rained': (
         "In 1987[4], 1988[5] and 1989[6] it rained"
     ),
+    '<a href="#back">1</a>2 shops were audited': "[1] 2 shops were audited",
+    '<a href="#back">iv</a><i>Audited</i> twice': "[iv] Audited twice",
+    '<a href="#back"><sup>3</sup></a>Audited': "[3] Audited",
+    '<a href="#one">1</a> Scope': "1 Scope",
+    "☒ Yes ☐ No": "[x] Yes [ ] No",
     'In 1990<span class="footnote">7</span> see page <a href="#p">8</a> of it': "In 1990[7] see page 8 of it",
     "It is <del>40</del><ins>25</ins> and <s>open</s> closed": "It is 25 and closed",
     '<span style="text-decoration: red line-through">40</span>25 each': "25 each",

@@ -229,6 +229,27 @@ def test_a_ruled_table_with_wrapped_and_merged_cells():
     assert text_of(b"".join(rules) + cells) == "Fish\tSeasons\nTrout\tclosed until the first of May\t9\n\t\t3"
 
 
+@pytest.mark.parametrize(
+    ("label", "second", "expected"),
+    [
+        (["South"], ["32", "320"], "South\t31 310\t32 320"),
+        (["Rent of", "land"], ["32", "(3.2)"], "Rent of land\t31 310\t32 (3.2)"),
+        (["South", "North"], ["32", "320"], "South\t31\t32\nNorth\t310\t320"),
+    ],
+)
+def test_lines_between_two_rules_are_rows_only_if_each_has_a_label(label, second, expected):
+    rules = [rule(70, y, 370, y) for y in (80, 100, 140)] + [rule(x, 80, x, 140) for x in (70, 170, 270, 370)]
+    cells = placed("Area", 72, 94) + body(label, 72, 114) + body(["31", "310"], 172, 114) + body(second, 272, 114)
+    assert text_of(b"".join(rules) + cells) == f"Area\n{expected}"
+
+
+@pytest.mark.parametrize("signs_first", [False, True])
+def test_signs_that_are_drawn_apart_from_their_line(signs_first):
+    words = b"BT /F 10 Tf 80 700 Td [(5) -1100 (x and 7) -550 (y)] TJ ET "
+    signs = b"BT /Symbol 10 Tf 88.3 700 Td [(\\243) -3560 (\\264)] TJ ET "
+    assert text_of(signs + words if signs_first else words + signs) == "5 ≤ x and 7\xd7y"
+
+
 def test_code_keeps_its_layout_but_a_typewritten_document_is_no_code():
     lines = ["if a:", "    b[0]  = 1", "", "end"]
     code = b"".join(placed(text, 72, 400 + 12 * n, 10, b"Courier") for n, text in enumerate(lines) if text)

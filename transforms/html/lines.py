@@ -35,7 +35,7 @@ def as_text(page: Outline, chosen: Array, *, keep_repeats: bool = False, keep_st
                 if hash(text) in seen:
                     continue
                 seen.add(hash(text))
-            out.write(text.encode())
+            out.write((text if text.startswith("```") else notation.with_tick_boxes(text)).encode())
             out.write(b"\n")
     out.truncate(max(out.tell() - 1, 0))
     return out.getvalue()

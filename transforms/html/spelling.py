@@ -29,6 +29,7 @@ from calve.transforms.kernels.html_vocabulary import (
 from calve.transforms.readers.fonts import signs_of
 
 _LABEL = re.compile(r"\s*\(?(\d{1,4}[a-z]?|[a-z]|[ivx]{2,5})\)?\s*")
+_START_OF_NOTE = re.compile(r"\[(\d{1,4}[a-z]?|[a-z]|[ivx]{2,5})\](?=[\w\"“‘(])")
 _LINE_NUMBERS = re.compile(r"[\d\s.:|]*")
 _PERMALINK = re.compile(r"\s*[¶#↩][\ufe0e\ufe0f]?\s*")
 _SMALL_PRINT = re.compile(r"[^\W\d]{3} [^\W\d]{2,20} \W?[^\W\d]{2}|https?://")
@@ -81,6 +82,8 @@ def line_text(page: Outline, line: int, style: Style) -> str:
         text = re.sub(rf"(?<=\d){_APART}", " ", text).replace(_APART, "")
     if page.inherited[page.owner[line]] & (PRE | SPACED):
         return text
+    if note := _START_OF_NOTE.match(text):
+        text = f"{note[0]} {text[note.end() :]}"
     return re.sub(r"  (?<=\S  ) *", " ", notation.with_fractions(text))
 
 

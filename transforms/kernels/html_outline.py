@@ -50,6 +50,9 @@ _INHERITED = PRE | SPACED | CODE | vocabulary.LINK | vocabulary.HREF | vocabular
 _INLINE_ONLY = RAISED | LOWERED | FRACTION | NOTE | vocabulary.SYMBOLS
 _MOST_NESTED_RUNS = 12
 _FORMULA_SIZE = 10
+_LONGEST_LABEL = 5
+_LETTER_A, _ZERO, _NINE, _QUOTE, _PARENTHESIS = map(ord, 'A09"(')
+_END_OF_LINK = as_bytes(b"</a>")
 _PLACEHOLDER, _TAB, _NEWLINE, _AMPERSAND = 1, 9, 10, 38
 _AMP, _LESS, _GREATER, _NBSP, _SPAN = map(as_bytes, (b"&amp;", b"&lt;", b"&gt;", b"&nbsp;", b"<span"))
 
@@ -137,6 +140,8 @@ def _outline(page: Outline, stack: Array, tables: Array) -> tuple[int, int, int]
             if kind & vocabulary.RAW and kind & vocabulary.SKIP:
                 at = raw_end(data, at, name)
             context = page.inherited[above]
+            if said & vocabulary.FRAGMENT and not in_line and not context & (PRE | CODE):
+                said |= NOTE if _labels_what_follows(data, at) else 0
             # The classes of <body> describe the page's layout.
             said = _believed(kind, said, context, page.meaning[above], in_line and not spaced) if depth else kind
             if said & CELL and said & GUTTER:
@@ -195,6 +200,18 @@ def _outline(page: Outline, stack: Array, tables: Array) -> tuple[int, int, int]
         writer = stack[level, _ELEMENT]
         page.end[writer], page.closes[writer], page.end_line[writer] = elements, len(data), lines
     return elements, lines, runs
+
+
+@inline
+def _labels_what_follows(data: Array, at: int) -> bool:
+    """Whether the link whose content begins here is a few characters that touch the next word, as a note's are."""
+    stop = find_byte(data, at, LT)
+    after = stop + len(_END_OF_LINK)
+    if not (0 < stop - at <= _LONGEST_LABEL and is_at(data, stop, _END_OF_LINK) and after + 1 < len(data)):
+        return False
+    if data[after] == LT:
+        return bool(data[after + 1] != SLASH)
+    return bool(data[after] >= _LETTER_A or _ZERO <= data[after] <= _NINE or data[after] in (_QUOTE, _PARENTHESIS))
 
 
 @inline

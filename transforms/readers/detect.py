@@ -5,12 +5,13 @@ import re
 import zipfile
 
 from calve.transforms.readers.delimited import has_text_column
-from calve.transforms.readers.epub import CONTAINER
-from calve.transforms.readers.mail import SEPARATOR
 from calve.transforms.readers.names import UNSUPPORTED
 from calve.transforms.readers.raw import Reading
 
 LFS_POINTER = "git_lfs_pointer"
+EPUB_CONTAINER = "META-INF/container.xml"
+MAIL_SEPARATOR = re.compile(rb"From \S+ .*\d\d?:\d\d.* \d{4}")
+_HEADER = rb"(?=(?:[^\r\n].*\n)*?(?:%b))"
 _SIGNATURES = {
     "parquet": re.compile(rb"PAR1[\x00-\x1f]"),
     "arrow": re.compile(rb"ARROW1\0|\xff\xff\xff\xff..[\0-\x0f]\0", re.DOTALL),
@@ -27,7 +28,14 @@ _MARKUP = {
     "jats": re.compile(_PROLOG + rb"(<!DOCTYPE[^>]*>\s*)?(<pmc-articleset>\s*)?<article[\s>].*?<front[\s>]", re.DOTALL),
     "subtitles": re.compile(rb"WEBVTT\s|\s*1\s+\d\d:\d\d:\d\d,\d{3} --> "),
     "mail": re.compile(
-        SEPARATOR.pattern + rb"|(?=(?:.+\n)*?(?:Message-ID|MIME-Version): )(?=(?:.+\n)*?From: )[\w-]+: ", re.IGNORECASE
+        rb"%b|(?:%b%b|%b)[\w-]+: "
+        % (
+            MAIL_SEPARATOR.pattern,
+            _HEADER % b"(?:Message-ID|MIME-Version|Received|Content-Type): ",
+            _HEADER % b"From: ",
+            _HEADER % b"Content-Type: (?:multipart|message)/",
+        ),
+        re.IGNORECASE,
     ),
 }
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
@@ -49,7 +57,7 @@ def zipped_format(archive: zipfile.ZipFile, named: str | None) -> str:
     names = set(archive.namelist())
     if any(re.fullmatch(r"word/document\d*\.xml", name) for name in names):
         return "docx"
-    if CONTAINER in names or named == "epub":
+    if EPUB_CONTAINER in names or named == "epub":
         return "epub"
     if "xl/workbook.xml" in names or named == "xlsx":
         return "xlsx"

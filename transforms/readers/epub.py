@@ -15,10 +15,10 @@ from calve.transforms.html.extractors import document_text
 from calve.transforms.html.style_sheets import styled_selectors, with_styles_as_tags
 from calve.transforms.readers.archives import member_chunks, open_zip
 from calve.transforms.readers.chunks import read_whole
+from calve.transforms.readers.detect import EPUB_CONTAINER
 from calve.transforms.readers.problems import BadFile, BadRecord, Limits
 from calve.transforms.readers.raw import Reading, ReadOptions
 
-CONTAINER = "META-INF/container.xml"
 # In XHTML any element may close itself. To an HTML parser, all that follows would be inside it.
 _EMPTY_ELEMENT = re.compile(r"<(?!br\b)([\w:]++)([^<>]*)/>")
 _STYLE_SHEET = re.compile(r"""<link\b[^<>]*?href=["']([^"'<>]+\.css)""")
@@ -52,7 +52,7 @@ def _chapters(book: zipfile.ZipFile, reading: Reading) -> list[str]:
     def elements(name: str, tag: str) -> list[dict[str, str]]:
         return [each.attrib for each in ElementTree.fromstring(_member(book, name, reading)).iterfind(f".//{{*}}{tag}")]
 
-    package = next(iter(elements(CONTAINER, "rootfile")), {})["full-path"]
+    package = next(iter(elements(EPUB_CONTAINER, "rootfile")), {})["full-path"]
     items = {item["id"]: item for item in elements(package, "item")}
     spine = (items[each["idref"]] for each in elements(package, "itemref"))
     pages = (item for item in spine if "html" in item["media-type"] and "nav" not in item.get("properties", "").split())
@@ -65,7 +65,7 @@ def _chapters(book: zipfile.ZipFile, reading: Reading) -> list[str]:
 
 
 def _resolved(member: str, link: str) -> str:
-    return posixpath.normpath(posixpath.join(posixpath.dirname(member), unquote(link)))
+    return posixpath.normpath(posixpath.join(posixpath.dirname(member), unquote(link.partition("#")[0])))
 
 
 def _member(book: zipfile.ZipFile, name: str, reading: Reading) -> bytes:

@@ -25,7 +25,6 @@ _TABLES["opensymbol"] |= {_PRIVATE + code: _WINGDINGS[code] for code in b"ov\xa7
 TEX_BITMAPS = {0x0B: "ff", 0x0C: "fi", 0x0E: "ffi", 0x0F: "ffl", 0x10: "“", 0x11: "”", 0x15: "–", 0x16: "—", 0x19: "ı"}
 TEX_BITMAPS |= {0x1B: "ff", 0x1C: "fi", 0x1D: "fl", 0x1E: "ffi", 0x1F: "ffl", 0x88: notation.BULLET}
 """TeX's fonts of bitmaps have no name and no map to Unicode, and keep these where ASCII has control characters."""
-_BOXES = str.maketrans(dict.fromkeys("☐❏❐❑❒", notation.tick_box(False)) | dict.fromkeys("☑☒🗹", notation.tick_box(True)))
 _FIXED_WIDTH = re.compile(
     r"mono(?!type|ton)|courier|consol|menlo|monaco|typewriter|(?:source|fira|cascadia) ?code"
     r"|^(?:cm|sf|tx|ec)\w?tt|nimbusmon",
@@ -47,7 +46,3 @@ def is_fixed_width(font: str) -> bool:
 def is_typewritten(fixed_width: int, total: int) -> bool:
     """With this many of its characters in a font of fixed width, that font is the document's and marks no code."""
     return fixed_width > 0.85 * total
-
-
-def with_tick_boxes(text: str) -> str:
-    return text if text.isascii() else text.translate(_BOXES)

@@ -12,7 +12,7 @@ from calve.transforms.readers.problems import BadRecord, Limits
 
 _META = "front/article-meta"
 _PARTS = (f"{_META}/title-group", f"{_META}/abstract", "body", "floats-group", "back")
-_UNREAD = ("ref-list", "object-id", "alt-title", "graphic", "inline-graphic")
+_UNREAD = ("ref-list", "object-id", "alt-title", "graphic", "inline-graphic", "media")
 _BLOCKS = """
     abstract ack app article-title boxed-text caption def-item disp-formula disp-quote fig fn sec speech statement
     subtitle table-wrap table-wrap-foot title verse-line
@@ -49,12 +49,19 @@ def _html(element: ElementTree.Element) -> str:
     if is_raised_link or kind in ("fn", "table-fn"):
         return escape(notation.footnote_mark("".join(element.itertext())))
     inside = "".join(_content(element))
+    if name in ("disp-formula", "inline-formula") and _is_only_a_picture(element):
+        inside += "[…]"
     if name == "list":
         style = _NUMBERING.get(element.get("list-type", ""))
         return f"<ol type={style}>{inside}</ol>" if style else f"<ul>{inside}</ul>"
     tag = name.removeprefix(_MATHML) if name.startswith(_MATHML) else _AS_HTML.get(name)
     attributes = "".join(f' {key}="{escape(value)}"' for key, value in element.items() if key.isalpha() and key != "id")
     return f"<{tag}{attributes}>{inside}" + f"</{tag}>" * (tag != "br") if tag else inside + " " * (name == "label")
+
+
+def _is_only_a_picture(formula: ElementTree.Element) -> bool:
+    parts = [each for each in formula.iter() if each.tag not in ("label", "object-id")]
+    return not any(f"{each.text or ''}{(each is not formula and each.tail) or ''}".strip() for each in parts)
 
 
 def _content(element: ElementTree.Element) -> Iterator[str]:

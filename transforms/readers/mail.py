@@ -5,13 +5,19 @@ from collections.abc import Iterator
 from email import message_from_bytes, policy
 from email.message import EmailMessage
 
+from w3lib.encoding import resolve_encoding
+
 from calve.transforms.html.extractors import document_text
 from calve.transforms.readers.chunks import Chunks, bounded_lines
 from calve.transforms.readers.decoding import text_of
+from calve.transforms.readers.detect import MAIL_SEPARATOR
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 
-SEPARATOR = re.compile(rb"From \S+ .*\d\d?:\d\d.* \d{4}")
+_APPLES_LENGTH = re.compile(rb"(\d{1,10}) *\r?\n")
+_HEAD = re.compile(rb"(?:[^\r\n].*\n)*+")
+_ENCODED_WORD = re.compile(rb"(?<==\?)[\w-]{1,40}(?=\?[BQbq]\?)")
+_BOUNDARY = re.compile(rb'^--([^\s"]{1,70})\s*?\nContent-', re.MULTILINE | re.IGNORECASE)
 _QUOTED_FROM = re.compile(rb"^>(?=>*From )")
 _HEADERS = ("subject", "from", "to", "cc", "date", "in-reply-to")
 
@@ -30,7 +36,7 @@ def _messages(chunks: Chunks, limit: int) -> Iterator[bytes | None]:
     """None for one over the limit."""
     message, is_mailbox, is_over = bytearray(), False, False
     for number, line in enumerate(bounded_lines(chunks, limit)):
-        if line and (is_mailbox or not number) and SEPARATOR.match(line, 0, 300):
+        if line and (is_mailbox or not number) and MAIL_SEPARATOR.match(line, 0, 300):
             if is_mailbox:
                 yield None if is_over else bytes(message)
             message, is_mailbox, is_over = bytearray(), True, False
@@ -42,6 +48,10 @@ def _messages(chunks: Chunks, limit: int) -> Iterator[bytes | None]:
 
 
 def _record(key: str, data: bytes, reading: Reading) -> RawRecord:
+    if length := _APPLES_LENGTH.match(data):  # Its own notes follow the message.
+        data = data[length.end() : length.end() + int(length[1])]
+    head = _HEAD.match(data)[0]  # type: ignore[index]
+    data = _ENCODED_WORD.sub(lambda name: (_codec(name[0].decode()) or "ascii").encode(), head) + data[len(head) :]
     try:
         message = message_from_bytes(data, policy=policy.default)
         fields = {name.replace("-", "_"): _mended(message[name]) for name in _HEADERS if name in message}
@@ -53,23 +63,48 @@ def _record(key: str, data: bytes, reading: Reading) -> RawRecord:
     return RawRecord(key, len(text), {"text": text, **fields}, text_format="text", name=name)
 
 
-def _bodies(part: EmailMessage, reading: Reading) -> Iterator[str]:
-    kind = part.get_content_type()
-    if kind == "multipart/alternative":  # Plain text has lost what the HTML's superscripts and tables say.
+def _bodies(part: EmailMessage, reading: Reading, *, is_mended: bool = False) -> Iterator[str]:
+    kind, is_multipart = part.get_content_type(), part.get_content_maintype() == "multipart"
+    is_encoded = "base64" in str(part["content-transfer-encoding"]).lower()
+    if not is_multipart and (part.is_attachment() or (part.is_multipart() and is_encoded)):
+        reading.notes["attachments passed over"] += 1
+    elif part.is_multipart() and kind == "multipart/alternative":
+        # Plain text has lost what the HTML's superscripts and tables say.
         bodies = filter(None, (part.get_body((each,)) for each in ("html", "plain")))
         yield next(filter(None, ("".join(_bodies(body, reading)) for body in bodies)), "")  # type: ignore[arg-type]
     elif part.is_multipart():
         for inner in part.get_payload():
-            yield from _bodies(inner, reading)  # type: ignore[arg-type]
-    elif kind in ("text/plain", "text/html") and not part.is_attachment():
+            yield from _bodies(inner, reading, is_mended=is_mended)  # type: ignore[arg-type]
+    elif kind in ("text/plain", "text/html") or (is_multipart and not is_mended):
         data = part.get_payload(decode=True)
         assert isinstance(data, bytes)
-        charset = part.get_content_charset("us-ascii")
-        is_unnamed = charset == "us-ascii" or charset.startswith(("unknown", "x-unknown"))
-        text = text_of(data, reading) if is_unnamed else data.decode(charset, "replace")
-        yield document_text(text) if kind == "text/html" else text.replace("\r\n", "\n")
+        if is_multipart and (boundary := _BOUNDARY.search(data)):  # Its header names another, or none.
+            head = b'Content-Type: %b; boundary="%b"\n\n' % (kind.encode(), boundary[1])
+            yield from _bodies(message_from_bytes(head + data, policy=policy.default), reading, is_mended=True)
+            return
+        codec = _codec(part.get_content_charset(""))
+        text = (data.decode(codec, "replace") if codec else text_of(data, reading)).replace("\r\n", "\n")
+        if str(part.get_param("format")).lower() == "flowed":
+            text = "".join(_unwrapped(text, "" if str(part.get_param("delsp")).lower() == "yes" else " "))
+        yield document_text(text) if kind == "text/html" else text
     else:
         reading.notes["attachments passed over"] += 1
+
+
+def _codec(charset: str) -> str | None:
+    """As a browser takes the name: what is called GB2312 or Latin-1 is often a superset of it."""
+    return None if charset.lower() in ("us-ascii", "ascii") else resolve_encoding(charset)
+
+
+def _unwrapped(text: str, joint: str) -> Iterator[str]:
+    """By RFC 3676, a line that ends in a space goes on in the next, if that is quoted as deeply."""
+    open_at = None
+    for line in text.split("\n"):
+        depth = len(line) - len(line.lstrip(">"))
+        words = line[depth:].removeprefix(" ")
+        yield joint if open_at == depth else "\n" * (open_at is not None) + line[:depth] + " " * bool(depth and words)
+        open_at = depth if words.endswith(" ") and words != "-- " else None
+        yield f"{words}\n" if open_at is None else words[:-1]
 
 
 def _mended(header: object) -> str:

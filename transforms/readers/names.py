@@ -26,7 +26,7 @@ _SUFFIXES = {
     "pdf": "pdf",
     "docx": "docx",
     "epub": "epub",
-    "mail": "eml mbox mht mhtml",
+    "mail": "eml emlx mbox mht mhtml",
     "wiki": "",
     "jats": "nxml",
     "notebook": "ipynb",

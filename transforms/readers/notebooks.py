@@ -12,7 +12,7 @@ from calve.transforms.readers.problems import BadRecord, Limits
 
 _EMBEDDED = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]+")
 _TERMINAL_EFFECTS = re.compile(r"\x1b\[[\d;]*m|^.*\r(?=.)", re.MULTILINE)
-_CLASS_NAME = re.compile(r"<(Figure|[\w.]+ (object|at 0x)).*>|", re.DOTALL)
+_CLASS_NAME = re.compile(r"\[?<(Figure|[\w.]+ (object|at 0x)).*>\]?|", re.DOTALL)
 """What stands for a picture or a rich output."""
 
 
@@ -29,12 +29,15 @@ def notebook_text(data: bytes, limits: Limits) -> str:
 def _parts(cell: dict[str, Any]) -> Iterator[str]:
     source = "".join(cell.get("source", cell.get("input", "")))
     if cell["cell_type"] != "code":
-        yield _EMBEDDED.sub("", source).strip("\n")
+        level = "#" * min(cell.get("level", 0), 6)  # Before version 4, a heading was a cell of its own.
+        yield f"{level} {source}" if level else _EMBEDDED.sub("", source).strip("\n")
         return
     yield notation.code_block(source)
     for output in cell.get("outputs", ()):
         shown = output.get("data", {})
         printed = "".join(output.get("text", shown.get("text/plain", "")))
+        if "ename" in output:  # Or the code would seem to work.
+            printed = f"{output['ename']}: {output.get('evalue', '')}"
         if not _CLASS_NAME.fullmatch(printed):
             yield notation.code_block(_TERMINAL_EFFECTS.sub("", printed))
         else:

@@ -13,7 +13,7 @@ from calve.transforms.readers.pdf_pages.columns import by_columns
 from calve.transforms.readers.pdf_pages.drawing import read_drawing
 from calve.transforms.readers.pdf_pages.furniture import line_spacing, usual_size, without_furniture
 from calve.transforms.readers.pdf_pages.geometry import Line, Page
-from calve.transforms.readers.pdf_pages.glyphs import read_glyphs, with_accents
+from calve.transforms.readers.pdf_pages.glyphs import read_glyphs, with_accents, with_late_signs
 from calve.transforms.readers.pdf_pages.grids import find_grids, with_ruled_tables
 from calve.transforms.readers.pdf_pages.lines import read_lines
 from calve.transforms.readers.pdf_pages.margins import with_footnote_marks, without_line_numbers
@@ -78,6 +78,7 @@ def _read_page(page: Any, text: Any) -> Page:
     glyphs = with_accents(letters, glyphs.only(shown))
     for at in glyphs.index[is_struck(glyphs, drawing.across)].tolist():
         letters[at] = ""
+    letters, glyphs = with_late_signs(letters, glyphs)
     grids = find_grids(drawing.across, drawing.down)
     return Page(read_lines(letters, glyphs, drawing, grids, answers), frame.size[1], grids)
 

@@ -12,27 +12,21 @@ from calve.transforms.html.extractors import document_text
 from calve.transforms.readers.chunks import Chunks, sound
 from calve.transforms.readers.problems import BadFile
 from calve.transforms.readers.raw import RawRecord, Reading, skipped
+from calve.transforms.readers.wiki_templates import UNKNOWN, template_html
 
 _UNSEEN_NAMESPACES = ("6", "14")  # Files and categories.
 _UNSEEN_TAGS = ("ref", "references", "gallery", "imagemap", "timeline", "templatestyles", "includeonly")
 _CODE_TAGS = ("syntaxhighlight", "source", "pre")
-_SIGNS = {"ndash": "\u2013", "mdash": "\u2014", "snd": " \u2013 ", "nbsp": " ", "minus": "\u2212", "'": "'", "=": "="}
-_WRAPPERS = (
-    "blockquote",
-    "lang",
-    "math",
-    "mvar",
-    "nobr",
-    "nowrap",
-    "nts",
-    "quote",
-    "small",
-    "transl",
-    "transliteration",
+_EMPHASIS = re.compile(r"(?<!')''([^'\n]++')''(?=s\b)|'{5}(?!')|'{2,3}(?!')")
+_STRAY_MARKUP = re.compile(r"__[A-Z]+__|</?(?:t[rdh]|table|div|span|p|br|li|center|small|font|ref)\b[^<>]{0,200}>")
+_OTHER_LANGUAGE = re.compile(r"[a-z]{2,3}(-[a-z-]+)?:.+")
+_EMPTIED = re.compile(
+    r" \([ ,;\x00]*+\)|(?<= \()[ ,;\x00]++|(?<=[^ ,;\x00])[ ,;]*+\x00[ ,;\x00]*+(?=\))|(?<=\w) ++(?=, )"
 )
-_NOTES = re.compile(r"(cit|sfn|efn|harv|ref|clarif).*|r|rp|cn|fact")
-_UNKNOWN = "\x00"
-_BESIDE_A_DIGIT = re.compile(r"(?<=\d)\x00+|\x00++(?=\d)")
+_GAP = re.compile(
+    r"(?<=[\d$£€])\x00++|(?<=[\w,;] )\x00++|(?<!\x00)\x00++(?=\d|[ ,]{1,2}[a-z])|(?<=>)\x00++(?=</t[dh]>)"
+)
+_HEADING = re.compile(r"(<h([1-6])>.*?</h\2>)")
 _LIST_MARKS = re.compile(r"[*#:;]{0,20}")
 _CAPTION = re.compile(r"^\|\+", re.MULTILINE)
 
@@ -51,8 +45,10 @@ def wiki_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
             yield skipped(key, "wiki_redirect" if element.findtext("{*}ns", "0") == "0" else "wiki_other_namespace")
             continue
         markup = _CAPTION.sub("!", element.findtext("{*}revision/{*}text", ""))
-        # A template that touches a number may be a part of it, so the gap must show.
-        html = _BESIDE_A_DIGIT.sub("[…]", _html(library.parse(markup), unseen)).replace(_UNKNOWN, "")
+        # Emphasis that is left open would make the library take the link or table around it for text.
+        html = _html(library.parse(markup, skip_style_tags=True), unseen)
+        # An unknown template in a sentence or a cell is a part of what it says, so the gap must show.
+        html = _without_empty_sections(_GAP.sub("[…]", _EMPTIED.sub("", html)).replace(UNKNOWN, ""))
         text = document_text(f"<h1>{escape(title)}</h1>{_lines(html)}")
         fields = {"text": text, "title": title, "date": element.findtext("{*}revision/{*}timestamp")}
         fields["url"] = f"{site}/{title.replace(' ', '_')}" if site else None
@@ -97,44 +93,23 @@ def _html(code: Any, unseen: set[str]) -> str:
 def _node_html(node: Any, unseen: set[str]) -> str:
     match type(node).__name__:
         case "Text":
-            return escape(re.sub(r"__[A-Z]+__", "", node.value))
+            return escape(_STRAY_MARKUP.sub("", _EMPHASIS.sub(r"\1", node.value)), quote=False)
         case "HTMLEntity":
             return str(node)
         case "Heading":
-            return f"<h2>{_html(node.title, unseen)}</h2>"
+            return f"<h{node.level}>{_html(node.title, unseen)}</h{node.level}>"
+        case "Wikilink" if not node.text and _OTHER_LANGUAGE.fullmatch(str(node.title)):
+            return ""
         case "Wikilink" if str(node.title).partition(":")[0].strip().lower() not in unseen:
             return _html(node.text or node.title, unseen).removeprefix(":")
         case "ExternalLink":
             return _html(node.title if node.brackets else node.url, unseen)
         case "Template":
             values = {str(each.name).strip(): _html(each.value, unseen).strip() for each in node.params}
-            return _template_html(str(node.name).strip().lower(), values)
+            return template_html(str(node.name).strip().lower().replace("_", " "), values)
         case "Tag":
             return _tag_html(node, str(node.tag).strip().lower(), unseen)
     return ""
-
-
-def _template_html(name: str, values: dict[str, str]) -> str:
-    """A dump does not say what a template shows, so only the commonest are known."""
-    plain = [value for key, value in values.items() if key.isdigit()]
-    if name in _SIGNS or _NOTES.fullmatch(name):
-        return _SIGNS.get(name, "")
-    if name in _WRAPPERS:
-        return (plain[0] if "quote" in name else plain[-1]) if plain else values.get("text", "")
-    match name, plain:
-        case "sup" | "sub", [text]:
-            return f"<{name}>{text}</{name}>"
-        case "e" | "x10^", [power]:
-            return f"\xd710<sup>{power}</sup>"
-        case "frac" | "sfrac", [*above, below]:
-            return f" {' '.join(above or ['1'])}/{below}"
-        case "convert" | "cvt", _:  # After the value and its unit come the units to convert to.
-            return " ".join(plain[: 4 if len(plain) > 3 and plain[2][:1].isdigit() else 2])
-        case "val", [value, *error]:
-            power = _template_html("e", {"1": values["e"]}) if "e" in values else ""
-            unit, per = values.get("u", values.get("ul", "")), values.get("up", values.get("upl"))
-            return f"{' ± '.join([value, *error[:1]])}{power} {unit}{f'/{per}' if per else ''}".strip()
-    return _UNKNOWN
 
 
 def _tag_html(node: Any, name: str, unseen: set[str]) -> str:
@@ -147,8 +122,20 @@ def _tag_html(node: Any, name: str, unseen: set[str]) -> str:
     if name in _CODE_TAGS:
         return f"<pre><code>{escape(str(node.contents))}</code></pre>".replace("\n", "&#10;")
     attributes = "".join(map(str, node.attributes))
-    written = f"<{name} {attributes}>{_html(node.contents, unseen)}" + f"</{name}>" * (not node.self_closing)
+    inside = _html(node.contents, unseen).strip() if name in ("td", "th") else _html(node.contents, unseen)
+    written = f"<{name} {attributes}>{inside}" + f"</{name}>" * (not node.self_closing)
     return re.sub(r"\n[*#:;]*", " ", written) if name == "table" else written
+
+
+def _without_empty_sections(html: str) -> str:
+    """Such as that of the references."""
+    first, *rest = _HEADING.split(html)
+    kept, below = [], 0
+    for heading, level, body in reversed(list(zip(rest[::3], rest[1::3], rest[2::3], strict=True))):
+        if body.strip("*#:; \n") or below > int(level):
+            kept.append(heading + body)
+            below = int(level)
+    return first + "".join(reversed(kept))
 
 
 def _lines(html: str) -> str:

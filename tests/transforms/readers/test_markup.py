@@ -36,6 +36,12 @@ def test_epub():
     assert outcomes(epub(**{"book/a.opf": "<package"}), "a.epub") == ["damaged_epub"]
 
 
+def test_a_spine_that_lists_places_in_a_chapter():
+    items = "".join(f'<item id="{n}" href="one.xhtml{at}" media-type="text/html"/>' for n, at in enumerate(("", "#b")))
+    package = f'<package>{items}<itemref idref="0"/><itemref idref="1"/></package>'
+    assert outcomes(epub(**{"book/a.opf": package}), "a.epub") == [TEXT]
+
+
 def test_a_books_style_sheet():
     sheet = """/* .a {display: none} */ .up {font-size: .6em; position: relative; top: -0.33em} p > .down, sub {
         vertical-align: sub} .old {text-decoration: line-through}
@@ -59,6 +65,16 @@ def test_mail_whose_html_is_only_a_picture():
         ("{{val|6.02|e=23|u=kg}} or 5{{e|6}}", "6.02\xd710²³ kg or 5\xd710⁶"),
         ("3{{frac|1|2}} cups in 1914{{ndash}}18{{sfn|Ames|1990}}", "3 1/2 cups in 1914\u201318"),
         ("{{lang|fr|Le mot}} is 10{{rare|3}}5{{rare}} {{rare}}", "Le mot is 10[…]5[…]"),
+        (
+            "Tess ({{IPAc-en|t|s}}; born 1950) ({{rare}}) paid ${{rare|4}}.{{when|date=May}}",
+            "Tess (born 1950) paid $[…].",
+        ),
+        ("{{as of|2008|5}}, {{chem|NH|4|+}} in {{nihongo|rice|米}}", "As of May 2008, NH₄⁺ in rice (米)"),
+        ("{{convert|3|-|5|km2|sqmi}}, {{cvt|5|ft|2|in|m}}, {{cvt|9|C|F|0}}", "3 \u2013 5 km², 5 ft 2 in, 9 °C"),
+        ("{{cvt|2|e6acre|ha}}, {{val|1.5|+0.2|-0.1}}", "2 \xd710⁶ acre, 1.5 +0.2 -0.1"),
+        ("[[A|An ''open]] title.<ref>In ''Mills</ref> Its ''owner'''s.</tr>", "An open title. Its owner's."),
+        ("{|\n| '''1 || {{yes}} || {{rare}}\n|}", "1\tYes\t[…]"),
+        ("A.\n== B ==\n=== C ===\nD.\n== Notes ==\n{{reflist}}\n[[de:Mühle]]", "A.\nB\nC\nD."),
     ],
 )
 def test_wiki_templates(markup, text):
@@ -79,6 +95,43 @@ def test_mail():
     (record,) = read(message.as_bytes(), "no name")
     assert (record.fields["text"], record.name) == (f"Café\n\n{TEXT}", "1@example.org")
     assert record.fields["from"] == "a@example.org"
+
+
+HEAD = "Received: by a.example.org\nFrom: a@example.org\n"
+
+
+@pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        (f"{HEAD}Content-Type: text/plain; charset=latin-1\n\n\x93Five\x94 \x80".encode("latin-1"), "“Five” €"),
+        (f"{HEAD}Subject: =?gb2312?B?gqA=?=\nContent-Type: text/plain; charset=gb2312\n\n們".encode("gbk"), "偁\n\n們"),
+        (f"{HEAD}Content-Type: text/plain; charset=DEFAULT\n\nDéjà vu.", "Déjà vu."),
+        (f"{HEAD}Content-Type: multipart/mixed; boundary=A\n\nIts parts were cut out.", "Its parts were cut out."),
+        (
+            "Content-Type: multipart/mixed; boundary=A\n\n--B\nContent-Transfer-Encoding: base64\n\nSGku\n--B--\n",
+            "Hi.",
+        ),
+        (
+            f"{HEAD}Content-Type: multipart/mixed; boundary=A\n\n--A\n\nSee it.\n--A\nContent-Type: message/rfc822\n"
+            "Content-Transfer-Encoding: base64\n\nVG86IGEKCkhpLg==\n--A--\n",
+            "See it.",
+        ),
+        (
+            f"{HEAD}Content-Type: text/plain; format=flowed; delsp=yes\n\n> A  \n> b \nPay 10 \n00 now.\n-- \nAnn\n",
+            "> A b\nPay 1000 now.\n-- \nAnn",
+        ),
+    ],
+    ids=["latin-1", "gb2312", "unknown charset", "no parts", "wrong boundary", "encoded message", "flowed"],
+)
+def test_mail_as_programs_write_it(message, text):
+    assert outcomes(message, "no name") == [text]
+
+
+def test_apples_mail_and_a_text_that_quotes_headers():
+    message = f"{HEAD}\nHi.\n"
+    assert outcomes(f"{len(message)}  \n{message}<plist></plist>", "1.emlx") == ["Hi."]
+    quoting = "Topic: mail\r\n\r\nFrom: a\r\nMessage-ID: b\r\n"
+    assert outcomes(quoting, "a.txt") == [quoting]
 
 
 def test_a_mailbox():
@@ -144,6 +197,17 @@ def test_jats():
     assert outcomes(article[:-20], "a.nxml") == ["damaged_jats"]
 
 
+def test_a_formula_that_is_only_a_picture_leaves_a_gap():
+    body = "<p>So <inline-formula><inline-graphic/></inline-formula> holds.<media><caption>Click</caption></media></p>"
+    assert outcomes(f"<article><body>{body}</body></article>", "a.nxml") == ["So […] holds."]
+
+
+def test_an_old_notebook_with_an_error():
+    outputs = [{"text": "[<matplotlib.lines.Line2D at 0x7f>]"}, {"ename": "KeyError", "evalue": "3"}]
+    cells = [{"cell_type": "heading", "level": 2, "source": "Use"}, {"cell_type": "code", "outputs": outputs}]
+    assert outcomes(json.dumps({"worksheets": [{"cells": cells}]}), "a.ipynb") == ["## Use\n\n```\nKeyError: 3\n```"]
+
+
 def test_a_notebook():
     picture = {"data": {"image/png": "iVBOR", "text/plain": ["<Figure>"]}}
     rich = {"data": {"text/markdown": "**Four**", "text/plain": "<IPython.core.display.Markdown object>"}}
@@ -168,6 +232,35 @@ def test_rtf():
     box = r"{\shp{\*\shpinst{\sp{\sn a}{\sv 1}}{\shptxt Boxed.}}{\shprslt Boxed.}}"
     assert outcomes(rf"{{\rtf1{wide}{narrow}{box}}}", "a.rtf") == ["a\tb\t\tc\n1\t2\t3\t4\nBoxed."]
     assert outcomes(data[:-1], "a.rtf") == ["damaged_rtf"]
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        (r"A {\cf2 white }{\cf1\highlight1 blacked out }{\cf1 black} word", "A black word"),
+        (r"{\cf2\chcbpat1 Shaded}\par\pard\cbpat1\cf2 On black\par\pard Gone\plain  Back", "Shaded\nOn black\nBack"),
+        (r"\trowd\clcbpat1\cellx900\pard\intbl\cf2 Head\cell\row", "Head"),
+        (r"{\*\background{\shp}}\cf2 On a picture", "On a picture"),
+        (
+            r"\u9746? Yes {\field{\*\fldinst FORMCHECKBOX {\*\formfield{\ffres25\ffdefres0}}}{\fldrslt}} No",
+            "[x] Yes [ ] No",
+        ),
+        (r'5 {\field{\*\fldinst SYMBOL 109 \\f "Symbol" \\s 12}{\fldrslt\f1}}g, \f1 m\plain m', "5 μg, μm"),
+        (r'{\field{\*\fldinst{HYPERLINK "a"}}{\fldrslt A link}} {\i0\*\cs7 in a style}', "A link in a style"),
+        (r"\mac caf\'8e {\f2\'96}", "café \u2013"),
+        (r"{\listtext 1.\tab}A\par{\listtext\pard a.\tab}\pard\ilvl1 B\par\pard\tab C\tab\par", "1. A\n  a. B\nC"),
+        (r"if x:\par     y\par a\tab\tab c", "if x:\n    y\na\t\tc"),
+    ],
+)
+def test_what_rtf_shows(body, text):
+    colours = r"{\colortbl;\red0\green0\blue0;\red255\green255\blue255;}"
+    fonts = r"\deff0{\fonttbl{\f0 Arial;}{\f1 Symbol;}{\f2 OpenSymbol;}}"
+    assert outcomes(rf"{{\rtf1{fonts}{colours}{body}}}", "a.rtf") == [text]
+
+
+def test_subtitles_with_struck_text_and_readings():
+    cue = r"{Y:i}<s>40</s>25\hkm\N<ruby>米<rt>こめ</rt></ruby>"
+    assert outcomes(f"1\n00:00:01,000 --> 00:00:03,500\n{cue}", "a.srt") == ["25 km 米"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import ctypes
 import math
 import re
 import unicodedata
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import repeat
 from typing import Any
 
@@ -24,6 +24,8 @@ _COMBINING = {"`": 0x300, "´": 0x301, "ˆ": 0x302, "^": 0x302, "˜": 0x303, "~"
 _COMBINING |= {"˘": 0x306, "˙": 0x307, "¨": 0x308, "˚": 0x30A, "˝": 0x30B, "ˇ": 0x30C, "¸": 0x327, "˛": 0x328}
 _ACCENTS = np.array([ord(accent) for accent in _COMBINING], np.uint32)
 _DOTTED = {"ı": "i", "ȷ": "j"}
+SPACE = 0.15
+"""The narrowest, in font sizes."""
 _STRIDE = 8
 _NEAR = 150  # How many characters from its letter an accent may be drawn.
 
@@ -114,6 +116,33 @@ def with_accents(letters: list[str], glyphs: Glyphs) -> Glyphs:
                 letters[place] = unicodedata.normalize("NFC", letter + chr(_COMBINING[chr(glyphs.code[at])]))
                 letters[glyphs.index[at]], kept[at] = "", False
     return glyphs.only(kept)
+
+
+def with_late_signs(letters: list[str], glyphs: Glyphs) -> tuple[list[str], Glyphs]:
+    """Puts in their gaps the signs of a line that were drawn apart from it, as those from a fallback font are."""
+    centre, size = glyphs.centre, glyphs.size
+    is_level = (np.abs(np.diff(glyphs.baseline)) < 0.5 * size[1:]) & ~glyphs.is_askew[1:]
+    goes_back = is_level & (np.diff(centre) < 0) & (glyphs.drawn[1:] != glyphs.drawn[:-1])
+    bounds = np.flatnonzero(np.concatenate([[True], ~is_level, [True]]))
+    order, steps = np.arange(len(glyphs)), np.diff(glyphs.index, prepend=0)
+    found: list[str] = []
+    copied = 0
+    for line in np.unique(np.searchsorted(bounds, np.flatnonzero(goes_back), "right")).tolist():
+        start, end = bounds[line - 1], bounds[line]
+        own = start + np.argsort(centre[start:end], kind="stable")
+        gaps, changes = glyphs.left[own[1:]] - glyphs.right[own[:-1]], np.diff(glyphs.drawn[own]) != 0
+        is_woven = changes.sum() >= len(np.unique(glyphs.drawn[own]))
+        fits = (gaps > -0.2 * size[own[1:]])[changes].all() and (np.diff(own) > 0)[~changes].all()
+        if is_woven and fits:
+            is_spaced = gaps > SPACE * size[own[1:]]
+            found += letters[copied : glyphs.index[start]]
+            for at, spaced in zip(glyphs.index[own].tolist(), [False, *is_spaced.tolist()], strict=True):
+                found += [" "] * spaced + [letters[at]]
+            order[start:end], steps[start + 1 : end], copied = own, 1 + is_spaced, glyphs.index[end - 1] + 1
+    if not found:
+        return letters, glyphs
+    ordered = Glyphs(*(getattr(glyphs, each.name)[order] for each in fields(glyphs)))
+    return found + letters[copied:], replace(ordered, index=np.cumsum(steps))
 
 
 def _objects(handle: int, index: Array) -> Array:

@@ -111,7 +111,11 @@ def _rows(cells: dict[int, list[Line]], xs: list[float], is_ruled_throughout: bo
     tall = [cell for cell in cells.values() if not level(cell[0], cell[-1])]
     has_numbers = any(sum(bool(NUMBER.fullmatch(line.text)) for line in cell) > 1 for cell in tall)
     is_wrapped = any(any(map(wraps, cell, cell[1:])) for cell in tall)
-    is_several = len(tall) > 1 and (has_numbers or not (is_ruled_throughout or is_wrapped or len(levels) < 3))
+    is_lined_up = sum(len({at for _, at in row if cells[at] in tall}) > 1 for row in levels) > 1
+    has_names = any(_names_rows(cell, is_first=cell is cells[min(cells)]) for cell in tall)
+    is_several = is_lined_up and (
+        has_names or len(levels) > 3 if has_numbers else not (is_ruled_throughout or is_wrapped or len(levels) < 3)
+    )
     for row in levels if is_several else [[(line, at) for at, cell in cells.items() for line in cell]]:
         texts: list[list[Line]] = [[] for _ in xs]
         for line, at in row:
@@ -120,6 +124,13 @@ def _rows(cells: dict[int, list[Line]], xs: list[float], is_ruled_throughout: bo
         texts = [cell for cell, (x0, x1) in zip(texts, pairwise(xs), strict=False) if cell or x1 - x0 > 2 * _TOUCH]
         first = min((line for line, _ in row), key=lambda line: line.baseline)
         yield replace(first, text=notation.table_row(map(cell_text, texts)), left=xs[0], right=xs[-1], kind="row")
+
+
+def _names_rows(cell: list[Line], *, is_first: bool) -> bool:
+    """Whether its lines are a column of labels, and neither one phrase nor a value over its error."""
+    if not is_first and all(NUMBER.fullmatch(line.text) for line in cell):
+        return False
+    return cell[0].text[0].islower() or not all(line.text[0].islower() or line.text[0] == "(" for line in cell[1:])
 
 
 def cell_text(lines: Iterable[Line]) -> str:

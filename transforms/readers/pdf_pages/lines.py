@@ -10,16 +10,14 @@ from itertools import pairwise
 import numpy as np
 
 from calve.transforms import notation
-from calve.transforms.readers.fonts import with_tick_boxes
 from calve.transforms.readers.pdf_pages.annotations import Answer
 from calve.transforms.readers.pdf_pages.drawing import Drawing, Paint
 from calve.transforms.readers.pdf_pages.geometry import Array, Grid, Line, Rule
-from calve.transforms.readers.pdf_pages.glyphs import HYPHEN_MARKS, Glyphs
+from calve.transforms.readers.pdf_pages.glyphs import HYPHEN_MARKS, SPACE, Glyphs
 from calve.transforms.readers.pdf_pages.visibility import paints_of
 
 _WIDE_GAP = 0.9  # In font sizes, as are the lengths below.
 _GAP_BETWEEN_NUMBERS = 0.55
-_SPACE = 0.15
 _LONGEST_SCRIPT = 24
 _LONGEST_TIGHT_ROW = 80
 _LONGEST_FRACTION = 24  # In spans.
@@ -190,7 +188,7 @@ def _shift(span: _Span, base: _Span) -> int:
     if 0.45 * base.size < span.size < 0.9 * base.size:
         is_tucked_in = base.left < span.left < base.right - 0.3 * base.size  # As in LaTeX's logo.
         return 1 if rise > 0.18 and not is_tucked_in else -1 if rise < 0 else 0
-    touches = abs(span.left - base.right) < _SPACE * base.size and abs(span.size - base.size) <= 0.1 * base.size
+    touches = abs(span.left - base.right) < SPACE * base.size and abs(span.size - base.size) <= 0.1 * base.size
     return int(np.sign(rise)) if touches and 0.2 < abs(rise) < 0.6 and span.text.lstrip("-−").isdigit() else 0
 
 
@@ -209,7 +207,7 @@ def _line(spans: list[_Span]) -> Line:
     text = _SPACES.sub(" ", _written(spans, marks_code=not is_fixed).translate(_TIDY)).strip()
     if not text.isascii():
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-        text = with_tick_boxes(notation.with_fractions(text))
+        text = notation.with_tick_boxes(notation.with_fractions(text))
     is_artifact = all(span.paint and span.paint.is_artifact for span in spans)
     left, right = min(span.left for span in spans), max(span.right for span in spans)
     line = Line(text, left, right, main.baseline, main.size, is_artifact)
@@ -246,4 +244,4 @@ def _space(before: _Span, span: _Span) -> str:
     is_level = abs(before.baseline - span.baseline) < 0.07 * size or span.is_askew
     if span.before is not None and "\n" not in span.before and is_level:
         return span.before
-    return " " if max(span.left - before.right, before.left - span.right) > _SPACE * size else ""
+    return " " if max(span.left - before.right, before.left - span.right) > SPACE * size else ""

@@ -5,18 +5,18 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from calve.transforms import notation
-from calve.transforms.readers.fonts import is_typewritten, with_tick_boxes
+from calve.transforms.readers.fonts import is_typewritten
 from calve.transforms.readers.word.styles import Role
 
 Runs = list[tuple[Role, list[str]]]
 """A paragraph's text, in stretches of one role."""
 
 _WRITERS: dict[Role, Callable[[str], str]] = {
-    "plain": with_tick_boxes,
+    "plain": notation.with_tick_boxes,
     "raised": notation.superscript,
     "lowered": notation.subscript,
     "mark": notation.footnote_mark,
-    "code": lambda text: with_tick_boxes(notation.inline_code(text)),
+    "code": lambda text: notation.with_tick_boxes(notation.inline_code(text)),
     "written": str,
 }
 _LONGEST_LINE = 200  # A paragraph that Word has to wrap several times is no line of code.
@@ -68,4 +68,4 @@ def _paragraphs(blocks: Sequence[Block], fixed_width: str) -> Iterator[str]:
         elif shared in ("item", "row"):
             yield "\n".join(filter(None, texts))
         else:
-            yield from map(with_tick_boxes, texts)
+            yield from map(notation.with_tick_boxes, texts)

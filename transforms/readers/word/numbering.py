@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from calve.transforms import notation
-from calve.transforms.readers.fonts import signs_of, with_tick_boxes
+from calve.transforms.readers.fonts import signs_of
 from calve.transforms.readers.word.package import Event, Settings, integer
 
 _LEVEL_SETTINGS = ("start", "startOverride", "numFmt", "lvlText", "isLgl", "lvlRestart", "pStyle")
@@ -79,7 +79,7 @@ def next_label(lists: Lists, paragraph: Settings) -> tuple[str, int]:
         del counters[inner]
     if own.get("numFmt") == "bullet":
         sign = own.get("lvlText", "").translate(signs_of(own.get("font", "")))
-        return with_tick_boxes(sign) if sign in ("☐", "☑", "☒") else notation.BULLET, depth
+        return notation.with_tick_boxes(sign) if sign in ("☐", "☑", "☒") else notation.BULLET, depth
 
     def shown(match: re.Match[str]) -> str:
         at = int(match[1]) - 1
