@@ -1,6 +1,7 @@
-"""Progress on stderr: bars on a terminal, and a line for each step elsewhere."""
+"""Progress on stderr: bars on a terminal, and elsewhere a line for each step and each minute of it."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -11,6 +12,8 @@ from calve.terminal import printable
 if TYPE_CHECKING:
     import rich.progress
 
+_SECONDS_BETWEEN_LINES = 60
+
 
 def warn(message: str) -> None:
     print("warning:", printable(message, keep="\n"), file=sys.stderr, flush=True)
@@ -18,7 +21,14 @@ def warn(message: str) -> None:
 
 class _Lines(Progress):
     def begin(self, label: str, total: int) -> None:
-        print(f"{printable(label)} ...", file=sys.stderr, flush=True)
+        self._label, self._total, self._done, self._shown_at = printable(label), total, 0, time.monotonic()
+        print(f"{self._label} ...", file=sys.stderr, flush=True)
+
+    def advance(self, amount: int) -> None:
+        self._done += amount
+        if self._total and time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:
+            self._shown_at = time.monotonic()
+            print(f"{self._label} ... {self._done / self._total:.1%}", file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
         warn(message)

@@ -3,7 +3,7 @@
 #     docker build -f infra/Dockerfile -t calve:gpu --build-arg EXTRAS=postgres,ray,s3,spark,vllm .
 FROM python:3.11-slim-bookworm
 
-ARG EXTRAS=pii,postgres,ray,s3,spark,trino
+ARG EXTRAS=openai,pii,postgres,ray,s3,spark,trino
 # KubeRay's probes call wget, and Triton compiles with gcc.
 # hadolint ignore=DL3008
 RUN apt-get update \

@@ -1,5 +1,6 @@
 """Hands out the tasks that have no receipt yet."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -45,6 +46,7 @@ class Dispatcher:
     work_folder: StoredPath
     pool: str | None = None
     """The pool that the stage names."""
+    began: float = field(default_factory=time.time)
 
     def engine(self, kind: str = CPU) -> Engine:
         return self.placer.engine_for(kind, self.pool)

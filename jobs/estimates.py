@@ -15,6 +15,7 @@ from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
 from calve.tables.model_memory import committed_outputs, output_folder, speeds
+from calve.tables.model_outputs import LASTING_ERROR, row_id
 from calve.tables.snapshots import files_of
 from calve.transforms.models.contract import Inference
 from calve.transforms.readers.names import estimated_text_bytes
@@ -69,5 +70,7 @@ def _missing(corpus: CorpusTables, stage: PlannedStage, inference: Inference, fi
         for file in (*stored, *output_folder(table).files(inference.model_id, stored)):
             rows = read_file(file.path, ["model_id", "input_id"])
             known = rows["input_id"].filter(pc.equal(rows["model_id"], inference.model_id)).combine_chunks()
+            if not inference.retries_errors:
+                known = pc.replace_substring(known, row_id("", LASTING_ERROR), "")
             wanted = wanted.filter(pc.invert(pc.is_in(wanted, known)))
     return round(len(wanted) * sum(file.rows for file in files) / sum(file.rows for file in sampled))

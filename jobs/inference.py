@@ -11,16 +11,18 @@ from calve.catalog.storage import fingerprint, remove
 from calve.jobs.dispatch import Content, Dispatcher, Work
 from calve.jobs.engines.pools import SHUFFLE, Placer
 from calve.jobs.engines.protocol import Engine, Grant, Resources, WorkerDied
+from calve.jobs.model_progress import following
 from calve.jobs.plan import PlannedStage
 from calve.jobs.tasks.infer import Inferred, InferTask, infer, last_fault
 from calve.jobs.tasks.model_inputs import MatchTask, find_missing, gather_results, list_inputs
+from calve.jobs.tasks.news import News
 from calve.jobs.tasks.shard import shard_tasks
 from calve.jobs.tasks.step import Target
 from calve.sql.duck import Stored
 from calve.tables import model_memory
-from calve.tables.columns import ERRORS, arrow_schema
+from calve.tables.columns import ERRORS, LASTING_ERRORS, arrow_schema
 from calve.tables.corpus import CorpusTables
-from calve.tables.files import ShardFile
+from calve.tables.files import ShardFile, read_row_groups
 from calve.tables.model_outputs import OUTPUT_COLUMNS, OutputFolder
 from calve.transforms.models.contract import Hardware, Inference, uses_gpu
 from calve.transforms.models.devices import CPU
@@ -89,7 +91,7 @@ def model_outputs(
         engine, grant = model_workers(dispatcher.placer, stage)
         profiles = model_memory.profiles(corpus, inference.profile_id) if corpus else {}
         execution, limit = uuid.uuid4().hex, max(inference.max_errors * seen, _ERRORS_BEFORE_GIVING_UP)
-        shared = folder, hardware_of(grant), profiles, limit
+        shared = folder, hardware_of(grant), profiles, limit, dispatcher.began, target.work_folder / "news" / execution
         tasks = [
             InferTask(shards[file.shard], file, start, stop, f"{execution}-{number}", *shared)
             for number, (file, start, stop) in enumerate(_pieces(missing.files, inference, grant))
@@ -109,14 +111,15 @@ def model_outputs(
             _record_speeds(corpus, inference, grant, results)
     errors = [each.errors for each in results if each.errors]
     matching = replace(matching, outputs=stored(), errors=errors)
-    _check_errors(stage, sum(file.rows for file in errors), seen, results)
+    _check_errors(stage, sum(file.rows for file in errors), seen, errors)
     ((_, gathered),) = shuffler.map(gather_results, [matching])
-    _check_errors(stage, gathered.notes.get(ERRORS, 0), seen, results)
+    failed = gathered.notes.get(ERRORS, 0) + gathered.notes.get(LASTING_ERRORS, 0)
+    _check_errors(stage, failed, seen, gathered.files)
 
     notes = Counter[str]()
     for each in results:
         notes[f"computed on {each.device}{', with the tuned profile' * each.is_tuned}"] += each.documents
-    return Outputs(gathered.files, gathered.notes.get(ERRORS, 0), notes.total(), dict(notes))
+    return Outputs(gathered.files, failed, notes.total(), dict(notes))
 
 
 def _pieces(files: Sequence[ShardFile], inference: Inference, grant: Grant) -> Iterator[tuple[ShardFile, int, int]]:
@@ -134,27 +137,30 @@ def _pieces(files: Sequence[ShardFile], inference: Inference, grant: Grant) -> I
 
 def _infer(dispatcher: Dispatcher, engine: Engine, grant: Grant, tasks: Sequence[InferTask]) -> list[Inferred]:
     """Stops once there are too many errors for the stage to pass."""
-    progress, results, errors = dispatcher.progress, [], 0
-    progress.begin(f"{tasks[0].shard.step.name}: model", sum(task.stop - task.start for task in tasks))
-    documents = 0
-    for _, result in engine.map(infer, tasks, grant):
-        results.append(result)
-        documents += result.documents
-        progress.advance(result.documents)
-        progress.count(len(results), len(tasks), documents)
-        if (errors := errors + (result.errors.rows if result.errors else 0)) > tasks[0].most_errors:
-            break
+    stage, results, errors = tasks[0].shard.step.name, [], 0
+    dispatcher.progress.begin(f"{stage}: model", sum(task.stop - task.start for task in tasks))
+    with following(dispatcher.progress, stage, tasks[0].news, len(tasks)) as finished:
+        for position, result in engine.map(infer, tasks, grant):
+            results.append(result)
+            finished(tasks[position].name, News(result.documents, list(result.notices)))
+            if (errors := errors + (result.errors.rows if result.errors else 0)) > tasks[0].most_errors:
+                break
     return results
 
 
-def _check_errors(stage: PlannedStage, errors: int, seen: int, results: Sequence[Inferred]) -> None:
+def _check_errors(stage: PlannedStage, errors: int, seen: int, files: Sequence[ShardFile]) -> None:
+    """The `files` hold the errors."""
     assert isinstance(stage.step.operation, Inference)
     allowed = stage.step.operation.max_errors
     if errors > allowed * seen:
-        example = next(each.first_error for each in results if each.first_error)
+        groups = (rows["error"].drop_null() for file in files for rows in read_row_groups(file.path))
+        example = next(found[0].as_py() for found in groups if len(found))
+        retry = f" To ask again about a remembered error, add --set {stage.step.name}.retry_errors=true."
         raise stage.step.error(
             f"has errors on {errors:,} of {seen:,} documents, and `max_errors` allows {allowed * 100:g}%. "
             f"The first is: {quoted(example)}\nFinished work is kept, and the next run computes only the rest."
+            + retry
+            * (stage.step.operation.model.runs_on in ("server", "vllm"))
         )
 
 

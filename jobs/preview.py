@@ -12,13 +12,13 @@ from calve.jobs.definition_changes import Change, changed_files, changes_between
 from calve.jobs.estimates import Estimate, estimate
 from calve.jobs.execute import reduce_key, shard_work, target_of
 from calve.jobs.plan import Plan, PlannedStage
-from calve.jobs.schedule import Schedule, schedule
+from calve.jobs.schedule import Schedule, errors_to_retry, schedule
 from calve.jobs.sources.ingest import PlannedIngest, ingest_work, plan_ingest
 from calve.jobs.sources.placement import Group
 from calve.jobs.tasks import receipts
 from calve.jobs.tasks.step import Target
 from calve.tables import history
-from calve.tables.columns import ERRORS, INGEST, Column
+from calve.tables.columns import INGEST, Column
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
 from calve.tables.schemas import columns_of
@@ -74,7 +74,7 @@ def preview(name: str, corpus: CorpusTables | None, plan: Plan, price: float | N
     for at, shards in enumerate(_outputs(corpus, scheduled)):
         why = list(_why(corpus, scheduled, at, before)) if corpus and before else []
         if at == len(scheduled.reused) and scheduled.retried:
-            errors = history.stage_result(scheduled.retried[0]).notes[ERRORS]
+            errors = errors_to_retry(scheduled.plan.stages[at - 1], scheduled.retried[0])
             why.append(Change(f"tries {errors:,} document{'s' * (errors != 1)} with an error again"))
         if shards.unknown and not why:
             why = [Change(_plain_reason(scheduled, at, has_version=bool(before)))]

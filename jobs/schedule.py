@@ -13,11 +13,12 @@ from pyiceberg.table.snapshots import Snapshot
 from calve.catalog.errors import ConflictError, UsageError, suggestion
 from calve.catalog.refs import from_millis, versions
 from calve.catalog.storage import fingerprint
-from calve.jobs.plan import Plan
+from calve.jobs.plan import Plan, PlannedStage
 from calve.jobs.sources.ingest import PlannedIngest
 from calve.tables import history
-from calve.tables.columns import ERRORS, INGEST, Column
+from calve.tables.columns import ERRORS, INGEST, LASTING_ERRORS, Column
 from calve.tables.corpus import CorpusTables
+from calve.transforms.models.contract import Inference
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,14 @@ def schedule(corpus: CorpusTables | None, plan: Plan, ingest: PlannedIngest, *, 
     published = _last_published(table, main, publishes)
     ids = [ingest.definition_id, *(stage.definition_id for stage in plan.stages)]
     line = tuple(history.reusable(table, ids, prefer=published or main))
-    sound = next((at for at, each in enumerate(line) if ERRORS in history.stage_result(each).notes), len(line))
+    sound = next((at for at in range(1, len(line)) if errors_to_retry(plan.stages[at - 1], line[at])), len(line))
     return Schedule(plan, ingest, line[:sound], published, line[sound:])
+
+
+def errors_to_retry(stage: PlannedStage, done: Snapshot) -> int:
+    notes, operation = history.stage_result(done).notes, stage.step.operation
+    retries_all = isinstance(operation, Inference) and operation.retries_errors
+    return notes.get(ERRORS, 0) + notes.get(LASTING_ERRORS, 0) * retries_all
 
 
 def up_to(plan: Plan, last: str) -> Plan:

@@ -2,6 +2,9 @@
 
 A worker saves small parts under `pending` as it goes, and joins them into a file under `data` when its task ends.
 Whoever comes next joins the parts that a killed worker left, and adds to the table the files that it lacks.
+
+Two kinds of row are no outputs: a piece of an output that was never finished, and an error that would come again.
+Their `input_id` is the input's, then `#`, and then the piece's name or `error`.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from calve.catalog.s3 import reaching
-from calve.catalog.storage import StoredPath, draft_in, files_under, finish, remove, side_path, to_path
+from calve.catalog.storage import Entry, StoredPath, draft_in, files_under, finish, remove, side_path, to_path
 from calve.tables.columns import Column, arrow_schema
 from calve.tables.files import ShardFile, ShardWriter, open_parquet, parquet_writer
 
@@ -26,6 +29,7 @@ OUTPUT_COLUMNS = (
     Column("computed_at", "timestamptz", "When. Should there be two outputs for an input, the first counts."),
 )
 PART_SCHEMA = arrow_schema([*OUTPUT_COLUMNS, Column("error", "string")])
+LASTING_ERROR = "error"
 _Read = TypeVar("_Read")
 
 
@@ -58,23 +62,36 @@ class OutputFolder:
             parts.append(rows)
         return parts
 
-    def join(self, model_id: str, parts: Sequence[pa.Table]) -> ShardFile | None:
-        """Errors are left out, so that they are tried again."""
+    def join(self, model_id: str, parts: Sequence[pa.Table], joined: Sequence[pa.Array] = ()) -> ShardFile | None:
+        """Leaves out passing errors, the pieces of finished outputs, and the `input_id`s that are `joined` already."""
+        rows = pa.concat_tables([PART_SCHEMA.empty_table(), *parts])
+        rows = rows.filter(pc.is_null(rows["error"]))
+        known, inputs = pa.chunked_array(joined, pa.string()), input_of(rows["input_id"])
+        is_stale = pc.and_(
+            pc.not_equal(inputs, rows["input_id"]),
+            pc.is_in(inputs, pa.chunked_array([*known.chunks, *rows["input_id"].chunks], pa.string())),
+        )
         with ShardWriter(self.data(model_id), 0, self.schema) as writer:
-            for rows in parts:
-                writer.write(rows.filter(pc.is_null(rows["error"])))
+            writer.write(rows.filter(pc.invert(pc.or_(is_stale, pc.is_in(rows["input_id"], known)))))
         return writer.file
 
     def join_abandoned(self) -> None:
         """A live worker's parts may be among them. It holds its rows in memory too, and loses nothing."""
-        by_task: dict[str, list[str]] = {}
+        by_task: dict[str, list[Entry]] = {}
         for entry in files_under(self.pending):
             if entry.path.endswith(".parquet"):
-                by_task.setdefault(entry.path.rpartition("/")[0], []).append(entry.path)
-        for folder, paths in by_task.items():
-            self.join(folder.split("/")[-2], [rows for path in paths if (rows := _read_part(path)) is not None])
-            for path in paths:
-                remove(to_path(path))
+                by_task.setdefault(entry.path.rpartition("/")[0], []).append(entry)
+        for folder, entries in by_task.items():
+            model_id, since = folder.split("/")[-2], max(entry.modified for entry in entries)
+            # Whoever was killed while removing these parts has joined them.
+            later = [each.path for each in files_under(self.data(model_id)) if each.modified >= since]
+            parts = [rows for entry in entries if (rows := _read_part(entry.path)) is not None]
+            own = pa.concat_tables([PART_SCHEMA.empty_table(), *parts])["input_id"]
+            own = pa.chunked_array([*own.chunks, *input_of(own).chunks], pa.string()).combine_chunks()
+            stored = (ids for path in later if path.endswith(".parquet") for ids in _input_ids(path))
+            self.join(model_id, parts, [ids.filter(pc.is_in(ids, own)) for ids in stored])
+            for entry in entries:
+                remove(to_path(entry.path))
 
     def files(self, model_id: str | None, known: Sequence[ShardFile] = ()) -> list[ShardFile]:
         """The joined files, of one model or of all, but for those that are `known`."""
@@ -83,6 +100,14 @@ class OutputFolder:
         fresh = (each for each in entries if each.path.endswith(".parquet") and each.path not in paths)
         counted = ((each, _rows_in(each.path)) for each in fresh if _model_of(each.path))
         return [ShardFile(each.path, 0, rows, each.size) for each, rows in counted if rows]
+
+
+def row_id(input_id: str, name: str | None) -> str:
+    return f"{input_id}#{name}" if name else input_id
+
+
+def input_of(row_ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(row_ids, "#.*", "")
 
 
 def may_hold(file: ShardFile, model_id: str) -> bool:
@@ -97,6 +122,10 @@ def _model_of(path: str) -> str | None:
 
 def _rows_in(path: str) -> int | None:
     return _if_sound(path, lambda file: int(file.metadata.num_rows))
+
+
+def _input_ids(path: str) -> list[pa.Array]:
+    return _if_sound(path, lambda file: file.read(["input_id"], use_threads=False)[0].chunks) or []
 
 
 def _read_part(path: str) -> pa.Table | None:

@@ -6,9 +6,10 @@ import math
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,12 +19,13 @@ from calve.catalog.quoting import quoted
 from calve.catalog.storage import StoredPath, json_path, read_json, remove, write_json
 from calve.jobs.tasks.loading import Loaded, load_model
 from calve.jobs.tasks.model_inputs import ERRORS_SCHEMA
+from calve.jobs.tasks.news import News, reporting
 from calve.jobs.tasks.shard import ShardTask
 from calve.jobs.tasks.step import hide_secrets
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, ShardWriter, read_file
-from calve.tables.model_outputs import PART_SCHEMA, OutputFolder
-from calve.transforms.models.contract import Hardware, Inference, Item, ModelBroken, Output, Settings
+from calve.tables.model_outputs import LASTING_ERROR, PART_SCHEMA, OutputFolder, input_of, row_id
+from calve.transforms.models.contract import RUN_BEGAN, Hardware, Inference, Item, ModelBroken, Output, Settings
 
 _SAVE_SECONDS = 1.0
 _CAREFUL_DOCUMENTS = 8192
@@ -44,6 +46,9 @@ class InferTask:
     hardware: Hardware
     profiles: Mapping[str, Settings]
     most_errors: float
+    run_began: float
+    news: StoredPath
+    """A folder, for the driver to watch."""
 
     @property
     def journal(self) -> StoredPath:
@@ -54,7 +59,6 @@ class InferTask:
 class Inferred:
     documents: int
     errors: ShardFile | None
-    first_error: str | None
     device: str
     settings: Settings
     is_tuned: bool
@@ -63,6 +67,7 @@ class Inferred:
     timed_bytes: int
     fault: str | None
     """The last error that ended one of the task's workers."""
+    notices: Sequence[str] = ()
 
 
 @dataclass
@@ -94,12 +99,13 @@ def infer(task: InferTask) -> Inferred:
         raise step.error(f"dies while it loads its model. {why}")
     try:
         write_json(task.journal, {**asdict(journal), "loads": journal.loads + 1})
-        loaded = load_model(step.operation, task.hardware, task.profiles)
-        journal.suspects += filter(None, [journal.in_hand])
-        journal.loads, journal.starts, journal.in_hand = 0, journal.starts + 1, None
-        write_json(task.journal, asdict(journal))
-        parts = task.outputs.parts_of(step.operation.model_id, task.name)
-        result = _run(task, step.operation, loaded, journal, parts)
+        with reporting(task.news, task.name) as news:
+            loaded = load_model(_as_run(task, step.operation), task.hardware, task.profiles)
+            journal.suspects += filter(None, [journal.in_hand])
+            journal.loads, journal.starts, journal.in_hand = 0, journal.starts + 1, None
+            write_json(task.journal, asdict(journal))
+            parts = task.outputs.parts_of(step.operation.model_id, task.name)
+            result = _run(task, step.operation, loaded, journal, parts, news)
     except StorageError:
         raise
     except ModelBroken as error:
@@ -114,22 +120,35 @@ def infer(task: InferTask) -> Inferred:
     return result
 
 
-def _run(task: InferTask, inference: Inference, loaded: Loaded, journal: _Journal, parts: list[pa.Table]) -> Inferred:
+def _as_run(task: InferTask, inference: Inference) -> Inference:
+    if inference.model.runs_on != "server":
+        return inference
+    return replace(inference, settings={**inference.settings, RUN_BEGAN: task.run_began})
+
+
+def _run(
+    task: InferTask, inference: Inference, loaded: Loaded, journal: _Journal, parts: list[pa.Table], news: News
+) -> Inferred:
     """Adds to `parts`."""
     model_id, shard, began = inference.model_id, task.shard, time.monotonic()
     wanted = read_file(task.wanted.path)[task.start : task.stop]
-    if parts:
-        wanted = wanted.filter(pc.invert(pc.is_in(wanted["input_id"], pa.concat_tables(parts)["input_id"])))
+    earlier = pa.concat_tables([PART_SCHEMA.empty_table(), *parts])
+    wanted = wanted.filter(pc.invert(pc.is_in(wanted["input_id"], earlier["input_id"])))
+    pieces, news.saved = _pieces(wanted, earlier), task.stop - task.start - wanted.num_rows
     rows = read_file(shard.documents.path)
     rows = rows.take(pc.index_in(wanted["id"], rows["id"]))
     key_of = dict(zip(wanted["id"].to_pylist(), wanted["input_id"].to_pylist(), strict=True))
     content_of = dict(zip(wanted["input_id"].to_pylist(), rows["content_id"].to_pylist(), strict=True))
-    sizes = []
+    is_paid = inference.model.runs_on == "server"
+    sizes, errors = [], 0
 
     def items() -> Iterator[Item]:
         for batch in batches(rows, shard.content, list(dict.fromkeys(["id", *inference.model.reads]))):
             sizes.append(batch.nbytes)
-            yield from (Item(key_of[fields["id"]], fields) for fields in batch.to_pylist())
+            for fields in batch.to_pylist():
+                if errors > task.most_errors:
+                    return
+                yield Item(key := key_of[fields["id"]], fields, pieces.pop(key, {}))
 
     held: list[Output] = []
     hide = partial(hide_secrets, secrets=shard.step.secrets)
@@ -138,23 +157,25 @@ def _run(task: InferTask, inference: Inference, loaded: Loaded, journal: _Journa
         if held:
             shared = {"model_id": model_id, "computed_at": datetime.now(UTC)}
             part = [
-                {**shared, "input_id": each.key, "content_id": content_of[each.key], "vector": each.vector}
-                | {"output": json.dumps(each.value), "error": each.error and hide(each.error)}
+                {**shared, "content_id": content_of[each.key], **row}
                 for each in held
+                for row in _rows(replace(each, error=hide(each.error)) if each.error else each)
             ]
+            documents = sum(each.piece is None for each in held)
             parts.append(pa.Table.from_pylist(part, PART_SCHEMA))
             held.clear()
             task.outputs.save_part(model_id, task.name, len(parts) - 1, parts[-1])
+            news.saved += documents
 
-    is_paid = inference.model.runs_on == "server"
-    errors, saved = 0, -math.inf
+    saved = -math.inf
     try:
         for outputs in _outputs(task, loaded, items(), journal, is_careful=journal.starts > 2 and not is_paid):
             held += outputs
             if is_paid or time.monotonic() - saved >= _SAVE_SECONDS:
                 save()
                 saved = time.monotonic()
-            if (errors := errors + sum(each.error is not None for each in outputs)) > task.most_errors:
+            errors += sum(each.error is not None for each in outputs)
+            if errors > task.most_errors and not is_paid:  # A server's answers are on their way, and are waited for.
                 break
     finally:
         save()
@@ -168,7 +189,25 @@ def _run(task: InferTask, inference: Inference, loaded: Loaded, journal: _Journa
         len(key_of),
         sum(sizes),
         journal.fault,
+        list(news.notices),
     )
+
+
+def _rows(output: Output) -> Iterator[dict[str, Any]]:
+    stored = {"output": json.dumps(output.value), "vector": output.vector, "error": output.error}
+    yield {"input_id": row_id(output.key, output.piece), **stored}
+    if output.is_lasting:
+        yield {"input_id": row_id(output.key, LASTING_ERROR), "output": json.dumps(output.error)}
+
+
+def _pieces(wanted: pa.Table, saved: pa.Table) -> dict[str, dict[str, Any]]:
+    """By input, those that earlier runs stored, and those that this task's earlier workers `saved`."""
+    begun = wanted.filter(wanted["pieces"].is_valid()).to_pylist()
+    pieces = {row["input_id"]: json.loads(row["pieces"]) for row in begun}
+    for row in saved.filter(pc.is_in(input_of(saved["input_id"]), wanted["input_id"])).to_pylist():
+        key, _, name = row["input_id"].partition("#")
+        pieces.setdefault(key, {})[name] = json.loads(row["output"])
+    return pieces
 
 
 def _outputs(
@@ -186,10 +225,11 @@ def _outputs(
     yield from loaded.runner(items)
 
 
-def _finish(task: InferTask, model_id: str, parts: Sequence[pa.Table]) -> tuple[int, ShardFile | None, str | None]:
+def _finish(task: InferTask, model_id: str, parts: Sequence[pa.Table]) -> tuple[int, ShardFile | None]:
     rows = pa.concat_tables([PART_SCHEMA.empty_table(), *parts])
     task.outputs.join(model_id, [rows])
     failed = rows.filter(rows["error"].is_valid())
     with ShardWriter(task.shard.target.work_folder / "errors", task.wanted.shard, ERRORS_SCHEMA) as writer:
         writer.write(failed)
-    return rows.num_rows, writer.file, failed["error"][0].as_py() if failed.num_rows else None
+    documents = rows.filter(pc.equal(rows["input_id"], input_of(rows["input_id"]))).num_rows
+    return documents, writer.file

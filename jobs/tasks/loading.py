@@ -61,7 +61,9 @@ def try_settings(task: TrialTask) -> Tried:
         # On other documents than the timed ones, or a cache of prefixes would hold the answers.
         list(loaded.runner(task.items[:WARM_UP_DOCUMENTS]))
         began = time.perf_counter()
-        outputs = [output for found in loaded.runner(task.items[WARM_UP_DOCUMENTS:]) for output in found]
+        outputs = [
+            output for found in loaded.runner(task.items[WARM_UP_DOCUMENTS:]) for output in found if not output.piece
+        ]
         return Tried(*about, loaded.settings, time.perf_counter() - began, outputs)
     except CalveError as error:
         return Tried(*about, {}, failure=str(error))

@@ -1,5 +1,6 @@
 """The work around a model: what each document would give it, which of those it has yet to see, and the answers."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,17 +20,23 @@ from calve.sql.duck import (
     quote_text,
     spilling_database,
 )
-from calve.tables.columns import CONTENT_NAMES, ERRORS, arrow_type
+from calve.tables.columns import CONTENT_NAMES, ERRORS, LASTING_ERRORS, arrow_type
 from calve.tables.files import ShardFile, ShardWriter, read_file
 from calve.tables.json_text import to_json
-from calve.tables.model_outputs import PART_SCHEMA
+from calve.tables.model_outputs import LASTING_ERROR, PART_SCHEMA
 from calve.transforms.models.contract import Inference
 
 INPUTS_SCHEMA = pa.schema([("shard", pa.int64()), ("id", pa.string()), ("input_id", pa.string())])
 ERRORS_SCHEMA = pa.schema([("input_id", pa.string()), ("error", pa.string())])
-_WANTED_SCHEMA = pa.schema([("id", pa.string()), ("input_id", pa.string())])
+_WANTED_SCHEMA = pa.schema([("id", pa.string()), ("input_id", pa.string()), ("pieces", pa.string())])
 _RESULTS_SCHEMA = pa.schema(
-    [("id", pa.string()), ("output", pa.string()), ("vector", arrow_type("list<float>")), ("error", pa.string())]
+    [
+        ("id", pa.string()),
+        ("output", pa.string()),
+        ("vector", arrow_type("list<float>")),
+        ("error", pa.string()),
+        ("is_lasting", pa.bool_()),
+    ]
 )
 
 
@@ -64,10 +71,17 @@ def list_inputs(task: ShardTask) -> Receipt:
 
 def find_missing(task: MatchTask) -> Receipt:
     """For each shard, a file of the inputs that have no output. An input that several documents have is in one."""
+    assert isinstance(task.step.operation, Inference)
+    remembered = "" if task.step.operation.retries_errors else "ANTI JOIN calve_lasting USING (input_id)"
     with _matching(task) as database:
-        query = """
-            SELECT arg_min(shard, id) AS shard, min(id) AS id, input_id FROM calve_inputs
-            ANTI JOIN calve_outputs USING (input_id) GROUP BY input_id ORDER BY shard, id
+        query = f"""
+            SELECT shard, id, input_id, pieces FROM (
+                SELECT arg_min(shard, id) AS shard, min(id) AS id, input_id FROM calve_inputs
+                ANTI JOIN calve_outputs USING (input_id) {remembered} GROUP BY input_id
+            ) LEFT JOIN (
+                SELECT input_id, '{{' || string_agg('"' || name || '":' || output, ',' ORDER BY name) || '}}' AS pieces
+                FROM calve_others WHERE name <> '{LASTING_ERROR}' GROUP BY input_id
+            ) USING (input_id) ORDER BY shard, id
         """
         return Receipt(list(write_slices(database, query, task.target.work_folder / "wanted", _WANTED_SCHEMA)))
 
@@ -75,25 +89,30 @@ def find_missing(task: MatchTask) -> Receipt:
 def gather_results(task: MatchTask) -> Receipt:
     """For each shard, a file of its documents' outputs and errors."""
     with _matching(task) as database:
-        _create_view(database, "calve_errors", task.errors, ERRORS_SCHEMA)
+        _create_view(database, "calve_fresh", task.errors, ERRORS_SCHEMA)
+        database.execute("""
+            CREATE VIEW calve_errors AS
+            SELECT input_id, coalesce(error, lasting) AS error, coalesce(error, lasting) = lasting AS is_lasting
+            FROM calve_fresh FULL JOIN calve_lasting USING (input_id)
+        """)
         database.execute("""
             CREATE VIEW calve_results AS
-            SELECT shard, id, output, vector, CASE WHEN computed_at IS NULL THEN error END AS error, computed_at
+            SELECT shard, id, output, vector, CASE WHEN computed_at IS NULL THEN error END AS error, is_lasting
             FROM calve_inputs LEFT JOIN calve_errors USING (input_id) LEFT JOIN (
                 FROM calve_outputs SEMI JOIN calve_inputs USING (input_id)
                 QUALIFY row_number() OVER (PARTITION BY input_id ORDER BY computed_at, output) = 1
             ) USING (input_id)
         """)
         counts = """
-            SELECT count(*), count(error) FROM calve_inputs ANTI JOIN calve_outputs USING (input_id)
-            LEFT JOIN calve_errors USING (input_id)
+            SELECT count(*), count(error), count(*) FILTER (is_lasting) FROM calve_inputs
+            ANTI JOIN calve_outputs USING (input_id) LEFT JOIN calve_errors USING (input_id)
         """
-        ((without, errors),) = database.sql(counts).fetchall()
+        ((without, errors, lasting),) = database.sql(counts).fetchall()
         if without > errors:
             raise task.step.error(f"has no output for {without - errors:,} documents. Run again to compute them.")
-        query = "SELECT shard, id, output, vector, error FROM calve_results ORDER BY shard, id"
+        query = "SELECT shard, id, output, vector, error, is_lasting FROM calve_results ORDER BY shard, id"
         files = list(write_slices(database, query, task.target.work_folder / "results", _RESULTS_SCHEMA))
-        return Receipt(files, notes={ERRORS: errors} if errors else {})
+        return Receipt(files, notes=dict(+Counter({ERRORS: errors - lasting, LASTING_ERRORS: lasting})))
 
 
 @contextmanager
@@ -105,7 +124,13 @@ def _matching(task: MatchTask) -> Iterator[Database]:
             _create_view(database, "calve_stored", task.outputs, PART_SCHEMA)
             database.execute(f"""
                 CREATE VIEW calve_outputs AS SELECT input_id, output, vector, computed_at FROM calve_stored
-                WHERE model_id = {quote_text(task.model_id)}
+                WHERE model_id = {quote_text(task.model_id)};
+                CREATE VIEW calve_others AS
+                SELECT split_part(input_id, '#', 1) AS input_id, split_part(input_id, '#', 2) AS name,
+                    arg_max(output, computed_at) AS output
+                FROM calve_outputs WHERE contains(input_id, '#') GROUP BY ALL;
+                CREATE VIEW calve_lasting AS SELECT input_id, output ->> '$' AS lasting FROM calve_others
+                WHERE name = '{LASTING_ERROR}'
             """)
             yield database
         except duckdb.Error as error:

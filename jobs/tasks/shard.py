@@ -13,10 +13,9 @@ from calve.jobs.tasks import rewrites
 from calve.jobs.tasks.changes import apply_changes, with_chunks, with_synthetic, without_orphans
 from calve.jobs.tasks.compute import as_changes, compute
 from calve.jobs.tasks.duplicates import REPEATS_SCHEMA
-from calve.jobs.tasks.model_results import changes_from
+from calve.jobs.tasks.model_results import changes_from, count_errors
 from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.step import Query, Step, Target
-from calve.tables.columns import ERRORS
 from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
 from calve.tables.files import ShardFile, conformed, read_file, read_row_groups, write_shard_file
 from calve.transforms.dedup import Dedup, Lines
@@ -74,7 +73,8 @@ def transform_shard(task: ShardTask, rows: pa.Table) -> tuple[Receipt, pa.Table]
     dropped = Counter(updated["filter_reason"][: rows.num_rows].filter(rows["is_valid"]).drop_null().to_pylist())
     stillborn = updated["filter_reason"][rows.num_rows :].drop_null().to_pylist()
     notes = Counter(f"new documents dropped at once: {reason}" for reason in stillborn)
-    notes[ERRORS] = pc.count(changes[errors]).as_py() if errors and changes else 0
+    if errors and changes:
+        notes.update(count_errors(pc.count(changes[errors]).as_py(), task.changes))
     counts = pc.sum(rows["is_valid"]).as_py(), seen.num_rows
     added = updated.num_rows - rows.num_rows - len(stillborn)
     return Receipt([file], texts, *counts, dict(dropped), dict(+notes), added=added), updated
@@ -85,7 +85,7 @@ def _results(task: ShardTask, rows: pa.Table, seen: pa.Table) -> Iterator[pa.Tab
     if isinstance(operation, Dedup) and isinstance(operation.signature, Lines):
         return _without_repeats(task, seen, operation.signature, operation.reason)
     if isinstance(operation, Inference) and operation.rows:
-        return changes_from(step, operation, task.changes)
+        return changes_from(step, operation, task.changes, seen, task.content)
     if isinstance(operation, Importance):
         return _weights(task, seen, operation)
     if step.is_global:

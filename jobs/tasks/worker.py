@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 _guards: list[subprocess.Popen[bytes]] = []
@@ -16,7 +17,9 @@ def serve(connection: Connection) -> None:
             call, task = connection.recv()
         except (EOFError, ConnectionError):
             return
-        connection.send(call(task))
+        outcome = call(task)
+        with suppress(ConnectionError):  # The driver was killed meanwhile.
+            connection.send(outcome)
 
 
 def exit_with(driver: int) -> None:

@@ -11,6 +11,7 @@ from calve.transforms.models.vllm_engine import Vllm
 
 def find_backend(context: Context, model: str, server: str | None, api_key: str | None) -> Backend:
     if server is not None:
+        require_installed("openai", extra="openai", purpose="A language model on a `server`")
         # A server does not say which weights it has. `NAME@ANYTHING` is the user's word that they have changed.
         return Server(model.rpartition("@")[0] or model, model, server, api_key)
     if api_key is not None:

@@ -1,5 +1,6 @@
 """What a model stage is made of: a model whose outputs are remembered, and a way to turn those into columns."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,10 @@ from calve.tables.columns import Column
 Vector = npt.NDArray[np.float32]
 Settings = Mapping[str, Any]
 """Options that change a model's speed, and its outputs no more than other hardware would."""
+RUN_BEGAN = "run_began"
+"""The setting that tells a model on a server when the run began, in seconds since 1970."""
+NOTICES = logging.getLogger("calve.models")
+"""A model's warnings, which the run shows once each, while the model works. They must quote no document."""
 
 
 class ModelBroken(CalveError):
@@ -40,6 +45,8 @@ class Context:
 class Item:
     key: str
     fields: Mapping[str, Any]
+    pieces: Mapping[str, Any] = field(default_factory=dict)
+    """Those of its output that are stored already."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,10 @@ class Output:
     value: Any = None
     vector: Vector | None = None
     error: str | None = None
+    is_lasting: bool = False
+    """Asking again would give the same error, so it is remembered."""
+    piece: str | None = None
+    """The name of a part of the item's output, which is worth saving before the whole is there."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +69,9 @@ class Hardware:
     gpus: float
 
 
+Fields = Callable[[Sequence[str]], Iterator[Item]]
 Runner = Callable[[Iterable[Item]], Iterator[Sequence[Output]]]
-"""Gives one output for each item, in any order, as soon as it has some."""
+"""Gives one output for each item, in any order, as soon as it has some, and maybe pieces besides."""
 
 
 class Model(Protocol):
@@ -98,6 +110,8 @@ class Inference:
     writes: tuple[Column, ...]
     rows: Callable[[Output], Sequence[Mapping[str, Any]]] | None = None
     """A document's columns as one row, or if the stage `adds_rows`, a row for each new document."""
+    review: Callable[[Sequence[Output], Fields], Sequence[Output]] | None = None
+    """Goes over stored outputs before `rows` does. It can ask for what the model read of some of their documents."""
     decision: Decision | None = None
     adds_rows: bool = False
     prefer: str | None = None
@@ -111,6 +125,11 @@ class Inference:
     @property
     def model_id(self) -> str:
         return fingerprint(self.model.identity())[:32]
+
+    @property
+    def retries_errors(self) -> bool:
+        """Also those that are remembered."""
+        return bool(self.settings.get("retry_errors"))
 
     @property
     def profile_id(self) -> str:

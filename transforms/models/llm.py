@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal, Protocol
@@ -12,6 +13,7 @@ from calve.catalog.storage import fingerprint
 from calve.transforms.chunking import chunks
 from calve.transforms.models.contract import Hardware, Item, Output, Runner, Settings, describe_error
 from calve.transforms.models.prompts import render, variables
+from calve.transforms.models.reasoning import endings
 from calve.transforms.models.transformer import Count
 from calve.transforms.option_marks import Mark
 
@@ -20,6 +22,13 @@ VERSION = 1
 Address = Annotated[str | None, Mark.UNRECORDED]
 Key = Annotated[str | None, Mark.SECRET, Mark.UNRECORDED]
 Temperature = Annotated[float, Interval(ge=0, le=2)]
+ABORTED = "The generation was aborted."
+_WHOLE = (None, "stop", "eos", "eos_token", "stop_sequence", "end_turn")
+_CUT_OFF = ("length", "model_length", "max_tokens")
+_LASTING = {
+    "content_filter": "The server's content filter stopped the answer.",
+    "repetition": "The generation was stopped because it repeated itself.",
+}
 
 
 def settings(
@@ -27,14 +36,16 @@ def settings(
     concurrency: Annotated[int, Interval(ge=1, le=4096)] | None = None,
     timeout: Annotated[float, Interval(gt=0)] | None = None,
     retries: Annotated[int, Interval(ge=0, le=100)] | None = None,
+    patience: Annotated[float, Interval(ge=0)] | None = None,
     batch_size: Count | None = None,
     batch_tokens: Count | None = None,
     prefix_caching: bool | None = None,
     speculation: Literal["none", "ngram", "draft_model"] | None = None,
     draft_model: str | None = None,
     context_tokens: Count | None = None,
+    retry_errors: bool | None = None,
 ) -> None:
-    """The options that every stage with such a model takes: three for a server, and the rest for vLLM."""
+    """The options that every stage with such a model takes: four for a server, six for vLLM, and one for both."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,11 @@ class Sampling:
     temperature: float
     top_p: float
     schema: Mapping[str, Any] | None
+    enable_thinking: bool | None = None
+
+    @property
+    def template_options(self) -> dict[str, bool]:
+        return {} if self.enable_thinking is None else {"enable_thinking": self.enable_thinking}
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,10 @@ class Request:
     prompt: str
     seed: int
 
+    @property
+    def piece(self) -> str:
+        return fingerprint(self.prompt, self.seed)[:16]
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -58,6 +78,22 @@ class Answer:
     text: str = ""
     is_cut_off: bool = False
     error: str | None = None
+    is_lasting: bool = False
+
+
+def answer_to(request: Request, text: str | None, finish_reason: str | None) -> Answer:
+    """Only a generation that came to its end, or to `max_tokens`, is a result."""
+    if finish_reason in _CUT_OFF:
+        return Answer(request.id, text or "", is_cut_off=True)
+    if finish_reason in _LASTING:
+        return Answer(request.id, error=_LASTING[finish_reason], is_lasting=True)
+    if finish_reason in ("abort", "error"):
+        return Answer(request.id, error=ABORTED)
+    if finish_reason not in _WHOLE:
+        return Answer(request.id, error=f"The generation did not come to its end: {finish_reason!s:.40}")
+    if text is None:
+        return Answer(request.id, error="The model gave no answer.", is_lasting=True)
+    return Answer(request.id, text)
 
 
 Complete = Callable[[Iterable[Request]], Iterator[Sequence[Answer]]]
@@ -82,7 +118,10 @@ class Backend(Protocol):
 
 @dataclass(frozen=True)
 class Llm:
-    """With a schema, a document's output is the one answer as JSON. Otherwise it is a list of generations."""
+    """With a schema, a document's output is the one answer as JSON. Otherwise it is a list of generations.
+
+    A generation is stored as the model wrote it, with any reasoning that is in its text.
+    """
 
     backend: Backend
     prompt: str
@@ -105,7 +144,10 @@ class Llm:
 
     def identity(self) -> Mapping[str, Any]:
         asking = {"prompt": self.prompt, "seed": self.seed, "count": self.count, "chunk_size": self.chunk_size}
-        return {"task": "llm", "version": VERSION, "revision": self.backend.revision, **asking, **vars(self.sampling)}
+        # Stored outputs are filed under these names, so a new option may count only when it is given.
+        sampling = {name: getattr(self.sampling, name) for name in ("max_tokens", "temperature", "top_p", "schema")}
+        asking |= {**sampling, **self.sampling.template_options}
+        return {"task": "llm", "version": VERSION, "revision": self.backend.revision, **asking}
 
     def device(self, hardware: Hardware) -> str:
         return self.backend.device(hardware)
@@ -117,8 +159,9 @@ class Llm:
         return partial(self._run, self.backend.load(hardware, settings, self.sampling))
 
     def _run(self, complete: Complete, items: Iterable[Item]) -> Iterator[Sequence[Output]]:
-        asked: dict[str, list[Request]] = {}
-        answered: dict[str, dict[int, Answer]] = {}
+        generations: dict[str, list[Any]] = {}
+        """Of the documents in hand, with None for those to come."""
+        asked: dict[tuple[str, int], Request] = {}
         finished: list[Output] = []
 
         def requests() -> Iterator[Request]:
@@ -128,19 +171,34 @@ class Llm:
                 except Exception as error:  # A template can fail in any way, on a NULL for one.
                     finished.append(Output(item.key, error=f"The prompt failed: {describe_error(error)}"))
                     continue
-                if own:
-                    asked[item.key], answered[item.key] = own, {}
-                else:
-                    finished.append(Output(item.key, []))
-                yield from own
+                stored = generations[item.key] = [item.pieces.get(request.piece) for request in own]
+                if all(stored):
+                    finished.append(Output(item.key, generations.pop(item.key)))
+                for request in own:
+                    if item.key in generations and not stored[request.id[1]]:  # An error ends its document.
+                        asked[request.id] = request
+                        yield request
 
         for answers in complete(requests()):
+            pieces = []
             for answer in answers:
-                key, number = answer.id
-                answered[key][number] = answer
-                if len(answered[key]) == len(asked[key]):
-                    finished.append(self._output(key, asked.pop(key), answered.pop(key)))
-            yield finished.copy()
+                (key, number), request = answer.id, asked.pop(answer.id)
+                if answer.error:
+                    if generations.pop(key, None):
+                        finished.append(Output(key, error=answer.error, is_lasting=answer.is_lasting))
+                elif self.sampling.schema is not None:
+                    del generations[key]
+                    finished.append(_parsed(key, answer, self.sampling.schema))
+                else:
+                    value = {"text": _storable(answer.text).strip(), "seed": request.seed, "cut_off": answer.is_cut_off}
+                    if key in generations:
+                        generations[key][number] = value
+                    if all(generations.get(key, [None])):
+                        finished.append(Output(key, generations.pop(key)))
+                    else:
+                        pieces.append(Output(key, value, piece=request.piece))
+            whole = {each.key for each in finished if each.error is None}
+            yield [*(each for each in pieces if each.key not in whole), *finished]
             finished.clear()
         yield finished
 
@@ -154,17 +212,6 @@ class Llm:
             for number, prompt in enumerate(prompts)
         ]
 
-    def _output(self, key: str, requests: Sequence[Request], answers: Mapping[int, Answer]) -> Output:
-        if error := next((answers[at].error for at in sorted(answers) if answers[at].error), None):
-            return Output(key, error=error)
-        if self.sampling.schema is not None:
-            return _parsed(key, answers[0], self.sampling.schema)
-        generations = [
-            {"text": _storable(answers[at].text).strip(), "seed": request.seed, "cut_off": answers[at].is_cut_off}
-            for at, request in enumerate(requests)
-        ]
-        return Output(key, generations)
-
 
 def _storable(text: str) -> str:
     """JSON can spell half of a surrogate pair, which UTF-8 cannot."""
@@ -176,17 +223,21 @@ def _parsed(key: str, answer: Answer, schema: Mapping[str, Any]) -> Output:
 
     from calve.transforms.models.rubric import as_columns
 
-    # Some servers take the schema for advice, and their models fence the JSON.
-    text = answer.text.strip().removeprefix("```json").strip("`")
-    try:
-        value = json.loads(_storable(json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)))
-    except (ValueError, RecursionError):
-        cut = "The answer was cut off. Raise max_tokens." if answer.is_cut_off else "The answer is not JSON."
-        return Output(key, error=cut)
+    def failed(why: str) -> Output:
+        return Output(key, error=why, is_lasting=True)
+
+    for text in endings(answer.text):
+        # Some servers take the schema for advice, and their models fence the JSON.
+        text = text.strip().removeprefix("```json").strip("`")
+        with suppress(ValueError, RecursionError):
+            value = json.loads(_storable(json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)))
+            break
+    else:
+        return failed("The answer was cut off. Raise max_tokens." if answer.is_cut_off else "The answer is not JSON.")
     for problem in Draft202012Validator(schema).iter_errors(value):
-        return Output(key, error=f"The answer breaks the schema's `{problem.validator}` at {problem.json_path}.")
+        return failed(f"The answer breaks the schema's `{problem.validator}` at {problem.json_path}.")
     try:
         as_columns(value, schema)
     except OverflowError:
-        return Output(key, error="The answer holds a number that is too large to store.")
+        return failed("The answer holds a number that is too large to store.")
     return Output(key, value)

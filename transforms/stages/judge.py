@@ -36,6 +36,7 @@ def judge(
     max_tokens: Count = 512,
     temperature: Temperature = 0,
     seed: int = 0,
+    enable_thinking: bool | None = None,
 ) -> Inference:
     if schema is None and prompt != "educational":
         raise UsageError("A prompt of your own needs a `schema`, whose properties become the columns.")
@@ -45,7 +46,7 @@ def judge(
         Column(f"{context.column}_{name}", column_type(described) or "string", _meaning(described))
         for name, described in rubric["properties"].items()
     )
-    asked = Llm(backend, template, Sampling(max_tokens, temperature, 1, rubric), seed)
+    asked = Llm(backend, template, Sampling(max_tokens, temperature, 1, rubric, enable_thinking), seed)
     return Inference(asked, writes, partial(_rows, rubric, [column.name for column in writes]))
 
 

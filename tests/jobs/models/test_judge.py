@@ -10,11 +10,8 @@ from helpers import computed, numbered, stored_bytes, wait_for
 from scripted_server import refusal, said
 
 from calve import CalveError, ConflictError, UsageError
-from calve.tables.columns import ERRORS
-from calve.transforms.models.contract import Hardware, Item
-from calve.transforms.models.llm import Llm, Sampling
-from calve.transforms.models.rubric import as_columns, column_type, read_schema
-from calve.transforms.models.server import Server
+from calve.tables.columns import ERRORS, LASTING_ERRORS
+from calve.transforms.models.rubric import as_columns, column_type
 
 N = "columns: {n: n}"
 LENGTH = {"properties": {"length": {"type": "integer"}}}
@@ -24,12 +21,6 @@ def judging(project, server, prompt="{{ text }}", schema=LENGTH, **options):
     project.write("prompt.jinja", prompt)
     given = {"model": "m", "server": server.url, "prompt": "prompt.jinja", "schema": schema, **options}
     return json.dumps({"use": "judge", "with": given})
-
-
-def asked(server, texts, **settings):
-    model = Llm(Server("m", "m", server.url, None), "{{ text }}", Sampling(9, 0, 1, read_schema(LENGTH)), 0)
-    runner = model.load(Hardware(1, 0), {"concurrency": 3, "timeout": 30, "retries": 2, **settings})
-    return {each.key: each for found in runner(Item(text, {"text": text}) for text in texts) for each in found}
 
 
 def test_answers_land_on_their_own_rows_and_only_new_texts_are_computed(project, server, small_shards):
@@ -58,7 +49,7 @@ def test_answers_land_on_their_own_rows_and_only_new_texts_are_computed(project,
     assert computed(project.run("keep: n < 6", judge, source=N))["judge"] == 6
 
 
-def test_errors_mark_their_rows_and_only_those_are_tried_again(project, server):
+def test_errors_mark_their_rows_and_only_passing_ones_are_asked_again(project, server):
     project.records("data/a.jsonl", numbered(10))
     healthy = server.answer
     faults = {
@@ -66,13 +57,17 @@ def test_errors_mark_their_rows_and_only_those_are_tried_again(project, server):
         "2": said("no JSON"),
         "3": said('{"length": "x"}'),
         "4": said("{", "length"),
+        "5": refusal(400, "The balance is too low."),
+        "6": said('{"length": 1}', "abort"),
     }
     server.answer = lambda prompt: faults.get(prompt[9]) or healthy(prompt)
 
-    with pytest.raises(CalveError, match=r"errors on 4 of 10 documents, and `max_errors` allows 5%"):
+    with pytest.raises(CalveError, match=r"(?s)on 6 of 10 documents, and `max_errors` allows 5%.*judge.retry_errors"):
         project.run(judging(project, server))
-    first = project.run(judging(project, server, max_errors=0.5), "drop: judge_length < 0")
-    assert first.stages[1].notes[ERRORS] == 4 == computed(first)["judge"]
+    server.requests.clear()
+    first = project.run(judging(project, server, max_errors=0.6), "drop: judge_length < 0")
+    assert (first.stages[1].notes[ERRORS], first.stages[1].notes[LASTING_ERRORS], computed(first)["judge"]) == (2, 4, 2)
+    assert {prompt[9] for prompt in server.prompts} == set("56")
     assert project.rows(
         "SELECT source_id, judge_length, judge_error FROM documents WHERE judge_error <> '' ORDER BY 1"
     ) == [
@@ -80,13 +75,22 @@ def test_errors_mark_their_rows_and_only_those_are_tried_again(project, server):
         ("2", None, "The answer is not JSON."),
         ("3", None, "The answer breaks the schema's `type` at $.length."),
         ("4", None, "The answer was cut off. Raise max_tokens."),
+        ("5", None, "HTTP 400: The balance is too low."),
+        ("6", None, "The generation was aborted."),
     ]
-    assert "tries 4 documents with an error again" in project.cli("plan", "job.yaml").out
+    assert "tries 2 documents with an error again" in project.cli("plan", "job.yaml").out
     assert not project.corpus.run("job.yaml", workers=1).changed
 
     faults.clear()
     server.requests.clear()
     assert project.corpus.run("job.yaml", workers=1).version == "v2"
+    assert sorted(prompt[9] for prompt in server.prompts) == list("56")
+    assert {stage.action for stage in project.corpus.plan("job.yaml").stages} == {"reuse"}
+
+    server.requests.clear()
+    retrying = {"judge.retry_errors": True}
+    assert project.corpus.plan("job.yaml", settings=retrying).stages[1].model.documents == 4
+    assert project.corpus.run("job.yaml", workers=1, settings=retrying).version == "v3"
     assert sorted(prompt[9] for prompt in server.prompts) == list("1234")
     assert project.rows("SELECT count(judge_length), count(judge_error) FROM documents") == [(10, 0)]
     assert set(computed(project.corpus.run("job.yaml", workers=1)).values()) == {0}
@@ -179,30 +183,6 @@ def test_gpus_that_the_machine_lacks_are_an_error_before_any_stage(project, serv
     assert len(project.iceberg().snapshots()) == 1
 
 
-def test_retry_after_holds_back_every_request_and_other_failures_back_off(server):
-    healthy, times = server.answer, []
-
-    def answer(prompt):
-        times.append(time.monotonic())
-        return {1: refusal(429, Retry_After="1"), 2: refusal(503)}.get(len(times)) or healthy(prompt)
-
-    server.answer = answer
-    assert {key: each.value for key, each in asked(server, ["a", "bb"], concurrency=1).items()} == {
-        "a": {"length": 1},
-        "bb": {"length": 2},
-    }
-    assert times[1] - times[0] >= 1 and times[2] - times[1] >= 0.5
-
-
-def test_a_server_that_stays_down_fails_the_stage_and_a_broken_reply_only_its_row(server):
-    server.answer = lambda prompt: (200, {}, {"choices": []}) if prompt == "a" else refusal(500, "boom")
-    errors = {key: each.error for key, each in asked(server, "ab", retries=0).items()}
-    assert errors == {"a": "The server's reply holds no answer.", "b": "HTTP 500: boom"}
-    server.answer = lambda prompt: refusal(503)
-    with pytest.raises(CalveError, match="HTTP 503"):
-        asked(server, "ab", retries=0)
-
-
 @pytest.mark.parametrize(
     ("described", "kind", "value", "stored"),
     [
@@ -218,7 +198,42 @@ def test_properties_become_typed_columns(described, kind, value, stored):
     assert repr(as_columns({"a": value}, {"properties": {"a": described}})) == repr([stored])
 
 
-@pytest.mark.parametrize("text", ['{"length": NaN}', '{"length": 1e30}', "[1]", '{"length": 1, "more": 2}', ""])
-def test_answers_that_no_column_can_hold_are_errors(server, text):
-    server.answer = lambda prompt: said(text)
-    assert asked(server, "a")["a"].error.startswith("The answer")
+def test_progress_and_warnings_come_while_one_shard_is_at_work(project, server, monkeypatch):
+    monkeypatch.setattr("calve.progress._SECONDS_BETWEEN_LINES", 0)
+    project.records("data/a.jsonl", numbered(10))
+    healthy, shown = server.answer, []
+
+    def has_shown():
+        shown.append(project.capsys.readouterr().err)
+        return "judge: model ... 40.0%" in "".join(shown) and "refuses `seed`" in "".join(shown)
+
+    server.check = lambda body: "seed" in body and refusal(400, "Unsupported parameter", "seed")
+    server.answer = lambda prompt: (len(server.requests) == 6 and wait_for(has_shown, 20)) or healthy(prompt)
+    project.run(judging(project, server, concurrency=1, retries=0), progress=True)
+    assert len(server.requests) == 11 and has_shown()
+    assert "".join(shown).count("refuses `seed`") == 1 and "judge: model ... 100.0%" in "".join(shown)
+
+
+def test_a_stage_that_gives_up_keeps_the_answers_that_were_on_their_way(project, server, monkeypatch):
+    monkeypatch.setattr("calve.jobs.inference._ERRORS_BEFORE_GIVING_UP", 0)
+    project.records("data/a.jsonl", numbered(12))
+    healthy, failed = server.answer, threading.Lock()
+
+    def answer(prompt):
+        return said("no JSON") if failed.acquire(blocking=False) else time.sleep(0.5) or healthy(prompt)
+
+    server.answer = answer
+    with pytest.raises(CalveError, match="errors on 1 of 12"):
+        project.run(judging(project, server, concurrency=4, max_errors=0))
+    assert len(server.requests) == 4
+    project.run(judging(project, server, max_errors=0.1))
+    assert len(server.requests) == 12
+
+
+def test_a_remembered_error_goes_with_a_purged_text(project, server):
+    project.records("data/a.jsonl", numbered(2))
+    server.answer = lambda prompt: refusal(400, f"Too long: {prompt[:10].upper()}")
+    project.run(judging(project, server, max_errors=1))
+    assert b"DOCUMENT 1" in stored_bytes(project.warehouse / "test" / "model_outputs")
+    project.corpus.purge("1", yes=True)
+    assert b"DOCUMENT 1" not in stored_bytes(project.warehouse)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -40,7 +41,8 @@ def test_judge(project, backend):
     rows = project.rows("SELECT judge_grade, judge_subject, judge_error FROM documents ORDER BY length(text)")
     assert all(grade in (1, 2, 3) and subject in ("science", "places") for grade, subject, _ in rows[:2])
     assert rows[2][:2] == (None, None) and "tokens" in rows[2][2]
-    assert computed(project.corpus.run("job.yaml"))["judge"] == 1
+    assert computed(project.corpus.run("job.yaml"))["judge"] == 0
+    assert computed(project.corpus.run("job.yaml", settings={"judge.retry_errors": True}))["judge"] == 1
 
 
 def test_synthesize(project, backend):
@@ -111,7 +113,7 @@ def test_every_argument_given_to_vllm_is_in_its_source(monkeypatch, speculation)
     backend = Vllm(ModelFiles(Path(), "revision"))
     settings = {name: values[0] for name, values in backend.choices({}).items()}
     settings |= {"speculation": speculation, "draft_model": backend.files, "context_tokens": 5}
-    complete = backend.load(Hardware(1, 0.5), settings, Sampling(8, 0, 1, {"type": "object"}))
+    complete = backend.load(Hardware(1, 0.5), settings, Sampling(8, 0, 1, {"type": "object"}, False))
     long, short = (
         each for found in complete([Request(("a", 0), "too long", 1), Request(("b", 0), "ok", 1)]) for each in found
     )
@@ -137,3 +139,19 @@ def test_every_argument_given_to_vllm_is_in_its_source(monkeypatch, speculation)
     assert "max_model_len" in source.members("config/model", "ModelConfig")
     assert source.members("v1/engine/exceptions", "EngineDeadError")
     assert all(f'"{name}"' in source.text("envs") for name in sys.modules["os"].environ)
+
+
+def test_what_the_stand_in_imitates_is_in_vllms_source():
+    source = Source()
+    reasons = {name.lower() for name in re.findall(r"^    ([A-Z]+) = \d$", source.text("v1/engine/__init__"), re.M)}
+    assert {"stop", "length", "abort", "error", "repetition"} <= reasons
+    assert "-1 or 'auto' -> Automatically choose the maximum model length" in source.text("config/model")
+    assert "envs.VLLM_LOGGING_CONFIG_PATH" in source.text("config/logging")
+    assert all(
+        f'logger.exception("EngineCore {what}.")' in source.text("v1/engine/core")
+        for what in ("failed to start", "encountered a fatal error")
+    )
+    assert "weakref.finalize(self, shutdown, self.processes)" in source.text("v1/engine/utils")
+    assert "chat_template_kwargs" in source.members(
+        "entrypoints/openai/chat_completion/protocol", "ChatCompletionRequest"
+    )

@@ -1,8 +1,10 @@
 import json
+import re
+import threading
 
 import pytest
-from helpers import numbered, prose, stored_bytes
-from scripted_server import refusal, said
+from helpers import numbered, prose, stored_bytes, wait_for
+from scripted_server import refusal, said, written
 
 N = "columns: {n: n}, license: MIT"
 SYNTHETIC = "synthetic_model IS NOT NULL"
@@ -80,3 +82,68 @@ def test_a_line_that_only_synthetic_texts_repeat_stays_in_the_original(project, 
         (False, True),
         (True, False),
     ]
+
+
+def test_reasoning_is_not_published(project, server):
+    quoting = "Models end their plan with the </think> tag."
+    cases = {
+        "a": (said("<think>\nPlan.\n</think>\n\nWhole."), "Whole.", None),
+        "b": (said("Plan.\n</think>\n\nWhole."), "Whole.", None),
+        "c": (said("Whole.", reasoning_content="Plan.", reasoning="Plan."), "Whole.", None),
+        "d": (said([{"type": "thinking", "thinking": "Plan."}, {"type": "text", "text": "Whole."}]), "Whole.", None),
+        "e": (said("<think>Plan, and", "length"), "", "cut_off"),
+        "f": (said("Plan with no tag, and", "length"), "", "cut_off"),
+        "g": (said(None, "length", reasoning="Plan, and"), "", "cut_off"),
+        "h": (said("<think>Plan.</think>Half", "length"), "Half", None),
+        "i": (said("<think>Plan, and no more."), "", "reasoning"),
+        quoting: (said(f"So: {quoting}"), f"So: {quoting}", None),
+    }
+    project.records("data/a.jsonl", list(cases))
+    server.answer = lambda prompt: cases[prompt][0]
+    project.run(synthesizing(project, server, keep_cut_off=True))
+    assert written(project) == {prompt: case[1:] for prompt, case in cases.items()}
+
+
+def test_the_releases_answers_are_reused_without_their_reasoning(project, server, monkeypatch):
+    project.records("data/a.jsonl", ["A text."])
+    server.answer = lambda prompt: said("<think>Plan.</think>Whole.")
+    with monkeypatch.context() as release:
+        release.setattr("calve.transforms.stages.synthesize.VERSION", 1)
+        release.setattr("calve.transforms.stages.synthesize.answer_in", lambda text, source: text)
+        project.run(synthesizing(project, server))
+    assert written(project) == {"A text.": ("<think>Plan.</think>Whole.", None)}
+    # The row that the release stores for this job.
+    stored = '[{"text": "<think>Plan.</think>Whole.", "seed": 6406429, "cut_off": false}]'
+    assert project.rows("SELECT model_id, output FROM model_outputs") == [("1b47754cee6dff945dc1e858fc465552", stored)]
+    project.corpus.run("job.yaml", workers=1)
+    assert written(project) == {"A text.": ("Whole.", None)} and len(server.requests) == 1
+
+    project.run(synthesizing(project, server, enable_thinking=False))
+    assert [body.get("chat_template_kwargs") for _, body in server.requests] == [None, {"enable_thinking": False}]
+
+
+def test_no_piece_of_a_document_is_asked_twice_after_a_kill_or_an_error(project, server):
+    project.records("data/a.jsonl", numbered(1))
+    released = threading.Event()
+
+    def answer(prompt):
+        number = len(server.requests)
+        return {3: lambda: released.wait(60) and None, 5: lambda: refusal(400)}.get(
+            number, lambda: said(f"No. {number}")
+        )()
+
+    server.answer = answer
+    job = project.job(synthesizing(project, server, count=5, concurrency=1, max_errors=1))
+    with project.start("run", job) as run:
+        wait_for(lambda: len(server.requests) == 3)
+        run.kill()
+    released.set()
+    project.corpus.run(job, workers=1)
+    assert len(server.requests) == 5 and not written(project)
+    project.corpus.gc(keep_versions=1, yes=True)
+    project.corpus.run(job, workers=1)
+    texts = project.values(f"SELECT text FROM documents WHERE {SYNTHETIC} ORDER BY text")
+    assert texts == [f"No. {number}" for number in (1, 2, 4, 6, 7)]
+
+    project.corpus.purge("0", yes=True)
+    assert not re.search(rb"No\. \d", stored_bytes(project.warehouse))

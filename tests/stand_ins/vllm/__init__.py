@@ -23,6 +23,10 @@ def _log(message, error):
 
 
 class _Tokenizer:
+    added_tokens_decoder = dict(  # noqa: RUF012
+        enumerate(SimpleNamespace(content=token, special=True) for token in ("[THINK]", "[/THINK]", "<end>"))
+    )
+
     def __init__(self, config):
         self._config = config
 
@@ -30,9 +34,6 @@ class _Tokenizer:
         opening = self._config.get("opening", "") * enable_thinking
         text = f"{chat[0]['content']}\0{opening}"
         return list(text.encode()) if tokenize else text
-
-    def decode(self, tokens, **_):
-        return bytes(tokens).decode(errors="ignore")
 
 
 class LLM:
@@ -57,6 +58,11 @@ class LLM:
             raise EngineDeadError("EngineCore encountered an issue. See stack trace (above) for the root cause.")
         if "hang" in texts:
             time.sleep(120)
+        for token in _Tokenizer.added_tokens_decoder.values():
+            pairs = zip(texts, sampling_params, strict=True)
+            texts = [
+                text.replace(token.content, "") if own.get("skip_special_tokens", True) else text for text, own in pairs
+            ]
         outputs = [text.rpartition("|") for text in texts]
         return [
             SimpleNamespace(outputs=[SimpleNamespace(text=text, finish_reason=finish or "stop")])
