@@ -5,26 +5,26 @@ import pytest
 from calve import UsageError
 from calve.jobs.engines.capacity import Machine, fit
 from calve.jobs.engines.protocol import Grant, Resources
-from calve.transforms.models.batching import Failure, Limits, Window, in_batches, prepared_ahead
+from calve.transforms.models.batching import Failure, Limits, in_batches, prepared_ahead
 
-WINDOWS = [Window(number, 0, [number] * length) for number, length in enumerate([3, 50, 7, 20, 20, 4, 49, 200, 5])]
+WINDOWS = [[number] * length for number, length in enumerate([3, 50, 7, 20, 20, 4, 49, 200, 5])]
 
 
 def run(forward, limits):
-    return {window.document: result for batch in in_batches(WINDOWS, forward, limits) for window, result in batch}
+    return {at: result for batch in in_batches(WINDOWS, forward, limits) for at, result in batch}
 
 
 def test_batches_are_sorted_by_length_and_bounded():
     shapes = []
-    run(lambda batch: shapes.append([len(each.tokens) for each in batch]) or batch, Limits(100, 3))
+    run(lambda batch: shapes.append([len(each) for each in batch]) or batch, Limits(100, 3))
     assert shapes == [[200], [50, 49], [20, 20, 7], [5, 4, 3]]
 
 
 def test_running_out_of_memory_halves_the_batch_for_good():
     def forward(batch):
-        if len(batch) * len(batch[0].tokens) > 210:
+        if len(batch) * len(batch[0]) > 210:
             raise RuntimeError("CUDA out of memory.")
-        return [each.tokens[0] for each in batch]
+        return [each[0] for each in batch]
 
     limits = Limits(1000, 99)
     assert run(forward, limits) == {number: number for number in range(9)}
@@ -32,15 +32,19 @@ def test_running_out_of_memory_halves_the_batch_for_good():
 
 
 def test_a_failure_is_traced_to_its_document():
-    found = run(lambda batch: [1 // (each.document - 3) for each in batch], Limits(1000, 99))
+    found = run(lambda batch: [1 // (each[0] - 3) for each in batch], Limits(1000, 99))
     assert [number for number, result in found.items() if isinstance(result, Failure)] == [3]
 
 
 def test_the_next_group_is_prepared_while_this_one_is_used():
     second = threading.Event()
-    groups = prepared_ahead(range(8), lambda group: (group[0] and second.set()) or group, 4)
-    assert next(groups) == [0, 1, 2, 3] and second.wait(10)
-    assert list(groups) == [[4, 5, 6, 7]]
+    groups = prepared_ahead(range(8), lambda group: (group[0] and second.set()) or group, lambda item: 1, 128)
+    assert next(groups) == [0, 1] and second.wait(10)
+    assert list(groups) == [[2, 3, 4, 5], [6, 7]]
+
+
+def test_a_group_ends_with_the_item_that_fills_it():
+    assert list(prepared_ahead([640, 9, 9, 900, 9], list, int, 640)) == [[640], [9, 9, 900], [9]]
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,13 @@ def shingle_sets(texts: pa.Array, ngram: int, digits: bool) -> Iterator[Array]:
         yield shingles[np.diff(shingles, prepend=~shingles[:1]) != 0]
 
 
+def shingles_in_order(words: Array, ngram: int) -> Array:
+    """The hash of the n-gram that starts at each word."""
+    joined = words.copy()
+    _join(joined, ngram)
+    return joined[: max(0, len(words) - ngram + 1)]
+
+
 def jaccards(shingles: Array, starts: Array, stops: Array, left: Array, right: Array) -> Array:
     """For each pair of `left` and `right`. Set n is shingles[starts[n]:stops[n]], and is not empty."""
     out = np.empty(len(left))

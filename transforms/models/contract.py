@@ -4,15 +4,17 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
 
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import fingerprint
-from calve.sql.duck import Database
 from calve.tables.columns import Column
+
+if TYPE_CHECKING:  # `make check-gpu` runs models where there is no DuckDB.
+    from calve.sql.duck import Database
 
 Vector = npt.NDArray[np.float32]
 Settings = Mapping[str, Any]
@@ -100,7 +102,7 @@ class Model(Protocol):
 class Decision(Protocol):
     """Judges all the documents by their vectors."""
 
-    def __call__(self, database: Database, inference: "Inference", scratch: Path) -> str:
+    def __call__(self, database: "Database", inference: "Inference", scratch: Path) -> str:
         """A query of `id` and the columns that the stage writes, given `documents` and `calve_vectors`."""
 
 

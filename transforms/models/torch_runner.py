@@ -1,6 +1,7 @@
 """Runs a `Transformer`. Each text is cut into windows of tokens, and its output is made of theirs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from calve.transforms.models.batching import Failure, Limits, Window, in_batches
 from calve.transforms.models.contract import Hardware, Item, Output, Settings, describe_error
 from calve.transforms.models.devices import on_gpu
 from calve.transforms.models.int8 import quantise
+from calve.transforms.models.sentences import sentences_of
 from calve.transforms.models.torch_model import Transformer
 
 _CLASSES = {
@@ -20,7 +22,20 @@ _CLASSES = {
     "embed": "AutoModel",
 }
 _CHARACTERS_PER_TOKEN = 8
-_SORTED_TOGETHER = {"cpu": 512, "cuda": 8192}
+_SORTED_TOGETHER = {"cpu": 1 << 18, "cuda": 1 << 24}
+"""Characters. A text is finished only with its shortest window, so this also bounds the work that a death loses."""
+_LEAST_SIZE = 1 << 11
+
+
+@dataclass(frozen=True)
+class _Group:
+    keys: Sequence[str]
+    windows: Sequence[Window]
+    """All different, so that boilerplate is read once."""
+    places: Sequence[Sequence[int]]
+    """For each text, the positions of its windows."""
+    weights: Sequence[Sequence[float]]
+    """And how much each counts in its embedding."""
 
 
 class TorchRunner:
@@ -55,48 +70,73 @@ class TorchRunner:
         # A causal classifier finds each text's last token by the padding, so without a pad token it takes no batches.
         is_single = self._pad is None and spec.task == "classify"
         self._limits = Limits(settings["batch_tokens"], 1 if is_single else settings.get("batch_size") or 2**31)
+        self._reach = (spec.windows * spec.max_tokens + 64) * _CHARACTERS_PER_TOKEN
 
     def __call__(self, items: Iterable[Item]) -> Iterator[Sequence[Output]]:
-        for keys, windows in prepared_ahead(items, self._tokenise, _SORTED_TOGETHER[self._device]):
-            results: list[dict[int, Any]] = [{} for _ in keys]
-            yield [self._output(key, [], []) for key, own in zip(keys, windows, strict=True) if not own]
-            for batch in in_batches((each for own in windows for each in own), self._forward, self._limits):
+        for group in prepared_ahead(items, self._tokenise, self._size, _SORTED_TOGETHER[self._device]):
+            readers: list[list[int]] = [[] for _ in group.windows]
+            for text, places in enumerate(group.places):
+                for place in places:
+                    readers[place].append(text)
+            results: dict[int, Any] = {}
+            lacking = [len(places) for places in group.places]
+            yield [self._output(group, text, results) for text, count in enumerate(lacking) if not count]
+            for batch in in_batches(group.windows, self._forward, self._limits):
+                results.update(batch)
                 finished = []
-                for window, result in batch:
-                    own, found = windows[window.document], results[window.document]
-                    found[window.place] = result
-                    if len(found) == len(own):
-                        finished.append(self._output(keys[window.document], own, [found[each.place] for each in own]))
+                for text in (text for place, _ in batch for text in readers[place]):
+                    lacking[text] -= 1
+                    if not lacking[text]:
+                        finished.append(self._output(group, text, results))
                 yield finished
 
-    def _tokenise(self, items: list[Item]) -> tuple[list[str], list[list[Window]]]:
-        least = 2 if self._spec.task == "perplexity" else 1
-        windows = [
-            [Window(number, place, ids) for place, ids in enumerate(self._windows(text)) if len(ids) >= least]
-            for number, item in enumerate(items)
-            for text in [self._spec.prefix + (item.fields["text"] or "")]
-        ]
-        return [item.key for item in items], windows
+    def _size(self, item: Item) -> int:
+        return max(_LEAST_SIZE, min(len(item.fields["text"] or ""), self._reach))
 
-    def _windows(self, text: str) -> list[list[int]]:
+    def _tokenise(self, items: list[Item]) -> _Group:
+        spec, least = self._spec, 2 if self._spec.task == "perplexity" else 1
+        texts = (item.fields["text"] or "" for item in items)
+        parts = [sentences_of(text) if spec.by_sentence else [text] for text in texts]
+        cut = iter(self._windows([spec.prefix + part for own in parts for part in own], self._reach))
+        known: dict[bytes, int] = {}
+        places, weights = [], []
+        for own in parts:
+            found = [(part, ids, len(windows)) for part in own for windows in [next(cut)] for ids in windows]
+            found = [each for each in found if len(each[1]) >= least]
+            places.append([known.setdefault(np.array(ids, np.int32).tobytes(), len(known)) for _, ids, _ in found])
+            # By tokens, links and citations would outweigh the prose around them.
+            weights.append([len(part) / count if spec.by_sentence else len(ids) for part, ids, count in found])
+        return _Group([item.key for item in items], [np.frombuffer(each, np.int32) for each in known], places, weights)
+
+    def _windows(self, texts: Sequence[str], reach: int) -> list[list[list[int]]]:
         """Tokenises no more of a long text than it takes to fill the windows and begin another."""
+        if not texts:
+            return []
         spec = self._spec
-        reach = (spec.windows * spec.max_tokens + 64) * _CHARACTERS_PER_TOKEN
-        while True:
-            cut = self._tokenizer(
-                text[:reach], truncation=True, max_length=spec.max_tokens, return_overflowing_tokens=True
-            )["input_ids"]
-            found: list[list[int]] = cut if cut and isinstance(cut[0], list) else [cut]
-            # The last word may be cut short, so its tokens must lie well beyond the windows.
-            if reach >= len(text) or sum(map(len, found[spec.windows :])) > 32:
-                return found[: spec.windows]
-            reach *= 4
+        cut = self._tokenizer(
+            [text[:reach] for text in texts],
+            truncation=True,
+            max_length=spec.max_tokens,
+            return_overflowing_tokens=True,
+            return_attention_mask=False,
+            return_token_type_ids=False,
+        )
+        found: list[list[list[int]]] = [[] for _ in texts]
+        for at, ids in zip(cut.get("overflow_to_sample_mapping", range(len(texts))), cut["input_ids"], strict=True):
+            found[at].append(ids)
+        # The last word may be cut short, so its tokens must lie well beyond the windows.
+        short = [
+            at for at, own in enumerate(found) if reach < len(texts[at]) and sum(map(len, own[spec.windows :])) <= 32
+        ]
+        for at, own in zip(short, self._windows([texts[at] for at in short], 4 * reach), strict=True):
+            found[at] = own
+        return [own[: spec.windows] for own in found]
 
     def _forward(self, batch: Sequence[Window]) -> Sequence[Any]:
-        lengths = np.array([len(window.tokens) for window in batch])
+        lengths = np.array([len(window) for window in batch])
         is_token = np.arange(lengths.max()) < lengths[:, None]
         padded = np.full(is_token.shape, self._pad or 0, np.int64)
-        padded[is_token] = np.concatenate([window.tokens for window in batch])
+        padded[is_token] = np.concatenate(batch)
         ids, mask = (torch.from_numpy(each).to(self._device) for each in (padded, is_token.astype(np.int64)))
         with torch.inference_mode():
             result = self._model(input_ids=ids, attention_mask=mask)
@@ -114,19 +154,25 @@ class TorchRunner:
                 values = _pooled(result.last_hidden_state.float(), mask, self._spec.pooling)
             return list(values.float().cpu().numpy())
 
-    def _output(self, key: str, windows: Sequence[Window], results: Sequence[Any]) -> Output:
+    def _output(self, group: _Group, text: int, found: Mapping[int, Any]) -> Output:
+        key, results = group.keys[text], [found[place] for place in group.places[text]]
         if failure := next((each for each in results if isinstance(each, Failure)), None):
             return Output(key, error=failure.message)
         if not np.isfinite(results).all():
             return Output(key, error="The model gave a value that is not finite. Try precision: bfloat16 or float32.")
-        tokens = [len(window.tokens) for window in windows]
         if self._spec.task != "embed":
             name = "logits" if self._spec.task == "classify" else "loss"
+            tokens = (len(group.windows[place]) for place in group.places[text])
             return Output(key, [{"tokens": n, name: each.tolist()} for n, each in zip(tokens, results, strict=True)])
-        if not windows:
+        if not results:
             return Output(key)
-        mean = np.average(results, axis=0, weights=tokens)
-        return Output(key, vector=(mean / (np.linalg.norm(mean) or 1)).astype(np.float32))
+        vectors = np.array(results, np.float64)
+        mean = np.average(_unit(vectors) if self._spec.by_sentence else vectors, axis=0, weights=group.weights[text])
+        return Output(key, vector=_unit(mean).astype(np.float32))
+
+
+def _unit(vectors: Any) -> Any:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
 
 
 def _pooled(states: Any, mask: Any, pooling: str | None) -> Any:

@@ -23,7 +23,7 @@ _BATCH_ROWS = 8192
 
 
 def find_encoder(context: Context, model: str, prefix: str, max_tokens: int | None, windows: int) -> Transformer:
-    """The model of a stage that clusters. With the options of `embed`, it shares that stage's stored outputs."""
+    """The model of a stage that clusters. Its stored outputs are those of `embed` with the same options."""
     require_installed("faiss", extra="models", purpose="This stage")
     return find_transformer(model, context, "embed", max_tokens, windows, prefix)
 
@@ -61,10 +61,10 @@ def assign_clusters(database: Database, clusters: int, seed: int) -> None:
         database.from_arrow(rows).insert_into("calve_clusters")
 
 
-def read_batches(database: Database, query: str) -> Iterator[Any]:
+def read_batches(database: Database, query: str, rows: int = _BATCH_ROWS) -> Iterator[Any]:
     """Through a cursor of its own, so that the caller can insert meanwhile."""
     with database.cursor() as cursor:
-        yield from (pa.table(batch) for batch in cursor.sql(query).to_arrow_reader(_BATCH_ROWS))
+        yield from (pa.table(batch) for batch in cursor.sql(query).to_arrow_reader(rows))
 
 
 def weigh_clusters(database: Database, inference: Inference, scratch: Path, *, clusters: int | None, seed: int) -> str:

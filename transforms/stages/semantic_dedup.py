@@ -1,5 +1,6 @@
 """Drops documents that say what another says, by SemDeDup."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -10,13 +11,19 @@ from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON
 from calve.transforms.models import transformer
 from calve.transforms.models.contract import Context, Inference
 from calve.transforms.models.semantic import find_duplicates
-from calve.transforms.models.transformer import Count, Length
+from calve.transforms.models.torch_model import ALL_WINDOWS
+from calve.transforms.models.transformer import Count
 from calve.transforms.models.vectors import Seed, find_encoder
 from calve.transforms.stages.embed import DEFAULT_MODEL
 
-VERSION = 1
+VERSION = 2
 settings = transformer.settings
-_SIMILARITY = Column("semantic_similarity", "double", "Its highest cosine with an earlier document of its cluster.")
+_SIMILARITY = Column(
+    "semantic_similarity",
+    "double",
+    "Its cosine with the nearest earlier document of its cluster. One above the threshold is then corrected for the "
+    "wording that they share, and for their length.",
+)
 
 
 def semantic_dedup(
@@ -28,9 +35,7 @@ def semantic_dedup(
     seed: Seed = 0,
     model: str = DEFAULT_MODEL,
     prefix: str = "",
-    max_tokens: Length | None = None,
-    windows: Count = 1,
 ) -> Inference:
-    found = find_encoder(context, model, prefix, max_tokens, windows)
+    found = replace(find_encoder(context, model, prefix, None, ALL_WINDOWS), by_sentence=True)
     decision = partial(find_duplicates, threshold=threshold, clusters=clusters, seed=seed)
     return Inference(found, (_SIMILARITY, DUPLICATE_OF, FILTER_REASON), decision=decision, prefer=prefer)

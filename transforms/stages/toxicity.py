@@ -7,11 +7,11 @@ from calve.tables.columns import Column
 from calve.transforms.models import transformer
 from calve.transforms.models.contract import Context, Inference, Output
 from calve.transforms.models.scores import Scoring, scoring_of
+from calve.transforms.models.torch_model import ALL_WINDOWS
 from calve.transforms.models.transformer import Count, Length, find_transformer
 
 VERSION = 2
 settings = transformer.settings
-_ALL_WINDOWS = 2**31
 
 
 def toxicity(
@@ -22,7 +22,7 @@ def toxicity(
     max_tokens: Length | None = None,
     windows: Count | None = None,
 ) -> Inference:
-    found = find_transformer(model, context, "classify", max_tokens, windows or _ALL_WINDOWS)
+    found = find_transformer(model, context, "classify", max_tokens, windows or ALL_WINDOWS)
     column = Column("toxicity", "double", "The probability that the text is toxic, in the worst window that was read.")
     return Inference(found, (column,), partial(_rows, scoring_of(found, label, "max")))
 

@@ -11,7 +11,7 @@ from helpers import ROOT, wait_for
 from scripted_server import written
 
 from calve import CalveError
-from calve.transforms.models.batching import Limits, Window, in_batches
+from calve.transforms.models.batching import Limits, in_batches
 from calve.transforms.models.contract import ModelBroken
 
 STAND_INS = ROOT / "tests" / "stand_ins"
@@ -44,7 +44,7 @@ def test_a_cuda_fault_is_no_error_of_the_batchs_documents():
         raise RuntimeError("CUDA error: uncorrectable ECC error encountered\nCompile with TORCH_USE_CUDA_DSA")
 
     with pytest.raises(ModelBroken, match=r"uncorrectable ECC error encountered$"):
-        list(in_batches([Window(0, 0, [1]), Window(1, 0, [1])], forward, Limits(8, 8)))
+        list(in_batches([[1], [2]], forward, Limits(8, 8)))
 
 
 @on_linux

@@ -86,7 +86,7 @@ def test_embeddings(project):
         assert vector == pytest.approx(expected[text] / np.linalg.norm(expected[text]), abs=1e-5)
 
 
-def test_semantic_dedup_and_cluster_weights_share_the_embeddings(project):
+def test_only_cluster_weights_shares_the_vectors_of_embed(project):
     same = [
         "The court dismissed the appeal because it was filed too late.",
         "Because it was filed too late, the appeal was dismissed by the court.",
@@ -95,8 +95,9 @@ def test_semantic_dedup_and_cluster_weights_share_the_embeddings(project):
     food = ["Bake the bread for forty minutes.", "Stir the soup and add salt.", "Fry the onions in butter."]
     project.records("data/a.jsonl", [{"text": text, "n": n} for n, text in enumerate([*same, *law, *food])])
     weights = "{use: cluster_weights, with: {target: n = 2, clusters: 2}}"
-    result = project.run("{use: semantic_dedup, with: {prefer: n DESC}}", weights, source="columns: {n: n}")
-    assert computed(result) == {"ingest": 7, "semantic_dedup": 7, "cluster_weights": 0}
+    stages = "use: embed", "{use: semantic_dedup, with: {prefer: n DESC}}", weights
+    result = project.run(*stages, source="columns: {n: n}")
+    assert computed(result) == {"ingest": 7, "embed": 7, "semantic_dedup": 7, "cluster_weights": 0}
     pairs = "SELECT a.n, b.n AS kept, a.filter_reason FROM documents a JOIN documents b ON a.duplicate_of = b.id"
     assert project.rows(pairs) == [(0, 1, "semantic_duplicate")]
     assert project.values("SELECT n FROM documents WHERE importance > 0 ORDER BY n") == [1, 2, 3]
