@@ -4,11 +4,15 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 # Or pyarrow would load the system's C++ library, which is too old for conda-forge's torch.
 MODELS_PYTEST := LD_LIBRARY_PATH=$(CURDIR)/.venv-models/lib .venv-models/bin/pytest -q
+# For check-gpu, which installs nothing: the first Python that has torch.
+TORCH_PYTHON ?= $(shell for python in $(BIN)/python python3 \
+	'env LD_LIBRARY_PATH=$(CURDIR)/.venv-models/lib .venv-models/bin/python'; do \
+	$$python -c 'import importlib.util as u; assert u.find_spec("torch")' 2>/dev/null && echo $$python && break; done)
 DATA ?= ../shared/data
 # A folder's time changes when a file is added to it, and the editable install links files one by one.
 FOLDERS := $(shell find app catalog jobs sql tables transforms -type d -not -name __pycache__)
 
-.PHONY: example test check test-install test-heavy test-engines benchmarks
+.PHONY: example test check check-gpu test-install test-heavy test-engines benchmarks
 
 example: .venv/installed
 	$(BIN)/calve run examples/quickstart/job.yaml
@@ -24,6 +28,10 @@ check: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p calve
 	$(BIN)/lint-imports --no-logo
+
+check-gpu:
+	@test -n "$(TORCH_PYTHON)" || { echo "Name a Python that has torch: make check-gpu TORCH_PYTHON=..."; exit 1; }
+	$(TORCH_PYTHON) -m benchmarks.check_gpu
 
 test-install: .venv/installed
 	$(BIN)/pytest -q -m install
