@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
 
 _WIDEST = 200  # A longer line was not wrapped.
@@ -37,24 +38,29 @@ class _Spelling:
 
 
 def join_wrapped(text: str) -> str:
-    lines = text.split("\n")
+    return "\n".join(joined_lines(text.split("\n")))
+
+
+def joined_lines(lines: list[str]) -> list[str]:
     if not (candidates := list(_candidates(lines, _USUAL_WIDTH))):
-        return text
+        return lines
     # Lines that break in mid-sentence show how wide the column is.
     widths = [_width(lines[index]) for index in candidates if lines[index + 1].lstrip()[0].islower()]
     if len(widths) >= 5 and (narrow := 0.7 * median(widths)) < _USUAL_WIDTH:
         candidates = list(_candidates(lines, narrow))
     wraps = {index for index in candidates if _is_full(lines, index)}
-    spelling = _spelling(text, [(lines[index], lines[index + 1]) for index in wraps])
-    pieces = []
+    spelling = _spelling(lines, [(lines[index], lines[index + 1]) for index in wraps])
+    joined, pieces = [], []
     for index, line in enumerate(lines):
         if index - 1 in wraps:
             line = line.lstrip()
-        pieces.append(_with_joint(line.rstrip(), lines[index + 1], spelling) if index in wraps else line + "\n")
-    lines = "".join(pieces)[:-1].split("\n")
+        pieces.append(_with_joint(line.rstrip(), lines[index + 1], spelling) if index in wraps else line)
+        if index not in wraps:
+            joined.append("".join(pieces))
+            pieces.clear()
     # Joining loses the width that told these breaks from wraps. A blank line keeps a second run from joining them.
-    kept = set(_candidates(lines, _USUAL_WIDTH))
-    return "\n".join(line + "\n" if index in kept else line for index, line in enumerate(lines))
+    kept = set(_candidates(joined, _USUAL_WIDTH))
+    return [line + "\n" if index in kept else line for index, line in enumerate(joined)]
 
 
 def _candidates(lines: list[str], shortest: float) -> Iterator[int]:
@@ -123,9 +129,9 @@ def _halves(line: str, following: str) -> tuple[str, str]:
     return left[0][::-1] if left else "", right[0] if right else ""
 
 
-def _spelling(text: str, wraps: list[tuple[str, str]]) -> _Spelling:
+def _spelling(lines: list[str], wraps: list[tuple[str, str]]) -> _Spelling:
     broken = [_halves(line.rstrip().lower(), after.lower()) for line, after in wraps if _ends_in_hyphen(line.rstrip())]
-    words = Counter(_WORD.findall(text.lower()) if broken else ())
+    words = Counter(chain.from_iterable(_WORD.findall(line.lower()) for line in lines) if broken else ())
     words.subtract(half for halves in broken for half in halves)
     known = frozenset(+words)
     # A typesetter's hyphens split words. A word processor's, by default, are the author's own.

@@ -1,5 +1,6 @@
 """What is plainly a printer's or a publisher's line goes, and what only looks like one stays."""
 
+import pyarrow as pa
 import pytest
 from helpers import prose
 
@@ -96,7 +97,8 @@ def test_what_may_be_the_authors_stays(text):
 
 def test_the_stage_changes_nothing_else_and_leaves_code_alone():
     def result(text, text_format=None):
-        return boilerplate({"text": text, "text_format": text_format})
+        batch = pa.table({"text": pa.array([text], pa.string()), "text_format": [text_format]})
+        return {name: value for name, value in pa.table(boilerplate(batch)).to_pylist()[0].items() if value is not None}
 
     assert result(" A \r\n\r\nBack to top\r\nB\n") == {"text": " A \r\n\r\nB\n", "boilerplate_lines": 1}
     assert result("Back to top\n") == {"filter_reason": "only_boilerplate", "boilerplate_lines": 1}

@@ -8,6 +8,7 @@ from calve.transforms.kernels.character_classes import DIGIT, IGNORABLE, LETTER,
 from calve.transforms.kernels.characters import DOT, buffers, class_table, decode, fold_table
 from calve.transforms.kernels.hashing import SEED, extend, scramble
 from calve.transforms.kernels.jit import Array, inline, kernel, step
+from calve.transforms.kernels.pieces import in_pieces
 from calve.transforms.kernels.tokens import unspaced_word_end
 
 _IN_WORD = LETTER | NUMERAL | MARK
@@ -16,11 +17,12 @@ _COMMA, _ZERO = map(ord, ",0")
 
 def words_of(texts: pa.Array | pa.ChunkedArray, digits: bool = True) -> tuple[Array, Array]:
     """All the texts' words end to end, and the offsets of each text's."""
-    data, offsets, most = buffers(texts)
-    words, ends = np.empty((offsets[-1] - offsets[0]) // 2 + len(texts), uint64), np.zeros(len(offsets), np.int64)
+    pieces, firsts = in_pieces(texts, b"\n ")
+    data, offsets, most = buffers(pieces)
+    words, ends = np.empty((offsets[-1] - offsets[0]) // 2 + len(pieces), uint64), np.zeros(len(offsets), np.int64)
     chars, classes = np.empty(most, uint32), np.empty(most, uint32)
     _words(data, offsets, class_table(), fold_table(), chars, classes, digits, words, ends)
-    return words[: ends[-1]], ends
+    return words[: ends[-1]], ends[np.append(firsts, len(pieces))]
 
 
 @kernel

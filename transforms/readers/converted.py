@@ -1,17 +1,16 @@
 """Files in a markup of their own, which are one document each."""
 
+from functools import partial
+from pkgutil import resolve_name
+
 from calve.transforms.readers.confined import confined_call
 from calve.transforms.readers.decoding import text_of
-from calve.transforms.readers.epub import epub_text
-from calve.transforms.readers.jats import jats_text
-from calve.transforms.readers.notebooks import notebook_text
-from calve.transforms.readers.problems import BadRecord
+from calve.transforms.readers.problems import BadRecord, Limits
 from calve.transforms.readers.raw import RawRecord, Reading
-from calve.transforms.readers.rtf import rtf_text
 from calve.transforms.readers.subtitles import subtitle_text
 
-_CONVERTERS = {"epub": epub_text, "jats": jats_text, "notebook": notebook_text, "rtf": rtf_text}
-CONVERTED_FORMATS = (*_CONVERTERS, "subtitles")
+_CONVERTERS = {"epub": "epub:epub_text", "jats": "jats:jats_text", "rtf": "rtf:rtf_text"}
+_CONVERTERS["notebook"] = "notebooks:notebook_text"
 
 
 def converted_record(key: str, data: bytes, format: str, reading: Reading) -> RawRecord:
@@ -19,7 +18,12 @@ def converted_record(key: str, data: bytes, format: str, reading: Reading) -> Ra
     if format == "subtitles":
         text = subtitle_text(text_of(data, reading))
     else:
-        text = confined_call(_CONVERTERS[format], data, reading.limits)
+        text = confined_call(partial(_converted, format), data, reading.limits)
     if not text.strip():
         raise BadRecord("missing_text", f"read as {format}, it has no text")
     return RawRecord(key, len(text), {"text": text}, text_format="markdown" if format == "notebook" else "text")
+
+
+def _converted(format: str, data: bytes, limits: Limits) -> str:
+    """Only the process that reads the file imports its reader."""
+    return str(resolve_name(f"calve.transforms.readers.{_CONVERTERS[format]}")(data, limits))

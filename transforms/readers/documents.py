@@ -8,8 +8,6 @@ from calve.transforms.readers.detect import is_binary
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading
 
-DOCUMENT_FORMATS = ("html", "text", "markdown", "latex", "code", "pdf", "docx")
-
 
 def document_record(
     key: str, data: bytes, format: str, reading: Reading, content_type: str = "", url: str | None = None

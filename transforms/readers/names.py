@@ -35,6 +35,8 @@ _SUFFIXES = {
 }
 FORMATS = tuple(_SUFFIXES)
 """What a source's `format` may be."""
+DOCUMENT_FORMATS = ("html", "text", "markdown", "latex", "code", "pdf", "docx")
+CONVERTED_FORMATS = ("epub", "jats", "notebook", "rtf", "subtitles")
 _BY_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _BY_SUFFIX |= {"zip": "zip", "tar": "tar", "tgz": "tar", "makefile": "code", "dockerfile": "code"}
 UNSUPPORTED = "unsupported"

@@ -1,4 +1,7 @@
-"""Streams the records of a file in any format, however it is compressed or archived."""
+"""Streams the records of a file in any format, however it is compressed or archived.
+
+Readers other than those of JSON and CSV are imported when a file needs them, since every worker imports this.
+"""
 
 import tempfile
 from collections.abc import Generator, Iterator
@@ -10,21 +13,22 @@ from typing import IO
 from calve.transforms.readers import detect
 from calve.transforms.readers.archives import open_zip, tar_members, zip_members
 from calve.transforms.readers.chunks import Chunks, TooExpansive, file_chunks, read_whole, sound, unpacking, with_head
-from calve.transforms.readers.columnar import columnar_records
 from calve.transforms.readers.compressed import decompressed
-from calve.transforms.readers.converted import CONVERTED_FORMATS, converted_record
 from calve.transforms.readers.decoding import encoding_of, json_as_utf8, table_as_utf8
 from calve.transforms.readers.delimited import delimited_records
-from calve.transforms.readers.documents import DOCUMENT_FORMATS, document_record
 from calve.transforms.readers.json_document import json_document_records
 from calve.transforms.readers.json_lines import json_lines_records
-from calve.transforms.readers.mail import mail_records
-from calve.transforms.readers.names import UNSUPPORTED, format_by_name, is_leftover, partition_of, suffix_of
+from calve.transforms.readers.names import (
+    CONVERTED_FORMATS,
+    DOCUMENT_FORMATS,
+    UNSUPPORTED,
+    format_by_name,
+    is_leftover,
+    partition_of,
+    suffix_of,
+)
 from calve.transforms.readers.problems import BadFile, BadRecord
 from calve.transforms.readers.raw import DAMAGED_FILE, RawRecord, Reading, ReadOptions, broken, skipped
-from calve.transforms.readers.sheets import sheet_records
-from calve.transforms.readers.warc import warc_records
-from calve.transforms.readers.wiki import wiki_records
 
 _MOST_COMPRESSIONS = 3
 _NO_CODE = ("markdown", "latex", "epub", "mail", "jats", "notebook", "rtf", "subtitles", UNSUPPORTED)
@@ -110,9 +114,17 @@ def _read_as(format: str, named: str | None, head: bytes, part: _Part, reading: 
     elif format in ("csv", "tsv"):
         yield from delimited_records(*table_as_utf8(head, chunks, reading), reading, "\t" if format == "tsv" else ",")
     elif format == "warc":
+        from calve.transforms.readers.warc import warc_records
+
         yield from warc_records(head, chunks, reading)
-    elif format in ("mail", "wiki"):
-        yield from (mail_records if format == "mail" else wiki_records)(chunks, reading)
+    elif format == "mail":
+        from calve.transforms.readers.mail import mail_records
+
+        yield from mail_records(chunks, reading)
+    elif format == "wiki":
+        from calve.transforms.readers.wiki import wiki_records
+
+        yield from wiki_records(chunks, reading)
     elif format == "tar":
         yield from _members(tar_members(chunks), part, reading)
     elif format in (*DOCUMENT_FORMATS, *CONVERTED_FORMATS) or (format == "zip" and named == "docx"):
@@ -140,14 +152,21 @@ def _read_seekable(
                 return
         file.seek(0)
     if format == "xlsx":
+        from calve.transforms.readers.sheets import sheet_records
+
         yield from sheet_records(file, reading)
     elif format in ("parquet", "arrow"):
+        from calve.transforms.readers.columnar import columnar_records
+
         yield from columnar_records(format, file, reading)
     else:
         yield from _read_as(format, named, b"", replace(part, chunks=iter(lambda: file.read(1 << 20), b"")), reading)
 
 
 def _document(format: str, part: _Part, reading: Reading) -> RawRecord:
+    from calve.transforms.readers.converted import converted_record
+    from calve.transforms.readers.documents import document_record
+
     try:
         read = converted_record if format in CONVERTED_FORMATS else document_record
         record = read("1", read_whole(part.chunks, reading), format, reading)

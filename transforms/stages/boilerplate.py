@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import pyarrow as pa
+
+from calve.transforms import long_texts
 from calve.transforms.boilerplate import boilerplate_lines
 from calve.transforms.contract import stage
 
@@ -15,15 +18,18 @@ VERSION = 3
         "boilerplate_lines": ("long", "Lines of page furniture and publishers' notices that were cut."),
         "filter_reason": "string",
     },
-    per="document",
 )
-def boilerplate(document: dict[str, Any]) -> dict[str, Any]:
-    lines = [] if document["text_format"] in ("chat", "code") else (document["text"] or "").split("\n")
-    cut = boilerplate_lines(lines)
-    if not cut:
-        return {"boilerplate_lines": 0}
-    left = "\n".join(line for at, line in enumerate(lines) if at not in cut)
-    return {
-        "boilerplate_lines": len(cut),
-        **({"text": left} if left.strip() else {"filter_reason": "only_boilerplate"}),
-    }
+def boilerplate(batch: pa.Table) -> dict[str, Any]:
+    counts: list[int] = []
+    texts: list[bytes | None] = []
+    reasons: list[str | None] = []
+    for text, text_format in zip(batch["text"], batch["text_format"].to_pylist(), strict=True):
+        is_read = text.is_valid and text_format not in ("chat", "code")
+        lines = long_texts.lines_of(text.as_buffer().to_pybytes()) if is_read else []
+        cut = boilerplate_lines(lines)
+        left = [line for at, line in enumerate(lines) if at not in cut] if cut else []
+        has_text = any(map(str.strip, left))
+        counts.append(len(cut))
+        texts.append(long_texts.encoded(left, b"\n") if has_text else None)
+        reasons.append("only_boilerplate" if cut and not has_text else None)
+    return {"boilerplate_lines": counts, "text": long_texts.as_array(texts), "filter_reason": reasons}

@@ -5,18 +5,20 @@ import unicodedata
 from collections.abc import Callable
 from functools import partial
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, AnyStr, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calve.transforms import long_texts
 from calve.transforms.contract import stage
 from calve.transforms.notation import without_small_digits
-from calve.transforms.reflow import join_wrapped
+from calve.transforms.reflow import join_wrapped, joined_lines
 
 VERSION = 2
 _Form = Literal["NFC", "NFKC"]
-_Step = Callable[[str], str]
+_Step = Callable[[Any], Any]
+"""From a str to a str, or for a long text from UTF-8 to UTF-8."""
 _JOINED_FORMATS: dict[str, tuple[str | None, ...]] = {"pdf": ("pdf",), "text": ("pdf", "text", None), "never": ()}
 _MOST_PASSES = 8
 
@@ -54,23 +56,35 @@ def normalize(
     line_ends: bool = True,
     join_lines: Literal["pdf", "text", "never"] = "pdf",
 ) -> dict[str, Any]:
-    rows = zip(
-        batch["text"].to_pylist(), batch["text_format"].to_pylist(), _matches(batch["text"], _DAMAGE), strict=True
-    )
-    results = []
-    for text, text_format, damaged in rows:
+    rows = zip(batch["text"], batch["text_format"].to_pylist(), _matches(batch["text"], _DAMAGE), strict=True)
+    results: list[str | bytes | None] = []
+    for stored, text_format, damaged in rows:
         # Mojibake comes first, because it is partly made of control characters.
         repairs: list[_Step] = [_fix_mojibake] if mojibake else []
         repairs += [_fix_returns if text_format == "code" else _fix_line_ends] if line_ends else []
         repairs += [_remove_controls] if controls else []
         later: list[_Step] = [] if form == "none" else [partial(_compose, form=form)]
-        later += [join_wrapped] if text_format in _JOINED_FORMATS[join_lines] else []
+        joins = text_format in _JOINED_FORMATS[join_lines]
+        if stored.is_valid and len(data := stored.as_buffer()) > long_texts.STRETCH_BYTES:
+            text, repairs = data.to_pybytes(), [*map(_by_stretches, repairs)]
+            later = [*map(_by_stretches, later), *[_join_wrapped_bytes] * joins]
+        else:
+            text, later = stored.as_py(), [*later, *[join_wrapped] * joins]
         result = _settled(text, repairs + later if damaged else later, repairs + later)
         results.append(None if result == text else result)
-    return {"text": pa.array(results, pa.large_string())}
+    return {"text": long_texts.as_array(results)}
 
 
-def _settled(text: str, first_pass: list[_Step], later_passes: list[_Step]) -> str:
+def _by_stretches(step: _Step) -> _Step:
+    """No step but the joining looks beyond a line."""
+    return lambda data: long_texts.encoded(map(step, long_texts.stretches(data)))
+
+
+def _join_wrapped_bytes(data: bytes) -> bytes:
+    return long_texts.encoded(joined_lines(long_texts.lines_of(data)), b"\n")
+
+
+def _settled(text: AnyStr, first_pass: list[_Step], later_passes: list[_Step]) -> AnyStr:
     """One step can make work for another, as when a removed character stood between a letter and its accent."""
     for attempt in range(_MOST_PASSES):
         before = text
