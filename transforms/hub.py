@@ -47,11 +47,16 @@ class ModelFiles:
 @lru_cache
 def _completed(files: ModelFiles) -> Path:
     """The hub's client fills a folder file by file, so one that exists may be half of a model."""
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
-    # The planner's path is CACHE/REPOSITORY/snapshots/COMMIT.
-    with disable_progress_bars():
+    was_quiet = are_progress_bars_disabled()
+    disable_progress_bars()
+    try:
+        # The planner's path is CACHE/REPOSITORY/snapshots/COMMIT.
         return download(files.name, files.revision, files.path.parents[2] if files.path.exists() else None).path
+    finally:
+        if not was_quiet:
+            enable_progress_bars()
 
 
 def find_model(name: str, job_folder: Path, cache: Path | None = None) -> ModelFiles:

@@ -7,6 +7,7 @@ from helpers import Project, computed, prose, wait_for
 from ray_cluster import running_ray
 
 import calve
+from calve.transforms.stages.language import default_model
 
 pytestmark = pytest.mark.models
 JOB = """
@@ -155,12 +156,14 @@ def test_one_job_goes_from_spark_to_rays_gpu_pool_and_back(project):
             "spare": {**ray, "labels": {"pool": "cpu"}, "priority": 9},
             "gpu": {**ray, "labels": {"pool": "gpu"}},
         }
-        stages = "use: exact_dedup", "{use: embed, resources: {gpus: 1}}", "{name: full, keep: len(embedding) = 384}"
+        # The node only claims a GPU, which a torch model would refuse.
+        scorer = f"{{use: fasttext, with: {{model: {default_model()}, label: en}}, resources: {{gpus: 1}}}}"
+        stages = "use: exact_dedup", scorer, "{name: full, keep: fasttext_label IS NOT NULL}"
         result = project.run(*stages, "{use: split, pool: spare}", top=f"pools: {json.dumps(pools)}", workers=None)
     assert {stage.name: stage.ran_on for stage in project.corpus.log()[0].stages} == {
         "ingest": ("cpu: spark",),
         "exact_dedup": ("cpu: spark",),
-        "embed": ("cpu: spark", "gpu: ray (pool=gpu)"),
+        "fasttext": ("cpu: spark", "gpu: ray (pool=gpu)"),
         "full": ("cpu: spark",),
         "split": ("spare: ray (pool=cpu)",),
     }
