@@ -18,6 +18,8 @@ TRANSCRIPT = "A user asks why ice floats.\n<think>\nIt is less dense.\n</think>\
         ("<seed:think>Plan.</seed:think>Whole.", "", "Whole."),
         ("<|channel>thought\nPlan.<channel|>Whole.", "", "Whole."),
         ("<|channel|>analysis<|message|>Plan.<|channel|>final<|message|>Whole.", "", "Whole."),
+        (" to=self<|message|>Plan.<|eom|><|start|>assistant to=user<|message|>Whole.", "", "Whole."),
+        ("<ifm|think_fast>Plan.</ifm|think_fast>Whole.", "", "Whole."),
         ("<think>Plan.</think>", "", ""),
         ("<think>Plan, and", "", None),
         ("Whole. <think>An afterthought.</think>", "", None),

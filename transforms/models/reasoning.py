@@ -7,13 +7,20 @@ models write only the closing one.
 import re
 from collections.abc import Iterator
 
-_OPENING = (
-    r"<(?:\w+:)?think(?:ing)?>|\[THINK\]|◁think▷|<\|START_THINKING\|>|<\|channel>|<\|channel\|>analysis<\|message\|>"
-)
-_CLOSING = (
-    r"</(?:\w+:)?think(?:ing)?>|\[/THINK\]|◁/think▷|<\|END_THINKING\|>|<channel\|>|<\|channel\|>final<\|message\|>"
-)
-TAG = re.compile(f"(?P<opening>{_OPENING})|{_CLOSING}")
+_THINK = r"(?:\w+[:|])?think(?:ing|_fast(?:er)?|:\w+)?"
+_OTHERS = {
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|channel>": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+    "<|content_thinking|>": "<|content_text|>",
+    "<|open|>think<|sep|>": "<|close|>think<|sep|>",
+    "<|plamo:begin_think:plamo|>": "<|plamo:end_think:plamo|>",
+    "to=self<|message|>": "to=user<|message|>",
+}
+_OPENING, _CLOSING = ("|".join(map(re.escape, tags)) for tags in (_OTHERS, _OTHERS.values()))
+TAG = re.compile(f"(?P<opening><{_THINK}>|{_OPENING})|</{_THINK}>|{_CLOSING}")
 _BEFORE_A_MENTION = re.compile(r"([`'\"“‘«(]|[\w,:] )\Z")
 _COPIED_CHARACTERS = range(8, 25)
 """The last of these, or near the start of the source as many as there are."""
