@@ -15,13 +15,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress, pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from calve.transforms.kernels.jit import Array
-from calve.transforms.kernels.words import words_of
-
+Array = NDArray[Any]
 PASSAGE = np.dtype([("head", "<u8"), ("digest", "<u8"), ("length", "<u2"), ("total", "<u4")])
 """Hashes of its first words and of all its letters, the number of those, and the sum of their code points."""
 _HEAD_WORDS, _MULTIPLIER = 8, np.uint64(0x9E3779B97F4A7C15)
@@ -122,6 +122,8 @@ def with_gaps(pieces: Sequence[Wording]) -> Array:
 
 def word_runs(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
     """A hash of the few words from each word on, as in a passage's `head`, and the offsets of each text's."""
+    from calve.transforms.kernels.words import words_of  # A driver has no other need of numba.
+
     words, ends = words_of(texts)
     padded = np.insert(words, np.repeat(ends[1:], _HEAD_WORDS), 0)
     padded = np.concatenate([padded, np.zeros(_HEAD_WORDS, np.uint64)])
