@@ -17,6 +17,7 @@ from calve.tables.columns import PLACEHOLDER
 from calve.tables.purged import Keys, is_purged, key
 from calve.transforms.fingerprints import (
     PASSAGE,
+    Array,
     Wording,
     fingerprint,
     is_copy,
@@ -27,7 +28,6 @@ from calve.transforms.fingerprints import (
     without_provenance,
     word_runs,
 )
-from calve.transforms.kernels.jit import Array
 from calve.transforms.urls import canonical_url
 
 FINGERPRINT = "fingerprint:"
