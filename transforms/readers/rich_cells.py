@@ -12,8 +12,10 @@ from calve.transforms import notation
 from calve.transforms.readers.archives import member_chunks
 from calve.transforms.readers.chunks import as_file, sound
 
-_MARKED = re.compile(rb"vertAlign|[<:]strike|text-position|line-through-style")
-_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_MARKED = re.compile(
+    rb'vertAlign val=.su|strike(?=[ />])(?<=[<:]strike)(?! val="[0f])|text-position=(?!"0%)|line-through-style=(?!"none)'
+)
+_ESCAPE = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 _REFERENCE = re.compile(r"([A-Z]{1,3})(\d+)")
 _SCRIPTS: dict[str | None, notation.Script] = {"superscript": "raised", "subscript": "lowered"}
 
@@ -108,11 +110,11 @@ def _xlsx_font(font: Element) -> _Font:
 
 def _xlsx_runs(string: Element) -> _Runs:
     runs = ((each.find("rPr"), each.findtext("t", "")) for each in (string, *string.iterfind("r")))
-    return [
-        (None if font is None else _xlsx_font(font), _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text))
-        for font, text in runs
-        if text
-    ]
+    return [(None if font is None else _xlsx_font(font), _ESCAPE.sub(_unescaped, text)) for font, text in runs if text]
+
+
+def _unescaped(codes: re.Match[str]) -> str:
+    return bytes.fromhex(re.sub("[_x]", "", codes[0])).decode("utf-16-be", "replace")
 
 
 def _ods_cells(book: zipfile.ZipFile) -> Iterator[tuple[_Place, str]]:

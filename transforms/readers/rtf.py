@@ -150,7 +150,8 @@ def _blends_in(group: _Group, document: _Document) -> bool:
 
 def _field_text(document: _Document) -> str:
     """What a field shows though its stored result is empty."""
-    code, form = _decoded(document.field_code, document), document.form
+    code = b"".join(text if isinstance(text, bytes) else b"\\" for _, _, text in document.field_code).decode("latin-1")
+    form, document.field_code = document.form, []
     if symbol := _SYMBOL_FIELD.match(code):
         return chr(int(symbol[1])).translate(signs_of((symbol[2] or "").strip()))
     is_ticked = form.get("ffdefres") if form.get("ffres", 25) == 25 else form["ffres"]  # 25 is for its default.
@@ -194,7 +195,6 @@ def _after(word: str, number: int, group: _Group, document: _Document) -> _Group
             document.field_code, document.form = [], {}
             return _Group(document.field_code, font=-1)
         case "fldrslt" if text := _field_text(document):
-            document.field_code = []
             _write(text, replace(group, font=-1), document)
             return replace(group, runs=None)
         case "ansicpg" | "mac":

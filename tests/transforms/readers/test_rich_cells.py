@@ -23,7 +23,7 @@ def excel():
     sheet["C3"], sheet["D3"] = "text", "fee"
     sheet["C4"] = CellRichText("10", TextBlock(raised, "-"), TextBlock(raised, "6"), " H", TextBlock(lowered, "2"), "O")
     # Excel gives the first run no font, and the cell that run's.
-    sheet["C5"], sheet["D4"], sheet["D5"] = CellRichText("40", TextBlock(InlineFont(b=True), "25 each")), 7, 8
+    sheet["C5"], sheet["D4"], sheet["D5"] = CellRichText("40", TextBlock(InlineFont(b=True), "25_x0020_each")), 7, 8
     sheet["C5"].font = sheet["D5"].font = Font(strike=True)
     book.save(out)
     return out.getvalue()
