@@ -11,6 +11,7 @@ from calve.transforms.html.extractors import document_text
 from calve.transforms.readers.chunks import Chunks, bounded_lines
 from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.detect import MAIL_SEPARATOR
+from calve.transforms.readers.json_lines import without_surrogates
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 
@@ -57,9 +58,11 @@ def _record(key: str, data: bytes, reading: Reading) -> RawRecord:
         fields = {name.replace("-", "_"): _mended(message[name]) for name in _HEADERS if name in message}
         name = _mended(message["message-id"]).strip("<> ") if "message-id" in message else None
         texts = list(_bodies(message, reading))
-    except (ValueError, LookupError, AttributeError, TypeError, RecursionError) as error:  # The parser lets these out.
+    # The parser lets these out.
+    except (ValueError, LookupError, AttributeError, TypeError, OverflowError, RecursionError) as error:
         raise BadRecord("damaged_mail", type(error).__name__) from None
     text = "\n\n".join(filter(None, (each.strip("\n") for each in (fields.get("subject", ""), *texts))))
+    text = without_surrogates(text)
     return RawRecord(key, len(text), {"text": text, **fields}, text_format="text", name=name)
 
 
@@ -93,6 +96,8 @@ def _bodies(part: EmailMessage, reading: Reading, *, is_mended: bool = False) ->
 
 def _codec(charset: str) -> str | None:
     """As a browser takes the name: what is called GB2312 or Latin-1 is often a superset of it."""
+    if charset.lower().endswith("utf-7"):  # Only browsers have given it up.
+        return "utf-7"
     return None if charset.lower() in ("us-ascii", "ascii") else resolve_encoding(charset)
 
 

@@ -12,9 +12,7 @@ from calve.transforms import notation
 from calve.transforms.readers.archives import member_chunks
 from calve.transforms.readers.chunks import as_file, sound
 
-_MARKED = re.compile(
-    rb'vertAlign val=.su|strike(?=[ />])(?<=[<:]strike)(?! val="[0f])|text-position=(?!"0%)|line-through-style=(?!"none)'
-)
+_MARKED = re.compile(rb'vertAlign val=.su|[<:]strike(?! val="[0f])|text-position=(?!"0%)|line-through-style=(?!"none)')
 _ESCAPE = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 _REFERENCE = re.compile(r"([A-Z]{1,3})(\d+)")
 _SCRIPTS: dict[str | None, notation.Script] = {"superscript": "raised", "subscript": "lowered"}

@@ -79,7 +79,7 @@ def rtf_text(data: bytes, limits: Limits) -> str:
         name = (word or symbol or b"").decode("latin-1")
         if brace:
             groups[-1:], to_skip = [group, group] if brace == b"{" else [], 0
-            if len(groups) == 1:
+            if len(groups) <= 1:
                 texts = (_decoded(runs, document) for runs in (document.body, *document.notes))
                 return "\n".join(line for text in texts for line in _lines(text) if line)
         elif code or plain:

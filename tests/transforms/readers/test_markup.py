@@ -120,8 +120,20 @@ HEAD = "Received: by a.example.org\nFrom: a@example.org\n"
             f"{HEAD}Content-Type: text/plain; format=flowed; delsp=yes\n\n> A  \n> b \nPay 10 \n00 now.\n-- \nAnn\n",
             "> A b\nPay 1000 now.\n-- \nAnn",
         ),
+        (f"{HEAD}Content-Type: text/plain; charset=unicode-1-1-utf-7\n\n+AKM-5 +2AA-", "£5 \ufffd"),
+        (f"{HEAD}Date: 1 May 99999999999999999999999 10:00:00\n\nHi.", "damaged_mail"),
     ],
-    ids=["latin-1", "gb2312", "unknown charset", "no parts", "wrong boundary", "encoded message", "flowed"],
+    ids=[
+        "latin-1",
+        "gb2312",
+        "unknown charset",
+        "no parts",
+        "wrong boundary",
+        "encoded message",
+        "flowed",
+        "utf-7",
+        "date",
+    ],
 )
 def test_mail_as_programs_write_it(message, text):
     assert outcomes(message, "no name") == [text]
@@ -231,6 +243,7 @@ def test_rtf():
     narrow = r"\trowd\cellx1000\cellx2000\cellx3000\cellx4000 1\cell 2\cell 3\cell 4\cell\row\pard"
     box = r"{\shp{\*\shpinst{\sp{\sn a}{\sv 1}}{\shptxt Boxed.}}{\shprslt Boxed.}}"
     assert outcomes(rf"{{\rtf1{wide}{narrow}{box}}}", "a.rtf") == ["a\tb\t\tc\n1\t2\t3\t4\nBoxed."]
+    assert outcomes("} a", "a.rtf") == ["missing_text"]
     assert outcomes(data[:-1], "a.rtf") == ["damaged_rtf"]
 
 
