@@ -1,7 +1,8 @@
 """The `structure` of chats and preference pairs, and the text that is rendered from it.
 
-A structure is {"messages": [...]} or {"prompt": [...], "chosen": [...], "rejected": [...]}, perhaps with more keys.
-Each list holds messages, and a message has a "role" and a "content".
+A structure is {"messages": [...]} or {"prompt": [...], "chosen": [...], "rejected": [...]}, perhaps with "tools", a
+"label" and "chat_template_kwargs". A message has a "role" and a "content", and perhaps "reasoning_content",
+"tool_calls" and a "weight". That is the form that chat templates and TRL read, so it leaves without translation.
 """
 
 import json
@@ -11,7 +12,10 @@ from typing import Any
 from calve.tables.json_text import to_json
 
 Chat = dict[str, Any]
+Message = dict[str, Any]
 
+INSTRUCTIONS = ("system", "developer")
+REASONING, TEMPLATE_VARIABLES = "reasoning_content", "chat_template_kwargs"
 _CONVERSATIONS = ("messages", "prompt", "chosen", "rejected")
 # Everything else in a message is someone's words, which redaction must reach: reasoning and tool calls too.
 _NOT_WORDS = frozenset({"role", "type", "id", "tool_call_id", "name", "image", "image_url", "input_audio", "source"})
@@ -33,9 +37,25 @@ def _is_message(message: Any) -> bool:
     return isinstance(message, dict) and isinstance(message.get("role"), str) and "content" in message
 
 
-def messages(chat: Chat) -> list[Chat]:
+def messages(chat: Chat) -> list[Message]:
     """A pair's come in the order prompt, chosen, rejected."""
     return [message for key in _CONVERSATIONS for message in chat.get(key, ())]
+
+
+def is_learned(message: Message) -> bool:
+    """Whether the message counts in the loss."""
+    return bool(message["role"] == "assistant" and message.get("weight") != 0)
+
+
+def prompt_and_completion(turns: list[Message]) -> tuple[list[Message], list[Message]]:
+    """The completion is what a label judges: all that the assistant did after the user's last message."""
+    asked = max((at for at, each in enumerate(turns) if each["role"] == "user"), default=-1)
+    start = next((at for at, each in enumerate(turns) if at > asked and is_learned(each)), len(turns))
+    return turns[:start], turns[start:]
+
+
+def words(turns: Iterable[Message]) -> str:
+    return "\n\n".join(filter(None, parts({"messages": list(turns)})))
 
 
 def parts(chat: Chat) -> list[str]:

@@ -60,7 +60,7 @@ DOCUMENT_COLUMNS = (
     Column("filter_stage", "string", "The stage that dropped the document."),
     Column("filter_reason", "string", "Why that stage dropped it."),
     Column("duplicate_of", "string", "The document that was kept in its place."),
-    Column("category", "string", "What the document trains: pretrain, sft or dpo."),
+    Column("category", "string", "What the document trains: pretrain, sft, dpo or kto."),
     Column("content_type", "string", "What the text is, such as prose, code or math."),
     Column("text_format", "string", "Its form: text, html, markdown, latex, code, pdf, chat or templated."),
     Column("pages_without_text", "long", "How many of a PDF's pages gave no text. NULL for any other format."),

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from calve.catalog.storage import StoredPath
 from calve.sql.duck import Stored
+from calve.tables import chats
 from calve.tables.columns import Column
 from calve.transforms.wording import wording_key
 
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 REFERENCE_MARK = "@"
 """Goes before the ids of the corpus that a stage runs against, which may be the same as its own documents' ids."""
 DUPLICATE_OF, FILTER_REASON = Column("duplicate_of", "string"), Column("filter_reason", "string")
@@ -22,7 +25,7 @@ class MinHash:
     ngram: int
     digits: bool
     seed: int
-    version: int = 1
+    version: int = 2
     """Stored signatures are filed under it. Raise it whenever the same text would get another."""
 
 
@@ -117,7 +120,23 @@ def signatures_of(batch: pa.Table, signature: MinHash | Lines | Wording) -> pa.T
         return pa.table([batch["id"], distinct_hashes(batch["text"], signature)], schema=schema)
     from calve.transforms.kernels.minhash import band_hashes
 
-    hashes, signed = band_hashes(
-        batch["text"], signature.bands, signature.rows, signature.ngram, signature.digits, signature.seed
-    )
+    shape = signature.bands, signature.rows, signature.ngram, signature.digits, signature.seed
+    hashes, signed = band_hashes(batch["text"], *shape)
+    if "structure" in batch.column_names and (structures := batch["structure"].drop_null().to_pylist()):
+        # Two chats share a band only if each of their aspects does. The filler gives the shortest text an n-gram.
+        filler, combined = " end" * (signature.ngram - 1), np.zeros((signature.bands, len(structures)), np.uint64)
+        for texts in zip(*map(_aspects, structures), strict=True):
+            own, _ = band_hashes(pa.array([text + filler for text in texts], pa.string()), *shape)
+            combined = combined * _ODD_MULTIPLIER + own
+        hashes[:, batch["structure"].is_valid().to_numpy()] = combined
     return pa.table([batch["id"], *hashes], schema=schema).filter(signed)
+
+
+def _aspects(structure: str) -> tuple[str, str, str]:
+    """The instructions, the turns and the answers. A long system prompt or question must not outweigh what follows."""
+    messages = chats.messages(chats.parse(structure))
+    return (
+        chats.words(each for each in messages if each["role"] in chats.INSTRUCTIONS),
+        chats.words(each for each in messages if each["role"] not in chats.INSTRUCTIONS),
+        chats.words(each for each in messages if each["role"] == "assistant"),
+    )

@@ -42,6 +42,9 @@ _node = click.option("--node", metavar="I/N", help="Only the share of node I of 
 @click.option("--bos", metavar="TOKEN", help="Starts each document, or `none`.  [default: as the tokenizer does]")
 @click.option("--eos", metavar="TOKEN", help="Ends each document, or `none`.  [default: the tokenizer's]")
 @click.option("--chat-template", metavar="FILE", help="A Jinja template for chats, in place of the tokenizer's.")
+@click.option(
+    "--template-date", metavar="YYYY-MM-DD", help="Today, for a chat template.  [default: the snapshot's day]"
+)
 @click.option("--sequence-length", type=int, metavar="N", help="Pack the tokens into samples of this length.")
 @click.option("--as-text", is_flag=True, help="Write text. The tokenizer only counts, for the mix and the shards.")
 @click.option("--tokens", metavar="N", help="A budget, such as 500M or 10B.")

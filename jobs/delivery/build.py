@@ -4,7 +4,7 @@ The order and the cuts come from the documents' ids and sizes, never from where 
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
@@ -12,14 +12,15 @@ from typing import Any, TypeVar
 import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError
-from calve.jobs.delivery import mixing, sharding
+from calve.jobs.delivery import chat_losses, mixing, sharding
 from calve.jobs.delivery.arrange import CutTask, Folder, Sizes, Survey, Target, cut_shards, shuffle_query, survey
 from calve.jobs.delivery.formats import FORMATS
-from calve.jobs.delivery.manifest import DATA
+from calve.jobs.delivery.manifest import DATA, TOKENIZER
+from calve.jobs.delivery.options import Options
 from calve.jobs.delivery.request import Request
-from calve.jobs.delivery.shapes import Layout, Shape, text_layout, token_layout
+from calve.jobs.delivery.shapes import MIXED_KINDS, Layout, Shape, is_mixed, text_layout, token_layout
 from calve.jobs.delivery.spill import Spilled, SpillTask, sizes_path, spill
-from calve.jobs.delivery.tokens import Encoder
+from calve.jobs.delivery.tokens import Encoder, load_encoder
 from calve.jobs.delivery.write import write_shard
 from calve.jobs.engines.protocol import Engine
 from calve.jobs.engines.spark_engine import SparkEngine
@@ -51,14 +52,28 @@ class Built:
     files: list[dict[str, Any]]
     contents: dict[str, Any]
     has_chats: bool
+    warnings: list[str]
 
 
-def build(request: Request, encoder: Encoder | None, place: Workplace) -> Built:
+def encoder_for(root: Path, options: Options) -> Encoder | None:
+    if options.tokenizer is None:
+        return None
+    return load_encoder(root / TOKENIZER, options.bos, options.eos, options.special_tokens, options.template_date)
+
+
+def build(request: Request, encoder: Encoder | None, place: Workplace, layouts: Mapping[str, Layout] = {}) -> Built:
+    """`layouts` are those of an export that is being reproduced, which may lack columns that one has today."""
     options = request.options
     spilled = _spill(request, encoder, place)
     paths = [str(sizes_path(place.scratch, number)) for number, each in enumerate(spilled) if each.documents]
     others = sorted({group for each in spilled for group in each.other_groups})
     empty = sum(each.empty for each in spilled)
+    losses = chat_losses.merged(each.losses for each in spilled)
+    warnings = list(chat_losses.sentences(chat_losses.counts(losses), losses))
+    if not paths and losses:
+        raise CalveError(
+            "\n".join(["No chat can be exported as tokens. --chat-template gives another template.", *warnings])
+        )
     if not paths:
         raise _nothing_to_export(request, empty, others)
 
@@ -66,8 +81,11 @@ def build(request: Request, encoder: Encoder | None, place: Workplace) -> Built:
     engine = place.engine
     ((_, found),) = engine.map(survey, [(Sizes(paths, options, place.scratch, engine.workers), others)])
     folders, contents = found.folders, {**found.contents, "documents_without_tokens": empty}
+    contents |= chat_losses.counts(losses)
     contents["mix"] = [share | {"group": request.wording.renamed(share["group"])} for share in contents["mix"]]
-    targets = [_target(request, encoder, folder) for folder in folders]
+    targets = [_target(request, encoder, folder, layouts.get(_path(folder))) for folder in folders]
+    if not options.has_tokens:
+        warnings += [MIXED_KINDS.format(_path(folder)) for folder in folders if is_mixed(Shape(folder.shape))]
     shuffled = _shuffled_on_spark(engine, found) if isinstance(engine, SparkEngine) else None
     ((_, tasks),) = engine.map(
         cut_shards, [CutTask(found.sizes, targets, shuffled, encoder.pad if encoder else 0, place.root)]
@@ -84,8 +102,12 @@ def build(request: Request, encoder: Encoder | None, place: Workplace) -> Built:
         ]
         layout = {key: list(columns) for key, columns in asdict(own[0].layout).items()}
         counts = {"samples": sum(task.samples for task in own), unit: folder.size}
-        described.append({"path": str(PurePosixPath(DATA, folder.name)), **counts, **layout, "shards": shards})
-    return Built(described, files, contents, any(folder.shape != Shape.TEXT for folder in folders))
+        described.append({"path": _path(folder), **counts, **layout, "shards": shards})
+    return Built(described, files, contents, any(folder.shape != Shape.TEXT for folder in folders), warnings)
+
+
+def _path(folder: Folder) -> str:
+    return str(PurePosixPath(DATA, folder.name))
 
 
 def _map(
@@ -134,10 +156,12 @@ def _shuffled_on_spark(engine: SparkEngine, found: Survey) -> list[str]:
         return [file.path for file in store_frame(spark.sql(query.sql), found.sizes.scratch / "shuffled")]
 
 
-def _target(request: Request, encoder: Encoder | None, folder: Folder) -> Target:
+def _target(request: Request, encoder: Encoder | None, folder: Folder, earlier: Layout | None) -> Target:
     length = request.options.sequence_length
     samples = -(-folder.size // length) if length else folder.documents
     layout = _layout(request, encoder, Shape(folder.shape))
+    if earlier is not None:
+        layout = layout.within(earlier)
     return Target(folder, layout, samples, _shard_count(request, encoder, folder, samples))
 
 
@@ -155,7 +179,7 @@ def _shard_count(request: Request, encoder: Encoder | None, folder: Folder, samp
     options, format = request.options, FORMATS[request.options.format]
     if samples < options.readers:
         raise CalveError(
-            f"{options.readers:,} readers need a shard each, but {PurePosixPath(DATA, folder.name)} would have only "
+            f"{options.readers:,} readers need a shard each, but {_path(folder)} would have only "
             f"{samples:,} sample{'s' * (samples != 1)}. Give fewer --readers."
         )
     width = 0 if encoder is None or options.as_text else 2 if encoder.dtype == "uint16" else 4

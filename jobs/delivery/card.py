@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from calve.jobs.delivery import chat_losses
 from calve.jobs.delivery.changes import REMOVED, REPLACED, Changes
 from calve.jobs.delivery.figures import Figures
 from calve.jobs.delivery.manifest import CHECKSUMS, DATA, SIGNATURE, Manifest
@@ -117,6 +118,7 @@ def _contents(manifest: Manifest) -> Iterator[str]:
     columns = {tuple(column.values()): None for folder in manifest["folders"] for column in folder["columns"]}
     yield _table(["Column", "Type", "Holds"], columns)
     yield "The files in index/ say which documents each sample holds."
+    yield from chat_losses.sentences(manifest)
     for key, name in (("source", "Source"), ("license", "Licence")):
         yield f"## {name}s"
         yield _table(

@@ -13,7 +13,7 @@ from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.refs import Ref, from_millis, version_of, versions
 from calve.catalog.storage import fingerprint
 from calve.jobs.delivery import records
-from calve.jobs.delivery.build import Built, Workplace, build
+from calve.jobs.delivery.build import Built, Workplace, build, encoder_for
 from calve.jobs.delivery.card import CARD, card_text
 from calve.jobs.delivery.changes import REMOVED, REPLACED, write_changes
 from calve.jobs.delivery.chat_tokens import PLAIN_TEMPLATE
@@ -39,7 +39,7 @@ from calve.jobs.delivery.options import Options
 from calve.jobs.delivery.provenance import provenance, source_names
 from calve.jobs.delivery.request import Request, bind
 from calve.jobs.delivery.signing import private_key
-from calve.jobs.delivery.tokens import TEMPLATE_FILE, Encoder, hub_revision, load_encoder, tokenizer_files
+from calve.jobs.delivery.tokens import TEMPLATE_FILE, Encoder, hub_revision, tokenizer_files
 from calve.jobs.delivery.verify import read_manifest, verify_export
 from calve.jobs.disclosure import clearance, source_aliases
 from calve.jobs.engines.protocol import Engine, WorkerDied
@@ -47,7 +47,7 @@ from calve.jobs.progress import Progress
 from calve.jobs.public_job import public_sql
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
-from calve.transforms.chat_templates import template_of
+from calve.transforms.chat_templates.rendering import reads_clock, template_of
 from calve.transforms.tokenizer import find_tokenizer
 
 _SHARD_SPREAD, _MIX_MISS = 0.02, 0.005
@@ -58,6 +58,11 @@ def export_snapshot(
 ) -> Export:
     snapshot = history.published_snapshot(corpus.documents.refresh(), at)
     history.check_not_blanked(snapshot, at)
+    found = None if options.tokenizer is None else find_tokenizer(options.tokenizer)
+    files = tokenizer_files(found, options.special_tokens, options.chat_template) if found else {}
+    templates = (files.get(name, b"").decode(errors="replace") for name in (TEMPLATE_FILE, "tokenizer_config.json"))
+    if options.template_date is None and any(map(reads_clock, templates)):
+        options = options.model_copy(update={"template_date": from_millis(snapshot.timestamp_ms).date()})
     request = bind(corpus, snapshot, options, source_aliases(corpus, source_names(corpus, snapshot)))
     cleared = clearance(corpus, snapshot)
     if cleared.refusal and not options.allow_unredacted:
@@ -67,10 +72,8 @@ def export_snapshot(
             "An earlier `pii` made this snapshot, and left all but its texts as they were. Run the job again."
         )
     key = private_key(Path(options.sign)) if options.sign else None
-    tokenizer, files = None, {}
-    if options.tokenizer is not None:
-        found = find_tokenizer(options.tokenizer)
-        files = tokenizer_files(found, options.special_tokens, options.chat_template)
+    tokenizer = None
+    if found is not None:
         revision = hub_revision(found)
         sha256 = fingerprint({name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
         tokenizer = {"name": revision and found.name.partition("@")[0], "revision": revision, "sha256": sha256}
@@ -153,11 +156,14 @@ def _write_artifact(
     options, root = request.options, staging.artifact
     shutil.rmtree(root / TOKENIZER, ignore_errors=True)
     files = _write(root, {f"{TOKENIZER}/{name}": data for name, data in tokenizer.items()})
-    encoder = load_encoder(root.absolute() / TOKENIZER, options.bos, options.eos) if tokenizer else None
+    encoder = encoder_for(root.absolute(), options)
     built = build(request, encoder, Workplace(engine, progress, staging.scratch.absolute(), root.absolute()))
     if encoder is not None and built.has_chats and template_of(encoder.tokenizer) is None:
         progress.warn("The tokenizer has no chat template, so a plain one was used. --chat-template gives another.")
         files += _write(root, {f"{TOKENIZER}/{TEMPLATE_FILE}": PLAIN_TEMPLATE.encode()})
+
+    for warning in built.warnings:
+        progress.warn(warning)
 
     progress.begin("describing", 0)
     manifest = _manifest(head, built, encoder)

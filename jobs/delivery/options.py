@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -13,7 +14,17 @@ from calve.jobs.delivery.formats import FORMATS
 from calve.jobs.job import Job
 
 _PATHS = ("tokenizer", "chat_template", "sign")
-_FOR_TOKENS = ("special_tokens", "bos", "eos", "chat_template", "sequence_length", "as_text", "tokens", "phases")
+_FOR_TOKENS = (
+    "special_tokens",
+    "bos",
+    "eos",
+    "chat_template",
+    "template_date",
+    "sequence_length",
+    "as_text",
+    "tokens",
+    "phases",
+)
 
 
 def _scaled(units: Mapping[str, int], example: str) -> BeforeValidator:
@@ -74,6 +85,7 @@ class Options(_Model):
     bos: str | None = None
     eos: str | None = None
     chat_template: Text | None = None
+    template_date: date | None = None
     sequence_length: int | None = Field(None, gt=0, le=2**24)
     as_text: bool = False
 

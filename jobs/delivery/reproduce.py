@@ -8,13 +8,13 @@ from pyiceberg.table.snapshots import Snapshot
 from calve.catalog.errors import CalveError
 from calve.catalog.quoting import WITHHELD
 from calve.catalog.refs import REPLACES_KEY
-from calve.jobs.delivery.build import Workplace, build
+from calve.jobs.delivery.build import Workplace, build, encoder_for
 from calve.jobs.delivery.manifest import TOKENIZER, Manifest, content_digest, failure
 from calve.jobs.delivery.options import read_options
 from calve.jobs.delivery.provenance import source_names
 from calve.jobs.delivery.records import PIN, recorded_options
 from calve.jobs.delivery.request import bind
-from calve.jobs.delivery.tokens import load_encoder
+from calve.jobs.delivery.shapes import layout_in
 from calve.jobs.engines.protocol import Engine
 from calve.jobs.progress import Progress
 from calve.jobs.public_job import Wording
@@ -37,9 +37,11 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
         name: alias for name, alias in zip(source_names(corpus, snapshot), called, strict=False) if name != alias
     }
     options = options.with_groups(Wording((), {alias: name for name, alias in aliases.items()}).renamed)
-    encoder = load_encoder(folder / TOKENIZER, options.bos, options.eos) if options.tokenizer else None
+    encoder = encoder_for(folder, options)
+    layouts = {each["path"]: layout_in(each) for each in manifest["folders"]}
+    request = bind(corpus, snapshot, options, aliases)
     with scratch_folder(corpus.work_folder) as scratch:
-        built = build(bind(corpus, snapshot, options, aliases), encoder, Workplace(engine, progress, scratch, None))
+        built = build(request, encoder, Workplace(engine, progress, scratch, None), layouts)
     problems = list(_differences(corpus, snapshot, manifest))
     if (digest := content_digest(built.folders)) != manifest["digest"]:
         problems.append(f"the warehouse gives the digest {digest}, not {manifest['digest']}")

@@ -22,8 +22,8 @@ Array = npt.NDArray[Any]
 
 MASK = "list<uint8>"
 _ARRAYS = {MASK: "u1", "list<uint16>": "<u2", "list<int32>": "<i4"}
-MESSAGES, RICH_MESSAGES = "messages", "list<json>"
-"""Messages with only a role and a text, and those with more. Until they are written, both are JSON text."""
+MESSAGES, RICH_MESSAGES, OBJECT = "messages", "list<json>", "json"
+"""Messages with only a role and a text, those with more, and one object. Until they are written, all are JSON text."""
 
 
 def dtype_of(column: Column) -> "np.dtype[Any] | None":
@@ -32,13 +32,13 @@ def dtype_of(column: Column) -> "np.dtype[Any] | None":
 
 
 def is_chat(column: Column) -> bool:
-    return column.type in (MESSAGES, RICH_MESSAGES)
+    return column.type in (MESSAGES, RICH_MESSAGES, OBJECT)
 
 
 def held_type(name: str) -> pa.DataType:
     if name in _ARRAYS:
         return pa.list_(pa.field("element", pa.from_numpy_dtype(np.dtype(_ARRAYS[name]))))
-    if name in (MESSAGES, RICH_MESSAGES):
+    if name in (MESSAGES, RICH_MESSAGES, OBJECT):
         return pa.string()
     return pa.list_(pa.field("element", held_type(name[5:-1]))) if name.startswith("list<") else arrow_type(name)
 

@@ -1,13 +1,18 @@
 """Which columns a folder's samples have. That depends on the options, and on the kinds of document in it."""
 
 import enum
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
 
 from calve.catalog.errors import UsageError
-from calve.jobs.delivery.samples import MASK, MESSAGES, RICH_MESSAGES
-from calve.tables.chats import Chat
+from calve.jobs.delivery.samples import MASK, MESSAGES, OBJECT, RICH_MESSAGES
+from calve.tables.chats import TEMPLATE_VARIABLES, Chat, prompt_and_completion
 from calve.tables.columns import TEXT, Column
+from calve.tables.json_text import to_json
 
 PAIR_KEYS = ("prompt", "chosen", "rejected")
 # `metadata`, `origin` and `source_id` can hold names that were never meant to leave, so they go only on request.
@@ -24,6 +29,10 @@ class Shape(enum.IntFlag):
     """Some message has more than a role and a text."""
     OTHER = enum.auto()
     """Some key has no column of its own."""
+    VARIABLES = enum.auto()
+    UNLABELLED = enum.auto()
+    BAD = enum.auto()
+    """Some chat is labelled false."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +40,31 @@ class Layout:
     columns: tuple[Column, ...]
     index_columns: tuple[Column, ...]
 
+    def within(self, other: "Layout") -> "Layout":
+        names = {column.name for column in other.columns}
+        return Layout(tuple(column for column in self.columns if column.name in names), self.index_columns)
 
+
+def layout_in(folder: Mapping[str, Any]) -> Layout:
+    """Of one of a manifest's folders."""
+    return Layout(*(tuple(Column(**each) for each in folder[key]) for key in ("columns", "index_columns")))
+
+
+MIXED_KINDS = (
+    "{} holds more than one of plain chats or texts, labelled chats and preference pairs, so no trainer can take it as "
+    "it is. Give --by category."
+)
+_MESSAGES = {
+    "messages": (Shape.CHAT, "The chat's messages."),
+    "prompt": (Shape.PAIR | Shape.LABEL, "The messages before the answer that is judged."),
+    "chosen": (Shape.PAIR, "The chosen messages of the pair."),
+    "rejected": (Shape.PAIR, "The rejected messages of the pair."),
+    "completion": (Shape.LABEL, "The answer that the label judges."),
+}
 _EXTRAS = {
     Shape.TOOLS: Column("tools", "string", "The tools that the chat may call, as JSON."),
     Shape.LABEL: Column("label", "boolean", "Whether the chat's answer is a good one."),
+    Shape.VARIABLES: Column(TEMPLATE_VARIABLES, OBJECT, "Variables for the chat template."),
     Shape.OTHER: Column("structure", "string", "The whole chat as JSON, with the keys that have no column."),
 }
 _SAMPLE = Column("sample", "long", "The sample's position in its folder, from 0.")
@@ -47,11 +77,14 @@ _SPAN = (
 def shape_of(chat: Chat) -> Shape:
     keys = ("messages",) if "messages" in chat else PAIR_KEYS
     messages = [message for key in keys for message in chat[key]]
-    known = {*keys, "tools", *(["label"] if isinstance(chat.get("label"), bool) else [])}
+    known = {*keys, "tools", TEMPLATE_VARIABLES, *(["label"] if isinstance(chat.get("label"), bool) else [])}
     found = {
         Shape.CHAT if "messages" in chat else Shape.PAIR: True,
         Shape.TOOLS: chat.get("tools") is not None,
         Shape.LABEL: "label" in known,
+        Shape.UNLABELLED: "messages" in chat and "label" not in known,
+        Shape.BAD: chat.get("label") is False,
+        Shape.VARIABLES: TEMPLATE_VARIABLES in chat,
         Shape.RICH: any(len(message) > 2 or not isinstance(message["content"], str) for message in messages),
         Shape.OTHER: not known.issuperset(chat),
     }
@@ -60,11 +93,39 @@ def shape_of(chat: Chat) -> Shape:
 
 def text_layout(shape: Shape, stored: Sequence[Column]) -> Layout:
     """`stored` are the usual columns and then the chosen ones."""
+    return _checked(Layout((stored[0], TEXT, *_message_columns(shape), *stored[1:]), (_SAMPLE, stored[0])))
+
+
+def is_mixed(shape: Shape) -> bool:
+    """Whether the samples are for more than one trainer."""
+    return sum(bool(shape & kind) for kind in (Shape.TEXT | Shape.UNLABELLED, Shape.LABEL, Shape.PAIR)) > 1
+
+
+def _message_columns(shape: Shape) -> list[Column]:
     kind = RICH_MESSAGES if Shape.RICH in shape else MESSAGES
-    chats = [Column("messages", kind, "The chat's messages.")] if Shape.CHAT in shape else []
-    chats += [Column(key, kind, f"The {key} messages of the pair.") for key in PAIR_KEYS if Shape.PAIR in shape]
-    chats += [column for flag, column in _EXTRAS.items() if flag in shape]
-    return _checked(Layout((stored[0], TEXT, *chats, *stored[1:]), (_SAMPLE, stored[0])))
+    columns = [Column(name, kind, holds) for name, (flags, holds) in _MESSAGES.items() if shape & flags]
+    return columns + [column for flag, column in _EXTRAS.items() if flag in shape]
+
+
+def chat_columns(structures: pa.ChunkedArray, names: Sequence[str]) -> dict[str, list[Any]]:
+    """The values of those of a layout's columns that come from the chats."""
+
+    def values(structure: str | None) -> dict[str, Any]:
+        chat = json.loads(structure or "{}")
+        label = chat["label"] if isinstance(chat.get("label"), bool) else None
+        if label is not None and "messages" in chat:
+            chat["prompt"], chat["completion"] = prompt_and_completion(chat["messages"])
+        tools, lists = chat.get("tools"), (name for name in _MESSAGES if name in names and name in chat)
+        return {
+            "label": label,
+            "structure": structure,
+            "tools": tools if isinstance(tools, str | None) else to_json(tools),
+            TEMPLATE_VARIABLES: to_json(chat.get(TEMPLATE_VARIABLES) or {}),  # TRL cannot take a null here.
+            **{name: to_json([{"role": None, "content": None} | each for each in chat[name]]) for name in lists},
+        }
+
+    rows = list(map(values, structures.to_pylist())) if names else []
+    return {name: [row.get(name) for row in rows] for name in names}
 
 
 def token_layout(
@@ -81,6 +142,12 @@ def token_layout(
             raise UsageError("Preference pairs cannot be packed. Export them without --sequence-length.")
         arrays = [Column(f"{key}_ids", kind, f"Token ids of the {key} messages.") for key in PAIR_KEYS]
     else:
+        if Shape.BAD in shape and (is_packed or only_arrays or is_mixed(shape)):
+            raise UsageError(
+                "Some chats are labelled false, and among these samples a trainer would learn their answers as good "
+                "ones. Give them a folder of their own with --by category, unpacked and in a format that has columns, "
+                "or leave them out: --where \"(structure ->> 'label') IS DISTINCT FROM 'false'\""
+            )
         arrays = [Column("input_ids", kind, "Token ids.")]
         if Shape.CHAT in shape:
             arrays.append(Column("assistant_masks", MASK, "1 for each token that counts in the loss."))
@@ -89,7 +156,10 @@ def token_layout(
     if only_arrays:
         riders = []
     elif not is_packed:
-        riders = list(dict.fromkeys([stored[0], *riders]))
+        # TRL's DPO and KTO trainers read only messages, and tokenise them anew.
+        is_judged = shape & (Shape.PAIR | Shape.LABEL) and not is_mixed(shape)
+        messages = _message_columns(shape & ~(Shape.CHAT | Shape.OTHER)) if is_judged else []
+        riders = list(dict.fromkeys([stored[0], *riders, *messages]))
     elif riders:
         riders = [Column(each.name, f"list<{each.type}>", f"For each document: {each.description}") for each in riders]
         riders.insert(0, Column("seq_lengths", "list<long>", "How many tokens each document has in the sample."))

@@ -18,7 +18,8 @@ import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import draft_in, finish, read_json, size_of, write_json
-from calve.jobs.delivery.chat_tokens import ChatEncoder
+from calve.jobs.delivery.chat_losses import IN_PART, LEFT_OUT, Losses, flaws_as_text, note_loss
+from calve.jobs.delivery.chat_tokens import ChatEncoder, Encoded
 from calve.jobs.delivery.samples import Array, as_lists, flat, whole
 from calve.jobs.delivery.shapes import Shape, shape_of
 from calve.jobs.delivery.tokens import TEMPLATED, Encoder, encode_documents, encode_templated
@@ -28,9 +29,10 @@ from calve.tables.chats import Chat
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.content import with_text
 from calve.tables.files import ShardFile, read_file
+from calve.transforms.chat_templates.rendering import Unwritable
 
 # A user's columns start with a letter or '_', so these never meet one.
-TOKENS, MARKS, LABEL, _GROUP = "#tokens", "#marks", "#label", "#group"
+TOKENS, MARKS, CHAT, _GROUP = "#tokens", "#marks", "#chat", "#group"
 _MOST_GROUPS_NAMED = 50
 
 
@@ -65,6 +67,7 @@ class Spilled:
     empty: int
     """Documents left out because they gave no tokens."""
     other_groups: list[str]
+    losses: Losses
 
 
 def sizes_path(scratch: Path, number: int) -> Path:
@@ -74,13 +77,16 @@ def sizes_path(scratch: Path, number: int) -> Path:
 def spill(task: SpillTask) -> Spilled:
     note = task.scratch / f"spilled-{task.number}.json"
     files = task.scratch / f"documents-{task.number}.arrow", sizes_path(task.scratch, task.number)
-    if (earlier := read_json(note)) and earlier.pop("sizes") == list(map(size_of, files)):
+    if (earlier := read_json(note)) and "losses" in earlier and earlier.pop("sizes") == list(map(size_of, files)):
         return Spilled(**earlier)
     other_groups: set[str] = set()
-    pieces = list(_encoded(task, _selected(task, other_groups)))
-    documents = sum(rows.num_rows for rows, _ in pieces)
+    losses: Losses = {}
+    pieces = list(_encoded(task, _selected(task, other_groups), losses))
+    documents = sum(rows.num_rows for rows, _ in pieces) - sum(
+        each["chats"] for each in losses.get(LEFT_OUT, {}).values()
+    )
     written = _save(task, *map(pa.concat_tables, zip(*pieces, strict=True))) if pieces else 0
-    result = Spilled(written, documents - written, sorted(other_groups)[:_MOST_GROUPS_NAMED])
+    result = Spilled(written, documents - written, sorted(other_groups)[:_MOST_GROUPS_NAMED], losses)
     write_json(note, {**asdict(result), "sizes": list(map(size_of, files))})
     return result
 
@@ -141,40 +147,46 @@ def _with_aliases(rows: pa.Table, aliases: Mapping[str, str]) -> pa.Table:
     return rows.set_column(rows.column_names.index("source"), "source", names)
 
 
-def _encoded(task: SpillTask, batches: Iterator[pa.Table]) -> Iterator[tuple[pa.Table, pa.Table]]:
+def _encoded(task: SpillTask, batches: Iterator[pa.Table], losses: Losses) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Each batch's documents and their sizes."""
     chat_encoder = None
     for batch in batches:
         chats = [each and json.loads(each) for each in batch["structure"].to_pylist()]
+        shapes = [shape_of(chat) if chat else Shape.TEXT for chat in chats]
         rows = batch.select(list(task.stored))
         weights = row_bytes(batch.select(list(task.carried)))
         sizes = np.maximum(pc.binary_length(batch["text"]).to_numpy(), 1).astype(np.int64)
         if task.encoder is not None:
             if chat_encoder is None and any(chats):
                 chat_encoder = ChatEncoder(task.encoder, task.scratch)
-            tokens, marks = _tokens(task.encoder, chat_encoder, batch, chats)
+            tokens, marks = _tokens(task.encoder, chat_encoder, batch, chats, losses if task.has_tokens else {})
             sizes = pc.list_value_length(tokens).to_numpy().astype(np.int64)
+            if not task.has_tokens and any(chats):  # They are only being counted, so no chat is lost to a template.
+                sizes = np.where(sizes, sizes, encode_documents(task.encoder, batch["text"].to_pylist())[1])
         if task.has_tokens:
-            labels = [chat["label"] if chat and isinstance(chat.get("label"), bool) else None for chat in chats]
-            rows = _with_tokens(rows, tokens)
-            rows = rows.append_column(MARKS, marks).append_column(LABEL, pa.array(labels, pa.bool_()))
+            judged = pa.array([bool(shape & (Shape.PAIR | Shape.LABEL)) for shape in shapes], pa.bool_())
+            structures = pc.if_else(judged, batch["structure"].cast(pa.large_string()), None)
+            rows = _with_tokens(rows, tokens).append_column(MARKS, marks).append_column(CHAT, structures)
         else:
+            for document, chat in zip(batch["id"].to_pylist(), chats, strict=True):
+                for flaw in flaws_as_text(chat) if chat else ():
+                    note_loss(losses, IN_PART, flaw, document)
             weights += row_bytes(batch.select(list(CONTENT_NAMES)))
-            for name in CONTENT_NAMES:
-                rows = rows.append_column(name, batch[name].cast(pa.large_string()))
+            rows = rows.append_column("text", batch["text"].cast(pa.large_string()))
+            rows = rows.append_column(CHAT, batch["structure"].cast(pa.large_string()))
         facts = {
             **{name: batch[name] for name in ("id", "source", "license")},
             "folder": _folders(batch, task.by),
             "mix_group": batch[_GROUP],
             "size": sizes,
             "bytes": weights,
-            "shape": pa.array([int(shape_of(chat) if chat else Shape.TEXT) for chat in chats], pa.int64()),
+            "shape": pa.array(map(int, shapes), pa.int64()),
         }
         yield rows, pa.table(facts)
 
 
 def _tokens(
-    encoder: Encoder, chat_encoder: ChatEncoder | None, batch: pa.Table, chats: Sequence[Chat | None]
+    encoder: Encoder, chat_encoder: ChatEncoder | None, batch: pa.Table, chats: Sequence[Chat | None], losses: Losses
 ) -> tuple[pa.Array, pa.Array]:
     marks_type = pa.large_list(pa.uint8())
     texts, formats = batch["text"].to_pylist(), batch["text_format"].to_pylist()
@@ -188,14 +200,14 @@ def _tokens(
             marks.append(None)
             continue
         try:
-            own, marked = chat_encoder.encode(chat)
-        except Exception as error:  # A template is a program, and may fail in any way.
-            raise CalveError(
-                f"The chat template fails on document {document}: {error}. "
-                "Leave such chats out with --where, or give another with --chat-template."
-            ) from error
-        ids.append(own.astype(encoder.dtype))
-        marks.append(marked)
+            encoded = chat_encoder.encode(chat)
+        except Unwritable as error:
+            note_loss(losses, LEFT_OUT, error.reason, document, str(error))
+            encoded = Encoded(np.empty(0), np.empty(0, np.uint8), frozenset())
+        for omission in encoded.omissions:
+            note_loss(losses, IN_PART, omission, document)
+        ids.append(encoded.ids.astype(encoder.dtype))
+        marks.append(encoded.marks)
     return as_lists(np.concatenate(ids), list(map(len, ids))), pa.array(marks, marks_type)
 
 

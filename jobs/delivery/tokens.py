@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ class Encoder:
     """Each special token as its characters. A Unigram model can find one in text, whatever it is told."""
     template_tokens: Mapping[str, str]
     """`bos_token` and the like, for a chat template."""
+    added: Sequence[str] = ()
+    today: date | None = None
 
     @property
     def dtype(self) -> str:
@@ -78,7 +81,9 @@ def hub_revision(found: Tokenizer) -> str | None:
     return None if user_path(found.name).exists() else found.files[MODEL_FILE].parent.name
 
 
-def load_encoder(folder: Path, bos: str | None, eos: str | None) -> Encoder:
+def load_encoder(
+    folder: Path, bos: str | None, eos: str | None, added: Sequence[str] = (), today: date | None = None
+) -> Encoder:
     """By default, BOS is the one that the tokenizer adds itself, if it does, and EOS is the one that it names."""
     tokenizer = find_tokenizer(str(folder))
     backend, config = tokenizer.backend(), tokenizer.config()
@@ -115,7 +120,8 @@ def load_encoder(folder: Path, bos: str | None, eos: str | None) -> Encoder:
     spellings = {number: spelling(token) for token, number in special.items() if number not in unknown}
     pad = backend.token_to_id(named["pad_token"]) if "pad_token" in named else None
     pad = next(each for each in (pad, ids["eos"], 0) if each is not None)
-    return Encoder(tokenizer, max(backend.get_vocab().values()) + 1, ids["bos"], ids["eos"], pad, spellings, named)
+    vocab_size = max(backend.get_vocab().values()) + 1
+    return Encoder(tokenizer, vocab_size, ids["bos"], ids["eos"], pad, spellings, named, added, today)
 
 
 def encode_plain(tokenizer: Tokenizer, texts: Sequence[str], spellings: Mapping[int, Sequence[int]]) -> list[Array]:

@@ -1,6 +1,5 @@
 """An export's second pass: one shard and its index, from the documents that the driver chose for it."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,12 +14,11 @@ from calve.catalog.storage import read_json, write_json
 from calve.jobs.delivery.formats import FORMATS
 from calve.jobs.delivery.manifest import describe_file
 from calve.jobs.delivery.samples import Array, Digest, as_lists, canonical, flat, held_type, shard_digest, whole
-from calve.jobs.delivery.shapes import PAIR_KEYS, Layout
-from calve.jobs.delivery.spill import LABEL, MARKS, TOKENS, fetch
+from calve.jobs.delivery.shapes import PAIR_KEYS, Layout, chat_columns
+from calve.jobs.delivery.spill import CHAT, MARKS, TOKENS, fetch
 from calve.tables.batching import Numbers
 from calve.tables.columns import Column
 from calve.tables.files import parquet_writer
-from calve.tables.json_text import to_json
 
 SLAB_BYTES = 48 << 20
 _ROW_OVERHEAD = 300
@@ -101,7 +99,8 @@ def _documents(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Va
     for slab in _slabs(recipe["bytes"] + _ROW_OVERHEAD + 4 * sizes * task.has_tokens):
         rows = fetch(task.recipe.parent, recipe["spill"][slab], recipe["line"][slab])
         values = _columns(rows)
-        values |= _token_values(task, rows) if task.has_tokens else _chat_values(task, rows)
+        values |= _token_values(task, rows) if task.has_tokens else {}
+        values |= _chat_values(task, rows, values)
         where = {"sample": task.first_sample + np.arange(slab.start, slab.stop)}
         yield values, values | where | {"start": np.zeros_like(sizes[slab]), "length": sizes[slab]}
 
@@ -132,8 +131,9 @@ def _sequences(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Va
             )
             for name, (array, pad) in arrays.items()
         }
-        per_piece = _columns(rows.drop_columns([TOKENS, MARKS]).take(documents - used.start))
-        per_piece = {"label": per_piece[LABEL], **per_piece}
+        labels = pa.table(chat_columns(rows[CHAT], ["label"])).cast(pa.schema([("label", pa.bool_())]))
+        others = rows.drop_columns([TOKENS, MARKS, CHAT])
+        per_piece = _columns(labels.take(documents - used.start)) | _columns(others.take(documents - used.start))
         counts = np.diff(first_pieces[slab.start : slab.stop + 1])
         # The padding counts as the last document's, so that the lengths add up to the sample's.
         padded = np.diff(piece_starts[pieces], append=slab.stop * length)
@@ -148,13 +148,13 @@ def _sequences(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Va
 
 
 def _token_values(task: WriteTask, rows: pa.Table) -> Values:
-    values = {} if "label" in rows.column_names else {"label": rows[LABEL]}
+    values = {}
     ids, offsets = flat(rows[TOKENS])
     if task.layout.columns[0].name == "input_ids":
         masks = (
             {"assistant_masks": as_lists(_marks(rows), np.diff(offsets))} if "assistant_masks" in _names(task) else {}
         )
-        return values | {"input_ids": as_lists(ids, np.diff(offsets))} | masks
+        return {"input_ids": as_lists(ids, np.diff(offsets))} | masks
     marks = _marks(rows)
     for number, key in enumerate(PAIR_KEYS):
         values[f"{key}_ids"] = as_lists(ids[marks == number], np.add.reduceat(marks == number, offsets[:-1], dtype=int))
@@ -169,18 +169,9 @@ def _marks(rows: pa.Table) -> Array:
     return marks
 
 
-def _chat_values(task: WriteTask, rows: pa.Table) -> Values:
-    names = [name for name in _names(task) if name not in rows.column_names]
-    chats = [json.loads(each or "{}") for each in rows["structure"].to_pylist()] if names else []
-
-    def value(name: str, found: Any) -> Any:
-        if name == "label":
-            return found if isinstance(found, bool) else None
-        if found is None or isinstance(found, str):
-            return found
-        return to_json(found if name == "tools" else [{"role": None, "content": None} | each for each in found])
-
-    return {name: [value(name, chat.get(name)) for chat in chats] for name in names}
+def _chat_values(task: WriteTask, rows: pa.Table, known: Values) -> Values:
+    wanted = [*_names(task), *(each.name for each in task.layout.index_columns if each.name == "label")]
+    return chat_columns(rows[CHAT], [name for name in wanted if name not in known])
 
 
 def _slabs(weights: Numbers) -> Iterator[slice]:

@@ -12,7 +12,7 @@ from calve.catalog.errors import Place, suggestion
 from calve.jobs.amounts import BYTES, read_amount
 from calve.jobs.located_yaml import Node
 from calve.sql.parsing import SqlText
-from calve.transforms.readers.mapping import CHAT_PARTS, CONTENT_FIELDS, FIELDS, LABELS
+from calve.transforms.readers.mapping import CHAT_EXTRAS, CHAT_PARTS, CONTENT_FIELDS, FIELDS, LABELS
 from calve.transforms.readers.names import FORMATS
 from calve.transforms.readers.problems import DEEPEST_NESTING, Limits
 
@@ -21,7 +21,7 @@ SOURCE_KEYS = (
     *("format", "encoding", "limits", "max_bad_records", "salvage"),
 )
 _CHOICES = {
-    "category": ("pretrain", "sft", "dpo"),
+    "category": ("pretrain", "sft", "dpo", "kto"),
     "text_format": ("text", "html", "markdown", "latex", "code", "pdf"),
     "format": FORMATS,
 }
@@ -121,7 +121,7 @@ def _one_of(node: Node, key: str, choices: Collection[str] | None) -> str:
 
 
 def _check_chat_parts(names: Collection[str], place: Place) -> None:
-    parts = {name for name in names if name in CONTENT_FIELDS} - {"system"}
+    parts = {name for name in names if name in CONTENT_FIELDS} - set(CHAT_EXTRAS)
     if parts not in ({"messages"}, {"prompt", "response"}) and parts - {"prompt", "messages"} != {"chosen", "rejected"}:
         raise place.error(
             "Map `text`; or `messages`; or `prompt` and `response`; or `chosen` and `rejected`, with a `prompt` if "

@@ -10,7 +10,7 @@ from calve.jobs.sources.listing import list_files
 from calve.jobs.sources.plan import sample, sampled_files
 from calve.jobs.sources.source import Source, input_source
 from calve.sql.raw_values import FieldPath
-from calve.transforms.readers.chat_shapes import as_chat
+from calve.transforms.readers.chats.shapes import as_chat
 from calve.transforms.readers.mapping import USUAL_NAMES
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, ReadOptions

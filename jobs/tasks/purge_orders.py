@@ -34,7 +34,6 @@ FINGERPRINT = "fingerprint:"
 _RECORD_NUMBER = re.compile(r"\D*0*\d{1,4}\D*|[\d\W_]*")
 _MOST_HEADS = 12
 _SHORTEST_OWN_OPENING = 100
-_INSTRUCTIONS = ("system", "developer")
 _LARGEST_PAGE = 20_000_000
 
 Row = Mapping[str, Any]
@@ -74,7 +73,7 @@ def turns_of(row: Row, *, only_the_users: bool = False) -> str | None:
     """Of a chat, what was said, without the instructions that it shares with other chats."""
     if not row.get("structure"):
         return None
-    said = (each for each in chats.messages(chats.parse(row["structure"])) if each["role"] not in _INSTRUCTIONS)
+    said = (each for each in chats.messages(chats.parse(row["structure"])) if each["role"] not in chats.INSTRUCTIONS)
     return "\n\n".join(
         chats.parts({"messages": [each for each in said if each["role"] == "user" or not only_the_users]})
     )

@@ -59,7 +59,7 @@ def signed_texts(task: SignTask, wanted: pa.Array, signature: MinHash | Lines | 
     fresh = wanted.filter(pc.invert(pc.is_in(wanted, signed["id"])))
     if not len(fresh):
         return signed
-    texts = batches(pa.table({"id": fresh, "content_id": fresh}), task.shard.content, ["id", "text"])
+    texts = batches(pa.table({"id": fresh, "content_id": fresh}), task.shard.content, ["id", "text", "structure"])
     found = pa.concat_tables(signatures_of(batch, signature) for batch in texts)
     added = found.take(pc.index_in(fresh, found["id"])).set_column(0, "id", fresh)
     receipts.save(work, key, Receipt([*files, write_shard_file(work / SIGNATURES, shard, schema, added)]))

@@ -32,6 +32,7 @@ _PAIRING = ("id", "tool_call_id", "tool_use_id", "call_id", "name")
 _CHAT_WORDS = re.compile(
     r"messages|prompt|chosen|rejected|role|content|system|developer|user|assistant|function|tools?|type|text|name|id"
     r"|tool_(?:calls|call_id|use|result)|arguments|input|parameters|properties|description|image(?:_url)?|url|label"
+    r"|reasoning_content|weight|chat_template_kwargs|enable_thinking"
 )
 """Keys, roles and types that templates go by. No model or deny-list may take these for names."""
 

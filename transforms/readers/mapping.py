@@ -1,6 +1,7 @@
 """Maps raw records to a document's fields, typed columns and metadata."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,14 +14,15 @@ from calve.sql.raw_values import FieldPath, RawExpression, evaluate, key_in, val
 from calve.tables import chats
 from calve.tables.columns import Column, arrow_schema, arrow_type
 from calve.tables.json_text import as_text, to_json
-from calve.transforms.readers.chat_shapes import as_chat
+from calve.transforms.readers.chats.shapes import SETTINGS, as_chat
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord
 from calve.transforms.readers.text_fields import text_field
 
 LABELS = ("license", "category", "content_type", "text_format")
 """The fields that a source may give one value for all its records."""
-CHAT_PARTS = ("messages", "system", "prompt", "response", "chosen", "rejected")
+CHAT_EXTRAS = ("system", "tools", "label", "options")
+CHAT_PARTS = ("messages", "prompt", "response", "chosen", "rejected", *CHAT_EXTRAS)
 CONTENT_FIELDS = ("text", *CHAT_PARTS)
 _PLAIN_FIELDS = ("url", "source_id", *LABELS)
 FIELDS = (*CONTENT_FIELDS, *_PLAIN_FIELDS)
@@ -146,10 +148,19 @@ def _rows(records: Sequence[RawRecord], mapping: FieldMapping, notes: Counter[st
         rest = record.fields
         for path in taken:
             rest = _without(rest, path)
+        if "structure" in row:
+            notes.update({_left_in_metadata(key) for key, value in rest.items() if value not in (None, "", [], {})})
         row["origin"], row["metadata"] = _origin(record), to_json(rest)
         row["pages_without_text"] = record.pages_without_text
         rows.append(row)
     return rows
+
+
+def _left_in_metadata(key: str) -> str:
+    """No trainer sees such a field, though it may be a part of the chat under a name that calve does not know."""
+    # A key that is not a plain name may be somebody's data.
+    named = f"the field '{key}'" if re.fullmatch(r"[A-Za-z_]{1,30}(?:\d|\d\d)?", key) else "other fields"
+    return f"chats with {named} left in metadata"
 
 
 def _named(name: str) -> RawExpression:
@@ -166,8 +177,15 @@ def _set_content(row: Row, record: RawRecord, mapping: FieldMapping, notes: Coun
         row["text"] = _as_text(row["text"])
         return list(mapping.fields["text"].paths)
     if not mapping.fields.keys().isdisjoint(CHAT_PARTS):
-        chat = as_chat({name: row.pop(name) for name in CHAT_PARTS if name in row}, has_text=False)
-        paths = [path for name in CHAT_PARTS if name in mapping.fields for path in mapping.fields[name].paths]
+        mapped = {name: row.pop(name) for name in CHAT_PARTS if name in row}
+        own = {key: value for key, value in record.fields.items() if key.lower() in set(SETTINGS) - set(mapped)}
+        # Under these names, a number is a verdict, and an answer is one of the options.
+        renamed = {"label": "kto_tag", **({"response": "answer"} if "options" in mapped else {})}
+        chat = as_chat(own | {renamed.get(name, name): value for name, value in mapped.items()}, has_text=False)
+        if chat and "label" not in chat[0] and mapped.get("label") not in (None, ""):
+            raise BadRecord("invalid_chat", "its label is neither true nor false")
+        paths = [path for name in mapped for path in mapping.fields[name].paths]
+        paths += [(key,) for key in own if chat and key in chat[1]]
     else:
         try:
             key = text_field(record.fields)
@@ -185,7 +203,8 @@ def _set_content(row: Row, record: RawRecord, mapping: FieldMapping, notes: Coun
     row["text"], row["structure"] = chats.stored_form(chat[0])
     is_pair = "chosen" in chat[0]
     notes[f"{'preference pairs' if is_pair else 'chats'} from the fields {', '.join(sorted(set(chat[1]))[:5])}"] += 1
-    row["category"] = row.get("category") or mapping.labels.get("category") or ("dpo" if is_pair else "sft")
+    category = "dpo" if is_pair else "kto" if "label" in chat[0] else "sft"
+    row["category"] = row.get("category") or mapping.labels.get("category") or category
     row["text_format"] = "chat"
     return paths
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.sql.raw_values import FieldPath
-from calve.transforms.readers.chat_shapes import CHAT_FIELDS
+from calve.transforms.readers.chats.shapes import CHAT_FIELDS
 
 # A name in an earlier group wins. Two in one group are for the user to choose between.
 _GROUPS = (

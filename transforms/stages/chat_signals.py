@@ -26,7 +26,6 @@ _DISCLAIMER = re.compile(
     r"|作为(?:一个|一名)?(?:ai|人工智能|语言模型)"
 )
 _MARKER = re.compile(r"<\|[a-z_]{1,30}\|>|\[/?INST\]|<</?SYS>>|<(?:start|end)_of_turn>")
-_INSTRUCTIONS = ("system", "developer")
 
 
 @stage(
@@ -107,7 +106,7 @@ def _is_empty(message: chats.Chat) -> bool:
 
 def _alternates(messages: list[chats.Chat]) -> bool:
     """An assistant may follow itself to call a tool."""
-    turns = [message for message in messages if message["role"] not in _INSTRUCTIONS]
+    turns = [message for message in messages if message["role"] not in chats.INSTRUCTIONS]
     return _roles(turns[:1]) == ["user"] and not any(
         one["role"] == other["role"] in ("user", "assistant") and not (one.get("tool_calls") or other.get("tool_calls"))
         for one, other in pairwise(turns)
@@ -116,7 +115,7 @@ def _alternates(messages: list[chats.Chat]) -> bool:
 
 def _repeated_answers(messages: list[chats.Chat]) -> int:
     """Under an instruction, such as to proofread, the right answer may be the very text that was given."""
-    may_echo = any(message["role"] in _INSTRUCTIONS and _plain(message) for message in messages)
+    may_echo = any(message["role"] in chats.INSTRUCTIONS and _plain(message) for message in messages)
     repeats, answer, before = 0, "", ""
     for message in messages:
         said = _as_written(message)

@@ -2,21 +2,28 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError
-
 from calve.catalog.errors import UsageError
 from calve.tables import chats
-from calve.transforms.chat_templates import Refused, compile_template, template_of
+from calve.transforms.chat_templates.rendering import (
+    ChatTemplate,
+    Unwritable,
+    compile_template,
+    reads_clock,
+    template_of,
+)
+from calve.transforms.chat_templates.tracing import trace
 from calve.transforms.contract import Prepared, stage
 from calve.transforms.tokenizer import find_tokenizer
 
-VERSION = 1
+VERSION = 2
 _CHATML = (
+    "{% if tools %}<|im_start|>tools\n{{ tools | tojson }}<|im_end|>\n{% endif %}"
     "{% for message in messages %}<|im_start|>{{ message.role }}\n"
-    "{{ message.content if message.content is string else message.content | tojson if message.content else '' }}"
+    "{{ '<think>' ~ message.reasoning_content ~ '</think>' if message.reasoning_content }}{{ message.content }}"
     "{{ message.tool_calls | tojson if message.tool_calls else '' }}<|im_end|>\n{% endfor %}"
 )
 _CHATML_TOKENS = ("<|im_start|>", "<|im_end|>")
@@ -24,12 +31,11 @@ _CHATML_TOKENS = ("<|im_start|>", "<|im_end|>")
 
 @dataclass(frozen=True)
 class _Form:
-    source: str
-    variables: dict[str, str]
+    template: ChatTemplate
     special_tokens: re.Pattern[str]
 
 
-def prepare(tokenizer: str | None, template: Path | None, job_folder: Path) -> Prepared:
+def prepare(tokenizer: str | None, template: Path | None, today: date | None, job_folder: Path) -> Prepared:
     found = find_tokenizer(tokenizer, job_folder) if tokenizer else None
     config = found.config() if found else {}
     try:
@@ -39,19 +45,32 @@ def prepare(tokenizer: str | None, template: Path | None, job_folder: Path) -> P
     if not source:
         raise UsageError(f"The tokenizer {tokenizer} has no chat template. Give one as a file: template: chat.jinja")
     compile_template(source)
-    if "strftime_now" in source and "strftime_now is defined" not in source:
-        raise UsageError("The chat template reads the clock. Copy it to a file for `template:`, with a fixed date.")
+    if today is None and reads_clock(source) and "strftime_now is defined" not in source:
+        raise UsageError("The chat template reads the clock. Give it a fixed date, as in: today: 2025-01-31")
     variables = {key: value for key, value in config.items() if key.endswith("_token") and isinstance(value, str)}
     tokens = found.special_tokens() if found else [token for token in _CHATML_TOKENS if token in source]
-    form = _Form(source, variables, re.compile("|".join(map(re.escape, tokens)) or "(?!)"))
+    for_tools = template_of(found, "tool_use") if found and not template else None
+    form = _Form(
+        ChatTemplate(source, variables, today, for_tools), re.compile("|".join(map(re.escape, tokens)) or "(?!)")
+    )
     return Prepared(pins={"tokenizer_sha256": found.sha256} if found else {}, options={"template": form})
 
 
 @stage(
-    reads=["structure"], writes={"text": "string", "text_format": "string", "filter_reason": "string"}, per="document"
+    reads=["structure"],
+    writes={
+        "text": "string",
+        "text_format": "string",
+        "filter_reason": "string",
+        "template_omits": (
+            "list<string>",
+            "What the template left out of a chat that it wrote, such as its reasoning.",
+        ),
+    },
+    per="document",
 )
 def chat_template(
-    document: dict[str, Any], *, tokenizer: str | None = None, template: Path | None = None
+    document: dict[str, Any], *, tokenizer: str | None = None, template: Path | None = None, today: date | None = None
 ) -> dict[str, Any] | None:
     form: Any = template
     chat = chats.parse(document["structure"]) if document["structure"] else {}
@@ -60,10 +79,10 @@ def chat_template(
     # Once in the text, such a token could not be told from the template's own, and would forge a turn.
     if form.special_tokens.search(document["structure"]):
         return {"text_format": "chat", "filter_reason": "special_token_in_message"}
+    if chat.get("label") is False or any(each.get("weight") == 0 for each in chat["messages"]):
+        return {"text_format": "chat", "filter_reason": "answer_not_to_be_learned"}  # All of a plain text is.
     try:
-        text = compile_template(form.source).render(
-            messages=chat["messages"], tools=chat.get("tools"), add_generation_prompt=False, **form.variables
-        )
-    except (Refused, TemplateError, TypeError):
-        return {"text_format": "chat", "filter_reason": "refused_by_template"}
-    return {"text": text, "text_format": "templated"}
+        traced = trace(form.template, chat, chat["messages"])
+    except Unwritable as error:
+        return {"text_format": "chat", "filter_reason": error.reason}
+    return {"text": traced.rendering.text, "text_format": "templated", "template_omits": sorted(traced.omissions)}

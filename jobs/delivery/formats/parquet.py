@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from calve.jobs.delivery.samples import MESSAGES, as_lists, canonical, held_type, is_chat
+from calve.jobs.delivery.samples import MESSAGES, OBJECT, as_lists, canonical, held_type, is_chat
 from calve.tables.batching import split_by_bytes
 from calve.tables.columns import Column
 from calve.tables.files import ROW_GROUP_BYTES, parquet_writer, read_row_groups
@@ -26,7 +26,7 @@ def write_for_iceberg(paths: Sequence[Path], columns: Sequence[Column], _: range
 
 def read(paths: Sequence[Path], columns: Sequence[Column]) -> Iterator[pa.Table]:
     def held(column: Column, stored: pa.ChunkedArray) -> pa.Array:
-        if not is_chat(column):
+        if not is_chat(column) or column.type == OBJECT:
             return stored.cast(held_type(column.type))
         chats = stored.to_pylist()
         if column.type != MESSAGES:
@@ -61,6 +61,8 @@ def _schema(columns: Sequence[Column]) -> pa.Schema:
 
 
 def _stored_type(column: Column) -> pa.DataType:
+    if column.type == OBJECT:
+        return pa.json_()
     if is_chat(column):
         return pa.list_(pa.field("element", _MESSAGE if column.type == MESSAGES else pa.json_()))
     return held_type(column.type)
@@ -75,6 +77,8 @@ def _write(path: Path, columns: Sequence[Column], schema: pa.Schema, batches: It
 
 
 def _messages(texts: pa.ChunkedArray, column: Column) -> pa.Array:
+    if column.type == OBJECT:
+        return texts.combine_chunks()
     chats = [json.loads(text or "[]") for text in texts.to_pylist()]
     messages = [message for chat in chats for message in chat]
     values = pa.array(messages, _MESSAGE) if column.type == MESSAGES else pa.array(map(to_json, messages), pa.string())
