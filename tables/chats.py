@@ -55,11 +55,11 @@ def prompt_and_completion(turns: list[Message]) -> tuple[list[Message], list[Mes
 
 
 def words(turns: Iterable[Message]) -> str:
-    return "\n\n".join(filter(None, parts({"messages": list(turns)})))
+    return "\n\n".join(parts({"messages": list(turns)}))
 
 
 def parts(chat: Chat) -> list[str]:
-    """The pieces of text in the messages, in order."""
+    """The pieces of text in the messages, in order. None is empty."""
     found: list[str] = []
 
     def note(part: str) -> str:
@@ -77,7 +77,7 @@ def with_parts(chat: Chat, new_parts: Iterable[str]) -> Chat:
 
 def stored_form(chat: Chat) -> tuple[str, str]:
     """The `text` and the `structure`. The text has no role names, so that signals measure only what was said."""
-    return "\n\n".join(filter(None, parts(chat))), to_json(chat)
+    return "\n\n".join(parts(chat)), to_json(chat)
 
 
 def _map_parts(chat: Chat, change: Callable[[str], str]) -> Chat:
@@ -89,6 +89,6 @@ def _map_parts(chat: Chat, change: Callable[[str], str]) -> Chat:
             }
         if isinstance(value, list):
             return [walk(item, kept) for item in value]
-        return change(value) if isinstance(value, str) else value
+        return change(value) if value and isinstance(value, str) else value
 
     return chat | {key: walk(chat[key], _NOT_WORDS) for key in _CONVERSATIONS if key in chat}

@@ -1,5 +1,6 @@
 """The chat templates that TRL ships, a real tokenizer for each, and seeded chats to put through them."""
 
+import json
 import random
 import re
 from importlib.resources import files
@@ -31,12 +32,16 @@ def _folder():
     return files("trl") / "chat_templates"
 
 
-def tokenizer_for(name, folder):
-    """GPT-2's merges, and as special tokens all that look like one in the template."""
+def tokenizer_for(name, folder, vocabulary=None):
+    """GPT-2's merges, or the first of them, and as special tokens all that look like one in the template."""
     from transformers import AutoTokenizer
 
     source = (_folder() / f"{name}.jinja").read_text()
     tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2", model_max_length=1 << 20)
+    if vocabulary:
+        model = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
+        kept = {token: id for token, id in model["vocab"].items() if id < vocabulary}
+        tokenizer = type(tokenizer)(vocab=kept, merges=list(map(tuple, model["merges"][: vocabulary - 256])))
     special = sorted(set(_SPECIAL.findall(source)))
     tokenizer.add_special_tokens({"bos_token": "<bos>", "additional_special_tokens": special})
     tokenizer.add_tokens(["<think>", "</think>"])

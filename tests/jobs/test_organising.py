@@ -81,7 +81,7 @@ def test_a_tokenizers_own_template(tmp_path):
         "{% generation %}{{ m.content | tojson }}{% endgeneration %}{{ eos_token }}{% endfor %}"
     )
     write_tokenizer(tmp_path / "words", chat_template=source)
-    options = chat_template.prepare("words", None, tmp_path).options
+    options = chat_template.prepare("words", None, None, tmp_path).options
 
     def render(*said):
         found = chat_template.chat_template({"structure": json.dumps({"messages": turns(*said)})}, **options)
@@ -91,7 +91,7 @@ def test_a_tokenizers_own_template(tmp_path):
     assert (render("no"), render("<eos>")) == ("refused_by_template", "special_token_in_message")
     for config, message in (({}, "has no chat template"), ({"chat_template": "{% if"}, "not valid Jinja")):
         with pytest.raises(UsageError, match=message):
-            chat_template.prepare(str(write_tokenizer(tmp_path / "other", **config)), None, tmp_path)
+            chat_template.prepare(str(write_tokenizer(tmp_path / "other", **config)), None, None, tmp_path)
 
 
 def test_tool_calls_are_neither_empty_nor_out_of_order():

@@ -28,47 +28,64 @@ def assistant_spans(trace: Trace, special: re.Pattern[str]) -> list[Span]:
     positions = sorted(whole.positions.values())
     units = re.compile(rf"({special.pattern}|{TAG})|\w+|.", re.DOTALL)
     answers = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
-    headings: dict[str, list[str]] = {}
+    headings: dict[tuple[str, bool], list[str]] = {}
+
+    def start_of(context: Sequence[Message], low: int, high: int) -> int:
+        for is_probe in (False, True):
+            if (key := (context[-1]["role"] if context else "", is_probe)) not in headings:
+                headings[key] = _headings(marked, context, units, is_probe=is_probe)
+            for heading in headings[key]:
+                if (found := whole.text.find(heading, low, high)) >= 0:
+                    return found + len(heading)
+        return _after_context(marked, whole, context, units)
+
     spans: list[Span] = []
     for before, number in zip([None, *answers], answers, strict=False):
         if not (own := markers[number]):
             raise Unwritable("empty_answer")
-        if not is_learned(messages[number]):
-            continue
         # A template may check the order of turns, but nothing far back changes how it writes one.
         context = messages[:number] if before is None else [*messages[: answers[0]], *messages[before:number]]
         first = whole.positions[own[0]]
         earlier = bisect_left(positions, first)
         low = max(positions[earlier - 1] if earlier else 0, spans[-1][1] if spans else 0)
-        after = context[-1]["role"] if context else ""
-        if after not in headings:
-            headings[after] = _headings(marked, context, units)
-        start = _start(whole.text, low, first, headings[after]) or _after_context(marked, whole, context, units)
+        start = start_of(context, low, first)
         if number == len(messages) - 1:
             stop = len(whole.text)
+            if _opens_another_turn(whole.text[low:start], whole.text[whole.positions[own[-1]] :], units):
+                raise Unwritable(UNTRACEABLE)
         else:
             alone = marked.render([*context, messages[number]])
-            stop = _stop(whole, alone, own[-1], units, special, is_followed=messages[number + 1]["role"] != "assistant")
+            is_followed = messages[number + 1]["role"] != "assistant"
+            stop = _stop(whole, alone, own[-1], units, special, is_followed=is_followed)
         holds_only_its_own = bisect_left(positions, stop) - earlier <= len(own)
         if not (low <= start <= first and holds_only_its_own):
             raise Unwritable(UNTRACEABLE)
         spans.append((start, stop))
-    if not spans:
+    if not (learned := [span for span, number in zip(spans, answers, strict=True) if is_learned(messages[number])]):
         raise Unwritable("no_answer")
-    return spans
+    return learned
 
 
-def _headings(marked: Marked, context: Sequence[Message], units: re.Pattern[str]) -> list[str]:
-    """What may stand before an answer, the longest first: a generation prompt can open a thought that a turn lacks."""
+def _headings(marked: Marked, context: Sequence[Message], units: re.Pattern[str], *, is_probe: bool) -> list[str]:
+    """What may stand before an answer: the generation prompt, or what a template writes before a probe.
+
+    The longest comes first, since a generation prompt can open a thought that an earlier turn lacks.
+    """
     if not any(each["role"] == "user" for each in context):
         context = [{"role": "user", "content": "Hello"}]
-    closed = marked.render(context).text
-    heading = _beyond(marked.render(context, is_prompt=True).text, closed, units)
-    if not heading:  # The template has no generation prompt, though it may have a heading.
-        answered = marked.render([*context, {"role": "assistant", "content": _PROBE}]).text
-        heading = _beyond(answered.rpartition(_PROBE)[0], closed, units)
+    if is_probe:
+        opened = marked.render([*context, {"role": "assistant", "content": _PROBE}]).text.rpartition(_PROBE)[0]
+    else:
+        opened = marked.render(context, is_prompt=True).text
+    heading = _beyond(opened, marked.render(context).text, units)
     cuts = [unit.start() for unit in units.finditer(heading) if unit[1] or unit[0].isspace()]
     return [heading[:cut] for cut in (len(heading), *reversed(cuts)) if heading[:cut].strip()]
+
+
+def _opens_another_turn(heading: str, ending: str, units: re.Pattern[str]) -> bool:
+    """Some templates end every chat with a generation prompt, asked for or not."""
+    before, after = ([unit for unit in units.finditer(text) if unit[0].strip()] for text in (heading, ending))
+    return bool(before and after) and before[-1][0] == after[-1][0] and any(unit[1] for unit in after[:-1])
 
 
 def _beyond(text: str, base: str, units: re.Pattern[str]) -> str:
@@ -78,10 +95,6 @@ def _beyond(text: str, base: str, units: re.Pattern[str]) -> str:
         unit for unit in units.finditer(text, max(0, shared - 200)) if unit[1] and unit.start() < shared < unit.end()
     )
     return text[next((unit.start() for unit in begun), shared) :]
-
-
-def _start(text: str, low: int, high: int, headings: Sequence[str]) -> int | None:
-    return next((at + len(each) for each in headings if (at := text.find(each, low, high)) >= 0), None)
 
 
 def _after_context(marked: Marked, whole: Rendering, context: Sequence[Message], units: re.Pattern[str]) -> int:

@@ -56,12 +56,20 @@ def _given(message: Message, arguments_as_text: bool) -> Message:
     given = {"content": ""} | {key: value for key, value in message.items() if value not in (None, [])}
     if REASONING in given:
         given.setdefault("thinking", given[REASONING])
-    if arguments_as_text and "tool_calls" in given:
-        given["tool_calls"] = [
-            call | {"function": call["function"] | {"arguments": _to_json(call["function"]["arguments"])}}
-            for call in message["tool_calls"]
-        ]
-    return given
+    for number, call in enumerate(calls := list(given.get("tool_calls", ()))):
+        if "function" in call:
+            arguments = arguments_of(call["function"])
+            written = _to_json(arguments) if arguments_as_text else arguments
+            calls[number] = call | {"function": call["function"] | {"arguments": written}}
+    return given | ({"tool_calls": calls} if calls else {})
+
+
+def arguments_of(function: Mapping[str, Any]) -> Any:
+    """A stage or an older snapshot may hold them as JSON text, which a template would encode a second time."""
+    try:
+        return json.loads(function["arguments"])
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return function.get("arguments")
 
 
 def template_of(tokenizer: Tokenizer, name: str = "default") -> str | None:

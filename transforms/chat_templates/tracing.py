@@ -12,7 +12,7 @@ from typing import Any
 
 from calve.tables.chats import INSTRUCTIONS, REASONING, Chat, Message
 from calve.tables.json_text import to_json
-from calve.transforms.chat_templates.rendering import ChatTemplate, Unwritable
+from calve.transforms.chat_templates.rendering import ChatTemplate, Unwritable, arguments_of
 
 UNTRACEABLE = "mask_unknown"
 THINK_TAGS = re.compile("(</?think>)")
@@ -124,7 +124,7 @@ def _marked(template: ChatTemplate, chat: Chat, messages: Sequence[Message]) -> 
                 kind = reasoning if at < answer else _WORDS_BESIDE_CALL if calls else "message"
                 pieces[at] = mark(pieces[at], number, kind)
             yield "content", "".join(pieces)
-        if not isinstance(calls, list) or not all(isinstance(_function(each).get("arguments"), dict) for each in calls):
+        if not isinstance(calls, list) or not all(isinstance(arguments_of(_function(each)), dict) for each in calls):
             raise Unwritable("malformed_tool_call")
         yield "tool_calls", [mark_name(each, number, "tool_call") for each in calls]
 

@@ -164,7 +164,7 @@ def _outlasts_cuts(structure: str | None, spans: _Numbers, min_coverage: float) 
     """A chat is cut a message at a time, which misses an overlap that counts only across messages."""
     if structure is None:
         return False
-    ends = np.cumsum([len(part) + len("\n\n") for part in chats.parts(chats.parse(structure)) if part])
+    ends = np.cumsum([len(part) + len("\n\n") for part in chats.parts(chats.parse(structure))])
     first, last = np.searchsorted(ends, spans[:, 0], "right"), np.searchsorted(ends, spans[:, 1], "left")
     return bool((first != last).any() or (min_coverage and first.min() != first.max()))
 

@@ -105,7 +105,8 @@ def test_a_template_that_rewrites_earlier_turns(tmp_path):
     template = TEMPLATE.replace("m.content | trim", "m.content if loop.last else m.content.split('</think>')[-1]")
     encoder = load_encoder(byte_tokenizer(tmp_path, chat_template=template), None, None)
     turns = [("user", "A"), ("assistant", "Hm</think>A"), ("user", "B"), ("assistant", "So</think>B")]
-    ids, mask = ChatEncoder(encoder, tmp_path).encode({"messages": [{"role": r, "content": c} for r, c in turns]})
+    encoded = ChatEncoder(encoder, tmp_path).encode({"messages": [{"role": r, "content": c} for r, c in turns]})
+    ids, mask = encoded.ids, encoded.marks
     assert ids[mask == 1].tolist() == [*b"A", END, *b"So</think>B", END] and mask[6] == 0
     assert encode_templated(encoder, "<|start|>a<|end|>").tolist() == [START, 97, END, EOS]
 
@@ -142,7 +143,10 @@ def test_documents_with_no_tokens_are_counted(project):
         ({}, "--by category"),
         ({"where": "category = 'dpo'", "sequence_length": 8}, "cannot be packed"),
         ({"eos": "<nope>"}, "no token '<nope>' for --eos"),
-        ({"chat_template": "refuses.jinja"}, "fails on document .*: Roles must alternate"),
+        (
+            {"chat_template": "refuses.jinja", "where": "category = 'sft'"},
+            "refuses them. One is document .*: Roles must alternate",
+        ),
     ],
 )
 def test_what_cannot_be_tokenised_is_refused(shared, tokenizer, options, message):

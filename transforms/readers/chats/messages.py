@@ -40,9 +40,15 @@ def read_messages(value: Any, *, first: str | None = None, last: str = "user") -
     start = (first or last) == "assistant"
     start ^= first is None and len(turns) % 2 == 0
     roles = ("assistant", "user") if start else ("user", "assistant")
-    # Only Arrow gives every turn a key for calls, and it has then padded their arguments too.
-    is_padded = all(isinstance(each, dict) and "tool_calls" in each for each in turns)
+    is_padded = has_padding(turns)
     return [message for at, each in enumerate(turns) for message in _messages(each, roles[at % 2], is_padded)]
+
+
+def has_padding(turns: Any) -> bool:
+    """Only Arrow gives a user's turn a key for calls, and it has then padded their arguments with nulls too."""
+    return isinstance(turns, list) and any(
+        isinstance(each, dict) and each.get("role") == "user" and "tool_calls" in each for each in turns
+    )
 
 
 def holds_messages(value: Any) -> bool:
@@ -171,15 +177,15 @@ def _call(value: Any, is_padded: bool) -> dict[str, Any]:
     return {**({"id": id} if id else {}), "type": "function", "function": named}
 
 
-def read_tools(value: Any) -> list[Any]:
+def read_tools(value: Any, *, is_padded: bool) -> list[Any]:
     """As OpenAI's API takes them, which is what templates expect."""
     listed = decoded(value)
     if isinstance(listed, str) and not listed.strip():
         return []
     tools = []
     for each in listed if isinstance(listed, list) else [listed]:
-        # A schema has no null of its own, but for a default.
-        tool = decoded(each) if isinstance(each, str) or isinstance(value, str) else without_nulls(each, ("default",))
+        # A schema has no null of its own, but for a default or a constant.
+        tool = without_nulls(decoded(each), () if is_padded else ("default", "const"))
         if isinstance(tool, dict) and "name" in tool and tool.get("type", "function") == "function":
             names = {"input_schema": "parameters"}
             function = {names.get(key, key): item for key, item in tool.items() if key != "type"}

@@ -46,8 +46,8 @@ def read_options(fields: Fields) -> Options:
         return {str(label): str(each) for label, each in options.items()}
     for pattern in _OPTION_COLUMNS:
         if fields.has(pattern.format("a")) and fields.has(pattern.format("b")):
-            names = {letter.upper(): fields.has(pattern.format(letter)) for letter in "abcdefghij"}
-            return {letter: str(fields.take(name)) for letter, name in names.items() if name}
+            cells = {letter.upper(): fields.take(pattern.format(letter)) for letter in "abcdefghij"}
+            return {letter: str(cell) for letter, cell in cells.items() if cell not in (None, "")}
     return {}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from calve.tables.chats import INSTRUCTIONS, TEMPLATE_VARIABLES, Chat, Message
 from calve.transforms.readers.chats.cells import as_boolean, as_number, decoded
 from calve.transforms.readers.chats.fields import Fields
-from calve.transforms.readers.chats.messages import holds_messages, invalid, read_messages, read_tools
+from calve.transforms.readers.chats.messages import has_padding, holds_messages, invalid, read_messages, read_tools
 from calve.transforms.readers.chats.questions import (
     PROMPTS,
     REPLIES,
@@ -59,7 +59,8 @@ def _lower_case(keys: tuple[str, ...]) -> dict[str, str] | None:
 
 def _settings(fields: Fields, chat: Chat) -> Chat:
     settings: Chat = {}
-    if tools := read_tools(fields.take(fields.find("tools", "functions")) or []):
+    given = fields.take(fields.find("tools", "functions"))
+    if given and (tools := read_tools(given, is_padded=has_padding(decoded(fields.get(fields.has(*_TURNS)))))):
         settings["tools"] = tools
     name = fields.has("kto_tag", "label")
     label = as_boolean(fields.get(name))
