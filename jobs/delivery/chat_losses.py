@@ -28,6 +28,7 @@ _WORDING = {
     "earlier_reasoning": "the chat template leaves out the reasoning of earlier turns",
     "tools": "the chat template leaves out the definitions of their tools",
     "words_beside_tool_call": "the chat template leaves out the words that go with a tool call",
+    "no_end_token": "the chat template ends the last answer with no special token, so a model may not learn to stop",
     "weights": "a mask is 1 for the assistant's turns whose weight is not 0, and cannot hold their other weights",
     "weights_in_text": "TRL ignores a turn's weight, and trains on those of weight 0. With --tokenizer they are masked",
     "no_prompt": "they have no prompt, or no answer to it, and TRL's trainers need both",

@@ -93,8 +93,11 @@ class ChatEncoder:
         mask = np.zeros(len(ids), np.uint8)
         for start, stop in zip(positions[::2], positions[1::2], strict=True):
             mask[start:stop] = 1
-        is_rounded = any(each.get("weight") not in (None, 0, chats.is_learned(each)) for each in chat["messages"])
-        return Encoded(self._real_ids[ids], mask, traced.omissions | ({"weights"} if is_rounded else set()))
+        flaws = {
+            "weights": any(each.get("weight") not in (None, 0, chats.is_learned(each)) for each in chat["messages"]),
+            "no_end_token": not pieces[-2].rstrip().endswith("\ue001"),
+        }
+        return Encoded(self._real_ids[ids], mask, traced.omissions | {flaw for flaw in flaws if flaws[flaw]})
 
     def _pair(self, chat: Chat, gap: str) -> Encoded:
         """Cut as TRL cuts it: where the tokens of the prompt and of either side part."""

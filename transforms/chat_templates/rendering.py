@@ -53,7 +53,7 @@ class ChatTemplate:
 
 
 def _given(message: Message, arguments_as_text: bool) -> Message:
-    given = {"content": ""} | {key: value for key, value in message.items() if value not in (None, [])}
+    given: Message = {"content": ""} | {key: value for key, value in message.items() if value not in (None, [])}
     if REASONING in given:
         given.setdefault("thinking", given[REASONING])
     for number, call in enumerate(calls := list(given.get("tool_calls", ()))):

@@ -110,6 +110,12 @@ def test_no_guess_is_encoded(tmp_path, template, messages, reason):
     assert raised.value.reason == reason
 
 
+def test_what_a_mask_cannot_hold_is_counted(tmp_path):
+    halved = [*said("A"), {"role": "assistant", "content": "B", "weight": 0.5}]
+    assert encode(tmp_path, TEMPLATE, halved).omissions == {"weights"}
+    assert encode(tmp_path, TEMPLATE.replace("<|end|>", ""), said("A", "B")).omissions == {"no_end_token"}
+
+
 def test_a_long_chat_is_rendered_a_few_times_over(tmp_path, monkeypatch):
     rendered, given = [], rendering._given
     monkeypatch.setattr(rendering, "_given", lambda *arguments: rendered.append(1) or given(*arguments))

@@ -69,11 +69,17 @@ def test_ids_are_transformers_and_the_mask_is_the_assistant_s(corpus, tmp_path, 
         with_calls += "Cword" in text
         # TRL's twin marks the assistant's tokens itself. It may write a chat otherwise, and masks no unasked thought.
         marked = by_transformers(twin, chat, return_assistant_tokens_mask=True)
-        if twin.decode(marked["input_ids"]) == text and "Rword" not in text:
-            compared += 1
-            expected = masked_texts(twin, marked["input_ids"], marked["assistant_masks"])
-            assert [turn.removeprefix("</think>") for turn in turns] == [e.removeprefix("</think>") for e in expected]
-    assert compared >= 3 and (with_calls >= 5 if name in WITH_TOOLS else with_calls == 0)
+        written, expected = (
+            twin.decode(marked["input_ids"]),
+            masked_texts(twin, marked["input_ids"], marked["assistant_masks"]),
+        )
+        if "Rword" not in text and written.startswith(tokenizer.decode(ids[:-1])):
+            count = len(turns) - (written != text)  # Some twins end the last turn with another token.
+            compared += count
+            # DeepSeek closes a thought that it never opened, and its twin takes that for a part of the heading.
+            mine, theirs = ([turn.removeprefix("</think>") for turn in each[:count]] for each in (turns, expected))
+            assert mine == theirs
+    assert compared >= 5 and (with_calls >= 5 if name in WITH_TOOLS else with_calls == 0)
 
 
 def test_each_turn_under_qwen3_is_what_the_model_would_generate(corpus, tmp_path):

@@ -54,7 +54,13 @@ def test_two_steps(trainer, source, tokenizer, tmp_path, request):
         dataset = datasets.load_dataset(str(tmp_path / name), split="train", cache_dir=str(tmp_path / "cache"))
         if source == "real" and name != "tokens":  # Tokenising all of it three times would only take longer.
             dataset = dataset.take(100)
-        settings = {"max_steps": 2, "per_device_train_batch_size": 2, "max_length": LENGTH, "use_cpu": True, "bf16": False}
+        settings = {
+            "max_steps": 2,
+            "per_device_train_batch_size": 2,
+            "max_length": LENGTH,
+            "use_cpu": True,
+            "bf16": False,
+        }
         arguments = getattr(trl, f"{trainer}Config")(tmp_path / "run", report_to="none", save_strategy="no", **settings)
         training = getattr(trl, f"{trainer}Trainer")(
             str(tmp_path / "model"), args=arguments, train_dataset=dataset, processing_class=tokenizer
@@ -68,7 +74,9 @@ def test_two_steps(trainer, source, tokenizer, tmp_path, request):
             assert rows and all(row[key] == _cut(exported[id][key], key) for id, row in rows.items())
     if trainer == "SFT":
         for id, row in prepared["tokens"].items():
-            assert [label != -100 for label in row["labels"]] == list(map(bool, exported[id]["assistant_masks"][:LENGTH]))
+            assert [label != -100 for label in row["labels"]] == list(
+                map(bool, exported[id]["assistant_masks"][:LENGTH])
+            )
 
 
 def _cut(value, key):
