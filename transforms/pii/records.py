@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.tables.columns import OPAQUE, STRUCTURE, TEXT
+from calve.transforms.long_texts import as_array, encoded
 from calve.transforms.pii.pieces import Change, Piece, changed_chat, changed_value, lead_of, lead_of_path
 from calve.transforms.pii.repeats import with_repeats
 from calve.transforms.pii.search import Search
@@ -91,9 +92,9 @@ def _found(pieces: Sequence[Piece], text: "_Field", search: Search) -> dict[Piec
     others = [piece for piece in pieces if piece in is_wanted]
     return {
         group[at]: spans
-        for group, encoded in ((whole, column), (others, None))
+        for group, array in ((whole, column), (others, None))
         if group
-        for at, spans in search.spans_in(group, encoded).items()
+        for at, spans in search.spans_in(group, array).items()
     }
 
 
@@ -132,7 +133,7 @@ class _Field:
         mask = pa.array([place in self.hits for place in range(len(items))])
         if items.type == pa.string():
             new = [self._encoded(self.texts[at], partial(change, self.row(at))) for at in sorted(self.hits)]
-            items = pc.replace_with_mask(items, mask, pa.array(new, pa.string()))
+            items = as_array(new) if len(new) == len(items) else pc.replace_with_mask(items, mask, as_array(new))
         else:  # A date or a number has no room for a placeholder.
             items = pc.if_else(mask, None, items)
         if self._rows is None:
@@ -145,7 +146,7 @@ class _Field:
         """A str may take four bytes a character, so a plain text, which may be very long, is not built as one."""
         whole = Piece(self.lead, text)
         if self.name == TEXT.name and self.split(text, self.lead) == [whole]:
-            return b"".join(part.encode() for part in change(whole))
+            return encoded(change(whole))
         return self._changed(text, self.lead, lambda piece: "".join(change(piece))).encode()
 
     def _changed(self, text: str, lead: str, change: Change) -> str:

@@ -57,6 +57,7 @@ def chat_signals(document: dict[str, Any]) -> dict[str, Any] | None:
     is_pair = "prompt" in chat
     start, sides = (chat["prompt"], [chat["chosen"], chat["rejected"]]) if is_pair else (chat["messages"], [[]])
     keys = list(map(_key, sides))
+    settings = [chat.get("tools"), chat.get(chats.TEMPLATE_VARIABLES)]
     signals = {
         "message_count": len(messages),
         "assistant_turns": len(answers),
@@ -67,7 +68,7 @@ def chat_signals(document: dict[str, Any]) -> dict[str, Any] | None:
         "template_markers": sum(len(_MARKER.findall(part)) for part in chats.parts(chat)),
         "ai_disclaimers": sum(_DISCLAIMER.search(answer) is not None for answer in answers),
         "refusals": [_REFUSAL.search(answer, 0, _OPENING) is not None for answer in answers],
-        "chat_key": _digest([_key(start), sorted(keys), chat.get("tools"), "label" in chat]),
+        "chat_key": _digest([_key(start), sorted(keys), settings, "label" in chat]),
     }
     if "label" in chat:
         signals["chosen_key"] = _digest(chat["label"])
