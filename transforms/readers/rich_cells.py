@@ -1,15 +1,16 @@
 """The cells of a spreadsheet that have raised, lowered or struck text, of which calamine gives only the letters."""
 
+import io
 import posixpath
 import re
 import zipfile
 from collections.abc import Iterator
-from itertools import product
-from typing import NamedTuple
+from itertools import pairwise, product
+from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element, iterparse
 
 from calve.transforms import notation
-from calve.transforms.readers.archives import member_chunks
+from calve.transforms.readers.archives import member_chunks, open_zip
 from calve.transforms.readers.chunks import as_file, sound
 
 _MARKED = re.compile(rb'vertAlign val=.su|[<:]strike(?! val="[0f])|text-position=(?!"0%)|line-through-style=(?!"none)')
@@ -30,10 +31,16 @@ _Place = tuple[str, int, int]
 """A sheet's name, and a row and a column from 0."""
 
 
-def rich_cells(book: zipfile.ZipFile) -> Iterator[tuple[_Place, str]]:
+def rich_cells(file: IO[bytes]) -> Iterator[tuple[_Place, str]]:
     """Raises ParseError, LookupError or ValueError for a damaged file."""
-    if any(_is_marked(book, name) for name in book.namelist() if name.endswith(".xml")):
-        yield from _ods_cells(book) if "content.xml" in book.namelist() else _xlsx_cells(book)
+    file.seek(0)
+    if file.read(2) != b"PK":
+        file.seek(0)
+        yield from _xls_cells(file.read())
+        return
+    with open_zip(file) as book:
+        if any(_is_marked(book, name) for name in book.namelist() if name.endswith(".xml")):
+            yield from _ods_cells(book) if "content.xml" in book.namelist() else _xlsx_cells(book)
 
 
 def _is_marked(book: zipfile.ZipFile, name: str) -> bool:
@@ -113,6 +120,35 @@ def _xlsx_runs(string: Element) -> _Runs:
 
 def _unescaped(codes: re.Match[str]) -> str:
     return bytes.fromhex(re.sub("[_x]", "", codes[0])).decode("utf-16-be", "replace")
+
+
+def _xls_cells(data: bytes) -> Iterator[tuple[_Place, str]]:
+    import xlrd
+
+    try:
+        book = xlrd.open_workbook(
+            file_contents=data,
+            formatting_info=True,
+            ragged_rows=True,
+            ignore_workbook_corruption=True,
+            logfile=io.StringIO(),
+        )
+    except MemoryError:
+        raise
+    except Exception as error:  # The library has no one class for a damaged file.
+        raise ValueError(str(error)) from None
+    scripts: dict[int, notation.Script] = {1: "raised", 2: "lowered"}
+    fonts = [_Font(scripts.get(font.escapement, "level"), bool(font.struck_out)) for font in book.font_list]
+    for sheet in book.sheets() if set(fonts) - {_PLAIN} else ():
+        for row in range(sheet.nrows):
+            for column, cell in enumerate(sheet.row(row)):
+                # A run's start counts UTF-16's units.
+                units, changes = str(cell.value).encode("utf-16-le"), sheet.rich_text_runlist_map.get((row, column), [])
+                bounds = pairwise([0, *(2 * start for start, _ in changes), len(units)])
+                texts = (units[start:stop].decode("utf-16-le", "replace") for start, stop in bounds)
+                runs: _Runs = list(zip([None, *(fonts[font] for _, font in changes)], texts, strict=True))
+                if units and (text := _written(runs, fonts[book.xf_list[cell.xf_index].font_index])) is not None:
+                    yield (sheet.name, row, column), text
 
 
 def _ods_cells(book: zipfile.ZipFile) -> Iterator[tuple[_Place, str]]:

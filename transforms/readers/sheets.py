@@ -57,11 +57,9 @@ def _cells(file: IO[bytes], limits: Limits, *, keeps_struck: bool) -> Iterator[A
 def _written_cells(file: IO[bytes], keeps_struck: bool) -> dict[str, dict[tuple[int, int], str]]:
     """In a list, an entry that is struck as a whole may be one that somebody has dealt with, and it still holds."""
     found: dict[str, dict[tuple[int, int], str]] = defaultdict(dict)
-    if zipfile.is_zipfile(file):
-        with open_zip(file) as book:
-            for (sheet, row, column), text in rich_cells(book):
-                if text or not keeps_struck:
-                    found[sheet][row, column] = text
+    for (sheet, row, column), text in rich_cells(file):
+        if text or not keeps_struck:
+            found[sheet][row, column] = text
     return found
 
 

@@ -3,6 +3,7 @@
 import io
 
 import openpyxl
+import xlwt
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
@@ -31,6 +32,20 @@ def excel():
 
 def test_excel():
     assert fields(excel(), "a.xlsx") == [{"text": "10⁻⁶ H₂O", "fee": 7}, {"text": "25 each", "fee": None}]
+
+
+def test_excel_97():
+    book, out = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("Doses")
+    plain, raised, struck = map(xlwt.easyfont, ("", "escapement superscript", "struck_out on"))
+    sheet.write(2, 2, "text")
+    sheet.write(2, 3, "fee")
+    sheet.write_rich_text(3, 2, ["é 10", ("6", raised), (" cells", plain)])
+    sheet.write_rich_text(4, 2, [("40", struck), ("25 each", plain)])
+    sheet.write(3, 3, 7)
+    sheet.write(4, 3, 8, xlwt.easyxf("font: struck_out on"))
+    book.save(out)
+    assert fields(out.getvalue(), "a.xls") == [{"text": "é 10⁶ cells", "fee": 7}, {"text": "25 each", "fee": None}]
 
 
 def test_a_lookup_keeps_a_cell_that_is_struck_as_a_whole():
