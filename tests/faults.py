@@ -104,7 +104,7 @@ class Ledger:
         answer = f"answer-{hashlib.sha256(json.dumps(body).encode()).hexdigest()[:12]}"
         with self._log.open("a") as log:
             log.write(f"{answer}\n")
-        time.sleep(random.uniform(0, 0.04))
+        time.sleep(random.uniform(0.05, 0.25))  # Or a worker would finish before it missed its driver.
         return said(json.dumps({"reason": answer, "score": 1}) if "response_format" in body else answer)
 
     @contextmanager
