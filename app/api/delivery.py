@@ -49,7 +49,7 @@ class Delivery(CorpusBase):
             raise UsageError(f"An export is written to a local folder. `calve stage` then copies it to {folder}.")
         pools: Sequence[Pool] = ()
         if job is not None:
-            loaded = load_job(job)
+            loaded = load_job(job, needs_sources=False)
             pools = loaded.pools
             chosen, self.name = declared_options(loaded, name, options), self.name or loaded.corpus
         elif name is not None:

@@ -32,7 +32,7 @@ def _scaled(units: Mapping[str, int], example: str) -> BeforeValidator:
         if not isinstance(value, str):
             return value
         if (amount := read_amount(value, units)) is None:
-            raise ValueError(f"Write it like {example}")
+            raise ValueError(f"Write it like {example}, not {value}")
         return amount
 
     return BeforeValidator(read)

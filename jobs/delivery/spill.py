@@ -34,6 +34,7 @@ from calve.transforms.chat_templates.rendering import Unwritable
 # A user's columns start with a letter or '_', so these never meet one.
 TOKENS, MARKS, CHAT, _GROUP = "#tokens", "#marks", "#chat", "#group"
 _MOST_GROUPS_NAMED = 50
+_NULL_FOLDER = "NULL"
 
 
 @dataclass(frozen=True)
@@ -216,15 +217,17 @@ def _folders(rows: pa.Table, by: Sequence[str]) -> pa.Array:
         return pa.repeat("", rows.num_rows)
     parts = []
     for name in by:
-        values = rows[name].cast(pa.string()).fill_null("none").combine_chunks().dictionary_encode()
-        parts.append(pa.array(map(_folder_name, values.dictionary.to_pylist()), pa.string()).take(values.indices))
+        values = rows[name].cast(pa.string()).combine_chunks().dictionary_encode()
+        names = pa.array(map(_folder_name, values.dictionary.to_pylist()), pa.string())
+        parts.append(names.take(values.indices).fill_null(_NULL_FOLDER))
     return pc.binary_join_element_wise(*parts, "/")
 
 
 def _folder_name(value: str) -> str:
     """A name that is safe in a path, a URL and a glob. Where that changes the value, a hash keeps values apart."""
     safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", value).strip("_.-")[:60]
-    return value if safe == value != "" else f"{safe or 'x'}-{hashlib.sha256(value.encode()).hexdigest()[:8]}"
+    is_plain = safe == value and value.upper() not in ("", _NULL_FOLDER)
+    return value if is_plain else f"{safe or 'x'}-{hashlib.sha256(value.encode()).hexdigest()[:8]}"
 
 
 def _save(task: SpillTask, rows: pa.Table, facts: pa.Table) -> int:

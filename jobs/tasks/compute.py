@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from calve.catalog.errors import CalveError, suggestion
 from calve.catalog.quoting import quoted
 from calve.jobs.tasks.step import Call, Query, Step
-from calve.jobs.tasks.user_code import UserCode, describe, failure_place, load
+from calve.jobs.tasks.user_code import UserCode, describe, failure_place, load, stdout_to_stderr
 from calve.sql.duck import explain_error, session
 from calve.tables.columns import CONTENT_NAMES, arrow_schema, cast_column, type_name
 from calve.transforms.builtin import builtin
@@ -105,8 +105,7 @@ def _attempt(step: Step, rows: pa.Table) -> pa.Table:
             result = database.sql(operation.sql).to_arrow_table()
         return as_changes(step, result)
     assert isinstance(operation, Call)
-    # Results go to stdout, so whatever a user's function prints must not.
-    with redirect_stdout(sys.stderr):
+    with stdout_to_stderr() if isinstance(operation.code, UserCode) else redirect_stdout(sys.stderr):
         transform = builtin(operation.code).function if isinstance(operation.code, str) else load(operation.code)
         assert isinstance(transform, Transform)
         options = {**operation.options, **{name: for_python(step.lookups[name]) for name in transform.lookups}}

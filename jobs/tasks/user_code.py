@@ -1,13 +1,15 @@
 """Loads a stage from a user's Python file."""
 
+import ctypes
 import hashlib
+import os
 import sys
 import tokenize
 import traceback
 import types
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +18,7 @@ from calve.catalog.errors import Place, suggestion
 from calve.transforms.contract import Transform
 
 _own_roots: list[str] = []
+_stage_files: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,11 @@ class UserCode:
 @lru_cache(maxsize=1)
 def load(code: UserCode) -> Transform:
     _prepare_imports(code)
-    module = types.ModuleType(f"calve_stage_{hashlib.sha256(bytes(code.file)).hexdigest()[:12]}")
+    module = types.ModuleType(_module_name(code.file))
     module.__file__ = str(code.file)
     sys.modules[module.__name__] = module
     try:
-        with tokenize.open(code.file) as source:
+        with tokenize.open(code.file) as source, stdout_to_stderr():
             exec(compile(source.read(), code.file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise (failure_place(error, code) or Place(str(code.file))).error(describe(error)) from error
@@ -51,6 +54,31 @@ def load(code: UserCode) -> Transform:
         )
     stages = [name for name, value in vars(module).items() if isinstance(value, Transform)]
     raise Place(str(code.file)).error(f"There is no stage '{code.function}'. {suggestion(code.function, stages)}")
+
+
+def _module_name(file: Path) -> str:
+    """The file's own, by which a process that the stage starts can import it, unless another module has that name."""
+    holder = getattr(sys.modules.get(file.stem), "__file__", None)
+    is_taken = file.stem in sys.stdlib_module_names or (file.stem in sys.modules and holder not in _stage_files)
+    _stage_files.add(str(file))
+    if "." in file.stem or (is_taken and holder != str(file)):
+        return f"calve_stage_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
+    return file.stem
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Results go to stdout, so nothing may that a stage, a native library or a program that it starts prints."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def failure_place(error: BaseException, code: UserCode) -> Place | None:
@@ -71,11 +99,12 @@ def _prepare_imports(code: UserCode) -> None:
             sys.path.remove(entry)
     _own_roots[:] = map(str, code.roots)
     sys.path[:0] = _own_roots
-    for path in code.modules:
+    for path in (code.file, *code.modules):
         # Python trusts bytecode by the source's size and second, and the result is stored under the source's hash.
         for compiled in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
             with suppress(OSError):
                 compiled.unlink()
+    for path in code.modules:
         for root in code.roots:
             if path.is_relative_to(root):
                 name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")

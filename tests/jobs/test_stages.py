@@ -243,3 +243,29 @@ def test_near_dedup(project):
 def test_global_stages_with_nothing_to_do(project, before):
     result = project.run(before, "use: exact_dedup", "use: near_dedup", "drop: count(*) OVER () > 5", accept_loss=True)
     assert result.stages[-1].documents_out == result.stages[1].documents_out
+
+
+def test_a_stage_may_start_programs_and_processes(project):
+    project.write(
+        "pooled.py",
+        """
+        import ctypes, multiprocessing, subprocess
+        import calve
+
+        print("loading")
+
+        def size(text):
+            return len(text)
+
+        @calve.stage(reads=["text"], writes={"size": "long"}, per="corpus")
+        def measure(batch):
+            subprocess.run(["echo", "from a program"])
+            ctypes.CDLL(None).puts(b"from a library")
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return {"size": pool.map_async(size, batch["text"].to_pylist()).get(60)}
+        """,
+    )
+    running = project.start("run", project.job("python: pooled.py:measure"), "--workers", 1, "--json")
+    out, err = running.communicate()
+    assert json.loads(out)["version"] == "v1" and "from a program" in err and "from a library" in err
+    assert project.values("SELECT bool_and(size = length(text)) FROM documents") == [True]

@@ -178,4 +178,15 @@ def test_values_that_name_folders_stay_inside(project):
     project.records("data/a.jsonl", [{"text": "A", "k": key} for key in ("../up", "_up", "up", "", None)])
     project.run(source="columns: {k: k}")
     project.corpus.export("out", by=["k"])
-    assert sorted(name.partition("-")[0] for name in os.listdir("out/data")) == ["none", "up", "up", "up", "x"]
+    assert sorted(name.partition("-")[0] for name in os.listdir("out/data")) == ["NULL", "up", "up", "up", "x"]
+
+
+def test_a_job_without_sources_exports_and_null_has_a_folder_of_its_own(project):
+    risks = [None, "none", "NULL", "null"]
+    project.records("pages.jsonl", [{"text": f"Page {n}", "license": risk} for n, risk in enumerate(risks)])
+    job = project.write("job.yaml", "sources: [{path: pages.jsonl, fields: {license: license}}]")
+    project.corpus.run(job, workers=1)
+    project.write("job.yaml", "exports: {risks: {by: license}}")
+    folders = project.corpus.export("out", job=job).manifest["folders"]
+    assert len({folder["path"].lower() for folder in folders}) == 4
+    assert [row["text"] for row in samples("out", "data/NULL")] == ["Page 0"]
