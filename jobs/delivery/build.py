@@ -18,7 +18,15 @@ from calve.jobs.delivery.formats import FORMATS
 from calve.jobs.delivery.manifest import DATA, TOKENIZER
 from calve.jobs.delivery.options import Options
 from calve.jobs.delivery.request import Request
-from calve.jobs.delivery.shapes import MIXED_KINDS, Layout, Shape, is_mixed, text_layout, token_layout
+from calve.jobs.delivery.shapes import (
+    MIXED_KINDS,
+    Layout,
+    Shape,
+    check_bad_answers_stand_out,
+    is_mixed,
+    text_layout,
+    token_layout,
+)
 from calve.jobs.delivery.spill import Spilled, SpillTask, sizes_path, spill
 from calve.jobs.delivery.tokens import Encoder, load_encoder
 from calve.jobs.delivery.write import write_shard
@@ -160,7 +168,9 @@ def _target(request: Request, encoder: Encoder | None, folder: Folder, earlier: 
     length = request.options.sequence_length
     samples = -(-folder.size // length) if length else folder.documents
     layout = _layout(request, encoder, Shape(folder.shape))
-    if earlier is not None:
+    if earlier is None:
+        check_bad_answers_stand_out(Shape(folder.shape), layout)
+    else:
         layout = layout.within(earlier)
     return Target(folder, layout, samples, _shard_count(request, encoder, folder, samples))
 

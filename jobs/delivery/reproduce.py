@@ -9,6 +9,7 @@ from calve.catalog.errors import CalveError
 from calve.catalog.quoting import WITHHELD
 from calve.catalog.refs import REPLACES_KEY
 from calve.jobs.delivery.build import Workplace, build, encoder_for
+from calve.jobs.delivery.chat_losses import IN_PART
 from calve.jobs.delivery.manifest import TOKENIZER, Manifest, content_digest, failure
 from calve.jobs.delivery.options import read_options
 from calve.jobs.delivery.provenance import source_names
@@ -42,10 +43,11 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
     request = bind(corpus, snapshot, options, aliases)
     with scratch_folder(corpus.work_folder) as scratch:
         built = build(request, encoder, Workplace(engine, progress, scratch, None), layouts)
+    stated = {IN_PART: built.contents.get(IN_PART), **manifest}  # Not every manifest counts these.
     problems = list(_differences(corpus, snapshot, manifest))
     if (digest := content_digest(built.folders)) != manifest["digest"]:
         problems.append(f"the warehouse gives the digest {digest}, not {manifest['digest']}")
-    elif differing := [key for key, value in built.contents.items() if manifest.get(key) != value]:
+    elif differing := [key for key, value in built.contents.items() if stated.get(key) != value]:
         problems.append(f"the warehouse gives other figures for: {', '.join(differing)}")
     if problems and manifest["snapshot_id"] in history.summary_of(snapshot).get(REPLACES_KEY, "").split():
         problems = [

@@ -142,12 +142,6 @@ def token_layout(
             raise UsageError("Preference pairs cannot be packed. Export them without --sequence-length.")
         arrays = [Column(f"{key}_ids", kind, f"Token ids of the {key} messages.") for key in PAIR_KEYS]
     else:
-        if Shape.BAD in shape and (is_packed or only_arrays or is_mixed(shape)):
-            raise UsageError(
-                "Some chats are labelled false, and among these samples a trainer would learn their answers as good "
-                "ones. Give them a folder of their own with --by category, unpacked and in a format that has columns, "
-                "or leave them out: --where \"(structure ->> 'label') IS DISTINCT FROM 'false'\""
-            )
         arrays = [Column("input_ids", kind, "Token ids.")]
         if Shape.CHAT in shape:
             arrays.append(Column("assistant_masks", MASK, "1 for each token that counts in the loss."))
@@ -165,6 +159,16 @@ def token_layout(
         riders.insert(0, Column("seq_lengths", "list<long>", "How many tokens each document has in the sample."))
     others = [column for column in (*stored[1:], *labels) if column not in riders]
     return _checked(Layout((*arrays, *riders), (_SAMPLE, stored[0], *_SPAN, *others)))
+
+
+def check_bad_answers_stand_out(shape: Shape, layout: Layout) -> None:
+    names = {column.name for column in layout.columns}
+    if Shape.BAD in shape and "input_ids" in names and "completion" not in names:
+        raise UsageError(
+            "Some chats are labelled false, and among these samples a trainer would learn their answers as good ones. "
+            "Give them a folder of their own with --by category, unpacked and in a format that has columns, or leave "
+            "them out: --where \"(structure ->> 'label') IS DISTINCT FROM 'false'\""
+        )
 
 
 def _checked(layout: Layout) -> Layout:

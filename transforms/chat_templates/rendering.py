@@ -37,7 +37,7 @@ class ChatTemplate:
 
     def render(self, chat: Chat, messages: Sequence[Message], *, is_prompt: bool = False) -> str:
         """The `messages`, with the chat's tools and variables."""
-        tools = chat.get("tools") or None
+        tools = from_json(chat.get("tools")) or None
         template = compile_template((tools and self.source_for_tools) or self.source)
         variables = {**self.variables, **(chat.get(TEMPLATE_VARIABLES) or {})}
         variables |= {"tools": tools, "add_generation_prompt": is_prompt, "documents": variables.get("documents")}
@@ -58,18 +58,18 @@ def _given(message: Message, arguments_as_text: bool) -> Message:
         given.setdefault("thinking", given[REASONING])
     for number, call in enumerate(calls := list(given.get("tool_calls", ()))):
         if "function" in call:
-            arguments = arguments_of(call["function"])
+            arguments = from_json(call["function"].get("arguments"))
             written = _to_json(arguments) if arguments_as_text else arguments
             calls[number] = call | {"function": call["function"] | {"arguments": written}}
     return given | ({"tool_calls": calls} if calls else {})
 
 
-def arguments_of(function: Mapping[str, Any]) -> Any:
-    """A stage or an older snapshot may hold them as JSON text, which a template would encode a second time."""
+def from_json(value: Any) -> Any:
+    """A stage or an older snapshot may hold tools and arguments as JSON text, which a template would encode again."""
     try:
-        return json.loads(function["arguments"])
-    except (KeyError, TypeError, ValueError, RecursionError):
-        return function.get("arguments")
+        return json.loads(value)
+    except (TypeError, ValueError, RecursionError):
+        return value
 
 
 def template_of(tokenizer: Tokenizer, name: str = "default") -> str | None:

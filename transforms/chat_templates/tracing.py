@@ -12,7 +12,7 @@ from typing import Any
 
 from calve.tables.chats import INSTRUCTIONS, REASONING, Chat, Message
 from calve.tables.json_text import to_json
-from calve.transforms.chat_templates.rendering import ChatTemplate, Unwritable, arguments_of
+from calve.transforms.chat_templates.rendering import ChatTemplate, Unwritable, from_json
 
 UNTRACEABLE = "mask_unknown"
 THINK_TAGS = re.compile("(</?think>)")
@@ -124,12 +124,14 @@ def _marked(template: ChatTemplate, chat: Chat, messages: Sequence[Message]) -> 
                 kind = reasoning if at < answer else _WORDS_BESIDE_CALL if calls else "message"
                 pieces[at] = mark(pieces[at], number, kind)
             yield "content", "".join(pieces)
-        if not isinstance(calls, list) or not all(isinstance(arguments_of(_function(each)), dict) for each in calls):
+        if not isinstance(calls, list) or not all(
+            isinstance(from_json(_function(each).get("arguments")), dict) for each in calls
+        ):
             raise Unwritable("malformed_tool_call")
         yield "tool_calls", [mark_name(each, number, "tool_call") for each in calls]
 
     turns = [message | dict(mark_message(number, message)) for number, message in enumerate(messages)]
-    if not isinstance(tools := chat.get("tools") or [], list):
+    if not isinstance(tools := from_json(chat.get("tools")) or [], list):
         raise Unwritable("malformed_tools")
     return Marked(template, chat | {"tools": [mark_name(each, -1, "tools") for each in tools]}, turns, prefix, owners)
 

@@ -9,6 +9,7 @@ import pytest
 from exported import TEMPLATE, byte_tokenizer, said, samples
 
 import calve
+from calve.jobs.delivery import shapes
 from calve.jobs.delivery.chat_tokens import ChatEncoder
 from calve.jobs.delivery.tokens import load_encoder
 from calve.transforms.chat_templates import rendering
@@ -184,6 +185,16 @@ def test_labelled_chats_and_pairs_leave_as_trl_reads_them(project, format):
     project.corpus.export("pairs", tokenizer="bytes", where="category = 'dpo'")
     (pair,) = samples("pairs")
     assert pair["rejected"] == said("", "C")[1:] and pair["rejected_ids"] == [*b"C", 258]
+
+
+def test_an_export_with_fewer_columns_than_today_s_reproduces(project, monkeypatch):
+    project.records("data/a.jsonl", [{"messages": said("A", "B"), "label": False}])
+    project.run()
+    with monkeypatch.context() as earlier:
+        for name in ("prompt", "completion"):
+            earlier.setitem(shapes._MESSAGES, name, (shapes.Shape.PAIR, ""))
+        project.corpus.export("out", workers=1)
+    assert "completion" not in samples("out")[0] and project.corpus.reproduce("out") == calve.verify("out")
 
 
 def test_a_bad_answer_never_leaves_as_a_good_one(project):
