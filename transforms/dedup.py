@@ -1,5 +1,7 @@
 """What a dedup stage is made of: a signature of each document, and a method that compares the signatures."""
 
+import hashlib
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +11,13 @@ from calve.catalog.storage import StoredPath
 from calve.sql.duck import Stored
 from calve.tables import chats
 from calve.tables.columns import Column
+from calve.tables.json_text import to_json
 from calve.transforms.wording import wording_key
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_TELLING_ANSWER = 100
+"""In characters."""
+_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")  # With `digits: false`, numbers are all alike.
 REFERENCE_MARK = "@"
 """Goes before the ids of the corpus that a stage runs against, which may be the same as its own documents' ids."""
 DUPLICATE_OF, FILTER_REASON = Column("duplicate_of", "string"), Column("filter_reason", "string")
@@ -132,11 +138,18 @@ def signatures_of(batch: pa.Table, signature: MinHash | Lines | Wording) -> pa.T
     return pa.table([batch["id"], *hashes], schema=schema).filter(signed)
 
 
-def _aspects(structure: str) -> tuple[str, str, str]:
-    """The instructions, the turns and the answers. A long system prompt or question must not outweigh what follows."""
-    messages = chats.messages(chats.parse(structure))
-    return (
-        chats.words(each for each in messages if each["role"] in chats.INSTRUCTIONS),
-        chats.words(each for each in messages if each["role"] not in chats.INSTRUCTIONS),
-        chats.words(each for each in messages if each["role"] == "assistant"),
-    )
+def _aspects(structure: str) -> tuple[str, str, str, str]:
+    """The instructions, the turns and the answers, and a hash of what must be the very same.
+
+    So a long system prompt or question does not outweigh what follows it.
+    """
+    chat = chats.parse(structure)
+    messages = chats.messages(chat)
+    instructions = chats.words(each for each in messages if each["role"] in chats.INSTRUCTIONS)
+    turns = chats.words(each for each in messages if each["role"] not in chats.INSTRUCTIONS)
+    answers = chats.words(each for each in messages if each["role"] == "assistant")
+    weights = [(at, each["weight"]) for at, each in enumerate(messages) if "weight" in each]
+    # That two questions on one passage are both answered "Yes" does not make them one question.
+    asked = re.findall(r"\w+", turns.casefold()) if len(answers) < _TELLING_ANSWER else None
+    exact = to_json([weights, asked, *map(chat.get, ("label", "tools", chats.TEMPLATE_VARIABLES))])
+    return instructions, turns, answers, hashlib.sha256(exact.encode()).hexdigest().translate(_AS_LETTERS)

@@ -31,6 +31,7 @@ _WORDING = {
     "no_end_token": "the chat template ends the last answer with no special token, so a model may not learn to stop",
     "weights": "a mask is 1 for the assistant's turns whose weight is not 0, and cannot hold their other weights",
     "weights_in_text": "TRL ignores a turn's weight, and trains on those of weight 0. With --tokenizer they are masked",
+    "equal_sides": "the two sides of the pair come out the same, so it teaches nothing",
     "no_prompt": "they have no prompt, or no answer to it, and TRL's trainers need both",
 }
 
@@ -55,6 +56,8 @@ def flaws_as_text(chat: Chat) -> Iterator[str]:
     """What a trainer would get wrong in a chat that leaves as messages."""
     if "messages" not in chat:
         halves = [chat["prompt"], chat["chosen"], chat["rejected"]]
+        if chat["chosen"] == chat["rejected"]:
+            yield "equal_sides"
     elif "label" in chat:
         halves = list(chats.prompt_and_completion(chat["messages"]))
     else:

@@ -113,7 +113,8 @@ class ChatEncoder:
         length = min(_shared_length(prompt, chosen), _shared_length(prompt, rejected))
         parts = [prompt[:length], chosen[length:], rejected[length:]]
         marks = np.repeat(np.arange(3, dtype=np.uint8), list(map(len, parts)))
-        return Encoded(self._real_ids[np.concatenate(parts)], marks, sides[0].omissions | sides[1].omissions)
+        flaws = sides[0].omissions | sides[1].omissions | ({"equal_sides"} if texts[1] == texts[2] else set())
+        return Encoded(self._real_ids[np.concatenate(parts)], marks, flaws)
 
     def _ids_and_positions(self, text: str, bounds: Sequence[int]) -> tuple[Array, list[int]]:
         """For each bound, how many tokens end before it. `tokenizers` 1.0 gives no offsets.

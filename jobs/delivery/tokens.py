@@ -55,8 +55,13 @@ def tokenizer_files(found: Tokenizer, special_tokens: Sequence[str], template: s
         # transformers notes there where it loaded the tokenizer from.
         found.config()
         settings = json.loads(config)
-        if paths := [key for key, value in settings.items() if key.endswith(("_file", "_or_path")) and value]:
-            kept = {key: value for key, value in settings.items() if key not in paths}
+        outdated = [key for key, value in settings.items() if key.endswith(("_file", "_or_path")) and value]
+        outdated += ["chat_template"] if template is not None else []
+        kept = {key: value for key, value in settings.items() if key not in outdated}
+        if special_tokens and "added_tokens_decoder" in kept:  # transformers believes this over tokenizer.json.
+            added = json.loads(files[MODEL_FILE])["added_tokens"]
+            kept["added_tokens_decoder"] = {str(token.pop("id")): token for token in added}
+        if kept != settings:
             files["tokenizer_config.json"] = json.dumps(kept, indent=2).encode()
     return files
 

@@ -6,6 +6,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from calve.transforms.readers.cells import decoded
 from calve.transforms.readers.chunks import CHUNK_BYTES, count_unpacked, in_batches
 from calve.transforms.readers.confined import confined
 from calve.transforms.readers.problems import BadFile, BadRecord, Limits
@@ -71,13 +72,25 @@ def batch_records(batches: Iterable[pa.RecordBatch]) -> Iterator[RawRecord]:
     number = 0
     for whole in batches:
         schema = pa.schema([field.with_type(_python_safe(field.type)) for field in whole.schema])
+        nested_json = [field for field in schema if field.type.num_fields and "arrow.json" in str(field.type)]
         for start in range(0, whole.num_rows, _MOST_ROWS):
             batch = whole.slice(start, _MOST_ROWS).cast(schema, safe=False)
             for row in _rows(batch):
                 number += 1
+                if isinstance(row, dict):
+                    row |= {field.name: _with_json(row[field.name], field.type) for field in nested_json}
                 yield (
                     broken(str(number), row) if isinstance(row, BadRecord) else RawRecord(str(number), _size(row), row)
                 )
+
+
+def _with_json(value: Any, kind: pa.DataType) -> Any:
+    """`datasets` stores as JSON text just those parts of a nested value that differ in shape from row to row."""
+    if isinstance(kind, pa.JsonType) and isinstance(value, str):
+        return found[0] if isinstance(found := decoded(f"[{value}]"), list) and len(found) == 1 else value
+    if pa.types.is_struct(kind) and isinstance(value, dict):
+        return {field.name: _with_json(value[field.name], field.type) for field in kind}
+    return [_with_json(item, kind.value_type) for item in value] if isinstance(value, list) else value
 
 
 def _size(value: Any) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 from calve.transforms.readers.chunks import Chunks, bounded_lines
 from calve.transforms.readers.decoding import check_decoded
-from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord
+from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord, is_deeper
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 
 DECODER = json.JSONDecoder(strict=False)
@@ -66,7 +66,7 @@ def as_record(key: str, value: Any, text: str, reading: Reading) -> RawRecord:
     """`text` is the JSON that `value` was read from."""
     try:
         check_decoded(text)
-        if _is_deeper(value, reading.limits.nesting):
+        if is_deeper(value, reading.limits.nesting):
             raise _too_deep(reading)
         if isinstance(value, list) and value and all(isinstance(item, dict) and "role" in item for item in value):
             value = {"messages": value}
@@ -79,16 +79,6 @@ def as_record(key: str, value: Any, text: str, reading: Reading) -> RawRecord:
 
 def _too_deep(reading: Reading) -> BadRecord:
     return BadRecord("nested_too_deeply", f"it is over the limit nesting: {reading.limits.nesting}")
-
-
-def _is_deeper(value: Any, limit: int) -> bool:
-    level = [value]
-    for _ in range(limit + 1):
-        level = [item for item in level if type(item) is dict or type(item) is list]
-        if not level:
-            return False
-        level = [item for each in level for item in (each.values() if type(each) is dict else each)]
-    return True
 
 
 def without_surrogates(value: Any) -> Any:

@@ -21,7 +21,7 @@ from calve.transforms.readers.text_fields import text_field
 
 LABELS = ("license", "category", "content_type", "text_format")
 """The fields that a source may give one value for all its records."""
-CHAT_EXTRAS = ("system", "tools", "label", "options")
+CHAT_EXTRAS = ("system", "tools", "label", "context", "options", "solution")
 CHAT_PARTS = ("messages", "prompt", "response", "chosen", "rejected", *CHAT_EXTRAS)
 CONTENT_FIELDS = ("text", *CHAT_PARTS)
 _PLAIN_FIELDS = ("url", "source_id", *LABELS)
@@ -179,9 +179,10 @@ def _set_content(row: Row, record: RawRecord, mapping: FieldMapping, notes: Coun
     if not mapping.fields.keys().isdisjoint(CHAT_PARTS):
         mapped = {name: row.pop(name) for name in CHAT_PARTS if name in row}
         own = {key: value for key, value in record.fields.items() if key.lower() in set(SETTINGS) - set(mapped)}
-        # Under these names, a number is a verdict, and an answer is one of the options.
-        renamed = {"label": "kto_tag", **({"response": "answer"} if "options" in mapped else {})}
-        chat = as_chat(own | {renamed.get(name, name): value for name, value in mapped.items()}, has_text=False)
+        # Under these names, a number is a verdict, and an answer is an option or the result of a working.
+        renamed = {"label": "kto_tag", **({"response": "answer"} if {"options", "solution"} & set(mapped) else {})}
+        given = own | {renamed.get(name, name): value for name, value in mapped.items()}
+        chat = as_chat(given, has_text=False, is_printed=record.is_printed)
         if chat and "label" not in chat[0] and mapped.get("label") not in (None, ""):
             raise BadRecord("invalid_chat", "its label is neither true nor false")
         paths = [path for name in mapped for path in mapping.fields[name].paths]
@@ -191,7 +192,9 @@ def _set_content(row: Row, record: RawRecord, mapping: FieldMapping, notes: Coun
             key = text_field(record.fields)
         except UsageError as error:
             raise UsageError(f"{_origin(record)}: {error}") from None
-        chat = as_chat(record.fields, has_text=isinstance(record.fields.get(key or ""), str))
+        chat = as_chat(
+            record.fields, has_text=isinstance(record.fields.get(key or ""), str), is_printed=record.is_printed
+        )
         paths = [(name,) for name in (*(chat[1] if chat else ()), key) if name]
         if chat is None and key is not None:
             row["text"] = _as_text(record.fields[key])

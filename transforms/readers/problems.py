@@ -43,3 +43,13 @@ class Limits:
 
     def too_many_values(self) -> BadRecord:
         return BadRecord("record_too_large", f"it has over the {self.values:,} values that record_bytes allows")
+
+
+def is_deeper(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        level = [item for item in level if type(item) is dict or type(item) is list]
+        if not level:
+            return False
+        level = [item for each in level for item in (each.values() if type(each) is dict else each)]
+    return True

@@ -26,6 +26,8 @@ class RawRecord:
     path: str = ""
     """Its file within the source, followed by its path within any archives."""
     pages_without_text: int | None = None
+    is_printed: bool = False
+    """Its fields are a table's cells, in which a list can only be text."""
 
 
 def broken(key: str, error: BadRecord, text: str = "") -> RawRecord:

@@ -81,4 +81,4 @@ class Table:
         for name in self._unnamed:
             if fields[name] is None:
                 del fields[name]
-        return RawRecord(key, row_size(row), fields)
+        return RawRecord(key, row_size(row), fields, is_printed=True)

@@ -1,5 +1,6 @@
 """Exports held to transformers, under the chat templates of real models."""
 
+import json
 import re
 from datetime import date
 from itertools import groupby
@@ -80,6 +81,17 @@ def test_ids_are_transformers_and_the_mask_is_the_assistant_s(corpus, tmp_path, 
             mine, theirs = ([turn.removeprefix("</think>") for turn in each[:count]] for each in (turns, expected))
             assert mine == theirs
     assert compared >= 5 and (with_calls >= 5 if name in WITH_TOOLS else with_calls == 0)
+
+
+def test_transformers_loads_the_added_tokens(corpus, tmp_path):
+    from transformers import AutoTokenizer
+
+    tokenizer = tokenizer_for("qwen3", tmp_path / "qwen3")
+    config = tmp_path / "qwen3/tokenizer_config.json"
+    listed = {id: token.__getstate__() for id, token in tokenizer.added_tokens_decoder.items()}
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"added_tokens_decoder": listed}))
+    corpus.export(tmp_path / "out", tokenizer=tmp_path / "qwen3", special_tokens=["[NO]"])
+    assert AutoTokenizer.from_pretrained(tmp_path / "out/tokenizer").encode("[NO]") == [len(tokenizer)]
 
 
 def test_each_turn_under_qwen3_is_what_the_model_would_generate(corpus, tmp_path):

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import prose
 
@@ -22,6 +23,7 @@ SEND = {"name": "send", "arguments": {"name": "Q"}}
 CALL = say("assistant", "", tool_calls=[{"id": "1", "type": "function", "function": SEND}])
 BARE_CALL = say("assistant", "", tool_calls=[{"type": "function", "function": SEND}])
 RESULT = say("tool", "sent", tool_call_id="1")
+TWO_CALLS = CALL | {"tool_calls": [CALL["tool_calls"][0] | {"id": id} for id in "12"]}
 SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}}
 TOOLS = [{"type": "function", "function": {"name": "send", "parameters": SCHEMA}}]
 LISTED = say("user", "Q\n\nA. otter\nB. cod")
@@ -81,6 +83,21 @@ def read(record):
         ),
         ({"messages": [json.dumps(Q), json.dumps(A)]}, CHAT),
         ({"instruction": "Q", "output": "B", "history": "[('Q', 'A')]"}, {"messages": [Q, A, Q, B]}),
+        *(
+            ({"prompt": text, "completion": text}, exchange(text, text))
+            for text in ('{"from": "USD", "value": 100}', '{"role": "cook", "content": "Soup"}', json.dumps([S]))
+        ),
+        ({"instruction": "Q", "output": json.dumps([Q, A])}, exchange("Q", json.dumps([Q, A]))),
+        ({"prompt": str([Q]), "completion": str([A])}, CHAT),
+        ({"prompt": "Q", "chosen": str([Q, A]), "rejected": json.dumps([Q, B])}, PAIR),
+        ({"messages": [Q], "response": {"choices": [{"message": A}]}}, CHAT),
+        ({"messages": [Q, A | {"loss": False}]}, {"messages": [Q, A | {"weight": 0}]}),
+        ({"messages": [Q, say("assistant", ["It is ", "blue", ".", "Next"])]}, exchange("Q", "It is blue.\nNext")),
+        (
+            {"messages": [Q, TWO_CALLS, RESULT | {"tool_call_id": "2"}, RESULT]},
+            {"messages": [Q, TWO_CALLS, RESULT, RESULT | {"tool_call_id": "2"}]},
+        ),
+        ({"problem": "Q", "solution": "Divide by 2.", "answer": "2"}, exchange("Q", "Divide by 2.\n\n2")),
         ({"instruction": "Q", "output": "['a', 'b']"}, exchange("Q", "['a', 'b']")),
         ({"instruction": "Q", "output": '{"role": "admin"}'}, exchange("Q", '{"role": "admin"}')),
         (
@@ -183,6 +200,7 @@ def test_shapes(record, structure):
     ("record", "left"),
     [
         ({"question": "Q", "answer": ["A", "a"]}, "answer"),
+        ({"question": "Q", "answer": {"value": "A", "aliases": ["a"]}}, "answer"),
         ({"question": "Q", "response": "A", "answer": "gold"}, "answer"),
         ({"question": "Q", "answer": "A", "label": 1}, "label"),
     ],
@@ -209,6 +227,17 @@ def test_a_table_gives_the_same_chats_as_json(project):
         assert [json.loads(read(each)[0]["structure"]) for each in saved] == records
     meant = record("light", {"place": None})
     assert json.loads(read(meant)[0]["structure"]) == meant
+
+
+def test_lists_in_cells_and_json_inside_parquet_are_read(project):
+    project.write("data/a.csv", "question,answer\nQ,\"['A', 'a']\"\n")
+    properties = pa.array([json.dumps(SCHEMA["properties"])], pa.json_())
+    tool = pa.StructArray.from_arrays([["object"], properties], ["type", "properties"])
+    tool = pa.StructArray.from_arrays([["send"], tool], ["name", "parameters"])
+    table = pa.table({"messages": [[Q, A]], "tools": pa.ListArray.from_arrays([0, 1], tool)})
+    pq.write_table(table, "data/b.parquet")
+    project.run()
+    assert structures(project) == [CHAT, CHAT | {"tools": TOOLS}]
 
 
 def test_the_tool_calls_of_a_real_set_stay_tool_calls(project, real_data):
@@ -267,9 +296,11 @@ def test_near_copies_of_chats_agree_in_their_instructions_turns_and_answers(proj
         "short, copied": [say("system", rules), say("user", "red"), say("assistant", "no")],
         "short, other": [say("system", rules), say("user", "Blue?"), say("assistant", "No.")],
         "passage": [say("user", f"{passage} Who?"), say("assistant", "The miller.")],
+        "passage, same answer": [say("user", f"{passage} Whose?"), say("assistant", "The miller.")],
         "passage, other": [say("user", f"{passage} Where?"), say("assistant", "By the weir.")],
     }
-    project.records("data/a.jsonl", [{"id": name, "messages": messages} for name, messages in chats.items()])
+    others = [{"messages": chats["first"], **each} for each in ({"label": True}, {"label": False}, {"tools": TOOLS})]
+    project.records("data/a.jsonl", [*({"id": name, "messages": each} for name, each in chats.items()), *others])
     project.run("{use: near_dedup, with: {prefer: source_id}}")
     dropped = project.values("SELECT source_id FROM documents WHERE NOT is_valid ORDER BY 1")
     assert dropped == ["first, copied", "short, copied"]

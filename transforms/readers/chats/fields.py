@@ -7,8 +7,9 @@ from typing import Any
 class Fields:
     """They go by lower-case name. Those that the chat does not take stay in `metadata`."""
 
-    def __init__(self, record: Mapping[str, Any], keys: Mapping[str, str]) -> None:
+    def __init__(self, record: Mapping[str, Any], keys: Mapping[str, str], are_printed: bool) -> None:
         self._record, self._keys = record, keys
+        self.are_printed = are_printed
         self.taken: list[str] = []
 
     def find(self, *names: str) -> str | None:

@@ -3,16 +3,17 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import groupby, pairwise, zip_longest
 from typing import Any
 
-from calve.tables.chats import REASONING, Message
+from calve.tables.chats import INSTRUCTIONS, REASONING, Message
 from calve.tables.json_text import as_text
-from calve.transforms.readers.chats.cells import as_number, decoded, without_nulls
+from calve.transforms.readers.cells import as_number, decoded, without_nulls
 from calve.transforms.readers.problems import BadRecord
 
 REASONING_KEYS = (REASONING, "reasoning", "thinking")
 _SPEAKER_KEYS = ("role", "from", "speaker")
-_WEIGHT_KEYS = ("weight", "loss_weight", "train", "training")
+_WEIGHT_KEYS = ("weight", "loss_weight", "train", "training", "loss", "loss_mask")
 _CALLS = ("function_call", "function-call", "tool_call", "tool_use")
 _RESULTS = ("tool_result", "function_call_output")
 _ROLES = {
@@ -23,6 +24,7 @@ _ROLES = {
 }
 _TRANSCRIPT = re.compile(r"\n\nHuman:|\s*Human:.*?\n\nAssistant:", re.DOTALL)
 _TRANSCRIPT_TURN = re.compile(r"(?:\n\n|\A\s*)(Human|Assistant): ?")
+_IN_A_SENTENCE = re.compile(r"\s|.[.,;:!?)]")
 _THOUGHT = re.compile(r"\s*<think>(.*?)</think>", re.DOTALL)
 
 
@@ -32,7 +34,8 @@ def invalid(detail: str) -> BadRecord:
 
 def read_messages(value: Any, *, first: str | None = None, last: str = "user") -> list[Message]:
     """One message, a list of them, or a transcript. Bare texts take turns, from the `first` or up to the `last`."""
-    value = _unpacked(value)
+    if first is None and holds_messages(value, last):
+        value = decoded(value)
     if isinstance(value, str) and _TRANSCRIPT.match(value):
         pieces = _TRANSCRIPT_TURN.split(value)
         value = [{"role": who, "content": what} for who, what in zip(pieces[1::2], pieces[2::2], strict=True)]
@@ -41,7 +44,21 @@ def read_messages(value: Any, *, first: str | None = None, last: str = "user") -
     start ^= first is None and len(turns) % 2 == 0
     roles = ("assistant", "user") if start else ("user", "assistant")
     is_padded = has_padding(turns)
-    return [message for at, each in enumerate(turns) for message in _messages(each, roles[at % 2], is_padded)]
+    messages = [message for at, each in enumerate(turns) for message in _messages(each, roles[at % 2], is_padded)]
+    return _in_order_of_calls(messages)
+
+
+def _in_order_of_calls(messages: list[Message]) -> list[Message]:
+    """Most templates write no ids, so only its place tells which call a result answers."""
+    ordered: list[Message] = []
+    for is_result, group in groupby(messages, lambda message: message["role"] == "tool"):
+        run = list(group)
+        calls = ordered[-1].get("tool_calls", ()) if is_result and ordered else ()
+        places = {str(call["id"]): at for at, call in enumerate(calls) if "id" in call}
+        if all(str(each.get("tool_call_id")) in places for each in run):
+            run.sort(key=lambda each: places[str(each["tool_call_id"])])
+        ordered += run
+    return ordered
 
 
 def has_padding(turns: Any) -> bool:
@@ -51,20 +68,31 @@ def has_padding(turns: Any) -> bool:
     )
 
 
-def holds_messages(value: Any) -> bool:
-    turns = value if isinstance(value, list) else [value]
-    return any(map(_is_message, map(decoded, turns[:1])))
+def holds_messages(value: Any, last: str, *, first: str | None = None) -> bool:
+    """A question or an answer may itself be JSON that looks like messages. So in a text, the roles must fit."""
+    found = decoded(value)
+    turns = list(map(decoded, found)) if isinstance(found, list) else [found]
+    if found is value:
+        return any(map(_is_message, turns[:1]))
+    roles = [_role(_pop(dict(each), *_SPEAKER_KEYS)) if _is_message(each) else None for each in turns]
+    if not roles or not {*INSTRUCTIONS, "user", "assistant", "tool"}.issuperset(roles):
+        return False
+    return first in (None, roles[0]) and (roles[-1] == last if last == "assistant" else "user" in roles)
+
+
+def _role(speaker: Any) -> str:
+    name = str(speaker).strip().lower()
+    return _ROLES.get(name, name)
 
 
 def _is_message(value: Any) -> bool:
-    """An answer may itself be JSON with a `role` or a `from` in it, so a message needs its words too."""
     words = ("content", "value", "text", "parts", "tool_calls", "function_call")
     return isinstance(value, dict) and not any(value.keys().isdisjoint(keys) for keys in (_SPEAKER_KEYS, words))
 
 
 def _unpacked(value: Any) -> Any:
-    found = decoded(value)
-    return found if found is not value and holds_messages(found) else value
+    """Parquet may hold each message of a list as JSON text."""
+    return found if _is_message(found := decoded(value)) and "role" in found else value
 
 
 def _messages(value: Any, role: str, is_padded: bool) -> Iterator[Message]:
@@ -81,10 +109,9 @@ def _messages(value: Any, role: str, is_padded: bool) -> Iterator[Message]:
     listed = decoded(_pop(rest, "tool_calls", "function_call")) or []
     if not isinstance(speaker, str) or (content is None and not listed and rest.keys().isdisjoint(REASONING_KEYS)):
         raise invalid("a message lacks a role or a content")
-    speaker = speaker.strip().lower()
-    role = _ROLES.get(speaker, speaker)
+    role = _role(speaker)
     thoughts = [rest.pop(key) for key in REASONING_KEYS if isinstance(rest.get(key), str)]
-    if speaker in _CALLS and not listed:
+    if speaker.strip().lower() in _CALLS and not listed:
         if isinstance(content, str) and (thought := _THOUGHT.match(content)):
             thoughts, content = [*thoughts, thought[1].strip()], content[thought.end() :]
         content, listed = None, decoded(content)
@@ -155,7 +182,12 @@ def _words(part: dict[str, Any]) -> str:
 def _content(parts: list[dict[str, Any]]) -> Any:
     """One text, unless some part is more than text."""
     parts = [{"type": "text", "text": _words(part)} if part["type"].endswith("text") else part for part in parts]
-    return "\n".join(part["text"] for part in parts) if all(part["type"] == "text" for part in parts) else parts
+    if any(part["type"] != "text" for part in parts):
+        return parts
+    texts = [part["text"] for part in parts]
+    # A citation cuts a sentence into parts. Others are blocks of their own.
+    seams = ("" if _IN_A_SENTENCE.search(before[-1:] + after[:1]) else "\n" for before, after in pairwise(texts))
+    return "".join(text + seam for text, seam in zip_longest(texts, seams, fillvalue=""))
 
 
 def _result(part: dict[str, Any]) -> Message:

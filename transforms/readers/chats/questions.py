@@ -5,7 +5,7 @@ import string
 from typing import Any
 
 from calve.tables.chats import REASONING, Message
-from calve.transforms.readers.chats.cells import as_number, decoded, without_nulls
+from calve.transforms.readers.cells import as_number, decoded, without_nulls
 from calve.transforms.readers.chats.fields import Fields
 from calve.transforms.readers.chats.messages import REASONING_KEYS, holds_messages, invalid, read_messages
 from calve.transforms.readers.problems import BadRecord
@@ -89,20 +89,25 @@ def read_answer(fields: Fields, options: Options) -> list[Message]:
     """A reply is taken as it is. Without one, the answer is the working and then its result."""
     name = fields.has(*REPLIES) or fields.has(*_RESULTS) or fields.find(*RESPONSES)
     value = fields.get(name)
-    if holds_messages(decoded(value)):
+    if isinstance(value, dict) and isinstance(choices := value.get("choices"), list) and len(choices) == 1:
+        reply = choices[0].get("message") if isinstance(choices[0], dict) else None  # All of an API's response.
+        fields.take(name)
+        return read_messages(reply, last="assistant")
+    if holds_messages(value, "assistant", first="assistant"):
         return read_messages(fields.take(name), last="assistant")
     if name in REPLIES or name == "solution":
         value = fields.take(name)
         if isinstance(value, list) and len(value) == 1:
             (value,) = value
         if not _is_plain(value):
-            raise BadRecord("ambiguous_answer", f"'{name}' is not one text")
+            raise BadRecord("ambiguous_answer" if isinstance(value, list) else "invalid_chat", "it is not one text")
         text = str(value)
     else:
         text = _result(fields, name or "", options)
         if isinstance(working := fields.get(name := fields.has(*_WORKINGS)), str):
             fields.take(name)
-            is_reached = re.search(rf"(?<![\w.-]){re.escape(text.strip())}(?!\.?\w)", working)
+            result = re.escape(text.strip())
+            is_reached = re.search(rf"\\boxed\{{{result}\}}|(?:\bis|\bare|[=:#]|\A)[\s$*]*{result}[\s$*.]*\Z", working)
             text = working if is_reached else f"{working}\n\n{text}"
     reasoning = fields.has(*REASONING_KEYS)
     thought = {REASONING: fields.take(reasoning)} if isinstance(fields.get(reasoning), str) else {}
@@ -110,16 +115,23 @@ def read_answer(fields: Fields, options: Options) -> list[Message]:
 
 
 def _result(fields: Fields, name: str, options: Options) -> str:
-    value = decoded(fields.get(name)) if name == "answers" or options else fields.get(name)
-    if isinstance(value, dict):
-        value = value.get("text", value.get("value"))
+    given = fields.get(name)
+    if name == "answers" or options or (fields.are_printed and _holds_accepted(decoded(given))):
+        given = decoded(given)
+    value = given.get("text", given.get("value")) if isinstance(given, dict) else given
     answers = value if isinstance(value, list) else [value]
     if not answers or not all(map(_is_plain, answers)):
-        raise BadRecord("ambiguous_answer", f"'{name}' holds no text")
-    if options or len(set(answers)) == 1:
+        raise invalid(f"'{name}' holds no text")
+    if (options or len(set(answers)) == 1) and not (isinstance(given, dict) and len(given) > 1):
         fields.take(name)
     # Without options, a list holds the answers that would be accepted.
     return "\n".join(_chosen(str(each), options) for each in answers) if options else str(answers[0])
+
+
+def _holds_accepted(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "aliases" in value or isinstance(value.get("text"), list | tuple)
+    return isinstance(value, list) and bool(value) and all(isinstance(each, str) for each in value)
 
 
 def _chosen(answer: str, options: Options) -> str:

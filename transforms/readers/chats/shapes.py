@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from calve.tables.chats import INSTRUCTIONS, TEMPLATE_VARIABLES, Chat, Message
-from calve.transforms.readers.chats.cells import as_boolean, as_number, decoded
+from calve.transforms.readers.cells import as_boolean, as_number, decoded
 from calve.transforms.readers.chats.fields import Fields
 from calve.transforms.readers.chats.messages import has_padding, holds_messages, invalid, read_messages, read_tools
 from calve.transforms.readers.chats.questions import (
@@ -30,7 +30,7 @@ SETTINGS = ("tools", "functions", "label", "kto_tag", TEMPLATE_VARIABLES)
 """Fields that belong to a chat, whatever its turns are called."""
 
 
-def as_chat(record: Mapping[str, Any], *, has_text: bool) -> tuple[Chat, list[str]] | None:
+def as_chat(record: Mapping[str, Any], *, has_text: bool, is_printed: bool = False) -> tuple[Chat, list[str]] | None:
     """The record as a chat or a pair, with the keys that went into it. None if it is neither.
 
     A record that `has_text` as well is a chat only in the shapes that nothing else has.
@@ -41,7 +41,7 @@ def as_chat(record: Mapping[str, Any], *, has_text: bool) -> tuple[Chat, list[st
     if "preferred_output" in keys and isinstance(request := decoded(record.get("input")), dict):
         found = as_chat({key: each for key, each in record.items() if key != "input"} | request, has_text=has_text)
         return found and (found[0], [*found[1], "input"])
-    fields = Fields(record, keys)
+    fields = Fields(record, keys, is_printed)
     try:
         chat = _pair(fields) or _conversation(fields) or _exchange(fields, has_text)
     except BadRecord:
@@ -140,7 +140,7 @@ def _exchange(fields: Fields, has_text: bool) -> Chat | None:
         return None
     options = read_options(fields)
     earlier, asked = _history(fields), read_question(fields, options)
-    if holds_messages(decoded(fields.get(prompt))):  # TRL learns from a completion, and never from its prompt.
+    if holds_messages(fields.get(prompt), "user"):  # TRL learns from a completion, and never from its prompt.
         asked = [each | {"weight": 0} if each["role"] == "assistant" else each for each in asked]
     return {"messages": _with_system(fields, [*earlier, *asked, *read_answer(fields, options)])}
 

@@ -6,6 +6,8 @@ import re
 import warnings
 from typing import Any
 
+from calve.transforms.readers.problems import Limits, is_deeper
+
 _OPENS = re.compile(r"\s*[\[{]")
 _TEXT = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
 # NumPy, and so a data frame that was read from Parquet, prints an array with no commas, or as array([...], dtype=...).
@@ -22,7 +24,7 @@ def decoded(value: Any) -> Any:
             json.dumps(found, ensure_ascii=False).encode()  # Half a surrogate pair could not be stored.
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             continue
-        return found
+        return value if is_deeper(found, Limits.nesting) else found
     return value
 
 
