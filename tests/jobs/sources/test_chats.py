@@ -91,6 +91,7 @@ def read(record):
         ({"prompt": str([Q]), "completion": str([A])}, CHAT),
         ({"prompt": "Q", "chosen": str([Q, A]), "rejected": json.dumps([Q, B])}, PAIR),
         ({"messages": [Q], "response": {"choices": [{"message": A}]}}, CHAT),
+        ({"messages": [Q, A | {"weight": float("nan")}]}, CHAT),
         ({"messages": [Q, A | {"loss": False}]}, {"messages": [Q, A | {"weight": 0}]}),
         ({"messages": [Q, say("assistant", ["It is ", "blue", ".", "Next"])]}, exchange("Q", "It is blue.\nNext")),
         (

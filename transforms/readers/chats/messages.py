@@ -1,6 +1,7 @@
 """Messages, calls and tool definitions, from the spellings of OpenAI, Anthropic, ShareGPT and LLaMA-Factory."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from itertools import groupby, pairwise, zip_longest
@@ -141,9 +142,9 @@ def _pop(fields: dict[str, Any], *keys: str) -> Any:
 
 def _weight(rest: dict[str, Any], role: str) -> dict[str, float]:
     """Only one that differs from what the role implies is kept."""
-    if (given := _pop(rest, *_WEIGHT_KEYS)) in (None, ""):
+    if str(given := _pop(rest, *_WEIGHT_KEYS)) in ("None", "", "nan"):  # The last is a data frame's missing value.
         return {}
-    if (weight := as_number(given)) is None:
+    if (weight := as_number(given)) is None or not 0 <= weight < math.inf:
         raise invalid("a message's weight is not a number")
     return {} if weight == (role == "assistant") else {"weight": weight}
 
