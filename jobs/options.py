@@ -102,6 +102,7 @@ def located(given: Mapping[str, Option], values: Mapping[str, Any]) -> dict[str,
         name: given[name].folder / values[name]
         for name in NAME_OR_PATH
         if name in given and isinstance(values.get(name), str)
+        if not (name == "model" and values.get("server"))  # That is the server's name for it.
     }
     return {**values, **{name: str(path.absolute()) for name, path in paths.items() if values[name] and path.exists()}}
 

@@ -98,7 +98,7 @@ def _facts(run: RunStatus) -> dict[str, str]:
     is_running = run.state == "running"
     shards = [
         f"{run.shards_done:,} of {run.shards:,} done" if run.shards else "",
-        f"{run.documents_per_second:,.0f} documents a second" if run.documents_per_second else "",
+        f"{rate:,.{2 * (rate < 10)}f} documents a second" if (rate := run.documents_per_second) else "",
         f"about {_duration(run.seconds_left)} left in this step" if run.seconds_left is not None else "",
     ]
     facts = {
@@ -108,7 +108,7 @@ def _facts(run: RunStatus) -> dict[str, str]:
         "shards": ", ".join(filter(None, shards)),
         "error": run.error or "",
         "so far": f'calve sql --at {run.run_branch} "SELECT ..."' if run.run_branch else "",
-        "next": "" if is_running else "Run the job again: finished shards are kept.",
+        "next": "" if is_running else "Run the job again: finished shards and models' answers are kept.",
     }
     return {label: text for label, text in facts.items() if text}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from calve.transforms.models.reasoning import answer_in
+from calve.transforms.models.reasoning import answer_in, fenced_part
 
 MENTION = "Qwen ends its plan with the </think> tag, as in <think>...</think> and `</think>`."
 TRANSCRIPT = "A user asks why ice floats.\n<think>\nIt is less dense.\n</think>\nBecause of its density."
@@ -20,6 +20,12 @@ TRANSCRIPT = "A user asks why ice floats.\n<think>\nIt is less dense.\n</think>\
         ("<|channel|>analysis<|message|>Plan.<|channel|>final<|message|>Whole.", "", "Whole."),
         (" to=self<|message|>Plan.<|eom|><|start|>assistant to=user<|message|>Whole.", "", "Whole."),
         ("<ifm|think_fast>Plan.</ifm|think_fast>Whole.", "", "Whole."),
+        ("<thought>\nPlan.\n</thought>\nWhole.", "", "Whole."),
+        ("analysisPlan.assistantfinalWhole.", "", "Whole."),
+        ('Use out.split("</think>")[-1].', "", 'Use out.split("</think>")[-1].'),
+        ("Plan.</think>Cut at `</think>`.", "", "Cut at `</think>`."),
+        ("It ends with </think> and then answers.", "", None),
+        ("So:\n```\n</think>\n```\nDone.", "", None),
         ("<think>Plan.</think>", "", ""),
         ("<think>Plan, and", "", None),
         ("Whole. <think>An afterthought.</think>", "", None),
@@ -37,3 +43,16 @@ TRANSCRIPT = "A user asks why ice floats.\n<think>\nIt is less dense.\n</think>\
 )
 def test_the_answer_is_told_from_the_reasoning_or_not_guessed(text, source, answer):
     assert answer_in(text, source) == answer
+
+
+@pytest.mark.parametrize(
+    ("text", "part"),
+    [
+        ("Here it is:\n```json{}```\nHope this helps.", "{}"),
+        ("<think>```json{draft}```</think><answer>{}</answer>", "{}"),
+        ("<think>```json{draft}```", None),
+        ("```{}``` or ```[]```", None),
+    ],
+)
+def test_only_the_answer_s_one_fenced_part_is_taken(text, part):
+    assert fenced_part(text) == part

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -144,7 +145,7 @@ class ChatApi:
         self.has_answered |= status == 429
         # A proxy answers 404 while it has no server to send to.
         if status in _BUSY or (status == 404 and self.has_answered):
-            busy = Unavailable(f"HTTP {status}", said)
+            busy = Unavailable(f"HTTP {status}" + " for a spent quota" * (error.code == "insufficient_quota"), said)
             with suppress(ValueError):
                 busy.pause = int(error.response.headers.get("Retry-After", ""))
             return busy
@@ -166,5 +167,6 @@ def _answer(request: Request, reply: Mapping[str, Any]) -> Answer:
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part["type"] == "text")
         if isinstance(content, str | None):
-            return answer_to(request, content, choice.get("finish_reason"))
+            is_parsed = any(map(choice["message"].get, ("reasoning", "reasoning_content")))
+            return replace(answer_to(request, content, choice.get("finish_reason")), is_parsed=is_parsed)
     return Answer(request.id, error="The server's reply holds no answer.")

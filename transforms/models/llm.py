@@ -13,7 +13,7 @@ from calve.catalog.storage import fingerprint
 from calve.transforms.chunking import chunks
 from calve.transforms.models.contract import Hardware, Item, Output, Runner, Settings, describe_error
 from calve.transforms.models.prompts import render, variables
-from calve.transforms.models.reasoning import endings
+from calve.transforms.models.reasoning import endings, fenced_part
 from calve.transforms.models.transformer import Count
 from calve.transforms.option_marks import Mark
 
@@ -79,6 +79,8 @@ class Answer:
     is_cut_off: bool = False
     error: str | None = None
     is_lasting: bool = False
+    is_parsed: bool = False
+    """Whether the server gave the reasoning apart, so that the text holds none."""
 
 
 def answer_to(request: Request, text: str | None, finish_reason: str | None) -> Answer:
@@ -191,6 +193,7 @@ class Llm:
                     finished.append(_parsed(key, answer, self.sampling.schema))
                 else:
                     value = {"text": _storable(answer.text).strip(), "seed": request.seed, "cut_off": answer.is_cut_off}
+                    value |= {"parsed": True} if answer.is_parsed else {}
                     if key in generations:
                         generations[key][number] = value
                     if all(generations.get(key, [None])):
@@ -226,7 +229,7 @@ def _parsed(key: str, answer: Answer, schema: Mapping[str, Any]) -> Output:
     def failed(why: str) -> Output:
         return Output(key, error=why, is_lasting=True)
 
-    for text in endings(answer.text):
+    for text in (*endings(answer.text), "" if answer.is_cut_off else fenced_part(answer.text) or ""):
         # Some servers take the schema for advice, and their models fence the JSON.
         text = text.strip().removeprefix("```json").strip("`")
         with suppress(ValueError, RecursionError):

@@ -7,7 +7,7 @@ models write only the closing one.
 import re
 from collections.abc import Iterator
 
-_THINK = r"(?:\w+[:|])?think(?:ing|_fast(?:er)?|:\w+)?"
+_THINK = r"(?:(?:\w+[:|])?think(?:ing|_fast(?:er)?|:\w+)?|thought)"
 _OTHERS = {
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
@@ -20,7 +20,11 @@ _OTHERS = {
     "to=self<|message|>": "to=user<|message|>",
 }
 _OPENING, _CLOSING = ("|".join(map(re.escape, tags)) for tags in (_OTHERS, _OTHERS.values()))
-TAG = re.compile(f"(?P<opening><{_THINK}>|{_OPENING})|</{_THINK}>|{_CLOSING}")
+TAG = re.compile(f"(?P<opening><{_THINK}>|{_OPENING})|</{_THINK}>|{_CLOSING}|assistantfinal")
+"""The last is what remains of gpt-oss's tags where a server strips special tokens."""
+_QUOTES = ("``", "''", '""', "“”", "‘’", "«»")
+_SENTENCE_GOES_ON = re.compile(r" [a-z]|[.,;:)]")
+_FENCED = re.compile(r"```(?:json)?(.*?)```|<answer>(.*?)</answer>", re.DOTALL)
 _BEFORE_A_MENTION = re.compile(r"([`'\"“‘«(]|[\w,:] )\Z")
 _COPIED_CHARACTERS = range(8, 25)
 """The last of these, or near the start of the source as many as there are."""
@@ -60,6 +64,12 @@ def endings(text: str) -> Iterator[str]:
     yield from (text[tag.end() :] for tag in TAG.finditer(text) if not tag["opening"])
 
 
+def fenced_part(text: str) -> str | None:
+    """What the answer sets apart from its other words, if it does so once. A draft in the reasoning does not count."""
+    blocks = list(_FENCED.finditer(answer_in(text, "") or ""))
+    return blocks[0][1] or blocks[0][2] if len(blocks) == 1 else None
+
+
 def _delimiters(text: str, source: str) -> Iterator[re.Match[str]]:
     """The tags that quote none of the source's, by mentioning it in a sentence or by copying what comes before it."""
     quotable = {tag[0] for tag in TAG.finditer(source)}
@@ -72,7 +82,8 @@ def _delimiters(text: str, source: str) -> Iterator[re.Match[str]]:
             or any((before[-length:], tag[0]) in copies for length in _COPIED_CHARACTERS)
             or (opened and not re.search(r"\w|\n", text[opened.end() : tag.start()]))  # As in <think>...</think>.
         )
-        is_quoted = bool(is_quoted and before and tag[0] in quotable)
+        is_enclosed = text[tag.start() - 1 : tag.start()] + text[tag.end() : tag.end() + 1] in _QUOTES
+        is_quoted = bool(is_quoted and before and tag[0] in quotable) or is_enclosed
         opened = tag if is_quoted and tag["opening"] else None
         if not is_quoted:
             yield tag
@@ -86,6 +97,8 @@ def _before(tag: re.Match[str]) -> str:
 
 def _ends_unopened(tag: re.Match[str], source: str) -> bool:
     """Where the source has the tag, this could be a reworded quotation, unless only this one begins a line."""
+    if _SENTENCE_GOES_ON.match(tag.string, tag.end()) or tag.string.count("```", 0, tag.start()) % 2:
+        return False
     return all(_begins_a_line(tag) and not _begins_a_line(each) for each in TAG.finditer(source) if each[0] == tag[0])
 
 

@@ -68,7 +68,7 @@ def _without_reasoning(template: str, outputs: Sequence[Output], fields: Fields)
     for item in fields(list(tagged)):
         source = "\n".join([*map(str, item.fields.values()), template])
         for at, generation in enumerate(tagged[item.key]):
-            if TAG.search(text := generation["text"]):
+            if TAG.search(text := generation["text"]) and not generation.get("parsed"):
                 answers[item.key, at] = answer_in(text, source)
                 starts_inside |= lacks_opening(text, source)
 

@@ -20,6 +20,7 @@ def synthesizing(project, server, **options):
 def test_new_rows_say_where_they_came_from_and_pass_through_later_stages(project, server):
     project.records("data/a.jsonl", [*numbered(4), {"id": "long", "text": prose(1, 30), "n": 9}])
     odd = {"Document 1": said("Half a", "length"), "Document 2": refusal(400), "Document 3": said(" ")}
+    project.write("m@2/weights", "A folder that has the server's name for the model is not the model.")
     server.answer = lambda prompt: odd.get(prompt[:10]) or said(f"Again: {prompt}")
     stages = "{use: split, with: {test: 0.5}}", synthesizing(project, server, count=2, chunk_size=1500, max_errors=0.2)
     result = project.run(*stages, "use: text_signals", source=N)
@@ -96,6 +97,7 @@ def test_reasoning_is_not_published(project, server):
         "g": (said(None, "length", reasoning="Plan, and"), "", "cut_off"),
         "h": (said("<think>Plan.</think>Half", "length"), "Half", None),
         "i": (said("<think>Plan, and no more."), "", "reasoning"),
+        "j": (said("So:\n</think>\nEnd.", reasoning_content="Plan."), "So:\n</think>\nEnd.", None),
         quoting: (said(f"So: {quoting}"), f"So: {quoting}", None),
     }
     project.records("data/a.jsonl", list(cases))
