@@ -20,7 +20,6 @@ import calve
 from calve.transforms.readers.records import read_records
 
 REWORDED = 100
-FOR_REWRITES = {"model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "threshold": 0.75}
 SYNONYMS = """
     said/stated says/states also/additionally but/yet because/since about/regarding many/numerous people/individuals
     help/assist use/employ big/large show/demonstrate get/obtain make/create new/fresh very/quite however/nevertheless
@@ -71,7 +70,7 @@ def dropped_from(folder: Path, records: bytes, *jobs: list[dict]) -> list[list[t
 
 
 def finds_copies(folder: Path, pairs: list[tuple[str, str]], others: list[str]) -> bool:
-    options = [{}, {"threshold": 0.8}, FOR_REWRITES]
+    options = [{}, {"threshold": 0.8}]
     jobs = ([{"use": "near_dedup"}, {"use": "semantic_dedup", "with": given}] for given in options)
     results = dropped_from(folder / "copies", as_jsonl([*(text for pair in pairs for text in pair), *others]), *jobs)
     kinds, rows, shares = (range(REWORDED), range(REWORDED, len(pairs))), [], []

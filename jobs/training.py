@@ -70,7 +70,7 @@ class TrainedModel:
     examples: int
     held_out: int
     left_out: int
-    """Rows without a text or a score, and repeats of a text."""
+    """Rows without a text or a score, repeats of a text, and texts that are both positive and negative."""
     figures: Mapping[str, float | None]
     p_value: float
     """The chance that guesses would rank the held-out examples as well as it does."""
@@ -87,13 +87,14 @@ def train(corpus: CorpusTables, folder: Path, at: Ref | None, recipe: Recipe, pr
         raise UsageError(f"{folder} is not empty, and calve never overwrites. Choose a new folder.")
     table = corpus.documents
     snapshot_id = history.published_snapshot(table, at).snapshot_id
-    everything, left_out = _examples(corpus, snapshot_id, recipe)
+    everything, left_out, overlap = _examples(corpus, snapshot_id, recipe)
     is_test = np.array([is_held_out(text, recipe.held_out, recipe.seed) for text in everything.texts], bool)
     learned, tested = everything.picked(~is_test), everything.picked(is_test)
     if len(learned.texts) < _FEWEST_EXAMPLES or not tested.texts or learned.targets.min() == learned.targets.max():
+        both = f"--positive and --negative overlap in {overlap:,} texts, which are left out. " if overlap else ""
         raise UsageError(
-            f"The queries give {len(everything.texts):,} distinct texts with {len(set(everything.targets))} distinct "
-            f"answers. Training needs {_FEWEST_EXAMPLES} or more with different answers, and some to hold out."
+            f"{both}The queries give {len(everything.texts):,} distinct texts with {len(set(everything.targets))} "
+            f"distinct answers. Training needs {_FEWEST_EXAMPLES} or more with different answers, and some to hold out."
         )
     folder.absolute().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.absolute().parent) as parent:
@@ -118,7 +119,7 @@ def train(corpus: CorpusTables, folder: Path, at: Ref | None, recipe: Recipe, pr
     return TrainedModel(str(folder), recipe.kind, revision, snapshot_id, version, *counts, measured, *verdict)
 
 
-def _examples(corpus: CorpusTables, snapshot_id: int, recipe: Recipe) -> tuple[Examples, int]:
+def _examples(corpus: CorpusTables, snapshot_id: int, recipe: Recipe) -> tuple[Examples, int, int]:
     """A text that comes with several scores gets their mean. One that is both positive and negative is left out."""
 
     def rows(flag: str, query: str, *names: str) -> list[tuple[Any, ...]]:
@@ -143,7 +144,7 @@ def _examples(corpus: CorpusTables, snapshot_id: int, recipe: Recipe) -> tuple[E
             answers.setdefault(text, []).append(target)
     texts = sorted(text for text, own in answers.items() if recipe.score or len(set(own)) == 1)
     targets = np.array([np.mean(sorted(answers[text])) for text in texts], np.float64)
-    return Examples(texts, targets, recipe.score is not None), len(given) - len(texts)
+    return Examples(texts, targets, recipe.score is not None), len(given) - len(texts), len(answers) - len(texts)
 
 
 def _fit(examples: Examples, folder: Path, recipe: Recipe, progress: Progress) -> dict[str, Any]:

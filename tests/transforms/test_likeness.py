@@ -15,16 +15,30 @@ def words(letter, count):
     [
         (words("a", 50), words("b", 50), 1),
         (words("a", 400), words("b", 400), 4),
-        (f"{words('p', 40)} {words('a', 10)}", f"{words('p', 40)} {words('b', 10)}", 25),
-        (f"a {words('p', 3)}", f"b {words('p', 3)}", 16),
-        (f"a {words('p', 8)} c", f"b {words('p', 8)} d", 25),
+        (f"{words('p', 160)} {words('a', 40)}", f"{words('p', 160)} {words('b', 40)}", 25),
+        (f"{words('a', 40)} {words('p', 120)}", f"{words('b', 40)} {words('p', 120)}", 16),
+        (f"{words('a', 39)} {words('p', 40)} c", f"{words('b', 39)} {words('p', 40)} d", 4),
         (words("a", 400), " ".join(f"a{n}" if n % 20 and n != 399 else "b" for n in range(400)), 1),
-        ("", "?", 1),
     ],
-    ids=["unlike", "long", "preamble", "ending", "template", "edited copy", "no words"],
+    ids=["unlike", "long", "preamble", "ending", "template", "edited copy"],
 )
 def test_the_distance_is_scaled_to_a_passage_of_what_is_not_shared(one, other, times):
     assert similarity(one, other, 0.99) == pytest.approx(1 - 0.01 * times) == similarity(other, one, 0.99)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (words("a", 20), words("b", 200)),
+        (f"{words('p', 400)} {words('a', 20)}", f"{words('p', 400)} {words('b', 20)}"),
+        (words("a", 41), " ".join(f"a{n}" if n % 20 else "b" for n in range(41))),
+        ("", "?"),
+    ],
+    ids=["short", "short behind a preamble", "three changes", "no words"],
+)
+def test_a_small_difference_is_not_judged(one, other):
+    assert similarity(one, other, 1.0) is None
+    assert similarity(other, one, 1.0) is None
 
 
 @given(st.text("ab .。\n!"), st.integers(1, 300))

@@ -15,21 +15,33 @@ _PHRASE, _BOILERPLATE = 4, 32
 _PASSAGE = 100
 _EDITED_COPY = {1: 0.75, 3: 0.15}
 """The least Jaccard similarity of words, and of runs of three. Two tables or logs can have the same words alone."""
+LEAST_WORDS, _LEAST_CHANGES = 32, 8
+"""A sentence or two embed much like their opposite or their converse, and a few changed words may be the point."""
 
 
-def similarity(one: str, other: str, cosine: float) -> float:
-    """At most the `cosine`, and at least -1."""
+def similarity(one: str, other: str, cosine: float) -> float | None:
+    """At most the `cosine`. None if the texts differ in too little for an embedding to judge."""
+    texts = _words(one, other)
+    own, is_edited = _unshared(*texts, _BOILERPLATE), is_edited_copy(one, other)
+    changes = _unshared(*texts, _PHRASE)
+    own = own if is_edited else changes
+    if min(map(len, own)) < LEAST_WORDS or sum(map(len, changes)) < _LEAST_CHANGES:
+        return None
+    whole, rest = (sum(map(len, each)) / 2 for each in (texts, own))
+    passage = rest if is_edited else min(rest, _PASSAGE)
+    return 1 - (1 - cosine) * whole**2 / (rest * passage)
+
+
+def is_edited_copy(one: str, other: str) -> bool:
+    own = _unshared(*_words(one, other), _BOILERPLATE)
+    return all(_jaccard(*(_runs(each, n) for each in own)) >= least for n, least in _EDITED_COPY.items())
+
+
+def _words(one: str, other: str) -> tuple[Words, Words]:
     from calve.transforms.kernels.words import words_of
 
     words, ends = words_of(pa.array([one, other], pa.large_string()))
-    texts = words[: ends[1]], words[ends[1] : ends[2]]
-    own = _unshared(*texts, _BOILERPLATE)
-    is_edited_copy = all(_jaccard(*(_runs(each, n) for each in own)) >= least for n, least in _EDITED_COPY.items())
-    if not is_edited_copy:
-        own = _unshared(*texts, _PHRASE)
-    whole, rest = (max(1, sum(map(len, each)) / 2) for each in (texts, own))
-    passage = rest if is_edited_copy else min(rest, _PASSAGE)
-    return max(-1, 1 - (1 - cosine) * whole**2 / (rest * passage))
+    return words[: ends[1]], words[ends[1] : ends[2]]
 
 
 def _runs(words: Words, length: int) -> Words:

@@ -18,11 +18,11 @@ from calve.transforms.stages.embed import DEFAULT_MODEL
 
 VERSION = 2
 settings = transformer.settings
-_SIMILARITY = Column(
-    "semantic_similarity",
-    "double",
-    "Its cosine with the nearest earlier document of its cluster. One above the threshold is then corrected for the "
-    "wording that they share, and for their length.",
+_SIMILARITY = Column("semantic_similarity", "double", "Its cosine with the nearest earlier document of its cluster.")
+_NOTE = Column(
+    "semantic_note",
+    "string",
+    "Why it stays though its cosine is above the threshold, or that the model cannot read it.",
 )
 
 
@@ -38,4 +38,4 @@ def semantic_dedup(
 ) -> Inference:
     found = replace(find_encoder(context, model, prefix, None, ALL_WINDOWS), by_sentence=True)
     decision = partial(find_duplicates, threshold=threshold, clusters=clusters, seed=seed)
-    return Inference(found, (_SIMILARITY, DUPLICATE_OF, FILTER_REASON), decision=decision, prefer=prefer)
+    return Inference(found, (_SIMILARITY, _NOTE, DUPLICATE_OF, FILTER_REASON), decision=decision, prefer=prefer)

@@ -87,10 +87,7 @@ def test_embeddings(project):
 
 
 def test_only_cluster_weights_shares_the_vectors_of_embed(project):
-    same = [
-        "The court dismissed the appeal because it was filed too late.",
-        "Because it was filed too late, the appeal was dismissed by the court.",
-    ]
+    same = ["The court dismissed the late appeal.", "The Court dismissed  the late appeal."]
     law = ["The judge sentenced the defendant for fraud.", "The jury found the accused guilty at trial."]
     food = ["Bake the bread for forty minutes.", "Stir the soup and add salt.", "Fry the onions in butter."]
     project.records("data/a.jsonl", [{"text": text, "n": n} for n, text in enumerate([*same, *law, *food])])

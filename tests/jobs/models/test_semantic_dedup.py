@@ -5,11 +5,28 @@ import json
 import pytest
 from helpers import ROOT, prose
 
+from calve.transforms.hub import download
+from calve.transforms.models.legibility import Reader
+
 pytestmark = pytest.mark.models
 PARAGRAPHS = [json.loads(line)["original"] for line in (ROOT / "benchmarks/paraphrases.jsonl").read_text().splitlines()]
 SHARED = " ".join(PARAGRAPHS[:7])
 SHORT = ["Glaciers carve valleys", "Bread needs yeast", "The capital of France is Paris", "The capital of Peru is Lima"]
 SYNONYMS = {"and": "plus", "the": "this", "to": "towards", "is": "remains"}
+FOREIGN = [
+    *("วันนี้อากาศร้อนมากและฝนไม่ตกเลย", "รัฐบาลประกาศขึ้นภาษีรถยนต์ในปีหน้า", "ថ្ងៃនេះអាកាសធាតុក្តៅណាស់", "መንግስት አዲስ የግብር ህግ አወጣ።"),
+    *(
+        "Η κυβέρνηση ανακοίνωσε νέους φόρους.",
+        "Вчера шёл сильный снег.",
+        "정부는 세금을 인상할 계획입니다.",
+        "熊猫喜欢吃竹子。",
+    ),
+]
+FINNISH = [
+    "Hallitus ilmoitti tiistaina korottavansa polttoaineveroa ensi vuoden alusta, ja oppositio arvosteli päätöstä.",
+    "Kalakeittoon tarvitaan perunoita, porkkanaa, sipulia sekä tuoretta lohta, joka lisätään kattilaan viimeisenä.",
+]
+NOTES = "SELECT semantic_note FROM documents ORDER BY n"
 
 
 def pairs_folded(project, records):
@@ -40,3 +57,32 @@ def test_long_texts_of_one_kind_stay_and_copies_go(project):
     same_start = " ".join([*PARAGRAPHS[10:17], *PARAGRAPHS[20:23]])
     texts = [original, prose(1, 60), prose(2, 60), same_start, edited, edited, ""]
     assert pairs_folded(project, [{"text": text} for text in texts]) == [(4, 0), (5, 0)]
+
+
+def test_what_the_model_cannot_read_stays_and_is_marked(project):
+    behind_english = [f"{SHARED} {' '.join([text] * 8)}. {SHARED}" for text in FOREIGN[:2]]
+    assert pairs_folded(project, [{"text": text} for text in [*FOREIGN, *behind_english]]) == []
+    assert project.values(NOTES) == [*["unreadable"] * len(FOREIGN), None, "unreadable_difference"]
+
+
+def test_a_language_that_is_read_in_fragments_is_not_judged(project):
+    project.records("data/a.jsonl", [{"n": n, "text": " ".join([text] * 4)} for n, text in enumerate(FINNISH)])
+    project.run("{use: semantic_dedup, with: {prefer: n, threshold: 0.5}}", source="columns: {n: n}")
+    assert project.values(NOTES) == [None, "unreadable_difference"]
+
+
+def test_a_multilingual_model_reads_other_languages():
+    reader = Reader(download("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", None).path)
+    assert [text for text in FOREIGN + FINNISH if not (reader.can_read(text) and reader.knows_words(text))] == []
+
+
+def test_short_opposites_and_close_copies_stay_with_their_cosine(project):
+    pairs = [
+        ("Aspirin is safe to take during pregnancy.", "Taking aspirin while pregnant is not safe."),
+        ("How do I turn a list into a set?", "How do I turn a set into a list?"),
+        ("The result of the match made me feel 😀", "The result of the match made me feel 😢"),
+        (PARAGRAPHS[0], f"{PARAGRAPHS[0]} Share this article."),
+    ]
+    assert pairs_folded(project, [{"text": text} for pair in pairs for text in pair]) == []
+    assert project.values(NOTES) == [None, "too_little_evidence"] * len(pairs)
+    assert project.values("SELECT n FROM documents WHERE semantic_similarity > 0.9 ORDER BY n") == [1, 3, 5, 7]
