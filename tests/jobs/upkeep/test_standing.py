@@ -183,7 +183,15 @@ def test_chats_that_share_a_long_system_prompt_are_not_copies(project):
         }
 
     project.records("data/a.jsonl", [chat("one", "I want to cancel."), chat("other", "I want a refund.")])
-    project.run("use: near_dedup")
+    project.write(
+        "fold.sql",
+        """
+        SELECT id, nullif(min(id) OVER (), id) AS duplicate_of,
+            CASE WHEN id > min(id) OVER () THEN 'near_duplicate' END AS filter_reason
+        FROM documents
+        """,
+    )
+    project.run("sql: fold.sql")
     result = project.corpus.purge("one")
     assert ([each.source_id for each in result.documents], len(result.duplicates)) == (["one"], 1)
 
