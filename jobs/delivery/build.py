@@ -5,7 +5,7 @@ The order and the cuts come from the documents' ids and sizes, never from where 
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -69,8 +69,8 @@ def encoder_for(root: Path, options: Options) -> Encoder | None:
     return load_encoder(root / TOKENIZER, options.bos, options.eos, options.special_tokens, options.template_date)
 
 
-def build(request: Request, encoder: Encoder | None, place: Workplace, layouts: Mapping[str, Layout] = {}) -> Built:
-    """`layouts` are those of an export that is being reproduced, which may lack columns that one has today."""
+def build(request: Request, encoder: Encoder | None, place: Workplace, columns: Mapping[str, set[str]] = {}) -> Built:
+    """`columns` are each folder's in an export that is being reproduced, which may lack some that one has today."""
     options = request.options
     spilled = _spill(request, encoder, place)
     paths = [str(sizes_path(place.scratch, number)) for number, each in enumerate(spilled) if each.documents]
@@ -91,7 +91,7 @@ def build(request: Request, encoder: Encoder | None, place: Workplace, layouts: 
     folders, contents = found.folders, {**found.contents, "documents_without_tokens": empty}
     contents |= chat_losses.counts(losses)
     contents["mix"] = [share | {"group": request.wording.renamed(share["group"])} for share in contents["mix"]]
-    targets = [_target(request, encoder, folder, layouts.get(_path(folder))) for folder in folders]
+    targets = [_target(request, encoder, folder, columns.get(_path(folder))) for folder in folders]
     if not options.has_tokens:
         warnings += [MIXED_KINDS.format(_path(folder)) for folder in folders if is_mixed(Shape(folder.shape))]
     shuffled = _shuffled_on_spark(engine, found) if isinstance(engine, SparkEngine) else None
@@ -108,7 +108,7 @@ def build(request: Request, encoder: Encoder | None, place: Workplace, layouts: 
             {"files": task.files, "index": task.index, "samples": task.samples, unit: each.size, "digest": each.digest}
             for task, each in zip(own, results, strict=True)
         ]
-        layout = {key: list(columns) for key, columns in asdict(own[0].layout).items()}
+        layout = {key: list(listed) for key, listed in asdict(own[0].layout).items()}
         counts = {"samples": sum(task.samples for task in own), unit: folder.size}
         described.append({"path": _path(folder), **counts, **layout, "shards": shards})
     return Built(described, files, contents, any(folder.shape != Shape.TEXT for folder in folders), warnings)
@@ -164,14 +164,14 @@ def _shuffled_on_spark(engine: SparkEngine, found: Survey) -> list[str]:
         return [file.path for file in store_frame(spark.sql(query.sql), found.sizes.scratch / "shuffled")]
 
 
-def _target(request: Request, encoder: Encoder | None, folder: Folder, earlier: Layout | None) -> Target:
+def _target(request: Request, encoder: Encoder | None, folder: Folder, earlier: set[str] | None) -> Target:
     length = request.options.sequence_length
     samples = -(-folder.size // length) if length else folder.documents
     layout = _layout(request, encoder, Shape(folder.shape))
     if earlier is None:
         check_bad_answers_stand_out(Shape(folder.shape), layout)
     else:
-        layout = layout.within(earlier)
+        layout = replace(layout, columns=tuple(column for column in layout.columns if column.name in earlier))
     return Target(folder, layout, samples, _shard_count(request, encoder, folder, samples))
 
 

@@ -22,7 +22,7 @@ from calve.jobs.delivery.tokens import Encoder, encode_plain, with_added
 from calve.tables import chats
 from calve.tables.chats import Chat
 from calve.transforms.chat_templates.masks import assistant_spans
-from calve.transforms.chat_templates.rendering import ChatTemplate, Unwritable, template_of
+from calve.transforms.chat_templates.rendering import ChatTemplate, Unwritable, any_of, template_of
 from calve.transforms.chat_templates.tracing import THINK_TAGS, UNTRACEABLE, absent_digits, trace
 from calve.transforms.tokenizer import MODEL_FILE, find_tokenizer
 
@@ -58,9 +58,9 @@ class ChatEncoder:
         self._template = ChatTemplate(source, variables, encoder.today, template_of(encoder.tokenizer, "tool_use"))
         added = json.loads(encoder.tokenizer.files[MODEL_FILE].read_bytes()).get("added_tokens") or []
         special = {token["content"]: token for token in added if token.get("special")}
-        self._special = _any_of(list(special))
+        self._special = any_of(list(special))
         structural = "".join([source, *encoder.template_tokens.values()])
-        self._control = _any_of([token for token in encoder.added if token not in structural])
+        self._control = any_of([token for token in encoder.added if token not in structural])
         nonce = secrets.token_hex(16)
         self._stand_ins = {text: f"\ue000{nonce}{token['id']}\ue001" for text, token in special.items()}
         self._stand_in = re.compile(rf"\ue000{nonce}\d+\ue001")
@@ -152,10 +152,6 @@ class ChatEncoder:
 
     def _ids(self, texts: Sequence[str]) -> list[Array]:
         return encode_plain(self._tokenizer, texts, self._encoder.spellings)
-
-
-def _any_of(tokens: Sequence[str]) -> re.Pattern[str]:
-    return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")
 
 
 def _shared_length(first: Array, second: Array) -> int:

@@ -15,7 +15,6 @@ from calve.jobs.delivery.options import read_options
 from calve.jobs.delivery.provenance import source_names
 from calve.jobs.delivery.records import PIN, recorded_options
 from calve.jobs.delivery.request import bind
-from calve.jobs.delivery.shapes import layout_in
 from calve.jobs.engines.protocol import Engine
 from calve.jobs.progress import Progress
 from calve.jobs.public_job import Wording
@@ -39,10 +38,10 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
     }
     options = options.with_groups(Wording((), {alias: name for name, alias in aliases.items()}).renamed)
     encoder = encoder_for(folder, options)
-    layouts = {each["path"]: layout_in(each) for each in manifest["folders"]}
+    columns = {each["path"]: {column["name"] for column in each["columns"]} for each in manifest["folders"]}
     request = bind(corpus, snapshot, options, aliases)
     with scratch_folder(corpus.work_folder) as scratch:
-        built = build(request, encoder, Workplace(engine, progress, scratch, None), layouts)
+        built = build(request, encoder, Workplace(engine, progress, scratch, None), columns)
     stated = {IN_PART: built.contents.get(IN_PART), **manifest}  # Not every manifest counts these.
     problems = list(_differences(corpus, snapshot, manifest))
     if (digest := content_digest(built.folders)) != manifest["digest"]:

@@ -2,7 +2,7 @@
 
 import enum
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,15 +39,6 @@ class Shape(enum.IntFlag):
 class Layout:
     columns: tuple[Column, ...]
     index_columns: tuple[Column, ...]
-
-    def within(self, other: "Layout") -> "Layout":
-        names = {column.name for column in other.columns}
-        return Layout(tuple(column for column in self.columns if column.name in names), self.index_columns)
-
-
-def layout_in(folder: Mapping[str, Any]) -> Layout:
-    """Of one of a manifest's folders."""
-    return Layout(*(tuple(Column(**each) for each in folder[key]) for key in ("columns", "index_columns")))
 
 
 MIXED_KINDS = (

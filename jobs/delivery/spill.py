@@ -153,7 +153,7 @@ def _encoded(task: SpillTask, batches: Iterator[pa.Table], losses: Losses) -> It
     chat_encoder = None
     for batch in batches:
         chats = [each and json.loads(each) for each in batch["structure"].to_pylist()]
-        shapes = [shape_of(chat) if chat else Shape.TEXT for chat in chats]
+        shapes = np.array([shape_of(chat) if chat else Shape.TEXT for chat in chats], np.int64)
         rows = batch.select(list(task.stored))
         weights = row_bytes(batch.select(list(task.carried)))
         sizes = np.maximum(pc.binary_length(batch["text"]).to_numpy(), 1).astype(np.int64)
@@ -165,13 +165,13 @@ def _encoded(task: SpillTask, batches: Iterator[pa.Table], losses: Losses) -> It
             if not task.has_tokens and any(chats):  # They are only being counted, so no chat is lost to a template.
                 sizes = np.where(sizes, sizes, encode_documents(task.encoder, batch["text"].to_pylist())[1])
         if task.has_tokens:
-            judged = pa.array([bool(shape & (Shape.PAIR | Shape.LABEL)) for shape in shapes], pa.bool_())
+            judged = pa.array(shapes & int(Shape.PAIR | Shape.LABEL) != 0)
             structures = pc.if_else(judged, batch["structure"].cast(pa.large_string()), None)
             rows = _with_tokens(rows, tokens).append_column(MARKS, marks).append_column(CHAT, structures)
         else:
-            for document, chat in zip(batch["id"].to_pylist(), chats, strict=True):
-                for flaw in flaws_as_text(chat) if chat else ():
-                    note_loss(losses, IN_PART, flaw, document)
+            for row in np.flatnonzero(shapes != Shape.TEXT).tolist():
+                for flaw in flaws_as_text(chats[row]):
+                    note_loss(losses, IN_PART, flaw, batch["id"][row].as_py())
             weights += row_bytes(batch.select(list(CONTENT_NAMES)))
             rows = rows.append_column("text", batch["text"].cast(pa.large_string()))
             rows = rows.append_column(CHAT, batch["structure"].cast(pa.large_string()))
@@ -181,7 +181,7 @@ def _encoded(task: SpillTask, batches: Iterator[pa.Table], losses: Losses) -> It
             "mix_group": batch[_GROUP],
             "size": sizes,
             "bytes": weights,
-            "shape": pa.array(map(int, shapes), pa.int64()),
+            "shape": shapes,
         }
         yield rows, pa.table(facts)
 

@@ -131,9 +131,11 @@ def _sequences(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Va
             )
             for name, (array, pad) in arrays.items()
         }
-        labels = pa.table(chat_columns(rows[CHAT], ["label"])).cast(pa.schema([("label", pa.bool_())]))
         others = rows.drop_columns([TOKENS, MARKS, CHAT])
-        per_piece = _columns(labels.take(documents - used.start)) | _columns(others.take(documents - used.start))
+        every_name = [column.name for column in (*task.layout.columns, *task.layout.index_columns)]
+        if "label" in every_name and "label" not in others.column_names:
+            others = others.append_column("label", pa.array(chat_columns(rows[CHAT], ["label"])["label"], pa.bool_()))
+        per_piece = _columns(others.take(documents - used.start))
         counts = np.diff(first_pieces[slab.start : slab.stop + 1])
         # The padding counts as the last document's, so that the lengths add up to the sample's.
         padded = np.diff(piece_starts[pieces], append=slab.stop * length)

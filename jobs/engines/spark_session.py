@@ -4,13 +4,13 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.outages import without_passwords
 from calve.jobs.engines.protocol import NO_TELEMETRY
+from calve.jobs.tasks.user_code import stdout_to_stderr
 from calve.transforms.extras import require
 
 _ATTEMPTS = 8
@@ -41,7 +41,7 @@ def start_spark(master: str | None, workers: int | None, settings: Mapping[str, 
         options |= {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1", "spark.sql.shuffle.partitions": "16"}
     builder = sql.SparkSession.builder.appName("calve").config(map={**options, **SQL_SETTINGS, **settings})
     try:
-        with _stdout_to_stderr():
+        with stdout_to_stderr():
             return (builder.master(master) if master else builder).getOrCreate()
     except Exception as error:  # Java's errors come in several wrappers.
         raise CalveError(f"Spark did not start: {summary(error)}") from None
@@ -53,16 +53,3 @@ def summary(error: BaseException) -> str:
     told = [line for line in lines if not line.startswith("An error occurred while calling")]
     causes = [line for line in told[1:] if re.match(r"\w+Error: |Caused by", line)]
     return without_passwords(" ".join([*told[:1], *causes[-1:]]).removeprefix(": ")[:700]) or type(error).__name__
-
-
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Java inherits the descriptor, and results go to stdout."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)

@@ -122,10 +122,9 @@ def _one_of(node: Node, key: str, choices: Collection[str] | None) -> str:
 
 def _check_chat_parts(names: Collection[str], place: Place) -> None:
     parts = {name for name in names if name in CONTENT_FIELDS} - set(CHAT_EXTRAS)
-    if parts not in ({"messages"}, {"messages", "response"}, {"prompt", "response"}) and parts - {
-        "prompt",
-        "messages",
-    } != {"chosen", "rejected"}:
+    is_chat = parts in ({"messages"}, {"messages", "response"}, {"prompt", "response"})
+    is_pair = parts - {"prompt", "messages"} == {"chosen", "rejected"}
+    if not (is_chat or is_pair):
         raise place.error(
             "Map `text`; or `messages`; or `prompt` and `response`; or `chosen` and `rejected`, with a `prompt` if "
             "they do not hold it."

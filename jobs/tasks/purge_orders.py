@@ -74,9 +74,7 @@ def turns_of(row: Row, *, only_the_users: bool = False) -> str | None:
     if not row.get("structure"):
         return None
     said = (each for each in chats.messages(chats.parse(row["structure"])) if each["role"] not in chats.INSTRUCTIONS)
-    return "\n\n".join(
-        chats.parts({"messages": [each for each in said if each["role"] == "user" or not only_the_users]})
-    )
+    return chats.words(each for each in said if each["role"] == "user" or not only_the_users)
 
 
 def addresses_of(row: Row) -> Iterator[str]:

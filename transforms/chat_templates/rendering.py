@@ -79,6 +79,10 @@ def template_of(tokenizer: Tokenizer, name: str = "default") -> str | None:
     return templates if templates and name == "default" else None
 
 
+def any_of(tokens: Sequence[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")
+
+
 def reads_clock(source: str | None) -> bool:
     return "strftime_now" in (source or "")
 

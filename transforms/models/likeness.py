@@ -22,8 +22,8 @@ LEAST_WORDS, _LEAST_CHANGES = 32, 8
 def similarity(one: str, other: str, cosine: float) -> float | None:
     """At most the `cosine`. None if the texts differ in too little for an embedding to judge."""
     texts = _words(one, other)
-    own, is_edited = _unshared(*texts, _BOILERPLATE), is_edited_copy(one, other)
-    changes = _unshared(*texts, _PHRASE)
+    own, changes = _unshared(*texts, _BOILERPLATE), _unshared(*texts, _PHRASE)
+    is_edited = _share_their_wording(own)
     own = own if is_edited else changes
     if min(map(len, own)) < LEAST_WORDS or sum(map(len, changes)) < _LEAST_CHANGES:
         return None
@@ -33,7 +33,10 @@ def similarity(one: str, other: str, cosine: float) -> float | None:
 
 
 def is_edited_copy(one: str, other: str) -> bool:
-    own = _unshared(*_words(one, other), _BOILERPLATE)
+    return _share_their_wording(_unshared(*_words(one, other), _BOILERPLATE))
+
+
+def _share_their_wording(own: tuple[Words, Words]) -> bool:
     return all(_jaccard(*(_runs(each, n) for each in own)) >= least for n, least in _EDITED_COPY.items())
 
 

@@ -11,6 +11,7 @@ from calve.tables import chats
 from calve.transforms.chat_templates.rendering import (
     ChatTemplate,
     Unwritable,
+    any_of,
     compile_template,
     reads_clock,
     template_of,
@@ -50,9 +51,7 @@ def prepare(tokenizer: str | None, template: Path | None, today: date | None, jo
     variables = {key: value for key, value in config.items() if key.endswith("_token") and isinstance(value, str)}
     tokens = found.special_tokens() if found else [token for token in _CHATML_TOKENS if token in source]
     for_tools = template_of(found, "tool_use") if found and not template else None
-    form = _Form(
-        ChatTemplate(source, variables, today, for_tools), re.compile("|".join(map(re.escape, tokens)) or "(?!)")
-    )
+    form = _Form(ChatTemplate(source, variables, today, for_tools), any_of(tokens))
     return Prepared(pins={"tokenizer_sha256": found.sha256} if found else {}, options={"template": form})
 
 
