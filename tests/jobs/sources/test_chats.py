@@ -92,6 +92,10 @@ def read(record):
         ({"prompt": "Q", "chosen": str([Q, A]), "rejected": json.dumps([Q, B])}, PAIR),
         ({"messages": [Q], "response": {"choices": [{"message": A}]}}, CHAT),
         ({"messages": [Q, A | {"weight": float("nan")}]}, CHAT),
+        *(
+            ({"messages": [Q, CALL, RESULT | {"content": found}]}, {"messages": [Q, CALL, RESULT | {"content": text}]})
+            for found, text in (([], "[]"), ({}, "{}"), (["a", "b"], '["a", "b"]'))
+        ),
         ({"messages": [Q, A | {"loss": False}]}, {"messages": [Q, A | {"weight": 0}]}),
         ({"messages": [Q, say("assistant", ["It is ", "blue", ".", "Next"])]}, exchange("Q", "It is blue.\nNext")),
         (

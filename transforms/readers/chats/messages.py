@@ -103,6 +103,8 @@ def _messages(value: Any, role: str, is_padded: bool) -> Iterator[Message]:
         return
     if not isinstance(value, dict):
         raise invalid("a message is neither a text nor an object")
+    if _role(_pop(dict(value), *_SPEAKER_KEYS)) == "tool":
+        value = value | {key: _as_json(value[key]) for key in ("content", "value") if _is_result_data(value.get(key))}
     rest = {key: item for key, item in value.items() if item not in (None, [], {})}
     if rest.get("type") in (*_CALLS, *_RESULTS) and rest.keys().isdisjoint(_SPEAKER_KEYS):
         rest = {"role": "assistant" if rest["type"] in _CALLS else "user", "content": [rest]}
@@ -136,6 +138,15 @@ def _messages(value: Any, role: str, is_padded: bool) -> Iterator[Message]:
         yield {"role": role, "content": _content(parts), **more, **weight, **rest}
 
 
+def _is_result_data(content: Any) -> bool:
+    """A tool may find nothing, or a list of texts. Neither is a message without content, or one in parts."""
+    return content == {} or (isinstance(content, list) and all(isinstance(each, str) for each in content))
+
+
+def _as_json(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False, default=as_text)
+
+
 def _pop(fields: dict[str, Any], *keys: str) -> Any:
     return next((fields.pop(key) for key in keys if key in fields), None)
 
@@ -161,7 +172,7 @@ def _parts(content: Any) -> list[dict[str, Any]]:
     if isinstance(content, dict) and _is_part(content):
         return _parts([content])
     is_data = isinstance(content, dict | list)
-    return _parts([json.dumps(content, ensure_ascii=False, default=as_text) if is_data else as_text(content)])
+    return _parts([_as_json(content) if is_data else as_text(content)])
 
 
 def _filled(part: dict[str, Any]) -> dict[str, Any]:
