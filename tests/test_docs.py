@@ -3,9 +3,11 @@
 import dataclasses
 import inspect
 import re
+import runpy
 import shlex
 import shutil
 
+import click
 import pytest
 from helpers import ROOT
 
@@ -19,6 +21,7 @@ from calve.transforms.builtin import NAMES
 from calve.transforms.stages.text_signals import text_signals
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = runpy.run_path(str(ROOT / "infra/make_command_reference.py"))
 
 
 def page(name):
@@ -29,14 +32,24 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-def test_every_command_and_flag_is_documented():
-    common = page("docs/command-line.md").split("\n## ")[0]
-    sections = [section for path in PAGES for section in path.read_text().split("\n## `calve ")[1:]]
-    documented = {re.match(r"\w+", section)[0]: section for section in sections}
-    assert set(documented) == set(commands.commands)
-    for name, command in commands.commands.items():
-        for flag in (flag for parameter in command.params for flag in parameter.opts if flag.startswith("--")):
-            assert f"`{flag}" in common + documented[name], (name, flag)
+def test_the_reference_of_commands_is_what_their_help_says():
+    """It cannot be written while a command lacks a section of the manual."""
+    assert page("docs/commands.md") == REFERENCE["reference"](), "Run infra/make_command_reference.py."
+
+
+@pytest.mark.parametrize("name", commands.commands)
+def test_help_is_in_sentences_and_has_an_example(name):
+    command = commands.commands[name]
+    options = {each.opts[0]: each.help for each in command.params if isinstance(each, click.Option)}
+    for subject, text in {name: command.help, **options}.items():
+        assert re.fullmatch(r"[A-Z].* .*\.(  \[default: .*\])?", (text or "").strip(), re.DOTALL), subject
+    assert name in [parsed(example) for example in REFERENCE["examples"](command)]
+
+
+def parsed(line):
+    """The name of the command that this line calls, if it takes all of the line's arguments."""
+    _, name, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
+    return commands.commands[name].make_context(name, arguments).info_name
 
 
 def test_every_name_is_documented():

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from calve.jobs.delivery.manifest import Export
     from calve.jobs.delivery.records import ExportRecord
 
-_key = click.option("--key", metavar="FILE", help="The public key that must have signed the export.")
-_node = click.option("--node", metavar="I/N", help="Only the share of node I of N, counting from 0.")
+_key = click.option("--key", metavar="FILE", help="Require a signature that matches this public key.")
+_node = click.option("--node", metavar="I/N", help="Take only the share of node I of N, counting from 0.")
 
 
 @calve.command(epilog="Example: calve export out --at v1 --format mds --tokenizer openai-community/gpt2 --readers 8")
@@ -26,37 +26,37 @@ _node = click.option("--node", metavar="I/N", help="Only the share of node I of 
 @click.option(
     "--format",
     type=click.Choice(["parquet", "jsonl", "mds", "webdataset", "megatron", "iceberg"]),
-    help="[default: parquet]",
+    help="Write the shards in this format.  [default: parquet]",
 )
 @click.option("--job", metavar="FILE", help="Take the options from this job file's `exports:`. Flags replace them.")
-@click.option("--name", metavar="NAME", help="Which of the job's exports, if it has several.")
-@click.option("--where", metavar="SQL", help="Only the documents for which this is true.")
-@click.option("--columns", metavar="A,B", help="More columns to go with each sample.")
-@click.option("--by", metavar="A,B", help="A folder for each value of these columns, such as split or category.")
-@click.option("--seed", type=int, metavar="N", help="Decides the shuffle.  [default: 0]")
-@click.option("--readers", type=int, metavar="N", help="The number of shards is a multiple of this.  [default: 1]")
-@click.option("--shard-size", metavar="SIZE", help="About the most that a shard holds.  [default: 512MB]")
-@click.option("--location", metavar="URL", help="Where an Iceberg export will be read from.")
-@click.option("--tokenizer", metavar="NAME", help="A name on the Hugging Face hub, a tokenizer.json, or its folder.")
-@click.option("--special-token", "special_tokens", multiple=True, metavar="TOKEN", help="Add it. May be repeated.")
-@click.option("--bos", metavar="TOKEN", help="Starts each document, or `none`.  [default: as the tokenizer does]")
-@click.option("--eos", metavar="TOKEN", help="Ends each document, or `none`.  [default: the tokenizer's]")
-@click.option("--chat-template", metavar="FILE", help="A Jinja template for chats, in place of the tokenizer's.")
+@click.option("--name", metavar="NAME", help="Choose one of the job's exports, if it has several.")
+@click.option("--where", metavar="SQL", help="Export only the documents for which this is true.")
+@click.option("--columns", metavar="A,B", help="Add these columns to each sample.")
+@click.option("--by", metavar="A,B", help="Make a folder for each value of these columns, such as split.")
+@click.option("--seed", type=int, metavar="N", help="Shuffle with this seed.  [default: 0]")
+@click.option("--readers", type=int, metavar="N", help="Make the number of shards a multiple of N.  [default: 1]")
+@click.option("--shard-size", metavar="SIZE", help="Keep each shard under about this size.  [default: 512MB]")
+@click.option("--location", metavar="URL", help="Prepare an Iceberg export to be read from this place.")
+@click.option("--tokenizer", metavar="NAME", help="Write tokens, by this tokenizer from the hub or from a path.")
+@click.option("--special-token", "special_tokens", multiple=True, metavar="TOKEN", help="Add this token. Repeatable.")
+@click.option("--bos", metavar="TOKEN", help="Start documents with this, or `none`.  [default: as the tokenizer does]")
+@click.option("--eos", metavar="TOKEN", help="End documents with this, or `none`.  [default: the tokenizer's]")
+@click.option("--chat-template", metavar="FILE", help="Write chats with this Jinja template, not the tokenizer's.")
 @click.option(
-    "--template-date", metavar="YYYY-MM-DD", help="Today, for a chat template.  [default: the snapshot's day]"
+    "--template-date", metavar="YYYY-MM-DD", help="Give a chat template this date.  [default: the snapshot's day]"
 )
 @click.option("--sequence-length", type=int, metavar="N", help="Pack the tokens into samples of this length.")
 @click.option("--as-text", is_flag=True, help="Write text. The tokenizer only counts, for the mix and the shards.")
-@click.option("--tokens", metavar="N", help="A budget, such as 500M or 10B.")
-@click.option("--mix", metavar="A=W,B=W", help="Each group's weight, such as web=0.7,code=0.3.")
-@click.option("--mix-by", metavar="SQL", help="A document's group in the mix.  [default: source]")
-@click.option("--max-epochs", type=float, metavar="N", help="How often a mix may use a group.  [default: 1]")
-@click.option("--recipient", metavar="NAME", help="Who gets it, for `calve exports`.")
-@click.option("--sign", metavar="FILE", help="The private key to sign it with.")
-@click.option("--license", metavar="TEXT", help="The export's own licence, for the card and the Croissant file.")
-@click.option("--url", metavar="URL", help="Its home page, likewise.")
-@click.option("--creator", metavar="NAME", help="Who made it, likewise.")
-@click.option("--allow-unredacted", is_flag=True, help="Export a snapshot from before the job's pii stage.")
+@click.option("--tokens", metavar="N", help="Export this many tokens, such as 500M or 10B.")
+@click.option("--mix", metavar="A=W,B=W", help="Give each group a weight, such as web=0.7,code=0.3.")
+@click.option("--mix-by", metavar="SQL", help="Form the mix's groups by this expression.  [default: source]")
+@click.option("--max-epochs", type=float, metavar="N", help="Let a mix use a group up to N times.  [default: 1]")
+@click.option("--recipient", metavar="NAME", help="Record who gets it, for `calve exports`.")
+@click.option("--sign", metavar="FILE", help="Sign the export with this private key.")
+@click.option("--license", metavar="TEXT", help="State the export's own licence in its card and Croissant file.")
+@click.option("--url", metavar="URL", help="State the export's home page there too.")
+@click.option("--creator", metavar="NAME", help="State who made the export there too.")
+@click.option("--allow-unredacted", is_flag=True, help="Export a snapshot that the job's pii stage has not passed.")
 @engine_options
 @shared_options
 @click.pass_obj
@@ -79,7 +79,7 @@ def export(shared: Shared, /, folder: str, **options: Any) -> None:
 
 
 @calve.command(epilog="Example: calve exports --recipient acme")
-@click.option("--recipient", metavar="NAME", help="Only what this recipient got.")
+@click.option("--recipient", metavar="NAME", help="List only what this recipient got.")
 @shared_options
 @click.pass_obj
 def exports(shared: Shared, recipient: str | None) -> None:
@@ -158,7 +158,7 @@ def stage(shared: Shared, source: str, destination: str, key: str | None, node: 
 @shared_options
 @click.pass_obj
 def keygen(shared: Shared, file: str) -> None:
-    """Make a key to sign exports with, and FILE.pub to verify them with."""
+    """Make a key pair for signing exports. FILE gets the private key, and FILE.pub the public one."""
     from calve.jobs.delivery.signing import generate_keys
 
     private, public = generate_keys(Path(file))

@@ -94,11 +94,13 @@ def _print_step(step: "Step", story: "Story", width: int) -> None:
 @calve.command(epilog="Example: calve diff v1 v2")
 @click.argument("old", metavar="[A]", required=False)
 @click.argument("new", metavar="[B]", required=False)
-@click.option("--samples", type=click.IntRange(0, 1000), default=3, metavar="N", help="Of each kind.  [default: 3]")
+@click.option(
+    "--samples", type=click.IntRange(0, 1000), default=3, metavar="N", help="Show N of each kind.  [default: 3]"
+)
 @shared_options
 @click.pass_obj
 def diff(shared: Shared, old: str | None, new: str | None, samples: int) -> None:
-    """Compare two versions: documents added, removed, rewritten and rescored, and the jobs.
+    """Compare the documents and the jobs of two versions.
 
     A and B are REFs. By default B is main, and A is the version before it.
     """

@@ -29,15 +29,21 @@ if TYPE_CHECKING:
 
 @calve.command(epilog="Example: calve train models/edu --score judge_score --at labelled")
 @click.argument("folder", metavar="DIR")
-@click.option("--positive", metavar="SQL", help="A query for the `text` of good documents.")
-@click.option("--negative", metavar="SQL", help="And one for that of the others.")
-@click.option("--score", metavar="COLUMN|SQL", help="Instead: a column to learn, or a query for `text` and `score`.")
+@click.option("--positive", metavar="SQL", help="Take the good examples from this query's `text`.")
+@click.option("--negative", metavar="SQL", help="Take the bad examples from this query's `text`.")
+@click.option("--score", metavar="COLUMN|SQL", help="Instead, learn this column, or a query's `text` and `score`.")
 @click.option("--at", metavar="REF", help=REF_HELP)
-@click.option("--kind", type=click.Choice(["fasttext", "transformer"]), default="fasttext", show_default=True)
-@click.option("--base", metavar="MODEL", help="The encoder that a transformer starts from.  [default: MiniLM]")
-@click.option("--epochs", type=int, metavar="N", help="A transformer's passes over the examples.  [default: 3]")
-@click.option("--held-out", type=float, default=0.2, show_default=True, metavar="SHARE", help="Kept for testing.")
-@click.option("--seed", type=int, default=0, metavar="N", help="Picks the held-out texts, and orders the rest.")
+@click.option(
+    "--kind",
+    type=click.Choice(["fasttext", "transformer"]),
+    default="fasttext",
+    show_default=True,
+    help="Train this kind of model.",
+)
+@click.option("--base", metavar="MODEL", help="Start a transformer from this encoder.  [default: MiniLM]")
+@click.option("--epochs", type=int, metavar="N", help="Train a transformer for this many passes.  [default: 3]")
+@click.option("--held-out", type=float, default=0.2, show_default=True, metavar="SHARE", help="Test on this share.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Pick the held-out texts and order the rest by this.")
 @shared_options
 @click.pass_obj
 def train(shared: Shared, /, folder: str, **options: Any) -> None:
@@ -63,11 +69,15 @@ def _print_trained(result: "TrainedModel") -> None:
 
 @calve.command(epilog="Example: calve tune toxicity --job job.yaml")
 @click.argument("stage")
-@click.option("--job", default="job.yaml", show_default=True, metavar="JOB", help="The job file or recipe.")
+@click.option("--job", default="job.yaml", show_default=True, metavar="JOB", help="Take the stage from this job.")
 @input_option
 @set_option
-@click.option("--sample", type=click.IntRange(min=1), default=256, show_default=True, metavar="N", help="Documents.")
-@click.option("--tolerance", type=float, default=0.1, show_default=True, help="How far outputs may drift.")
+@click.option(
+    "--sample", type=click.IntRange(min=1), default=256, show_default=True, metavar="N", help="Time N documents."
+)
+@click.option(
+    "--tolerance", type=float, default=0.1, show_default=True, help="Let outputs move by this share of their spread."
+)
 @engine_options
 @shared_options
 @click.pass_obj

@@ -13,12 +13,12 @@ from calve.terminal import printable
 
 @calve.command(epilog="Example: calve init law --input opinions/ --input contracts/ --recipe legal")
 @click.argument("folder", metavar="DIR")
-@click.option("--input", "inputs", multiple=True, required=True, metavar="PATH", help="A source. Repeatable.")
-@click.option("--recipe", default="fineweb", show_default=True, metavar="NAME", help="The recipe to start from.")
+@click.option("--input", "inputs", multiple=True, required=True, metavar="PATH", help="Add a source. Repeatable.")
+@click.option("--recipe", default="fineweb", show_default=True, metavar="NAME", help="Start from this recipe.")
 @shared_options
 @click.pass_obj
 def init(shared: Shared, /, folder: str, **options: Any) -> None:
-    """Write a job file and rules to edit, for your data."""
+    """Write a job file for your data, with rules to edit."""
     files = list(map(str, projects.init(folder, corpus=shared.corpus, **options)))
     if shared.json:
         return display.print_json({"job": files[0], "files": files})

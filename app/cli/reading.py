@@ -19,9 +19,18 @@ if TYPE_CHECKING:
 @calve.command(epilog="""Example: calve sql "SELECT text FROM documents FOR VERSION AS OF 'v1/ingest' LIMIT 3" """)
 @click.argument("query")
 @click.option("--at", metavar="REF", help=REF_HELP)
-@click.option("--format", type=click.Choice(["table", "jsonl", "csv", "parquet"]), help="[default: table]")
-@click.option("--engine", type=click.Choice(["duckdb", "spark", "trino"]), default="duckdb", help="What runs it.")
-@click.option("--address", metavar="URL", help="Spark's master, or Trino's URL.  [default: this machine; $CALVE_TRINO]")
+@click.option(
+    "--format",
+    type=click.Choice(["table", "jsonl", "csv", "parquet"]),
+    help="Print the rows in this format.  [default: table]",
+)
+@click.option(
+    "--engine",
+    type=click.Choice(["duckdb", "spark", "trino"]),
+    default="duckdb",
+    help="Run the query on this engine.  [default: duckdb]",
+)
+@click.option("--address", metavar="URL", help="Use this Spark master or Trino URL.  [default: local; $CALVE_TRINO]")
 @click.option("--explain", is_flag=True, help="Print plain SQL for Spark or Trino, and run nothing.")
 @shared_options
 @click.pass_obj
@@ -65,7 +74,7 @@ def log(shared: Shared) -> None:
 @shared_options
 @click.pass_obj
 def columns(shared: Shared, at: str | None) -> None:
-    """List the columns of `documents`: type, meaning, and the stage that adds each."""
+    """List the documents' columns. Each has its type, its meaning and the stage that adds it."""
     shared.show(shared.open().columns(at=at), _print_columns)
 
 

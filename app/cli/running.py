@@ -28,10 +28,10 @@ _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be re
 @input_option
 @set_option
 @engine_options
-@click.option("--tag", metavar="NAME", help="One more name for the result.")
+@click.option("--tag", metavar="NAME", help="Give the result this name as well.")
 @click.option("--branch", metavar="NAME", help="Put the result on this branch, and leave main alone.")
-@click.option("--sample", type=click.IntRange(min=1), metavar="N", help="A pilot on N records. It never publishes.")
-@click.option("--until", metavar="STAGE", help="A pilot that stops after this stage. It never publishes.")
+@click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Run a pilot on N records, unpublished.")
+@click.option("--until", metavar="STAGE", help="Run a pilot that stops after this stage, unpublished.")
 @_salvage
 @click.option("--accept-drift", is_flag=True, help="Publish although signals have drifted.")
 @click.option("--accept-loss", is_flag=True, help="Publish although most of a source, or a column's values, vanished.")
@@ -39,9 +39,9 @@ _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be re
 @shared_options
 @click.pass_obj
 def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:
-    """Run a job file or a built-in recipe, and publish a version.
+    """Run a job, and publish the result as a version.
 
-    Only what changed is computed, and a stopped run goes on where it was.
+    JOB is a job file or the name of a recipe. Only what changed is computed, and a stopped run goes on where it was.
     """
     result = shared.open().run(job, settings=read_settings(settings), progress=True, **options)
     shared.show(result, run_display.print_run)
@@ -52,7 +52,7 @@ def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) ->
 @input_option
 @set_option
 @_salvage
-@click.option("--price", type=float, metavar="AMOUNT", help="Of an hour of a GPU, to work out the models' cost.")
+@click.option("--price", type=float, metavar="AMOUNT", help="Estimate the models' cost at this price per GPU-hour.")
 @shared_options
 @click.pass_obj
 def plan(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:
@@ -85,9 +85,9 @@ class _TestsFailed(CalveError):
 @shared_options
 @click.pass_obj
 def test(shared: Shared, paths: Sequence[str]) -> None:
-    """Run unit tests of rules and stages: rows in, rows expected.
+    """Test rules and stages on rows that you make up.
 
-    A PATH is a test file, or a folder to search for *.test.yaml.
+    A PATH is a test file, or a folder to search for `*.test.yaml`. The default is the current folder.
     """
     results = run_tests(*paths)
     tests = display.as_data(results)
@@ -105,7 +105,7 @@ def test(shared: Shared, paths: Sequence[str]) -> None:
 @shared_options
 @click.pass_obj
 def tag(shared: Shared, name: str | None, at: str | None, delete: bool) -> None:
-    """Name a snapshot. Without NAME, list the tags and branches."""
+    """Give a snapshot a name. Without NAME, list the tags and branches."""
     if name is None and (delete or at):
         raise UsageError("Give the tag's NAME.")
     if delete and at:
@@ -124,6 +124,6 @@ def tag(shared: Shared, name: str | None, at: str | None, delete: bool) -> None:
 @shared_options
 @click.pass_obj
 def rollback(shared: Shared, ref: str) -> None:
-    """Publish an earlier version again. Later ones stay readable."""
+    """Make an earlier version current again. Later ones stay readable."""
     result = shared.open().rollback(ref)
     shared.show(result, run_display.print_rollback)

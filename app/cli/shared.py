@@ -11,16 +11,20 @@ from calve.catalog.errors import Place, UsageError
 from calve.cli import display
 
 _Result = TypeVar("_Result")
-REF_HELP = "A snapshot id, version, tag, VERSION/STAGE or timestamp.  [default: main]"
+REF_HELP = "Use this version, tag, branch, VERSION/STAGE, snapshot id or time.  [default: main]"
 input_option = click.option(
-    "--input", "inputs", multiple=True, metavar="[NAME=]PATH", help="A source, in place of the job's. Repeatable."
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="[NAME=]PATH",
+    help="Read this in place of the job's sources. Repeatable.",
 )
 set_option = click.option(
-    "--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change an option. Repeatable."
+    "--set", "settings", multiple=True, metavar="STAGE.OPTION=VALUE", help="Change a stage's option. Repeatable."
 )
 
 workers_option = click.option(
-    "--workers", type=click.IntRange(min=1), metavar="N", help="Tasks at once.  [default: one per core]"
+    "--workers", type=click.IntRange(min=1), metavar="N", help="Run this many tasks at once.  [default: one per core]"
 )
 
 
@@ -53,9 +57,9 @@ def shared_options(command: Callable[..., None]) -> Callable[..., None]:
     options: dict[str, dict[str, Any]] = {
         "--debug": {"is_flag": True, "help": "Show an error's traceback."},
         "--json": {"is_flag": True, "help": "Print the result, or the error, as one JSON value."},
-        "--corpus": {"metavar": "NAME", "help": "The corpus, when there is more than one."},
-        "--catalog": {"metavar": "NAME", "help": "A catalog from PyIceberg's configuration, in place of --warehouse."},
-        "--warehouse": {"metavar": "DIR", "help": "Where the data lives.  [default: $CALVE_WAREHOUSE or ./warehouse]"},
+        "--corpus": {"metavar": "NAME", "help": "Work on this corpus. It may be left out if there is only one."},
+        "--catalog": {"metavar": "NAME", "help": "Use this catalog from PyIceberg's settings, not a --warehouse."},
+        "--warehouse": {"metavar": "DIR", "help": "Keep the data here.  [default: $CALVE_WAREHOUSE or ./warehouse]"},
     }
     for flag, settings in options.items():
         command = click.option(flag, expose_value=False, callback=remember, **settings)(command)
@@ -64,10 +68,10 @@ def shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def engine_options(command: Callable[..., None]) -> Callable[..., None]:
     options: dict[str, dict[str, Any]] = {
-        "--address": {"metavar": "URL", "help": "Ray's address or Spark's master.  [default: start one here]"},
+        "--address": {"metavar": "URL", "help": "Use this Ray address or Spark master.  [default: start one here]"},
         "--engine": {
             "type": click.Choice(["local", "ray", "spark"]),
-            "help": "Where all the work runs.  [default: the job's pools, or local]",
+            "help": "Run all the work on this engine.  [default: the job's pools, or local]",
         },
     }
     command = workers_option(command)

@@ -19,13 +19,15 @@ from calve.terminal import printable
 @shared_options
 @click.pass_obj
 def report(shared: Shared, file: str, at: str | None, no_text: bool, allow_unredacted: bool) -> None:
-    """Write a version's report as one HTML file."""
+    """Write a version's report as one HTML file. FILE is report.html by default."""
     path = shared.open().report(file, at=at, text=not no_text, allow_unredacted=allow_unredacted)
     display.print_json({"path": str(path)}) if shared.json else print(printable(f"Wrote {path}."))
 
 
 @calve.command(epilog="Example: calve ui --port 8411")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any that is free]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Listen on this port, not any free one."
+)
 @shared_options
 @click.pass_obj
 def ui(shared: Shared, port: int) -> None:

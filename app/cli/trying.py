@@ -34,14 +34,14 @@ Examples:
 
 @calve.command("try", epilog=_EXAMPLES)
 @click.argument("rule", required=False)
-@click.option("--keep", is_flag=True, help="The predicate says what to keep, not what to drop.")
+@click.option("--keep", is_flag=True, help="Take the predicate as what to keep, not what to drop.")
 @set_option
-@click.option("--sweep", is_flag=False, flag_value="", metavar="[STAGE.OPTION][=A,B,C]", help="Show a curve of values.")
+@click.option("--sweep", is_flag=False, flag_value="", metavar="[STAGE.OPTION][=A,B,C]", help="Try several values.")
 @click.option("--at", metavar="REF", help=REF_HELP)
 @click.option(
-    "--samples", type=click.IntRange(0, 1000), metavar="N", help="Documents to show on each side.  [default: 3]"
+    "--samples", type=click.IntRange(0, 1000), metavar="N", help="Show N documents on each side.  [default: 3]"
 )
-@click.option("--lookup", "lookups", multiple=True, metavar="NAME=PATH", help="A table that a rule joins. Repeatable.")
+@click.option("--lookup", "lookups", multiple=True, metavar="NAME=PATH", help="Supply a rule's lookup. Repeatable.")
 @shared_options
 @click.pass_obj
 def try_rule(
@@ -53,7 +53,7 @@ def try_rule(
     lookups: Sequence[str],
     **options: Any,
 ) -> None:
-    """Show what a rule would drop, or what another threshold would change. Nothing is committed.
+    """Show what a rule or another threshold would change. Nothing is committed.
 
     RULE is a .sql file, or a predicate that says which documents to drop.
     """

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 _LISTED = 20
 _NOT_YET = "\nNothing was deleted. To go ahead, run it again with --yes."
-_yes = click.option("--yes", is_flag=True, help="Do it. Without this, it only shows what it would do.")
+_yes = click.option("--yes", is_flag=True, help="Really delete. Without this, only show what would go.")
 
 
 @calve.command(epilog="Example: calve gc --keep-versions 3 --yes")
 @click.option(
     "--keep-versions", type=int, metavar="N", help="Remove the versions before the newest N.  [default: keep all]"
 )
-@click.option("--older-than", type=float, metavar="DAYS", help="Remove only the versions that are so old.")
+@click.option("--older-than", type=float, metavar="DAYS", help="Remove only the versions that are at least this old.")
 @click.option("--model-outputs", is_flag=True, help="Also forget all that models have computed. Versions keep theirs.")
 @_yes
 @shared_options
@@ -36,10 +36,10 @@ def gc(shared: Shared, /, **options: Any) -> None:
 
 @calve.command(epilog="Example: calve purge https://example.org/sealed --reason 'order 24-117' --yes")
 @click.argument("documents", nargs=-1, metavar="[DOC]...")
-@click.option("--where", metavar="SQL", help="The documents for which this is true, in any version.")
-@click.option("--at", metavar="REF", help="Makes --where look at this snapshot alone.")
+@click.option("--where", metavar="SQL", help="Erase the documents for which this is true in any version.")
+@click.option("--at", metavar="REF", help="Make --where look at this snapshot alone.")
 @click.option("--unredacted", is_flag=True, help="Erase all that has not passed a pii stage, now and after each run.")
-@click.option("--reason", metavar="TEXT", help="Goes into the record of the purge.")
+@click.option("--reason", metavar="TEXT", help="Record this as the reason for the purge.")
 @_yes
 @shared_options
 @click.pass_obj
