@@ -46,8 +46,8 @@ test-heavy: .venv/installed
 test-engines: .venv/installed
 	infra/install-programs
 	infra/install-models
-	$(MODELS_PYTEST) tests/transforms/test_tokenizer.py tests/jobs/delivery/test_tokens.py
-	$(MODELS_PYTEST) -m models --durations 5 tests/transforms/test_pii.py tests/jobs/models
+	$(MODELS_PYTEST) tests/transforms/text/test_tokenizer.py tests/jobs/export/test_tokens.py
+	$(MODELS_PYTEST) -m models --durations 5 tests/transforms/pii/test_pii.py tests/jobs/models
 	infra/loopback-only env HF_HUB_OFFLINE=1 $(MODELS_PYTEST) -m models --durations 5 tests/jobs/engines
 
 benchmarks: .venv/installed

@@ -13,24 +13,24 @@ if TYPE_CHECKING:
     from calve.api.projects import init
     from calve.api.running import run_tests
     from calve.catalog.errors import AuditError, CalveError, ConflictError, StorageError, UsageError, VerificationError
-    from calve.jobs.delivery.manifest import Export
-    from calve.jobs.delivery.records import ExportRecord
     from calve.jobs.explore.dictionary import ColumnEntry
     from calve.jobs.explore.difference import Difference
     from calve.jobs.explore.story import Explanation
     from calve.jobs.explore.trial import Trial
-    from calve.jobs.fetching import Fetched
-    from calve.jobs.preview import RunPlan
-    from calve.jobs.run import RunResult
-    from calve.jobs.stage_tests import StageTestResult
-    from calve.jobs.status import Status
-    from calve.jobs.training import TrainedModel
-    from calve.jobs.tuning import Tuning
-    from calve.jobs.upkeep.gc import Cleanup
-    from calve.jobs.upkeep.purge import Purge
+    from calve.jobs.export.records import ExportRecord
+    from calve.jobs.maintenance.gc import Cleanup
+    from calve.jobs.maintenance.purge import Purge
+    from calve.jobs.models.fetching import Fetched
+    from calve.jobs.models.training import TrainedModel
+    from calve.jobs.models.tuning import Tuning
+    from calve.jobs.runner.preview import RunPlan
+    from calve.jobs.runner.run import RunResult
+    from calve.jobs.runner.status import Status
+    from calve.jobs.testing.stage_tests import StageTestResult
+    from calve.tables.export_manifest import Export
     from calve.tables.history import StageResult, Version
     from calve.tables.versioning import NamedRef, Rollback
-    from calve.transforms.contract import stage
+    from calve.transforms.api.function import stage
 
 __all__ = [
     "AuditError",

@@ -13,8 +13,8 @@ from common import machine, print_table
 from datasketch import LeanMinHash, MinHash, MinHashLSH
 
 from calve.sql import duck
-from calve.transforms import dedup
-from calve.transforms.bloom import find_seen
+from calve.transforms.dedup import methods as dedup
+from calve.transforms.dedup.bloom import find_seen
 
 BANDS, COPIED = 14, 0.2
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import pyarrow as pa
 from common import best_cpu_seconds, machine, megabytes, print_table, real_texts
 
-from calve.transforms.benchmark_items import read_items
-from calve.transforms.dedup import signatures_of
+from calve.transforms.dedup.signatures import signatures_of
 from calve.transforms.readers.records import read_records
+from calve.transforms.selection.benchmark_items import read_items
 from calve.transforms.stages.decontaminate import decontaminate
 from calve.transforms.stages.near_dedup import near_dedup
 

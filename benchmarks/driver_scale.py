@@ -22,9 +22,9 @@ from calve.jobs.engines import pools
 from calve.jobs.engines.local import LocalEngine
 from calve.jobs.sources import placement
 from calve.jobs.tasks.ingest import IngestTask
-from calve.jobs.tasks.receipts import Receipt
 from calve.tables.content import NewTexts
 from calve.tables.files import ShardFile
+from calve.tables.receipts import Receipt
 
 ROWS, BYTES = 30_000, 50 << 20
 

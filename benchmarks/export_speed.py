@@ -13,7 +13,7 @@ from pathlib import Path
 import common
 from common import arguments, best_cpu_seconds, calve, machine, megabytes, print_table, real_texts, write_repeated
 
-from calve.transforms.tokenizer import MODEL_FILE, find_tokenizer
+from calve.transforms.text.tokenizer import MODEL_FILE, find_tokenizer
 
 TOKENIZER = "openai-community/gpt2"
 MIX = {"first": 0.6, "second": 0.3, "third": 0.1}

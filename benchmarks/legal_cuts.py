@@ -15,7 +15,7 @@ from pathlib import Path
 from common import print_table
 
 from calve import Corpus
-from calve.transforms.boilerplate import boilerplate_lines
+from calve.transforms.text.boilerplate import boilerplate_lines
 
 UNEXPLAINED = "UNEXPLAINED"
 

@@ -13,7 +13,7 @@ from grow_corpus import variants
 from labelled_pages import labelled_pages, with_calve, word_f1
 from warcio import StatusAndHeaders, WARCWriter
 
-from calve.transforms.tokenizer import MODEL_FILE, find_tokenizer
+from calve.transforms.text.tokenizer import MODEL_FILE, find_tokenizer
 
 TOKENIZER = "openai-community/gpt2"
 

@@ -13,7 +13,7 @@ from common import HERE, print_table
 import calve
 from calve.jobs.sources import placement
 
-sys.path.insert(0, str(HERE.parent / "tests"))
+sys.path.insert(0, str(HERE.parent / "tests" / "support"))
 from lakehouse import read_configuration, running_lakehouse, s3_proxy
 
 SHARDS = (8, 16, 32)

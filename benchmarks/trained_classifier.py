@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 import calve
-from calve.jobs.training import is_held_out
+from calve.jobs.models.training import is_held_out
 
 HELD_OUT = 0.2
 POSITIVE, NEGATIVE = (f"SELECT text FROM documents WHERE {sign} label" for sign in ("", "NOT"))

@@ -9,7 +9,7 @@ from common import arguments, print_table
 
 import calve
 from calve.jobs.engines.local import visible_gpus
-from calve.jobs.tuning import describe
+from calve.jobs.models.tuning import describe
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ from sqlglot import exp
 from calve.catalog.connection import Connection
 from calve.catalog.errors import Place, UsageError
 from calve.catalog.refs import Ref
+from calve.sql.dialects.translation import Translated, translate
 from calve.sql.mentions import Version, View, bind_tables
 from calve.sql.parsing import SqlText, parse, result_schema, to_sql
-from calve.sql.translation import Translated, translate
 from calve.tables.columns import CONTENT_NAMES, STRUCTURE, TEXT, arrow_schema
 from calve.tables.corpus import CorpusTables
 from calve.tables.schemas import columns_at

@@ -13,8 +13,8 @@ from exported import byte_tokenizer
 from helpers import prose
 from source_files import delimited, jsonl, parquet, response, warc_record, workbook, zipped
 
-from calve.jobs.delivery.formats import FORMATS
-from calve.jobs.job_file import RECIPES
+from calve.jobs.export.formats import FORMATS
+from calve.jobs.spec.job_file import RECIPES
 
 REDACTING = [name for name, path in RECIPES.items() if "use: pii" in path.read_text()]
 COLUMNS = "source_id,origin,metadata,author,contacts,early"

@@ -13,8 +13,8 @@ from helpers import ROOT
 
 import calve
 from calve.cli.shared import calve as commands
-from calve.jobs import job_file
-from calve.jobs.sources.source import SOURCE_KEYS
+from calve.jobs.spec import job_file
+from calve.jobs.spec.source import SOURCE_KEYS
 from calve.sql.rule import LIBRARY
 from calve.tables.columns import DOCUMENT_COLUMNS
 from calve.transforms.builtin import NAMES

@@ -8,7 +8,7 @@ import yaml
 from helpers import ROOT
 
 from calve.jobs.engines.protocol import NO_TELEMETRY
-from calve.jobs.job_file import load_job
+from calve.jobs.spec.job_file import load_job
 
 KUBERNETES = ROOT / "infra" / "kubernetes"
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from calve.transforms import stages
-from calve.transforms.contract import Prepared, Transform
+from calve.transforms.api.function import Prepared, Transform
 
 NAMES = tuple(module.name for module in pkgutil.iter_modules(stages.__path__))
 

@@ -13,10 +13,10 @@ from calve.catalog.errors import UsageError
 from calve.progress import showing_progress
 
 if TYPE_CHECKING:
-    from calve.jobs.delivery.manifest import Export
-    from calve.jobs.delivery.records import ExportRecord
-    from calve.jobs.delivery.stage import Staged
     from calve.jobs.engines.protocol import Engine, Pool
+    from calve.jobs.export.records import ExportRecord
+    from calve.jobs.export.stage import Staged
+    from calve.tables.export_manifest import Export
 
 _WORTH_A_WORKER = 16 << 20
 
@@ -40,9 +40,9 @@ class Delivery(CorpusBase):
         `options` are those of `calve export`, as in format="mds", tokenizer="openai-community/gpt2", readers=8.
         With `job`, they replace values of the export that the job file declares under `name`.
         """
-        from calve.jobs.delivery.export import export_snapshot
-        from calve.jobs.delivery.options import declared_options, read_options
-        from calve.jobs.job_file import load_job
+        from calve.jobs.export.export import export_snapshot
+        from calve.jobs.export.options import declared_options, read_options
+        from calve.jobs.spec.job_file import load_job
         from calve.tables.locking import writing
 
         if "://" in os.fspath(folder):
@@ -67,7 +67,7 @@ class Delivery(CorpusBase):
 
     def exports(self, *, recipient: str | None = None) -> list[ExportRecord]:
         """Who got what, newest first."""
-        from calve.jobs.delivery.records import export_records
+        from calve.jobs.export.records import export_records
 
         return [each for each in reversed(export_records(self._open()[1])) if recipient in (None, each.recipient)]
 
@@ -75,7 +75,7 @@ class Delivery(CorpusBase):
         self, folder: PathLike, *, key: PathLike | None = None, workers: int | None = None, progress: bool = False
     ) -> Export:
         """Verifies an export, and then builds its samples again. Raises VerificationError if they differ."""
-        from calve.jobs.delivery.reproduce import reproduce
+        from calve.jobs.export.reproduce import reproduce
 
         export = verify(folder, key=key, workers=workers, progress=progress)
         self.name = self.name or export.manifest["corpus"]
@@ -97,7 +97,7 @@ def verify(
 
     `key` is the public key that must have signed it. `node`, such as "0/8", checks a share that `stage_export` made.
     """
-    from calve.jobs.delivery.verify import verify_export
+    from calve.jobs.export.verify import verify_export
 
     if "://" in os.fspath(folder):
         raise UsageError(f"Only a local folder can be verified. `calve stage` checks each file as it copies {folder}.")
@@ -115,7 +115,7 @@ def stage_export(
     progress: bool = False,
 ) -> Staged:
     """Copies an export between folders or s3:// URLs, checking each file. Run again, it goes on where it stopped."""
-    from calve.jobs.delivery.stage import stage
+    from calve.jobs.export.stage import stage
 
     with showing_progress(progress) as watcher:
         trusted = None if key is None else Path(key)
@@ -131,10 +131,10 @@ def _engine(
     workers: int | None, size: int, pools: Sequence[Pool] = (), engine: str | None = None, address: str | None = None
 ) -> Iterator[Engine]:
     from calve.jobs.engines.local import available_cores
-    from calve.jobs.engines.pools import SHUFFLE, Placer
+    from calve.jobs.engines.pools import SHUFFLE, EnginePools
 
     if workers is None and engine in (None, "local") and not pools:
         # A small job is done before a worker would have started.
         workers = min(available_cores(), 1 + size // _WORTH_A_WORKER)
-    with Placer(pools, engine, address, workers) as placer:
-        yield placer.engine_for(SHUFFLE)
+    with EnginePools(pools, engine, address, workers) as engines:
+        yield engines.engine_for(SHUFFLE)

@@ -12,9 +12,9 @@ from calve.catalog.errors import UsageError
 from calve.progress import showing_progress
 
 if TYPE_CHECKING:
-    from calve.jobs.fetching import Fetched
-    from calve.jobs.training import TrainedModel
-    from calve.jobs.tuning import Tuning
+    from calve.jobs.models.fetching import Fetched
+    from calve.jobs.models.training import TrainedModel
+    from calve.jobs.models.tuning import Tuning
 
 _TUNING_BRANCH = "tuning"
 _RECORDS_PER_DOCUMENT = 4
@@ -42,7 +42,7 @@ class Models(Running):
         `positive` and `negative` are queries that return `text`. `score` is instead a column, or a query that returns
         `text` and `score`. Check the result's `is_better_than_chance` before you use the model.
         """
-        from calve.jobs.training import Recipe, train
+        from calve.jobs.models.training import Recipe, train
         from calve.tables.locking import writing
 
         recipe = Recipe(positive, negative, score, kind, base, epochs, held_out, seed)
@@ -67,9 +67,9 @@ class Models(Running):
         """Times a model stage's settings on `sample` documents, and saves the best for its model and device."""
         from calve.catalog.publish import remove_ref
         from calve.catalog.refs import resolve
-        from calve.jobs.engines.pools import Placer
-        from calve.jobs.plan import plan_job
-        from calve.jobs.tuning import model_stage, tune
+        from calve.jobs.engines.pools import EnginePools
+        from calve.jobs.models.tuning import model_stage, tune
+        from calve.jobs.planning.plan import plan_job
         from calve.tables.columns import INGEST
         from calve.tables.locking import writing
 
@@ -94,17 +94,17 @@ class Models(Running):
         with (
             writing(corpus),
             showing_progress(progress) as watcher,
-            Placer(loaded.pools, engine, address, workers) as placer,
+            EnginePools(loaded.pools, engine, address, workers) as pools,
         ):
             remove_ref(corpus.documents, _TUNING_BRANCH)
             given = resolve(corpus.documents.metadata, pilot.snapshot_id)
-            return tune(corpus, plan.stages[at], given, placer, watcher, sample, tolerance)
+            return tune(corpus, plan.stages[at], given, pools, watcher, sample, tolerance)
 
 
 def fetch(job: PathLike, folder: PathLike | None = None, *, settings: Mapping[str, Any] | None = None) -> list[Fetched]:
     """Downloads every model and tokenizer that a job names, into `folder` or else into the Hugging Face cache."""
-    from calve.jobs import fetching
-    from calve.jobs.job_file import load_job
+    from calve.jobs.models import fetching
+    from calve.jobs.spec.job_file import load_job
 
     loaded = load_job(job, (), settings, needs_sources=False)
     return list(fetching.fetch(loaded, None if folder is None else Path(folder).absolute()))

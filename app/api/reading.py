@@ -149,7 +149,7 @@ class Reading(CorpusBase):
     def _warn_of_purges(self, ref: Ref | None) -> None:
         """A purge takes documents out of an export's snapshot, but not out of what was delivered."""
         if isinstance(ref, str) and ref.startswith("export/"):
-            from calve.jobs.delivery.records import purged_since
+            from calve.jobs.export.records import purged_since
 
             if ids := purged_since(self._open(read_only=True)[1], ref):
                 shown = ", ".join([*ids[:_PURGED_SHOWN], *["..."] * (len(ids) > _PURGED_SHOWN)])

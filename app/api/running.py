@@ -15,11 +15,11 @@ from calve.progress import showing_progress
 
 if TYPE_CHECKING:
     from calve.catalog.connection import Connection
-    from calve.jobs.job import Job
-    from calve.jobs.preview import RunPlan
-    from calve.jobs.run import RunResult
-    from calve.jobs.stage_tests import StageTestResult
-    from calve.jobs.status import Status
+    from calve.jobs.runner.preview import RunPlan
+    from calve.jobs.runner.run import RunResult
+    from calve.jobs.runner.status import Status
+    from calve.jobs.spec.job import Job
+    from calve.jobs.testing.stage_tests import StageTestResult
     from calve.tables.corpus import CorpusTables
     from calve.tables.versioning import NamedRef, Rollback
 
@@ -52,13 +52,13 @@ class Running(CorpusBase):
         cluster's `address`) takes all the work, in place of the job's pools. `accept_loss` publishes although most of
         a source has vanished. In a corpus that has a `pii` stage, errors quote documents only with `allow_unredacted`.
         """
-        from calve.jobs.disclosure import withholding
-        from calve.jobs.engines.pools import Placer
-        from calve.jobs.plan import plan_job
-        from calve.jobs.run import RunOptions, run_plan
-        from calve.jobs.schedule import up_to
+        from calve.jobs.disclosure.gate import withholding
+        from calve.jobs.engines.pools import EnginePools
+        from calve.jobs.maintenance.standing import run_under_orders
+        from calve.jobs.planning.plan import plan_job
+        from calve.jobs.planning.schedule import up_to
+        from calve.jobs.runner.run import RunOptions, run_plan
         from calve.jobs.sources.sampling import sample_sources
-        from calve.jobs.upkeep.standing import run_under_orders
         from calve.tables.corpus import open_or_create_corpus
 
         if sample is not None and sample < 1:
@@ -67,8 +67,8 @@ class Running(CorpusBase):
         options = RunOptions(os.fspath(job), tag, branch, is_pilot, accept_drift, accept_loss)
         loaded = self._load(job, inputs, settings, salvage)
         options = replace(options, is_withholding=not allow_unredacted and self._is_guarded(loaded))
-        with withholding(options.is_withholding), Placer(loaded.pools, engine, address, workers) as placer:
-            plan = plan_job(loaded, placer.spread)
+        with withholding(options.is_withholding), EnginePools(loaded.pools, engine, address, workers) as pools:
+            plan = plan_job(loaded, pools.spread)
             plan = plan if until is None else up_to(plan, until)
             if sample is not None:
                 # A few records say nothing about drift.
@@ -78,7 +78,7 @@ class Running(CorpusBase):
             corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
             self.name = corpus.name
             with showing_progress(progress) as watcher:
-                return run_under_orders(corpus, plan, partial(run_plan, corpus, plan, placer, watcher, options))
+                return run_under_orders(corpus, plan, partial(run_plan, corpus, plan, pools, watcher, options))
 
     def plan(
         self,
@@ -93,9 +93,9 @@ class Running(CorpusBase):
 
         `price` is that of an hour of a GPU, or of a worker that has none.
         """
-        from calve.jobs.disclosure import withholding
-        from calve.jobs.plan import plan_job
-        from calve.jobs.preview import preview
+        from calve.jobs.disclosure.gate import withholding
+        from calve.jobs.planning.plan import plan_job
+        from calve.jobs.runner.preview import preview
 
         if price is not None and not 0 <= price < float("inf"):
             raise UsageError("--price is a number, 0 or more.")
@@ -107,7 +107,7 @@ class Running(CorpusBase):
     def status(self) -> Status:
         """The current version, and the runs that are going, or that ended without finishing."""
         from calve.catalog.refs import versions
-        from calve.jobs.status import Status, unfinished_runs
+        from calve.jobs.runner.status import Status, unfinished_runs
 
         corpus = self._open()[1]
         newest = next(reversed(versions(corpus.documents.metadata)), None)
@@ -150,17 +150,19 @@ class Running(CorpusBase):
         return name, open_corpus(connection, name) if connection and name in corpus_names(connection) else None
 
     def _is_guarded(self, job: Job) -> bool:
-        from calve.jobs.disclosure import PII, is_guarded
+        from calve.jobs.disclosure.gate import PII, is_guarded
 
         if any((stage.kind, stage.body.text) == ("use", PII) for stage in job.stages):
             return True
         return (corpus := self._corpus_of(job)[1]) is not None and is_guarded(corpus)
 
     def _load(self, job: PathLike, inputs: Inputs, settings: Mapping[str, Any] | None, salvage: bool) -> Job:
-        from calve.jobs.job_file import load_job
+        from calve.jobs.export.options import check_declared
+        from calve.jobs.spec.job_file import load_job
         from calve.tables.corpus import check_corpus_name
 
         loaded = load_job(job, input_paths(inputs), settings)
+        check_declared(loaded)
         name = self.name or loaded.corpus
         if name is not None:
             check_corpus_name(name)
@@ -170,7 +172,7 @@ class Running(CorpusBase):
 
 def run_tests(*paths: PathLike) -> list[StageTestResult]:
     """Runs the unit tests in some files or folders, by default the current one. It needs no catalog."""
-    from calve.jobs.stage_tests import run_test_files
+    from calve.jobs.testing.stage_tests import run_test_files
 
     return run_test_files([os.fspath(path) for path in paths])
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from calve.api.base import CorpusBase, Ref
 
 if TYPE_CHECKING:
-    from calve.jobs.upkeep.gc import Cleanup
-    from calve.jobs.upkeep.purge import Purge
+    from calve.jobs.maintenance.gc import Cleanup
+    from calve.jobs.maintenance.purge import Purge
 
 
 class Upkeep(CorpusBase):
@@ -25,7 +25,7 @@ class Upkeep(CorpusBase):
         Versions go too if they are not among the newest `keep_versions`, and are `older_than` so many days. What
         models have computed stays, unless `model_outputs` is set.
         """
-        from calve.jobs.upkeep.gc import collect_garbage
+        from calve.jobs.maintenance.gc import collect_garbage
 
         return collect_garbage(self._open()[1], keep_versions, older_than, model_outputs=model_outputs, yes=yes)
 
@@ -43,7 +43,7 @@ class Upkeep(CorpusBase):
         They are named by id, URL or source id, or by a condition `where`, which looks at every version or only `at`
         one. With `unredacted`, all that has not passed a `pii` stage is erased instead, and again after each run.
         """
-        from calve.jobs.upkeep.purge import PurgeRequest, purge
+        from calve.jobs.maintenance.purge import PurgeRequest, purge
 
         request = PurgeRequest(list(map(str, documents)), where, at, unredacted, reason)
         return purge(self._open()[1], request, yes=yes)

@@ -13,8 +13,8 @@ from calve.cli.shared import REF_HELP, Shared, calve, engine_options, shared_opt
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
-    from calve.jobs.delivery.manifest import Export
-    from calve.jobs.delivery.records import ExportRecord
+    from calve.jobs.export.records import ExportRecord
+    from calve.tables.export_manifest import Export
 
 _key = click.option("--key", metavar="FILE", help="Require a signature that matches this public key.")
 _node = click.option("--node", metavar="I/N", help="Take only the share of node I of N, counting from 0.")
@@ -70,7 +70,7 @@ def export(shared: Shared, /, folder: str, **options: Any) -> None:
     if result.manifest["public_key"]:
         print("Signature: made.")
     if result.manifest["mix"]:
-        from calve.jobs.delivery.card import cell, mix_table
+        from calve.jobs.export.card import cell, mix_table
 
         header, rows = mix_table(result.manifest)
         numeric = [name not in ("Phase", "Group") for name in header]
@@ -159,7 +159,7 @@ def stage(shared: Shared, source: str, destination: str, key: str | None, node: 
 @click.pass_obj
 def keygen(shared: Shared, file: str) -> None:
     """Make a key pair for signing exports. FILE gets the private key, and FILE.pub the public one."""
-    from calve.jobs.delivery.signing import generate_keys
+    from calve.jobs.export.manifest_signature import generate_keys
 
     private, public = generate_keys(Path(file))
     if shared.json:

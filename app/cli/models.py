@@ -22,9 +22,9 @@ from calve.cli.shared import (
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
-    from calve.jobs.fetching import Fetched
-    from calve.jobs.training import TrainedModel
-    from calve.jobs.tuning import Tuning
+    from calve.jobs.models.fetching import Fetched
+    from calve.jobs.models.training import TrainedModel
+    from calve.jobs.models.tuning import Tuning
 
 
 @calve.command(epilog="Example: calve train models/edu --score judge_score --at labelled")
@@ -114,7 +114,7 @@ def _print_fetched(job: str, folder: str | None, found: Sequence["Fetched"]) -> 
 
 
 def _print_tuning(result: "Tuning") -> None:
-    from calve.jobs.tuning import describe
+    from calve.jobs.models.tuning import describe
 
     rows = [
         [

@@ -11,11 +11,11 @@ from calve.cli.display import note_lines
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
-    from calve.jobs.estimates import Estimate
-    from calve.jobs.preview import RunPlan, StagePlan
-    from calve.jobs.run import RunResult
-    from calve.jobs.stage_tests import StageTestResult
-    from calve.jobs.status import RunStatus, Status
+    from calve.jobs.runner.estimates import Estimate
+    from calve.jobs.runner.preview import RunPlan, StagePlan
+    from calve.jobs.runner.run import RunResult
+    from calve.jobs.runner.status import RunStatus, Status
+    from calve.jobs.testing.stage_tests import StageTestResult
     from calve.tables.history import StageResult
     from calve.tables.versioning import NamedRef, Rollback
 

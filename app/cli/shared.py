@@ -89,7 +89,7 @@ def calve() -> None:
 
 def read_settings(texts: Sequence[str]) -> dict[str, Any]:
     """The values of `--set`."""
-    from calve.jobs.located_yaml import read_value
+    from calve.jobs.spec.located_yaml import read_value
 
     settings = {}
     for text in texts:

@@ -74,7 +74,7 @@ def try_rule(
 
 
 def _read_sweep(text: str | None) -> tuple[str | bool, list[Any]]:
-    from calve.jobs.located_yaml import read_value
+    from calve.jobs.spec.located_yaml import read_value
 
     if text is None:
         return False, []

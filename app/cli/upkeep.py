@@ -11,8 +11,8 @@ from calve.cli.shared import Shared, calve, shared_options
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
-    from calve.jobs.upkeep.gc import Cleanup
-    from calve.jobs.upkeep.purge import Purge, PurgedDocument
+    from calve.jobs.maintenance.gc import Cleanup
+    from calve.jobs.maintenance.purge import Purge, PurgedDocument
 
 _LISTED = 20
 _NOT_YET = "\nNothing was deleted. To go ahead, run it again with --yes."
@@ -64,7 +64,7 @@ def _print_cleanup(result: "Cleanup") -> None:
 
 
 def _print_purge(result: "Purge", is_of_texts: bool) -> None:
-    from calve.jobs.upkeep.purge import unmatchable
+    from calve.jobs.maintenance.purge import unmatchable
 
     if result.snapshots:
         _print_erasure(result, is_of_texts)

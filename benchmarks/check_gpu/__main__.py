@@ -17,7 +17,7 @@ import transformers
 
 from benchmarks.check_gpu import scorers, seeded
 from calve.catalog.errors import CalveError
-from calve.transforms.models.contract import Hardware
+from calve.transforms.api.models import Hardware
 from calve.transforms.models.devices import device_name
 
 _ON_A_GPU, _ON_A_CPU = scorers.Scale(None, 32, 4096), scorers.Scale(1, 4, 16)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.check_gpu import seeded
 from benchmarks.check_gpu.scorers import Finding, Scale
-from calve.transforms.models.contract import Hardware
+from calve.transforms.api.models import Hardware
 from calve.transforms.models.llm import Request, Sampling
 from calve.transforms.models.vllm_engine import Vllm
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.check_gpu import plain, seeded
-from calve.transforms.models.contract import Hardware, Item, Output, Runner
+from calve.transforms.api.models import Hardware, Item, Output, Runner
 from calve.transforms.models.torch_model import Task, Transformer
 
 Finding = tuple[str, bool | None]

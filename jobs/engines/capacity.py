@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from calve.catalog.errors import UsageError
-from calve.jobs.engines.protocol import Grant, Resources
+from calve.jobs.engines.protocol import Allocation, Resources
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Machine:
         return int(min(math.floor(self.cpus / cpus + 1e-9), by_gpus))
 
 
-def fit(asked: Resources, machines: Sequence[Machine], limit: int | None, *, uses_gpu: bool, where: str) -> Grant:
+def fit(asked: Resources, machines: Sequence[Machine], limit: int | None, *, uses_gpu: bool, where: str) -> Allocation:
     """Unless the stage says otherwise, a model that can use a GPU gets one if there is one."""
     gpus = asked.gpus if asked.gpus is not None else int(uses_gpu and any(each.gpus for each in machines))
     # On a GPU, the cores only read and tokenise.
@@ -33,7 +33,7 @@ def fit(asked: Resources, machines: Sequence[Machine], limit: int | None, *, use
             f"Each worker asks for {_amount(cpus, gpus)}, but {where} {has}{largest}. "
             "Change the stage's `resources`, or run where there are more."
         )
-    return Grant(min(room, asked.workers or room, limit or room), cpus, gpus)
+    return Allocation(min(room, asked.workers or room, limit or room), cpus, gpus)
 
 
 def _amount(cpus: float, gpus: float) -> str:

@@ -21,13 +21,13 @@ from calve.jobs.engines.protocol import (
     MODEL_RESTARTS,
     NO_TELEMETRY,
     ONE_THREAD,
-    Grant,
+    Allocation,
     Resources,
     Result,
     Task,
     WorkerDied,
 )
-from calve.jobs.tasks.travel import RemoteCall, unpack
+from calve.jobs.tasks.remote_call import RemoteCall, unpack
 
 _STDERR = 2
 
@@ -60,7 +60,7 @@ class LocalEngine:
         self._crew.close()
         self._model_crew.close()
 
-    def grant(self, asked: Resources, *, uses_gpu: bool) -> Grant:
+    def allocate(self, asked: Resources, *, uses_gpu: bool) -> Allocation:
         has_use = uses_gpu or asked.gpus
         machine = Machine(
             max(self.workers, min(asked.cpus or 1, available_cores())), len(visible_gpus()) if has_use else 0
@@ -68,11 +68,11 @@ class LocalEngine:
         return fit(asked, [machine], None, uses_gpu=uses_gpu, where="this machine")
 
     def map(
-        self, function: Callable[[Task], Result], tasks: Sequence[Task], grant: Grant | None = None
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], allocation: Allocation | None = None
     ) -> Iterator[tuple[int, Result]]:
         self.places.update(["local"] if tasks else [])
-        if grant is not None:
-            self._model_crew = _Crew(_environments(grant), MODEL_RESTARTS)
+        if allocation is not None:
+            self._model_crew = _Crew(_environments(allocation), MODEL_RESTARTS)
             with closing(self._model_crew) as crew:
                 yield from crew.map(function, tasks)
         elif self.workers == 1:
@@ -81,12 +81,12 @@ class LocalEngine:
             yield from self._crew.map(function, tasks)
 
 
-def _environments(grant: Grant) -> list[Mapping[str, str]]:
-    gpus, each = visible_gpus() if grant.gpus else [], math.ceil(grant.gpus)
+def _environments(allocation: Allocation) -> list[Mapping[str, str]]:
+    gpus, each = visible_gpus() if allocation.gpus else [], math.ceil(allocation.gpus)
     shares = (gpus[start : start + each] for start in range(0, len(gpus) - each + 1, each)) if each else [[]]
     names = [",".join(share) for share in shares]
-    threads = dict.fromkeys(ONE_THREAD, str(math.ceil(grant.cpus)))
-    return [{**threads, "CUDA_VISIBLE_DEVICES": names[number % len(names)]} for number in range(grant.workers)]
+    threads = dict.fromkeys(ONE_THREAD, str(math.ceil(allocation.cpus)))
+    return [{**threads, "CUDA_VISIBLE_DEVICES": names[number % len(names)]} for number in range(allocation.workers)]
 
 
 @dataclass(frozen=True)

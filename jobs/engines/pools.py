@@ -1,66 +1,17 @@
 """A job's pools, and which of them gets which work."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, Self
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.jobs.engines.local import LocalEngine
-from calve.jobs.engines.protocol import Engine, Grant, Pool, Resources
+from calve.jobs.engines.protocol import Allocation, Engine, Pool, Resources
 from calve.jobs.engines.spread import in_threads, portions
-from calve.jobs.located_yaml import Node
 
 ENGINES = ("local", "ray", "spark")
 CPU, SHUFFLE, MODEL = WORK_KINDS = ("cpu", "shuffle", "model")
-POOL_KEYS = ("engine", "address", "workers", "labels", "runs", "priority", "wait", "settings")
-RESOURCE_KEYS = ("cpus", "gpus", "workers")
-_DEFAULT_RUNS = {"local": WORK_KINDS, "ray": (MODEL,), "spark": (CPU, SHUFFLE)}
-_ONLY_FOR = {"address": ("ray", "spark"), "labels": ("ray",), "wait": ("ray",), "settings": ("spark",)}
-
-
-def read_pool(name: str, node: Node) -> Pool:
-    keys = node.mapping("a pool", POOL_KEYS)
-    engine = keys["engine"].text("`engine`") if "engine" in keys else ""
-    if engine not in ENGINES:
-        raise keys.get("engine", node).place.error(f"A pool needs an `engine`. {suggestion(engine, ENGINES)}")
-    for key, engines in _ONLY_FOR.items():
-        if key in keys and engine not in engines:
-            raise keys[key].place.error(f"`{key}` is for a pool of {' or '.join(engines)}.")
-    runs = [each.text("a kind of work") for each in keys["runs"].items("`runs`")] if "runs" in keys else None
-    for kind in runs or ():
-        if kind not in WORK_KINDS:
-            raise keys["runs"].place.error(f"There is no kind of work '{kind}'. {suggestion(kind, WORK_KINDS)}")
-
-    def texts(key: str) -> dict[str, str]:
-        return {k: v.text(f"`{k}`") for k, v in keys[key].mapping(f"`{key}`").items()} if key in keys else {}
-
-    return Pool(
-        engine,
-        name,
-        address=keys["address"].text("`address`") if "address" in keys else None,
-        workers=_number(keys, "workers", least=1, is_whole=True),
-        labels=texts("labels"),
-        runs=tuple(_DEFAULT_RUNS[engine] if runs is None else runs),
-        priority=_number(keys, "priority", least=0, is_whole=True) or 0,
-        wait=_number(keys, "wait", least=0) or 0,
-        settings=texts("settings"),
-    )
-
-
-def read_resources(node: Node) -> Resources:
-    keys = node.mapping("`resources`", RESOURCE_KEYS)
-    gpus = _number(keys, "gpus", least=0)
-    if gpus and gpus > 1 and gpus % 1:
-        raise keys["gpus"].place.error("`gpus` is a share of one GPU, or a whole number of them.")
-    return Resources(_number(keys, "cpus", least=0.01), gpus, _number(keys, "workers", least=1, is_whole=True))
-
-
-def _number(keys: Mapping[str, Node], key: str, *, least: float, is_whole: bool = False) -> Any:
-    value: Any = keys[key].value() if key in keys else None
-    if key in keys and (type(value) not in ((int,) if is_whole else (int, float)) or not least <= value < 1e9):
-        raise keys[key].place.error(f"`{key}` is a {'whole ' * is_whole}number, {least:g} or more.")
-    return value
 
 
 def start_engine(pool: Pool) -> Engine:
@@ -75,7 +26,7 @@ def start_engine(pool: Pool) -> Engine:
     return LocalEngine(pool.workers)
 
 
-class Placer:
+class EnginePools:
     """Starts each pool's engine when it is first needed. An `engine` that is named takes all the work."""
 
     def __init__(
@@ -111,13 +62,13 @@ class Placer:
     def engine_for(self, kind: str, named: str | None = None) -> Engine:
         return self.engine_of(self.pools_for(kind, named)[0])
 
-    def grant(self, asked: Resources, named: str | None, *, uses_gpu: bool) -> tuple[Engine, Grant]:
+    def allocate(self, asked: Resources, named: str | None, *, uses_gpu: bool) -> tuple[Engine, Allocation]:
         """From the best pool that has what a model's workers need."""
         *better, last = self.pools_for(MODEL, named)
         for engine in map(self.engine_of, better):
             with suppress(UsageError):
-                return engine, engine.grant(asked, uses_gpu=uses_gpu)
-        return self.engine_of(last), self.engine_of(last).grant(asked, uses_gpu=uses_gpu)
+                return engine, engine.allocate(asked, uses_gpu=uses_gpu)
+        return self.engine_of(last), self.engine_of(last).allocate(asked, uses_gpu=uses_gpu)
 
     def engine_of(self, pool: Pool) -> Engine:
         if pool.name not in self._started:

@@ -35,7 +35,7 @@ class Resources:
 
 
 @dataclass(frozen=True)
-class Grant:
+class Allocation:
     """So many workers, each with so much."""
 
     workers: int
@@ -64,14 +64,14 @@ class Engine(Protocol):
     """Where tasks have run, as their workers tell it. Whoever reads it may clear it."""
 
     def map(
-        self, function: Callable[[Task], Result], tasks: Sequence[Task], grant: Grant | None = None
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], allocation: Allocation | None = None
     ) -> Iterator[tuple[int, Result]]:
         """Each task's position and result, as they finish.
 
-        With a `grant` the tasks are a model's: they get workers of their own, which are replaced if they die.
+        With an `allocation` the tasks are a model's: they get workers of their own, which are replaced if they die.
         """
 
-    def grant(self, asked: Resources, *, uses_gpu: bool) -> Grant:
+    def allocate(self, asked: Resources, *, uses_gpu: bool) -> Allocation:
         """Raises UsageError for what the engine can never give."""
 
     def close(self) -> None: ...

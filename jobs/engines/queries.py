@@ -12,8 +12,8 @@ from calve.catalog.engine_settings import engine_name, spark_settings, trino_set
 from calve.catalog.errors import UsageError, suggestion
 from calve.catalog.refs import Ref
 from calve.jobs.engines.spark_query import spark_batches
+from calve.sql.dialects.portable_functions import SPARK, TRINO
 from calve.sql.plain_sql import PlainQuery, plain_query
-from calve.sql.portable_functions import SPARK, TRINO
 from calve.sql.trino_client import trino_batches, trino_catalog
 from calve.tables.corpus import CorpusTables
 

@@ -20,7 +20,7 @@ from calve.jobs.engines.capacity import Machine, fit
 from calve.jobs.engines.protocol import (
     MODEL_RESTARTS,
     NO_TELEMETRY,
-    Grant,
+    Allocation,
     Pool,
     Resources,
     Result,
@@ -28,7 +28,7 @@ from calve.jobs.engines.protocol import (
     WorkerDied,
 )
 from calve.jobs.tasks.on_ray import Actor, run_block
-from calve.jobs.tasks.travel import RemoteCall, unpack
+from calve.jobs.tasks.remote_call import RemoteCall, unpack
 from calve.transforms.extras import require
 
 _WAVE = 10_000
@@ -57,7 +57,7 @@ class RayEngine:
             self._connect()
         self.places: set[str] = set()
         try:
-            cores = self.grant(Resources(gpus=0), uses_gpu=False)
+            cores = self.allocate(Resources(gpus=0), uses_gpu=False)
         except BaseException:
             self.close()
             raise
@@ -80,13 +80,13 @@ class RayEngine:
         if self._is_ours:
             self._ray.shutdown()
 
-    def grant(self, asked: Resources, *, uses_gpu: bool) -> Grant:
+    def allocate(self, asked: Resources, *, uses_gpu: bool) -> Allocation:
         try:
             granted = self._fit(asked, uses_gpu=uses_gpu)
         except UsageError:
             if not self._pool.wait:
                 raise
-            granted = Grant(1, asked.cpus or 1, asked.gpus or 0)
+            granted = Allocation(1, asked.cpus or 1, asked.gpus or 0)
         # A cluster that can grow is asked for all that is wanted, which is what makes it grow.
         return (
             replace(granted, workers=asked.workers or self._pool.workers or granted.workers)
@@ -94,7 +94,7 @@ class RayEngine:
             else granted
         )
 
-    def _fit(self, asked: Resources, *, uses_gpu: bool) -> Grant:
+    def _fit(self, asked: Resources, *, uses_gpu: bool) -> Allocation:
         labels = self._pool.labels
         machines = [
             Machine(node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0))
@@ -106,17 +106,17 @@ class RayEngine:
         return fit(asked, machines, self._pool.workers, uses_gpu=uses_gpu, where=where)
 
     def map(
-        self, function: Callable[[Task], Result], tasks: Sequence[Task], grant: Grant | None = None
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], allocation: Allocation | None = None
     ) -> Iterator[tuple[int, Result]]:
         for start in range(0, len(tasks), _WAVE):
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                dataset = self._dataset(RemoteCall.of(function), tasks[start : start + _WAVE], grant)
-            needs = Resources(grant.cpus, grant.gpus) if grant else Resources(gpus=0)
+                dataset = self._dataset(RemoteCall.of(function), tasks[start : start + _WAVE], allocation)
+            needs = Resources(allocation.cpus, allocation.gpus) if allocation else Resources(gpus=0)
             for position, place, outcome in self._watched(dataset, needs):
                 self.places.add(place)
                 yield start + position, unpack(outcome)
 
-    def _dataset(self, call: RemoteCall, tasks: Sequence[Any], grant: Grant | None) -> Any:
+    def _dataset(self, call: RemoteCall, tasks: Sequence[Any], allocation: Allocation | None) -> Any:
         import pyarrow as pa
 
         data = self._ray.data
@@ -125,18 +125,18 @@ class RayEngine:
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         rows = data.from_arrow([pa.table({"task": [pickle.dumps(each)]}) for each in enumerate(tasks)])
         shared = {"batch_size": 1, "batch_format": "pyarrow", "label_selector": dict(self._pool.labels) or None}
-        if grant is None:
+        if allocation is None:
             pool = data.TaskPoolStrategy(size=self._pool.workers)
             return rows.map_batches(run_block, fn_args=[call], compute=pool, num_cpus=1, max_retries=_RETRIES, **shared)
         # From one actor up, so that work begins while nodes are still coming, and goes on when some are gone.
-        most = min(grant.workers, len(tasks))
+        most = min(allocation.workers, len(tasks))
         actors = data.ActorPoolStrategy(min_size=1, initial_size=most, max_size=most, max_tasks_in_flight_per_actor=1)
         return rows.map_batches(
             Actor,
             fn_constructor_args=[call],
             compute=actors,
-            num_cpus=grant.cpus,
-            num_gpus=grant.gpus,
+            num_cpus=allocation.cpus,
+            num_gpus=allocation.gpus,
             max_restarts=-1,
             max_task_retries=MODEL_RESTARTS,
             **shared,

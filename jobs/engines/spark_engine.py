@@ -10,10 +10,10 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.catalog.quoting import quoted
-from calve.jobs.engines.protocol import Grant, Pool, Resources, Result, Task, WorkerDied
+from calve.jobs.engines.protocol import Allocation, Pool, Resources, Result, Task, WorkerDied
 from calve.jobs.engines.spark_session import SQL_SETTINGS, start_spark, summary
 from calve.jobs.tasks.on_spark import Arrivals, run_partition
-from calve.jobs.tasks.travel import RemoteCall, unpack
+from calve.jobs.tasks.remote_call import RemoteCall, unpack
 from calve.transforms.extras import require
 
 _WAVE = 10_000
@@ -37,15 +37,15 @@ class SparkEngine:
         if self._is_ours:
             self.session.stop()
 
-    def grant(self, asked: Resources, *, uses_gpu: bool) -> Grant:
+    def allocate(self, asked: Resources, *, uses_gpu: bool) -> Allocation:
         if asked.gpus or (asked.cpus or 1) > 1:
             raise UsageError("On Spark a task has one CPU and no GPU. Give the job a pool of Ray for this stage.")
-        return Grant(self.workers, 1, 0)
+        return Allocation(self.workers, 1, 0)
 
     def map(
-        self, function: Callable[[Task], Result], tasks: Sequence[Task], grant: Grant | None = None
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], allocation: Allocation | None = None
     ) -> Iterator[tuple[int, Result]]:
-        size = 1 if grant and grant.workers == 1 and self.workers > 1 else _WAVE
+        size = 1 if allocation and allocation.workers == 1 and self.workers > 1 else _WAVE
         for start in range(0, len(tasks), size):
             yield from self._wave(RemoteCall.of(function), list(enumerate(tasks[start : start + size], start)))
 

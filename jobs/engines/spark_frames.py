@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from calve.catalog.storage import StoredPath
 from calve.jobs.tasks.on_spark import read_rows, write_file, write_rows
-from calve.jobs.tasks.travel import RemoteCall, unpack
+from calve.jobs.tasks.remote_call import RemoteCall, unpack
 from calve.tables.files import ShardFile, read_row_groups
 
 

@@ -14,19 +14,19 @@ from calve.catalog.storage import StoredPath, files_under, remove, to_path
 from calve.jobs.engines.spark_components import components
 from calve.jobs.engines.spark_frames import frame_of, frame_of_files, spark_schema, written
 from calve.jobs.engines.spark_session import summary
-from calve.jobs.tasks.duplicates import survivors
 from calve.jobs.tasks.on_spark import NO_SHARD, seen_documents, write_changes, write_repeats
-from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.reduce import ReduceTask
 from calve.jobs.tasks.shard import shard_tasks
 from calve.jobs.tasks.step import Query, Step
+from calve.sql.dialects.portable_functions import SPARK
+from calve.sql.dialects.translation import translate
 from calve.sql.parsing import SqlText, parse, to_sql
-from calve.sql.portable_functions import SPARK
-from calve.sql.translation import translate
 from calve.tables.columns import STRUCTURE, TEXT, Column, arrow_schema
 from calve.tables.files import ShardFile
+from calve.tables.receipts import Receipt
 from calve.tables.snapshots import by_shard
-from calve.transforms.dedup import REFERENCE_MARK, Clusters, Dedup, Lines, MinHash, Repeats
+from calve.transforms.dedup.methods import REFERENCE_MARK, Clusters, Dedup, Lines, MinHash, Repeats
+from calve.transforms.dedup.queries import survivors
 
 _SHARD = pa.field("calve_shard", pa.int64())
 

@@ -12,10 +12,10 @@ from calve.catalog.errors import UsageError
 from calve.catalog.refs import Ref
 from calve.jobs.explore.edits import text_edits
 from calve.jobs.explore.job_changes import StageChange, job_changes
-from calve.jobs.explore.matching import Documents, paired_rows
 from calve.jobs.explore.same_columns import read_both
 from calve.jobs.explore.samples import Pick, Sample, fetch_samples, in_parallel, read_texts
 from calve.jobs.explore.view import Label, View
+from calve.sql.matching import Documents, paired_rows
 from calve.tables.columns import DOCUMENT_COLUMNS, WRITABLE
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file

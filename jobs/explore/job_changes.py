@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from calve.jobs.definition_changes import Change, changed_files, changes_between, option_changes
 from calve.jobs.explore.view import View
+from calve.jobs.planning.definition_changes import Change, changed_files, changes_between, option_changes
 from calve.tables.columns import INGEST
 from calve.tables.history import definition_id
 from calve.tables.side_tables import rows_for

@@ -12,7 +12,7 @@ from calve.catalog.errors import Place, UsageError
 from calve.catalog.storage import file_sha256
 from calve.jobs.explore.rules import Rule, in_place_of, read_rule, stored_rule, typed_rule
 from calve.jobs.explore.view import Stage, View
-from calve.jobs.job_file import missing_file
+from calve.jobs.spec.job_file import missing_file
 from calve.transforms.readers.lookups import read_lookup
 
 Options = Mapping[str, Mapping[str, Any]]

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from calve.catalog.quoting import WITHHELD
-from calve.jobs.disclosure import Clearance, Definition, clearance, public_result, source_aliases, withholding
+from calve.jobs.disclosure.gate import Clearance, Definition, clearance, public_result, source_aliases, withholding
+from calve.jobs.disclosure.public_job import public_sql
 from calve.jobs.explore.difference import Difference
 from calve.jobs.explore.histograms import Histogram
 from calve.jobs.explore.overview import Overview, Share, Verdicts, overview
 from calve.jobs.explore.samples import Sample
 from calve.jobs.explore.view import View
-from calve.jobs.public_job import public_sql
 
 _LARGEST_MEASURE = 1_000_000
 _LANGUAGE = re.compile(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,4})*|[\d,]+ others")

@@ -1,7 +1,7 @@
 """Works out what becomes of each document if a rule is added or changed, from stored columns alone.
 
-The answer is the table FATES. It lists documents whose fate may differ, with the stage that `was` their end and the one
-that is `now`, NULL standing for kept. One is `waiting` if it has yet to meet a stage that cannot be replayed here.
+The answer is the table OUTCOMES. It lists documents whose outcome may differ, with the stage that `was` their end and
+the one that is `now`, NULL standing for kept. One is `waiting` if it has yet to meet a stage that cannot be replayed.
 """
 
 from collections.abc import Mapping
@@ -18,16 +18,16 @@ from calve.sql.duck import quote_name, quote_text
 from calve.sql.parsing import SqlText, parse
 from calve.tables.columns import INGEST
 
-FINAL, FATES = "calve_final", "calve_fates"
+FINAL, OUTCOMES = "calve_final", "calve_outcomes"
 LOST, GAINED = "was IS NULL AND now IS NOT NULL", "was IS NOT NULL AND now IS NULL"
 _STATE = ("source", "is_valid", "filter_stage")
-_CREATE_FATES = f"""
-    CREATE OR REPLACE TABLE {FATES} (
+_CREATE_OUTCOMES = f"""
+    CREATE OR REPLACE TABLE {OUTCOMES} (
         id VARCHAR, shard BIGINT, source VARCHAR, tokens DOUBLE,
         was VARCHAR, now VARCHAR, reason VARCHAR, waiting VARCHAR
     )
 """
-_FROM_FINAL = f"INSERT INTO {FATES} SELECT final.id, final.shard, final.source, calve_tokens, final.filter_stage"
+_FROM_FINAL = f"INSERT INTO {OUTCOMES} SELECT final.id, final.shard, final.source, calve_tokens, final.filter_stage"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Addition:
         valid = f"(FROM {FINAL} WHERE is_valid)"
         bench.run(rule, valid, "calve_new")
         _check_ids(bench, rule, "calve_new", valid)
-        bench.database.execute(_CREATE_FATES)
+        bench.database.execute(_CREATE_OUTCOMES)
         self._record(rule, "calve_new", "is_valid")
         ((rewritten,),) = bench.rows("SELECT count(*) FROM calve_new WHERE filter_reason IS NULL")
         unjudged = self._record_overlap(rule) if overlap and rule.can_drop else 0
@@ -106,7 +106,7 @@ class Revision:
         bench.create(FINAL, f"SELECT {columns}, {bench.tokens.sql} AS calve_tokens FROM {bench.scan()}", kind)
 
     def replay(self, options: Mapping[str, Mapping[str, object]], *, overlap: bool = True) -> list[Replayed]:
-        self._bench.database.execute(_CREATE_FATES)
+        self._bench.database.execute(_CREATE_OUTCOMES)
         rules = {name: rule.having(options.get(name, {})) for name, rule in self._rules.items()}
         replays = [self._replay_from(number, stage, rules) for number, stage in enumerate(self._stages)]
         if self._has_derived_rows:
@@ -159,7 +159,7 @@ class Revision:
         in_chain = f"final.filter_stage IN ({', '.join(quote_text(rule.name) for rule in chain)})"
         bench.database.execute(f"""
             {_FROM_FINAL}, calve_now, calve_reason, {quote_text(waiting) if waiting else "NULL"}
-            FROM {FINAL} AS final JOIN (FROM calve_moved ANTI JOIN {FATES} USING (id)) USING (id)
+            FROM {FINAL} AS final JOIN (FROM calve_moved ANTI JOIN {OUTCOMES} USING (id)) USING (id)
             WHERE {f"calve_now IS NOT NULL OR {in_chain}" if waiting else "true"}
         """)
         return Replayed(chain[0], seen, new, old, rewritten)
@@ -213,11 +213,11 @@ class Revision:
         while added:
             ((added,),) = self._bench.rows(f"""
                 {_FROM_FINAL}, parent.now, parent.reason, NULL
-                FROM (FROM {FINAL} ANTI JOIN {FATES} USING (id)) AS final
-                JOIN {FATES} AS parent ON final.parent_id = parent.id WHERE parent.now IS NOT NULL
+                FROM (FROM {FINAL} ANTI JOIN {OUTCOMES} USING (id)) AS final
+                JOIN {OUTCOMES} AS parent ON final.parent_id = parent.id WHERE parent.now IS NOT NULL
             """)
         parents = f"SELECT parent_id FROM {FINAL} WHERE parent_id IS NOT NULL"
-        self._bench.database.execute(f"DELETE FROM {FATES} WHERE was IS NOT NULL AND id IN ({parents})")
+        self._bench.database.execute(f"DELETE FROM {OUTCOMES} WHERE was IS NOT NULL AND id IN ({parents})")
 
 
 def _check_ids(bench: Workbench, rule: Bound, returned: str, given: str) -> None:

@@ -12,10 +12,10 @@ from sqlglot import exp
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import user_path
 from calve.jobs.explore.view import Stage
-from calve.jobs.job import Option
-from calve.jobs.job_file import read_text
-from calve.jobs.located_yaml import read_value
-from calve.jobs.options import rule_options
+from calve.jobs.spec.job import Option
+from calve.jobs.spec.job_file import read_text
+from calve.jobs.spec.located_yaml import read_value
+from calve.jobs.spec.options import rule_options
 from calve.jobs.tasks.step import hide_secrets
 from calve.sql.analysis import DOCUMENTS
 from calve.sql.conditions import Condition, Threshold, conditions_of

@@ -8,7 +8,7 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.jobs.explore.proposal import Options, Proposal, propose
-from calve.jobs.explore.replay import FATES, FINAL, GAINED, LOST, Addition, Replayed, Revision
+from calve.jobs.explore.replay import FINAL, GAINED, LOST, OUTCOMES, Addition, Replayed, Revision
 from calve.jobs.explore.rules import read_rule, stored_rule
 from calve.jobs.explore.samples import Sample, fetch_samples
 from calve.jobs.explore.trial_samples import choose_samples
@@ -181,8 +181,8 @@ def _standing(bench: Workbench) -> dict[str, tuple[int, int]]:
 
 
 def _effects(bench: Workbench, standing: Mapping[str, tuple[int, int]]) -> dict[str, Effect]:
-    lost, gained = (_tally(bench, f"{FATES} WHERE {which}", "tokens") for which in (LOST, GAINED))
-    unscored = dict(bench.rows(f"SELECT source, count(waiting) FROM {FATES} WHERE {GAINED} GROUP BY ALL"))
+    lost, gained = (_tally(bench, f"{OUTCOMES} WHERE {which}", "tokens") for which in (LOST, GAINED))
+    unscored = dict(bench.rows(f"SELECT source, count(waiting) FROM {OUTCOMES} WHERE {GAINED} GROUP BY ALL"))
     none = (0, 0)
     return {
         name: Effect(*standing.get(name, none), *lost.get(name, none), *gained.get(name, none), unscored.get(name, 0))
@@ -195,7 +195,7 @@ def _sum(sources: Mapping[str, Effect]) -> Effect:
 
 
 def _count(bench: Workbench, column: str, where: str) -> dict[str, int]:
-    query = f"SELECT {column}, count(*) FROM {FATES} WHERE {where} GROUP BY ALL ORDER BY 2 DESC, 1"
+    query = f"SELECT {column}, count(*) FROM {OUTCOMES} WHERE {where} GROUP BY ALL ORDER BY 2 DESC, 1"
     return dict(bench.rows(f"{query} LIMIT {_MOST_REASONS}"))
 
 

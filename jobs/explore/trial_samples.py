@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from calve.jobs.explore.borderline import busiest, explains, nearest_dropped, nearest_kept
 from calve.jobs.explore.proposal import Proposal
-from calve.jobs.explore.replay import FATES, FINAL, GAINED, LOST, Replayed
+from calve.jobs.explore.replay import FINAL, GAINED, LOST, OUTCOMES, Replayed
 from calve.jobs.explore.samples import Pick, excerpt
 from calve.jobs.explore.workbench import Workbench
 from calve.sql.conditions import Condition, Threshold
@@ -32,12 +32,12 @@ def choose_samples(
 
     columns = f"id, shard AS calve_shard, {_NO_NOTE}"
     if gaining:
-        kept, near["gained"] = f"SELECT {columns} FROM {FATES} WHERE {GAINED}", _moved(gaining, proposal)
+        kept, near["gained"] = f"SELECT {columns} FROM {OUTCOMES} WHERE {GAINED}", _moved(gaining, proposal)
         picks["gained"] = nearest_kept(
             bench, gaining.rule.reading.conditions, gaining.seen, kept, near["gained"], count, is_few=True
         )
     elif rule.can_drop:
-        kept = f"SELECT {columns} FROM {FINAL} ANTI JOIN (FROM {FATES} WHERE {LOST}) USING (id) WHERE is_valid"
+        kept = f"SELECT {columns} FROM {FINAL} ANTI JOIN (FROM {OUTCOMES} WHERE {LOST}) USING (id) WHERE is_valid"
         near["kept"] = focus or busiest(bench, conditions, seen, dropped)
         picks["kept"] = nearest_kept(bench, conditions, seen, kept, near["kept"], count)
     if rewriting := next((each for each in replays if each.rewritten), None):
@@ -47,7 +47,7 @@ def choose_samples(
 
 def _responsible(bench: Workbench, replays: Sequence[Replayed], column: str, which: str) -> Replayed | None:
     """The rule behind most of the lost or the gained. None if there are none."""
-    counts = dict(bench.rows(f"SELECT {column}, count(*) FROM {FATES} WHERE {which} GROUP BY ALL"))
+    counts = dict(bench.rows(f"SELECT {column}, count(*) FROM {OUTCOMES} WHERE {which} GROUP BY ALL"))
     return max(replays, key=lambda each: counts.get(each.rule.name, 0)) if counts else None
 
 
@@ -63,7 +63,7 @@ def _moved(replayed: Replayed, proposal: Proposal) -> Condition | None:
 def _lost(replayed: Replayed) -> str:
     has_own_reasons = replayed.returned_before or replayed.rule.reading.rule.kind == "sql"
     note = "reason AS calve_note" if has_own_reasons else _NO_NOTE
-    return f"SELECT id, shard AS calve_shard, reason AS calve_reason, {note} FROM {FATES} WHERE {LOST}"
+    return f"SELECT id, shard AS calve_shard, reason AS calve_reason, {note} FROM {OUTCOMES} WHERE {LOST}"
 
 
 def _dropped(replayed: Replayed, focus: Condition | None) -> str:

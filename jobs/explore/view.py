@@ -10,8 +10,8 @@ from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.catalog.refs import Ref, version_of, versions
-from calve.jobs.explore.matching import Delivered
 from calve.sql.duck import Stored
+from calve.sql.matching import Delivered
 from calve.sql.snapshots import stored_at
 from calve.tables import history
 from calve.tables.columns import Column
@@ -100,7 +100,7 @@ class View:
         """What an export held, if the snapshot was named by its tag."""
         if not self._is_export:
             return None
-        from calve.jobs.delivery.records import delivered_as
+        from calve.jobs.export.records import delivered_as
 
         return delivered_as(self.corpus, self.label.version)
 

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from calve.catalog.errors import CalveError
 from calve.catalog.quoting import field_name, quoted
 from calve.jobs.sources.plan import PlannedSource
-from calve.jobs.tasks.receipts import Receipt
 from calve.tables.files import read_file
+from calve.tables.receipts import Receipt
 from calve.transforms.readers.raw import DAMAGED_FILE
 
 _ALLOWED_COUNT, _ALLOWED_SHARE = 100, 0.05

@@ -18,7 +18,7 @@ from calve.catalog.connection import Connection, connect
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.refs import resolve
 from calve.catalog.storage import fingerprint
-from calve.jobs.sources.source import TableName
+from calve.jobs.spec.source import TableName
 from calve.jobs.tasks.locations import SourceFile, failing_as
 from calve.tables.content import with_text
 from calve.tables.corpus import FORMAT_KEY, open_corpus

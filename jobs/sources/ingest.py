@@ -1,33 +1,26 @@
-"""The first stage of every run: what it will read, and the reading."""
+"""The first stage of every run: what it will read, and under which keys."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
 from pyiceberg.table.snapshots import Snapshot
 
-from calve.catalog.errors import CalveError
 from calve.catalog.storage import fingerprint
-from calve.jobs.dispatch import Dispatcher, Done, Work
 from calve.jobs.engines.spread import Spread, in_threads
-from calve.jobs.sources.bad_records import check_bad_records
-from calve.jobs.sources.derivation import ANCESTORS, ancestors_of, inherited_keys, reads_documents
 from calve.jobs.sources.placement import FileKey, Group, Listing, hash_files, place
 from calve.jobs.sources.plan import PlannedSource
-from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, IngestTask, ingest
-from calve.jobs.tasks.step import Target
+from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, IngestTask
+from calve.jobs.tasks.step import WriteTarget
 from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables
+from calve.tables.derivation import ANCESTORS, ancestors_of, inherited_keys, reads_documents
 from calve.tables.files import ShardFile
-from calve.tables.json_text import to_json
-from calve.tables.purged import PURGED, Keys, listed_path
+from calve.tables.purged import PURGED, Keys
 from calve.tables.purged import key as purge_key
-from calve.tables.side_tables import append_once, purged_keys, rows_for
-
-_NAMED_FILES = 5
+from calve.tables.receipts import Work
+from calve.tables.side_tables import purged_keys, rows_for
 
 
 @dataclass(frozen=True)
@@ -65,7 +58,9 @@ def plan_ingest(
     return PlannedIngest(definition_id, definition, hashes, place(sources, earlier), purged, inherited)
 
 
-def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, ...]], target: Target) -> list[Work]:
+def ingest_work(
+    planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, ...]], target: WriteTarget
+) -> list[Work]:
     content_of: dict[int, dict[int, tuple[ShardFile, ...]]] = {}
     for shard, files in content.items():
         content_of.setdefault(shard - shard % SHARDS_PER_GROUP, {})[shard] = files
@@ -82,54 +77,6 @@ def ingest_work(planned: PlannedIngest, content: Mapping[int, tuple[ShardFile, .
         key = fingerprint(source.identity, inputs, where, target.field_ids, *digests.get(source.name, ()))
         work.append(Work(key, task, sum(file.size for file in group.files)))
     return work
-
-
-def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: PlannedIngest, target: Target) -> Done:
-    content = corpus.content_files()
-    done = dispatcher.run(INGEST, ingest, ingest_work(planned, content, target), content)
-    of_source = defaultdict(list)
-    for group, receipt in zip(planned.groups, done.receipts, strict=True):
-        of_source[group.source.name].append(receipt)
-    for source in {group.source.name: group.source for group in planned.groups}.values():
-        check_bad_records(source, of_source[source.name])
-    if not done.files:
-        counted = sum((Counter(receipt.dropped) for receipt in done.receipts), Counter[str]())
-        reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.most_common())
-        why = f"no record is a document ({reasons})" if counted else "the sources hold no records"
-        raise CalveError(f"There is nothing to curate: {why}.")
-    listing = [
-        {
-            "definition_id": planned.definition_id,
-            "source": group.source.name,
-            "path": listed_path(file.name, tally["records"], sum(tally["without_row"].values()), tally["without_row"]),
-            "size": file.size,
-            "sha256": planned.hashes[group.source.name, file.name],
-            "stamp": file.stamp,
-            "first_shard": group.first_shard,
-            "shard_bytes": group.shard_bytes,
-            "records": tally["records"],
-            "excluded": sum(tally["without_row"].values()),
-            "reasons": to_json(tally["dropped"] | tally["without_row"]),
-        }
-        for group, receipt in zip(planned.groups, done.receipts, strict=True)
-        for file, tally in zip(group.files, receipt.records, strict=True)
-    ]
-    append_once(corpus.source_files, pa.Table.from_pylist(listing))
-    return done
-
-
-def encoding_warnings(planned: PlannedIngest, done: Done) -> Iterator[str]:
-    files = defaultdict(list)
-    for group, receipt in zip(planned.groups, done.receipts, strict=True):
-        for file, tally in zip(group.files, receipt.records, strict=True):
-            for encoding in tally["encodings"]:
-                files[group.source.name, encoding].append(file.name)
-    for (source, encoding), names in files.items():
-        more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
-        yield (
-            f"In source '{source}', these are not UTF-8 and were read as {encoding}: "
-            f"{', '.join(names[:_NAMED_FILES])}{more}. If that is wrong, give the source `encoding`."
-        )
 
 
 def listing_of(corpus: CorpusTables, ingest: Snapshot) -> Listing:

@@ -13,11 +13,10 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.catalog.storage import user_path
-from calve.jobs.delivery.manifest import is_export
 from calve.jobs.engines.spread import Spread, in_threads
-from calve.jobs.job_file import missing_file
 from calve.jobs.sources.delta import current_files
-from calve.jobs.sources.source import Source
+from calve.jobs.spec.job_file import missing_file
+from calve.jobs.spec.source import Source
 from calve.jobs.tasks.locations import (
     LocalFile,
     Location,
@@ -27,6 +26,7 @@ from calve.jobs.tasks.locations import (
     local_stamp,
     remote_stamp,
 )
+from calve.tables.export_manifest import is_export
 from calve.transforms.readers.names import format_by_name, is_about_a_dataset, is_leftover, is_stray
 
 _DATASET_FORMATS = ("jsonl", "parquet", "arrow", "warc", "xlsx")

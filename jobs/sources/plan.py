@@ -15,7 +15,7 @@ from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.catalog.quoting import field_name
 from calve.jobs.engines.spread import Spread
 from calve.jobs.sources.listing import list_files
-from calve.jobs.sources.source import Source, TableName
+from calve.jobs.spec.source import Source, TableName
 from calve.jobs.tasks.locations import SourceFile
 from calve.sql.parsing import SqlText
 from calve.sql.raw_fields import compile_raw, field_sql

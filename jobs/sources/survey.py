@@ -8,7 +8,7 @@ from pathlib import Path
 from calve.catalog.errors import UsageError
 from calve.jobs.sources.listing import list_files
 from calve.jobs.sources.plan import sample, sampled_files
-from calve.jobs.sources.source import Source, input_source
+from calve.jobs.spec.source import Source, input_source
 from calve.sql.raw_values import FieldPath
 from calve.transforms.readers.chats.shapes import as_chat
 from calve.transforms.readers.mapping import USUAL_NAMES

@@ -13,21 +13,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
-from calve.jobs.tasks import receipts
-from calve.jobs.tasks.receipts import Effort, Receipt
 from calve.jobs.tasks.shard import ShardTask, transform_shard
-from calve.jobs.tasks.signing import SignTask, signed_texts
-from calve.jobs.tasks.step import Step, Target
+from calve.jobs.tasks.signatures import SignTask, signed_texts
+from calve.jobs.tasks.step import Step, WriteTarget
+from calve.tables import receipts
 from calve.tables.content import holding_texts
 from calve.tables.files import read_file
-from calve.transforms.dedup import Dedup, MinHash
+from calve.tables.receipts import Effort, Receipt
+from calve.transforms.dedup.methods import Dedup, MinHash
 
 
 @dataclass(frozen=True)
 class Link:
     definition_id: str
     step: Step
-    target: Target
+    target: WriteTarget
 
 
 @dataclass(frozen=True)

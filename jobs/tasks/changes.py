@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.transforms.derived import CHUNKED, PARENT_DROPPED, SYNTHETIC_MODEL, derived_ids
+from calve.tables.derived_ids import CHUNKED, PARENT_DROPPED, SYNTHETIC_MODEL, derived_ids
 
 
 def apply_changes(rows: pa.Table, changes: pa.Table | None, stage: str, schema: pa.Schema) -> pa.Table:

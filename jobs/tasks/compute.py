@@ -16,8 +16,8 @@ from calve.jobs.tasks.step import Call, Query, Step
 from calve.jobs.tasks.user_code import UserCode, describe, failure_place, load, stdout_to_stderr
 from calve.sql.duck import explain_error, session
 from calve.tables.columns import CONTENT_NAMES, arrow_schema, cast_column, type_name
+from calve.transforms.api.function import Transform
 from calve.transforms.builtin import builtin
-from calve.transforms.contract import Transform
 from calve.transforms.readers.lookups import for_python
 
 # A document's place in its source, for an error message.

@@ -25,7 +25,7 @@ from calve.jobs.tasks.step import hide_secrets
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, ShardWriter, read_file
 from calve.tables.model_outputs import LASTING_ERROR, PART_SCHEMA, OutputFolder, input_of, row_id
-from calve.transforms.models.contract import RUN_BEGAN, Hardware, Inference, Item, ModelBroken, Output, Settings
+from calve.transforms.api.models import RUN_BEGAN, Hardware, Inference, Item, ModelBroken, Output, Settings
 
 _SAVE_SECONDS = 1.0
 _CAREFUL_DOCUMENTS = 8192

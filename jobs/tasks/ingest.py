@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 from calve.catalog.errors import CalveError
 from calve.jobs.tasks.locations import SourceFile
 from calve.jobs.tasks.purge_orders import is_ordered_out
-from calve.jobs.tasks.receipts import Receipt
-from calve.jobs.tasks.step import Target
+from calve.jobs.tasks.step import WriteTarget
 from calve.tables.batching import Numbers, in_parts, row_bytes
 from calve.tables.columns import INGEST, NO_ROW
 from calve.tables.content import TextWriter, content_ids
 from calve.tables.files import ShardFile, ShardWriter
+from calve.tables.identity import FileIds
 from calve.tables.purged import PURGED, Keys
+from calve.tables.receipts import Receipt
 from calve.transforms.readers.chunks import in_batches
-from calve.transforms.readers.identity import FileIds
 from calve.transforms.readers.mapping import FieldMapping, Row, map_records
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions, broken
 
@@ -39,7 +39,7 @@ class IngestTask:
     first_shard: int
     shard_bytes: int
     content: Mapping[int, Sequence[ShardFile]]
-    target: Target
+    target: WriteTarget
     purged: Keys
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from calve.catalog.errors import CalveError
-from calve.transforms.models.contract import Hardware, Inference, Item, Output, Runner, Settings
+from calve.transforms.api.models import Hardware, Inference, Item, Output, Runner, Settings
 
 WARM_UP_DOCUMENTS = 4
 

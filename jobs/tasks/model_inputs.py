@@ -9,10 +9,9 @@ import duckdb
 import pyarrow as pa
 
 from calve.catalog.storage import fingerprint
-from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.shard import ShardTask, seen_rows
 from calve.jobs.tasks.slices import write_slices
-from calve.jobs.tasks.step import Step, Target
+from calve.jobs.tasks.step import Step, WriteTarget
 from calve.sql.duck import (
     Database,
     explain_error,
@@ -24,7 +23,8 @@ from calve.tables.columns import CONTENT_NAMES, ERRORS, LASTING_ERRORS, arrow_ty
 from calve.tables.files import ShardFile, ShardWriter, read_file
 from calve.tables.json_text import to_json
 from calve.tables.model_outputs import LASTING_ERROR, PART_SCHEMA
-from calve.transforms.models.contract import Inference
+from calve.tables.receipts import Receipt
+from calve.transforms.api.models import Inference
 
 INPUTS_SCHEMA = pa.schema([("shard", pa.int64()), ("id", pa.string()), ("input_id", pa.string())])
 ERRORS_SCHEMA = pa.schema([("input_id", pa.string()), ("error", pa.string())])
@@ -46,7 +46,7 @@ class MatchTask:
     model_id: str
     inputs: Sequence[ShardFile]
     outputs: Sequence[ShardFile]
-    target: Target
+    target: WriteTarget
     threads: int
     errors: Sequence[ShardFile] = ()
 

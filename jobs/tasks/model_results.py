@@ -12,7 +12,7 @@ from calve.jobs.tasks.step import Step
 from calve.tables.columns import ERRORS, LASTING_ERRORS
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, read_file, read_row_groups
-from calve.transforms.models.contract import Inference, Item, Output
+from calve.transforms.api.models import Inference, Item, Output
 
 
 def changes_from(

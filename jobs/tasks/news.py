@@ -10,7 +10,7 @@ from pathlib import Path
 
 from calve.catalog.errors import StorageError
 from calve.catalog.storage import StoredPath, json_files, json_path, read_json, remove, to_path, write_json
-from calve.transforms.models.contract import NOTICES
+from calve.transforms.api.models import NOTICES
 
 _SECONDS_ON_DISK, _SECONDS_IN_A_BUCKET = 0.5, 5
 

@@ -4,7 +4,7 @@ import pickle
 
 import pyarrow as pa
 
-from calve.jobs.tasks.travel import RemoteCall
+from calve.jobs.tasks.remote_call import RemoteCall
 from calve.jobs.tasks.worker import take_children_along
 
 

@@ -13,13 +13,13 @@ from calve.catalog import s3
 from calve.catalog.errors import CalveError, StorageError
 from calve.catalog.storage import StoredPath
 from calve.jobs.tasks.compute import as_changes, changes_schema, repeated_id, unknown_id
-from calve.jobs.tasks.duplicates import REPEATS_SCHEMA
+from calve.jobs.tasks.remote_call import Outcome, RemoteCall
 from calve.jobs.tasks.shard import ShardTask, seen_rows
 from calve.jobs.tasks.step import Step
-from calve.jobs.tasks.travel import Outcome, RemoteCall
 from calve.tables.batching import by_label
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, ShardWriter, read_file, write_shard_file
+from calve.transforms.dedup.queries import REPEATS_SCHEMA
 
 Batches = Iterator[pa.RecordBatch]
 NO_SHARD = -1

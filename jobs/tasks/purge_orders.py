@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from calve.tables import chats
 from calve.tables.columns import PLACEHOLDER
 from calve.tables.purged import Keys, is_purged, key
-from calve.transforms.fingerprints import (
+from calve.transforms.dedup.fingerprints import (
     PASSAGE,
     Array,
     Wording,
@@ -28,7 +28,7 @@ from calve.transforms.fingerprints import (
     without_provenance,
     word_runs,
 )
-from calve.transforms.urls import canonical_url
+from calve.transforms.text.urls import canonical_url
 
 FINGERPRINT = "fingerprint:"
 _RECORD_NUMBER = re.compile(r"\D*0*\d{1,4}\D*|[\d\W_]*")

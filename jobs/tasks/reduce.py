@@ -7,11 +7,9 @@ from pathlib import Path
 
 import duckdb
 
-from calve.jobs.tasks import duplicates
 from calve.jobs.tasks.compute import as_changes, changes_schema, compute, repeated_id, unknown_id
-from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.slices import write_slices
-from calve.jobs.tasks.step import Call, Query, Step, Target
+from calve.jobs.tasks.step import Call, Query, Step, WriteTarget
 from calve.sql.duck import (
     MEMORY_LIMIT,
     Database,
@@ -26,9 +24,11 @@ from calve.sql.duck import (
 )
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.files import ShardFile
-from calve.transforms.bloom import Saturated
-from calve.transforms.dedup import Bloom, Clusters, Dedup, Repeats
-from calve.transforms.models.contract import Inference
+from calve.tables.receipts import Receipt
+from calve.transforms.api.models import Inference
+from calve.transforms.dedup import queries as duplicates
+from calve.transforms.dedup.bloom import Saturated
+from calve.transforms.dedup.methods import Bloom, Clusters, Dedup, Repeats
 
 _FRUGAL = 1, "256MB"
 """Threads and memory for a stage that is chosen to save memory."""
@@ -42,7 +42,7 @@ class ReduceTask:
     content: Stored
     mapped: tuple[ShardFile, ...]
     """What the tasks before it made of each shard: signatures, or a model's outputs."""
-    target: Target
+    target: WriteTarget
     threads: int
 
 

@@ -12,16 +12,16 @@ from calve.catalog.storage import fingerprint
 from calve.jobs.tasks import rewrites
 from calve.jobs.tasks.changes import apply_changes, with_chunks, with_synthetic, without_orphans
 from calve.jobs.tasks.compute import as_changes, compute
-from calve.jobs.tasks.duplicates import REPEATS_SCHEMA
 from calve.jobs.tasks.model_results import changes_from, count_errors
-from calve.jobs.tasks.receipts import Receipt
-from calve.jobs.tasks.step import Query, Step, Target
+from calve.jobs.tasks.step import Query, Step, WriteTarget
 from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
+from calve.tables.derived_ids import SYNTHETIC_MODEL
 from calve.tables.files import ShardFile, conformed, read_file, read_row_groups, write_shard_file
-from calve.transforms.dedup import Dedup, Lines
-from calve.transforms.derived import SYNTHETIC_MODEL
-from calve.transforms.importance import WEIGHT, Importance, weigh
-from calve.transforms.models.contract import Inference
+from calve.tables.receipts import Receipt
+from calve.transforms.api.models import Inference
+from calve.transforms.dedup.methods import Dedup, Lines
+from calve.transforms.dedup.queries import REPEATS_SCHEMA
+from calve.transforms.selection.importance import WEIGHT, Importance, weigh
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ShardTask:
     step: Step
     documents: ShardFile
     content: tuple[ShardFile, ...]
-    target: Target
+    target: WriteTarget
     changes: ShardFile | None = None
     """For a global stage, this shard's slice of the result. None if the stage returned none of its rows."""
 
@@ -39,7 +39,7 @@ class ShardTask:
 
 
 def shard_tasks(
-    step: Step, files: Iterable[ShardFile], content: Mapping[int, tuple[ShardFile, ...]], target: Target
+    step: Step, files: Iterable[ShardFile], content: Mapping[int, tuple[ShardFile, ...]], target: WriteTarget
 ) -> list[ShardTask]:
     return [ShardTask(step, file, content.get(file.shard, ()), target) for file in files]
 
@@ -110,7 +110,7 @@ def without_chats(rows: pa.Table, content: Sequence[ShardFile]) -> pa.Table:
 
 
 def _without_repeats(task: ShardTask, seen: pa.Table, lines: Lines, reason: str) -> Iterator[pa.Table]:
-    from calve.transforms.repeated_lines import cut_repeats
+    from calve.transforms.dedup.repeated_lines import cut_repeats
 
     repeats = read_file(task.changes.path) if task.changes else REPEATS_SCHEMA.empty_table()
     hashes, keepers = repeats["hash"].to_numpy(), repeats["keeper"].combine_chunks()

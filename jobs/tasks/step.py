@@ -11,9 +11,9 @@ from calve.catalog.errors import CalveError
 from calve.catalog.storage import StoredPath
 from calve.jobs.tasks.user_code import UserCode
 from calve.tables.columns import Column
-from calve.transforms.dedup import Dedup
-from calve.transforms.importance import Importance
-from calve.transforms.models.contract import Inference
+from calve.transforms.api.models import Inference
+from calve.transforms.dedup.methods import Dedup
+from calve.transforms.selection.importance import Importance
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Target:
+class WriteTarget:
     """Where, and with which field ids, a stage writes."""
 
     documents_folder: StoredPath

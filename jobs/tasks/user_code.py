@@ -15,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from calve.catalog.errors import Place, suggestion
-from calve.transforms.contract import Transform
+from calve.transforms.api.function import Transform
 
 _own_roots: list[str] = []
 _stage_files: set[str] = set()

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.storage import StoredPath
-from calve.jobs.tasks.receipts import Receipt
 from calve.jobs.tasks.shard import ShardTask, seen_rows
 from calve.jobs.tasks.step import Where
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, read_file, write_shard_file
-from calve.transforms.importance import COUNTS_SCHEMA, Importance, count_features
+from calve.tables.receipts import Receipt
+from calve.transforms.selection.importance import COUNTS_SCHEMA, Importance, count_features
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from helpers import ROOT, prose
 
 from calve import UsageError
 from calve.catalog.errors import Place
-from calve.jobs.located_yaml import read_value
+from calve.jobs.spec.located_yaml import read_value
 from calve.sql.duck import session
 from calve.sql.parsing import SqlText
 from calve.sql.rule import LIBRARY, compile_rule, read_header

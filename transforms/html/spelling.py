@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from calve.transforms import notation
+from calve.transforms.fonts import signs_of
 from calve.transforms.html.formulas import formula_text
 from calve.transforms.html.parsing import tag_of
 from calve.transforms.html.tree import raw_text
@@ -26,7 +27,6 @@ from calve.transforms.kernels.html_vocabulary import (
     SYMBOLS,
     TICK_BOX,
 )
-from calve.transforms.readers.fonts import signs_of
 
 _LABEL = re.compile(r"\s*\(?(\d{1,4}[a-z]?|[a-z]|[ivx]{2,5})\)?\s*")
 _START_OF_NOTE = re.compile(r"\[(\d{1,4}[a-z]?|[a-z]|[ivx]{2,5})\](?=[\w\"“‘(])")

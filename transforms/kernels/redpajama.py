@@ -31,7 +31,7 @@ from calve.transforms.kernels.characters import (
 from calve.transforms.kernels.hash_sets import hash_set, slot_of
 from calve.transforms.kernels.hashing import SEED, bytes_hash, clear, extend, insert, new_table, scramble
 from calve.transforms.kernels.jit import Array, inline, kernel, step
-from calve.transforms.lexicons import STOP_WORDS
+from calve.transforms.kernels.lexicons import STOP_WORDS
 
 LARGEST_N = 10
 _TEXT_COUNTS = """

@@ -1,9 +1,9 @@
 """Chooses where a stage's language model runs."""
 
 from calve.catalog.errors import UsageError
+from calve.transforms.api.models import Context
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import find_model
-from calve.transforms.models.contract import Context
 from calve.transforms.models.llm import Backend
 from calve.transforms.models.server import Server
 from calve.transforms.models.vllm_engine import Vllm

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from calve.transforms.models.contract import ModelBroken, describe_error
+from calve.transforms.api.models import ModelBroken, describe_error
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")

@@ -11,7 +11,7 @@ import httpx2
 import openai
 
 from calve.catalog.errors import CalveError
-from calve.transforms.models.contract import NOTICES, Settings
+from calve.transforms.api.models import NOTICES, Settings
 from calve.transforms.models.llm import Answer, Request, Sampling, answer_to
 
 _ABOUT_THE_PROMPT = (400, 413, 422)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from calve.catalog.errors import CalveError
-from calve.transforms.models.contract import Hardware
+from calve.transforms.api.models import Hardware
 
 CPU = "CPU"
 

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from calve.catalog.errors import CalveError
+from calve.transforms.api.models import Hardware, Item, Output, Runner, Settings, describe_error
 from calve.transforms.hub import ModelFiles
-from calve.transforms.models.contract import Hardware, Item, Output, Runner, Settings, describe_error
 from calve.transforms.models.devices import cpu_name
 
 VERSION = 1

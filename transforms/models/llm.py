@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal, Protocol
 from annotated_types import Interval
 
 from calve.catalog.storage import fingerprint
-from calve.transforms.chunking import chunks
-from calve.transforms.models.contract import Hardware, Item, Output, Runner, Settings, describe_error
+from calve.transforms.api.models import Hardware, Item, Output, Runner, Settings, describe_error
+from calve.transforms.api.option_marks import Mark
 from calve.transforms.models.prompts import render, variables
 from calve.transforms.models.reasoning import endings, fenced_part
 from calve.transforms.models.transformer import Count
-from calve.transforms.option_marks import Mark
+from calve.transforms.text.chunking import chunks
 
 VERSION = 1
 """Stored outputs are filed under it. Raise it whenever the same document would get another request."""

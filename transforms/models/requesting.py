@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from calve.catalog.errors import CalveError
+from calve.transforms.api.models import NOTICES, RUN_BEGAN, Settings
 from calve.transforms.models.chat_api import ChatApi, Trouble, Unavailable
-from calve.transforms.models.contract import NOTICES, RUN_BEGAN, Settings
 from calve.transforms.models.llm import ABORTED, Answer, Request
 
 _Reply = TypeVar("_Reply")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from calve.catalog.errors import UsageError, suggestion
-from calve.transforms.models.contract import Output
+from calve.transforms.api.models import Output
 from calve.transforms.models.torch_model import Transformer
 
 Combine = Literal["mean", "max"]

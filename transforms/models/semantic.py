@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from calve.sql.duck import Database
 from calve.tables.batching import by_label
-from calve.transforms.models.contract import Inference
+from calve.transforms.api.models import Inference
 from calve.transforms.models.legibility import Reader
 from calve.transforms.models.likeness import LEAST_WORDS, is_edited_copy, similarity
 from calve.transforms.models.torch_model import Transformer

@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from calve.catalog.errors import UsageError
+from calve.transforms.api.models import Hardware, Settings
 from calve.transforms.extras import require
-from calve.transforms.models.contract import Hardware, Settings
 from calve.transforms.models.llm import Complete, Sampling
 
 

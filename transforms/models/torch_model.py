@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from calve.transforms.api.models import Hardware, Runner, Settings
 from calve.transforms.hub import ModelFiles
-from calve.transforms.models.contract import Hardware, Runner, Settings
 from calve.transforms.models.devices import device_name, has_bfloat16
 
 VERSION = 1

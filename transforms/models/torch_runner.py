@@ -2,19 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 import transformers
 
 from calve.catalog.errors import CalveError
+from calve.transforms.api.models import Hardware, Item, Output, Settings, describe_error
 from calve.transforms.models.batching import Failure, Limits, Window, in_batches, prepared_ahead
-from calve.transforms.models.contract import Hardware, Item, Output, Settings, describe_error
 from calve.transforms.models.devices import on_gpu
 from calve.transforms.models.int8 import quantise
 from calve.transforms.models.sentences import sentences_of
-from calve.transforms.models.torch_model import Transformer
+
+if TYPE_CHECKING:
+    from calve.transforms.models.torch_model import Transformer
 
 _CLASSES = {
     "classify": "AutoModelForSequenceClassification",
@@ -39,7 +41,7 @@ class _Group:
 
 
 class TorchRunner:
-    def __init__(self, spec: Transformer, hardware: Hardware, settings: Settings) -> None:
+    def __init__(self, spec: "Transformer", hardware: Hardware, settings: Settings) -> None:
         torch.set_num_threads(hardware.threads)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

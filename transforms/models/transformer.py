@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
+from calve.transforms.api.models import Context
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import ModelFiles, find_model
-from calve.transforms.models.contract import Context
 from calve.transforms.models.torch_model import Task, Transformer
 
 Count = Annotated[int, Interval(ge=1, lt=2**31)]

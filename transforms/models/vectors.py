@@ -10,11 +10,11 @@ import pyarrow as pa
 from annotated_types import Interval
 
 from calve.sql.duck import Database
+from calve.transforms.api.models import Context, Inference, Vector
 from calve.transforms.extras import require_installed
-from calve.transforms.importance import NO_TARGET
-from calve.transforms.models.contract import Context, Inference, Vector
 from calve.transforms.models.torch_model import Transformer
 from calve.transforms.models.transformer import find_transformer
+from calve.transforms.selection.importance import NO_TARGET
 
 Seed = Annotated[int, Interval(ge=0, lt=2**31)]
 _SAMPLE_PER_CLUSTER, _LARGEST_SAMPLE = 256, 2_000_000

@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any
 
 from calve.catalog.errors import CalveError
+from calve.transforms.api.models import Hardware, ModelBroken, Settings, describe_error
 from calve.transforms.extras import require
 from calve.transforms.hub import ModelFiles
-from calve.transforms.models.contract import Hardware, ModelBroken, Settings, describe_error
 from calve.transforms.models.devices import device_name
 from calve.transforms.models.llm import Answer, Complete, Request, Sampling, answer_to
 from calve.transforms.models.reasoning import TAG, open_tag

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.tables.columns import OPAQUE, STRUCTURE, TEXT
-from calve.transforms.long_texts import as_array, encoded
 from calve.transforms.pii.pieces import Change, Piece, changed_chat, changed_value, lead_of, lead_of_path
 from calve.transforms.pii.repeats import with_repeats
 from calve.transforms.pii.search import Search
 from calve.transforms.pii.windows import Span, merged
+from calve.transforms.text.long_texts import as_array, encoded
 
 _AFTER_KEY, _ENDS_VALUE = re.compile(r'(\\*"): {0,2}\Z'), re.compile(r"\s*[,}]")
 

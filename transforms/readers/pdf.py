@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from calve.transforms.readers.fonts import is_typewritten
+from calve.transforms.fonts import is_typewritten
 from calve.transforms.readers.pdf_pages.annotations import read_annotations
 from calve.transforms.readers.pdf_pages.columns import by_columns
 from calve.transforms.readers.pdf_pages.drawing import read_drawing

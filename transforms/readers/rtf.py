@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from calve.transforms import notation
-from calve.transforms.readers.fonts import signs_of
+from calve.transforms.fonts import signs_of
 from calve.transforms.readers.problems import BadRecord, Limits
 
 _TOKEN = re.compile(rb"\\([a-zA-Z]+)(-?\d{1,10})? ?|\\'([0-9a-fA-F]{2})|\\(.)|([{}])|([^\\{}\r\n]+)", re.DOTALL)

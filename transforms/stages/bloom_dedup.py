@@ -5,8 +5,8 @@ from typing import Annotated
 from annotated_types import Interval
 
 from calve.tables.columns import Column
-from calve.transforms.bloom import bloom_library
-from calve.transforms.dedup import FILTER_REASON, Bloom, Dedup, MinHash
+from calve.transforms.dedup.bloom import bloom_library
+from calve.transforms.dedup.methods import FILTER_REASON, Bloom, Dedup, MinHash
 from calve.transforms.stages.near_dedup import Size, Threshold, shape
 
 VERSION = MinHash.version

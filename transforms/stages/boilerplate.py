@@ -4,9 +4,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from calve.transforms import long_texts
-from calve.transforms.boilerplate import boilerplate_lines
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
+from calve.transforms.text import long_texts
+from calve.transforms.text.boilerplate import boilerplate_lines
 
 VERSION = 3
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import pyarrow as pa
 from annotated_types import Interval
 
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
 
 VERSION = 2
 _Count = Annotated[int, Interval(ge=1, lt=2**31)]

@@ -5,8 +5,8 @@ from typing import Any
 import pyarrow as pa
 
 from calve.tables.columns import Column
-from calve.transforms import urls
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
+from calve.transforms.text import urls
 
 VERSION = 1
 CANONICAL_URL = Column("canonical_url", "string", "The URL without scheme, tracking or other marks of the same page.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from calve.tables import chats
 from calve.tables.json_text import to_json
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
 
 VERSION = 2
 _OPENING = 300

@@ -8,7 +8,8 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.tables import chats
-from calve.transforms.chat_templates.rendering import (
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.text.chat_templates.rendering import (
     ChatTemplate,
     Unwritable,
     any_of,
@@ -16,9 +17,8 @@ from calve.transforms.chat_templates.rendering import (
     reads_clock,
     template_of,
 )
-from calve.transforms.chat_templates.tracing import trace
-from calve.transforms.contract import Prepared, stage
-from calve.transforms.tokenizer import find_tokenizer
+from calve.transforms.text.chat_templates.tracing import trace
+from calve.transforms.text.tokenizer import find_tokenizer
 
 VERSION = 2
 _CHATML = (

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import pyarrow as pa
 from annotated_types import Interval
 
-from calve.transforms.chunking import chunks
-from calve.transforms.contract import Prepared, stage
-from calve.transforms.tokenizer import find_tokenizer
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.text.chunking import chunks
+from calve.transforms.text.tokenizer import find_tokenizer
 
 VERSION = 1
 

@@ -4,8 +4,8 @@ from functools import partial
 from typing import Any
 
 from calve.tables.columns import Column
+from calve.transforms.api.models import Context, Inference, Output
 from calve.transforms.models import transformer
-from calve.transforms.models.contract import Context, Inference, Output
 from calve.transforms.models.scores import Combine, Scoring, scoring_of
 from calve.transforms.models.transformer import Count, Length, find_transformer
 

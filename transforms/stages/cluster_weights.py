@@ -3,11 +3,11 @@
 from functools import partial
 
 from calve.tables.columns import Column
-from calve.transforms.importance import WEIGHT
+from calve.transforms.api.models import Context, Inference
 from calve.transforms.models import transformer
-from calve.transforms.models.contract import Context, Inference
 from calve.transforms.models.transformer import Count, Length
 from calve.transforms.models.vectors import Seed, find_encoder, weigh_clusters
+from calve.transforms.selection.importance import WEIGHT
 from calve.transforms.stages.embed import DEFAULT_MODEL
 
 VERSION = 1

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.transforms.contract import stage
-from calve.transforms.measures import TextLines, share
+from calve.transforms.api.function import stage
+from calve.transforms.text.measures import TextLines, share
 
 VERSION = 1
 _COMMENT = r"^\s*(?://|/\*|\*(?:[\s/]|$)|#(?:[\s#]|$)|--(?:\s|$)|;;|<!--)"

@@ -5,10 +5,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.transforms.contract import stage
-from calve.transforms.lexicons import ACADEMIC, PROMOTIONAL
-from calve.transforms.measures import TextLines, share
-from calve.transforms.word_counts import count_lists
+from calve.transforms.api.function import stage
+from calve.transforms.kernels.lexicons import ACADEMIC, PROMOTIONAL
+from calve.transforms.text.measures import TextLines, share
+from calve.transforms.text.word_counts import count_lists
 
 VERSION = 1
 _NAME = r"[A-Za-z_$@][\w$.]*"

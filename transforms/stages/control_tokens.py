@@ -4,7 +4,7 @@ from typing import Any
 
 from calve.catalog.errors import CalveError
 from calve.tables import chats
-from calve.transforms.contract import Prepared, stage
+from calve.transforms.api.function import Prepared, stage
 
 VERSION = 1
 

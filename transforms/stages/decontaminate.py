@@ -13,8 +13,8 @@ from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
 from calve.tables import chats
-from calve.transforms.benchmark_items import Benchmark, Items, read_items
-from calve.transforms.contract import Prepared, stage
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.selection.benchmark_items import Benchmark, Items, read_items
 
 if TYPE_CHECKING:
     from calve.transforms.kernels.overlap import Index

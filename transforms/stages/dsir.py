@@ -4,7 +4,7 @@ from typing import Annotated
 
 from annotated_types import Interval
 
-from calve.transforms.importance import Importance
+from calve.transforms.selection.importance import Importance
 
 VERSION = 1
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from calve.tables.columns import Column
+from calve.transforms.api.models import Context, Inference, Output
 from calve.transforms.models import transformer
-from calve.transforms.models.contract import Context, Inference, Output
 from calve.transforms.models.transformer import Count, Length, find_transformer
 
 VERSION = 1

@@ -1,7 +1,7 @@
 """Keeps one document of each text."""
 
 from calve.tables.columns import Column
-from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, Wording
+from calve.transforms.dedup.methods import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, Wording
 
 VERSION = Wording.version
 

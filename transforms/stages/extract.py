@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from annotated_types import Ge
 
 from calve.catalog.errors import UsageError
-from calve.transforms.contract import Prepared, stage
+from calve.transforms.api.function import Prepared, stage
 from calve.transforms.extras import require
 
 VERSION = 2

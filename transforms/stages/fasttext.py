@@ -7,8 +7,8 @@ from typing import Any
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.tables.columns import Column
+from calve.transforms.api.models import Context, Inference, Output
 from calve.transforms.hub import find_model
-from calve.transforms.models.contract import Context, Inference, Output
 from calve.transforms.models.fasttext_format import read_labels
 from calve.transforms.models.fasttext_model import FastText
 from calve.transforms.models.trained import POSITIVE, RECORD

@@ -5,8 +5,8 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.tables.columns import Column
+from calve.transforms.api.models import Context, Inference, Output
 from calve.transforms.models import transformer
-from calve.transforms.models.contract import Context, Inference, Output
 from calve.transforms.models.scores import Scoring, scoring_of
 from calve.transforms.models.transformer import Count, find_transformer
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.tables.columns import Column
+from calve.transforms.api.models import Context, Inference, Output
 from calve.transforms.models import llm
 from calve.transforms.models.backends import find_backend
-from calve.transforms.models.contract import Context, Inference, Output
 from calve.transforms.models.llm import Address, Key, Llm, Sampling, Temperature
 from calve.transforms.models.prompts import read_prompt
 from calve.transforms.models.rubric import as_columns, column_type, read_schema

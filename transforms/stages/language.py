@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from annotated_types import Interval
 
 from calve.catalog.errors import CalveError
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
 
 VERSION = 1
 WINDOW = 200

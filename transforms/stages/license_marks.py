@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
 
 VERSION = 2
 _CLUE = r"(?i)spdx-license-identifier|creative\s?commons|\bcc[\s\x{a0}_–-]?(?:by|0|zero)"

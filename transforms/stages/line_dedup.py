@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from annotated_types import Interval
 
 from calve.tables.columns import TEXT, Column
-from calve.transforms.dedup import FILTER_REASON, Dedup, Lines, Repeats
+from calve.transforms.dedup.methods import FILTER_REASON, Dedup, Lines, Repeats
 
 VERSION = Lines.version
 _WRITES = (

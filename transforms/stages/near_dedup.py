@@ -6,7 +6,7 @@ from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
 from calve.tables.columns import Column
-from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, MinHash
+from calve.transforms.dedup.methods import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, MinHash
 
 VERSION = MinHash.version
 DEFAULT_BANDS, DEFAULT_ROWS = 14, 8

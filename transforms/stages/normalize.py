@@ -10,10 +10,10 @@ from typing import Any, AnyStr, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.transforms import long_texts
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
 from calve.transforms.notation import without_small_digits
-from calve.transforms.reflow import join_wrapped, joined_lines
+from calve.transforms.text import long_texts
+from calve.transforms.text.reflow import join_wrapped, joined_lines
 
 VERSION = 2
 _Form = Literal["NFC", "NFKC"]

@@ -11,10 +11,10 @@ from annotated_types import Interval
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.tables.columns import CONTENT_NAMES
-from calve.transforms.contract import Prepared, stage
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.api.option_marks import Mark
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import ModelFiles, find_model
-from calve.transforms.option_marks import Mark
 from calve.transforms.pii.custom import Kind, Recognizer, checked, entries
 from calve.transforms.pii.kinds import DEFAULT_KINDS, LOCATION, MODEL_KINDS, PERSON, other_detectors
 from calve.transforms.pii.names import kinds_of

@@ -4,8 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from calve.transforms.contract import stage
-from calve.transforms.measures import share
+from calve.transforms.api.function import stage
+from calve.transforms.text.measures import share
 
 VERSION = 1
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from calve.transforms.contract import Prepared, stage
-from calve.transforms.measures import share
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.text.measures import share
 
 VERSION = 1
 _DIGITS = 8

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from calve.sql.dates import Period, read_date
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
 
 VERSION = 2
 # A correction has the filing date of the text that it corrects, so the dates of changes come first.

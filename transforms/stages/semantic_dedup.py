@@ -7,9 +7,9 @@ from typing import Annotated
 from annotated_types import Interval
 
 from calve.tables.columns import Column
-from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON
+from calve.transforms.api.models import Context, Inference
+from calve.transforms.dedup.methods import DUPLICATE_OF, FILTER_REASON
 from calve.transforms.models import transformer
-from calve.transforms.models.contract import Context, Inference
 from calve.transforms.models.semantic import find_duplicates
 from calve.transforms.models.torch_model import ALL_WINDOWS
 from calve.transforms.models.transformer import Count

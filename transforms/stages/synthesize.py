@@ -10,11 +10,11 @@ from annotated_types import Interval
 
 from calve.catalog.storage import fingerprint
 from calve.tables.columns import Column
-from calve.transforms.dedup import FILTER_REASON
-from calve.transforms.derived import SYNTHETIC_MODEL
+from calve.tables.derived_ids import SYNTHETIC_MODEL
+from calve.transforms.api.models import Context, Fields, Inference, Output
+from calve.transforms.dedup.methods import FILTER_REASON
 from calve.transforms.models import llm
 from calve.transforms.models.backends import find_backend
-from calve.transforms.models.contract import Context, Fields, Inference, Output
 from calve.transforms.models.llm import Address, Key, Llm, Sampling, Temperature
 from calve.transforms.models.prompts import read_prompt
 from calve.transforms.models.reasoning import TAG, answer_in, lacks_opening

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from calve.transforms.contract import stage
+from calve.transforms.api.function import stage
 
 VERSION = 2
 # Column: (count, description). "Tokens" are words and punctuation marks together.

@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from calve.transforms.contract import Prepared, stage
-from calve.transforms.tokenizer import find_tokenizer
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.text.tokenizer import find_tokenizer
 
 VERSION = 1
 

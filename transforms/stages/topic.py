@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from annotated_types import Interval
 
-from calve.transforms.contract import Prepared, stage
-from calve.transforms.lexicons import TOPICS
-from calve.transforms.measures import Entries, share
-from calve.transforms.word_counts import check_lists, count_lists
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.kernels.lexicons import TOPICS
+from calve.transforms.text.measures import Entries, share
+from calve.transforms.text.word_counts import check_lists, count_lists
 
 VERSION = 1
 

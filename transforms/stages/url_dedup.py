@@ -1,7 +1,7 @@
 """Keeps one document of each canonical URL."""
 
 from calve.tables.columns import Column
-from calve.transforms.dedup import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, Url
+from calve.transforms.dedup.methods import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, Url
 from calve.transforms.stages.canonical_url import CANONICAL_URL, VERSION
 
 __all__ = ["VERSION", "url_dedup"]

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from calve.catalog.errors import UsageError
 from calve.catalog.storage import file_sha256
-from calve.transforms.contract import Prepared, stage
-from calve.transforms.measures import Entries, Numbers, entries_in, entries_of, stamp
-from calve.transforms.urls import canonical_host, canonical_url, host_of
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.text.measures import Entries, Numbers, entries_in, entries_of, stamp
+from calve.transforms.text.urls import canonical_host, canonical_url, host_of
 
 VERSION = 2
 _PUBLISHED = {"words": "banned_words.txt", "soft_words": "soft_banned_words.txt", "fragments": "banned_subwords.txt"}

@@ -4,9 +4,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from calve.transforms.contract import Prepared, stage
-from calve.transforms.measures import Entries, share
-from calve.transforms.word_counts import check_lists, count_lists
+from calve.transforms.api.function import Prepared, stage
+from calve.transforms.text.measures import Entries, share
+from calve.transforms.text.word_counts import check_lists, count_lists
 
 VERSION = 2
 

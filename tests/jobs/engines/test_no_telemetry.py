@@ -21,7 +21,7 @@ def watched(project):
     log = project.folder / "network.log"
     (project.folder / "home").mkdir()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | {
-        "PYTHONPATH": str(ROOT / "tests" / "closed_network"),
+        "PYTHONPATH": str(ROOT / "tests" / "support" / "closed_network"),
         "NETWORK_LOG": str(log),
         "PATH": os.pathsep.join([str(project.folder / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
         "HOME": str(project.folder / "home"),

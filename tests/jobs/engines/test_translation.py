@@ -12,11 +12,11 @@ from pyiceberg.catalog import load_catalog
 from calve.catalog.errors import Place
 from calve.jobs.engines.spark_frames import spark_schema
 from calve.jobs.engines.spark_session import start_spark
-from calve.jobs.located_yaml import read_value
+from calve.jobs.spec.located_yaml import read_value
+from calve.sql.dialects.translation import translate
 from calve.sql.duck import session
 from calve.sql.parsing import SqlText, parse, to_sql
 from calve.sql.rule import LIBRARY, compile_rule, read_header
-from calve.sql.translation import translate
 from calve.sql.trino_client import trino_batches
 from calve.tables.columns import DOCUMENT_COLUMNS, Column, arrow_schema, cast_column
 from calve.transforms.builtin import NAMES, builtin

@@ -10,7 +10,7 @@ from helpers import wait_for
 from scripted_server import GREETING, refusal, said, scripted_server
 
 from calve import CalveError
-from calve.transforms.models.contract import RUN_BEGAN, Hardware, Item
+from calve.transforms.api.models import RUN_BEGAN, Hardware, Item
 from calve.transforms.models.llm import Llm, Sampling
 from calve.transforms.models.rubric import read_schema
 from calve.transforms.models.server import Server

@@ -49,7 +49,7 @@ torch_runner._pooled = lambda states, mask, pooling: states.mean(1)  # Padding t
 for sys.argv[1:] in (["--only", "generate"], ["--only", "embed"]):
     print("status", command.main())
 """
-    paths = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests/stand_ins'}"}
+    paths = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests/support/stand_ins'}"}
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=paths, stdout=subprocess.PIPE, text=True)
     generated, _, embedded = done.stdout.partition("status 0")
     assert "vLLM gave" in generated and "FAILED  float32: drifts" in embedded and "status 1" in embedded

@@ -215,7 +215,7 @@ def test_progress_and_warnings_come_while_one_shard_is_at_work(project, server, 
 
 
 def test_a_stage_that_gives_up_keeps_the_answers_that_were_on_their_way(project, server, monkeypatch):
-    monkeypatch.setattr("calve.jobs.inference._ERRORS_BEFORE_GIVING_UP", 0)
+    monkeypatch.setattr("calve.jobs.runner.inference._ERRORS_BEFORE_GIVING_UP", 0)
     project.records("data/a.jsonl", numbered(12))
     healthy, failed = server.answer, threading.Lock()
 

@@ -11,10 +11,10 @@ from helpers import ROOT, wait_for
 from scripted_server import written
 
 from calve import CalveError
+from calve.transforms.api.models import ModelBroken
 from calve.transforms.models.batching import Limits, in_batches
-from calve.transforms.models.contract import ModelBroken
 
-STAND_INS = ROOT / "tests" / "stand_ins"
+STAND_INS = ROOT / "tests" / "support" / "stand_ins"
 
 
 def is_running(pid):

@@ -12,8 +12,8 @@ import pytest
 from helpers import computed, prose
 from services import installed, running_llama
 
+from calve.transforms.api.models import Hardware
 from calve.transforms.hub import ModelFiles
-from calve.transforms.models.contract import Hardware
 from calve.transforms.models.llm import Request, Sampling
 from calve.transforms.models.vllm_engine import Vllm
 

@@ -16,10 +16,10 @@ import threadpoolctl
 from helpers import computed, prose
 
 from calve import CalveError, UsageError
-from calve.transforms.importance import Importance, count_features, weigh
 from calve.transforms.models import train_fasttext
 from calve.transforms.models.fasttext_format import END_OF_LINE, pair_buckets, word_hash, write_linear
 from calve.transforms.models.trained import SIGNIFICANCE, Examples, p_value
+from calve.transforms.selection.importance import Importance, count_features, weigh
 from calve.transforms.stages.language import default_model
 
 LAW = "court plaintiff statute appeal hereby judgment défense"

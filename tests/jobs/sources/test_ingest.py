@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from source_files import zstd
 
 import calve
+from calve.tables import identity
 from calve.tables.columns import NO_ROW
-from calve.transforms.readers import identity
-from calve.transforms.readers.identity import NAMESPACE, FileIds
+from calve.tables.identity import NAMESPACE, FileIds
 
 
 def lines(*texts):

@@ -2,8 +2,8 @@ import pytest
 from helpers import prose
 
 import calve
-from calve.jobs.job_file import RECIPES, load_job
-from calve.jobs.plan import plan_job
+from calve.jobs.planning.plan import plan_job
+from calve.jobs.spec.job_file import RECIPES, load_job
 
 
 def test_init_maps_each_kind_of_file_and_the_job_runs(project):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pypdfium2 import raw
 
-from calve.transforms.readers.fonts import TEX_BITMAPS, is_fixed_width, signs_of
+from calve.transforms.fonts import TEX_BITMAPS, is_fixed_width, signs_of
 from calve.transforms.readers.pdf_pages import calls
 from calve.transforms.readers.pdf_pages.geometry import Array, Box, Frame
 from calve.transforms.readers.problems import BadRecord

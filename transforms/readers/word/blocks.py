@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from calve.transforms import notation
-from calve.transforms.readers.fonts import is_typewritten
+from calve.transforms.fonts import is_typewritten
 from calve.transforms.readers.word.styles import Role
 
 Runs = list[tuple[Role, list[str]]]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from calve.transforms.readers.fonts import signs_of
+from calve.transforms.fonts import signs_of
 from calve.transforms.readers.word.package import Event, Settings, is_on
 from calve.transforms.readers.word.styles import is_shown, note_setting
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from calve.transforms import notation
-from calve.transforms.readers.fonts import signs_of
+from calve.transforms.fonts import signs_of
 from calve.transforms.readers.word.package import Settings, integer, is_on
 
 FORM_SETTINGS = ("checkBox", "ddList")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from calve.transforms import notation
-from calve.transforms.readers.fonts import signs_of
+from calve.transforms.fonts import signs_of
 from calve.transforms.readers.word.package import Event, Settings, integer
 
 _LEVEL_SETTINGS = ("start", "startOverride", "numFmt", "lvlText", "isLgl", "lvlRestart", "pStyle")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from calve.transforms import notation
-from calve.transforms.readers.fonts import signs_of
+from calve.transforms.fonts import signs_of
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.word import blocks
 from calve.transforms.readers.word.blocks import Block, Runs

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from calve.transforms.readers.fonts import is_fixed_width
+from calve.transforms.fonts import is_fixed_width
 from calve.transforms.readers.word.package import Event, Settings, integer, is_on
 
 Role = Literal["plain", "raised", "lowered", "mark", "code", "written"]

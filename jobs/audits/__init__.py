@@ -1,0 +1,1 @@
+"""Internal: the checks that a run must pass before it publishes."""

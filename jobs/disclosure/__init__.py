@@ -1,0 +1,1 @@
+"""Internal: what may leave a corpus."""

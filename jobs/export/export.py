@@ -1,0 +1,218 @@
+"""Turns a snapshot into an artifact: shards, what describes them, and the checksums and signature over it all."""
+
+import errno
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.errors import CalveError, UsageError
+from calve.catalog.refs import Ref, from_millis, version_of, versions
+from calve.catalog.storage import fingerprint
+from calve.jobs.disclosure.gate import clearance, source_aliases
+from calve.jobs.disclosure.public_job import public_sql
+from calve.jobs.engines.protocol import Engine, WorkerDied
+from calve.jobs.export import records
+from calve.jobs.export.build import Built, Workplace, build, encoder_for
+from calve.jobs.export.card import CARD, card_text
+from calve.jobs.export.changes import REMOVED, REPLACED, write_changes
+from calve.jobs.export.chat_tokens import PLAIN_TEMPLATE
+from calve.jobs.export.croissant import CROISSANT, croissant_text
+from calve.jobs.export.figures import figures
+from calve.jobs.export.folder import Staging, claim, complete, discard_unfinished, is_free, staging_for
+from calve.jobs.export.formats import iceberg, mds
+from calve.jobs.export.manifest_signature import private_key
+from calve.jobs.export.mixing import unit
+from calve.jobs.export.options import Options
+from calve.jobs.export.provenance import provenance, source_names
+from calve.jobs.export.request import Request, bind
+from calve.jobs.export.tokens import TEMPLATE_FILE, Encoder, hub_revision, tokenizer_files
+from calve.jobs.export.verify import read_manifest, verify_export
+from calve.jobs.progress import Progress
+from calve.tables import history
+from calve.tables.corpus import CorpusTables
+from calve.tables.export_manifest import (
+    CHECKSUMS,
+    MANIFEST,
+    SIGNATURE,
+    TOKENIZER,
+    Export,
+    as_export,
+    checksums_text,
+    content_digest,
+    describe_file,
+    is_export,
+    manifest_text,
+)
+from calve.transforms.text.chat_templates.rendering import reads_clock, template_of
+from calve.transforms.text.tokenizer import find_tokenizer
+
+_SHARD_SPREAD, _MIX_MISS = 0.02, 0.005
+
+
+def export_snapshot(
+    corpus: CorpusTables, folder: Path, at: Ref | None, options: Options, engine: Engine, progress: Progress
+) -> Export:
+    snapshot = history.published_snapshot(corpus.documents.refresh(), at)
+    history.check_not_blanked(snapshot, at)
+    found = None if options.tokenizer is None else find_tokenizer(options.tokenizer)
+    files = tokenizer_files(found, options.special_tokens, options.chat_template) if found else {}
+    templates = (files.get(name, b"").decode(errors="replace") for name in (TEMPLATE_FILE, "tokenizer_config.json"))
+    if options.template_date is None and any(map(reads_clock, templates)):
+        options = options.model_copy(update={"template_date": from_millis(snapshot.timestamp_ms).date()})
+    request = bind(corpus, snapshot, options, source_aliases(corpus, source_names(corpus, snapshot)))
+    cleared = clearance(corpus, snapshot)
+    if cleared.refusal and not options.allow_unredacted:
+        raise UsageError(f"{cleared.refusal} Export a version that is redacted, or give --allow-unredacted.")
+    if cleared.is_text_only:
+        progress.warn(
+            "An earlier `pii` made this snapshot, and left all but its texts as they were. Run the job again."
+        )
+    key = private_key(Path(options.sign)) if options.sign else None
+    tokenizer = None
+    if found is not None:
+        revision = hub_revision(found)
+        sha256 = fingerprint({name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
+        tokenizer = {"name": revision and found.name.partition("@")[0], "revision": revision, "sha256": sha256}
+    head = _head(request, at, tokenizer, key.public_key().public_bytes_raw().hex() if key else None)
+    for warning in request.warnings:
+        progress.warn(warning)
+
+    pinned = records.pinned(corpus, head["export_id"], snapshot.snapshot_id)
+    with claim(folder):
+        if not is_free(folder):
+            if not is_export(folder) or read_manifest(folder).get("export_id") != head["export_id"]:
+                held = "another export" if is_export(folder) else "other files"
+                raise UsageError(f"{folder} holds {held}, and calve never overwrites. Choose a new or empty folder.")
+            discard_unfinished(folder)
+            existing = verify_export(folder, engine=engine, progress=progress)
+            with pinned:
+                records.record(corpus, existing.manifest, options, folder, folder)
+            return existing
+        with pinned, _cleared_on_failure(folder):
+            staging = staging_for(folder, head["export_id"])
+            manifest = _write_artifact(request, head, files, staging, engine, progress)
+            text = manifest_text(manifest)
+            checksums = checksums_text(manifest["files"], text)
+            signature = {SIGNATURE: key.sign(checksums)} if key else {}
+            _write(staging.artifact, {CHECKSUMS: checksums, **signature, MANIFEST: text})
+            # First, so that no export can be handed over that the warehouse does not know of.
+            records.record(corpus, manifest, options, staging.artifact, folder)
+        complete(folder, staging)
+    for warning in _warnings(manifest, options):
+        progress.warn(warning)
+    return as_export(folder, json.loads(text))
+
+
+def _head(request: Request, at: Ref | None, tokenizer: Mapping[str, Any] | None, key: str | None) -> dict[str, Any]:
+    """The parts of the manifest that are known before the work."""
+    metadata, snapshot_id = request.corpus.documents.metadata, request.snapshot.snapshot_id
+    options, source = request.options.recorded(), [str(metadata.table_uuid), str(snapshot_id)]
+    wording = request.wording
+    shown = request.options.with_groups(wording.renamed).recorded()
+    return {
+        "export_id": fingerprint(source, options, tokenizer and tokenizer["sha256"], key, *wording.aliases)[:16],
+        "corpus": request.corpus.name,
+        "version": at if at in versions(metadata) else version_of(metadata, snapshot_id),
+        **dict(zip(("table_uuid", "snapshot_id"), source, strict=True)),
+        "format": request.options.format,
+        "options": shown | {name: public_sql(shown[name], wording) for name in ("where", "mix_by") if name in options},
+        "tokenizer": tokenizer,
+        "public_key": key,
+        **provenance(request.corpus, request.snapshot, wording),
+    }
+
+
+@contextmanager
+def _cleared_on_failure(folder: Path) -> Iterator[None]:
+    """Work is kept only if it was cut short. After an error it would just fill the disk."""
+    try:
+        yield
+    except WorkerDied as error:
+        raise CalveError(f"The export stopped: {error}") from None
+    except Exception as error:
+        discard_unfinished(folder)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            free = shutil.disk_usage(folder).free
+            raise CalveError(
+                f"The disk is full, so nothing was exported to {folder} ({free / 1e9:,.1f} GB are free there now). "
+                "While it works, an export needs room for its own size and for an uncompressed copy of its samples."
+            ) from error
+        raise
+
+
+def _write_artifact(
+    request: Request,
+    head: Mapping[str, Any],
+    tokenizer: Mapping[str, bytes],
+    staging: Staging,
+    engine: Engine,
+    progress: Progress,
+) -> dict[str, Any]:
+    """Writes every file that the manifest lists, and returns the manifest."""
+    options, root = request.options, staging.artifact
+    shutil.rmtree(root / TOKENIZER, ignore_errors=True)
+    files = _write(root, {f"{TOKENIZER}/{name}": data for name, data in tokenizer.items()})
+    encoder = encoder_for(root.absolute(), options)
+    built = build(request, encoder, Workplace(engine, progress, staging.scratch.absolute(), root.absolute()))
+    if encoder is not None and built.has_chats and template_of(encoder.tokenizer) is None:
+        progress.warn("The tokenizer has no chat template, so a plain one was used. --chat-template gives another.")
+        files += _write(root, {f"{TOKENIZER}/{TEMPLATE_FILE}": PLAIN_TEMPLATE.encode()})
+
+    for warning in built.warnings:
+        progress.warn(warning)
+
+    progress.begin("describing", 0)
+    manifest = _manifest(head, built, encoder)
+    by_path, published = {file["path"]: file for file in built.files}, request.snapshot.timestamp_ms
+    more = mds.indexes(built.folders, by_path) if options.format == "mds" else {}
+    if options.format == "iceberg":
+        more = iceberg.table_metadata(
+            built.folders[0], by_path, manifest["digest"], published, options.location, staging.scratch
+        )
+    if changes := write_changes(request, manifest, root):
+        files += [describe_file(root, name) for name in (REMOVED, REPLACED)]
+    more[CARD] = card_text(manifest, figures(request, manifest, root, staging.scratch), changes)
+    more[CROISSANT] = croissant_text(manifest, from_millis(published))
+    return manifest | {"files": sorted([*built.files, *files, *_write(root, more)], key=lambda file: file["path"])}
+
+
+def _manifest(head: Mapping[str, Any], built: Built, encoder: Encoder | None) -> dict[str, Any]:
+    tokenizer = encoder and {
+        **head["tokenizer"],
+        "vocab_size": encoder.vocab_size,
+        "dtype": encoder.dtype,
+        "bos_id": encoder.bos,
+        "eos_id": encoder.eos,
+        "pad_id": encoder.pad,
+    }
+    totals = {"digest": content_digest(built.folders), "samples": sum(folder["samples"] for folder in built.folders)}
+    return {**totals, **head, "tokenizer": tokenizer, **built.contents, "folders": built.folders, "files": built.files}
+
+
+def _write(root: Path, files: Mapping[str, bytes]) -> list[dict[str, Any]]:
+    for name, data in files.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_bytes(data)
+    return [describe_file(root, name) for name in files]
+
+
+def _warnings(manifest: Mapping[str, Any], options: Options) -> Iterator[str]:
+    if empty := manifest["documents_without_tokens"]:
+        yield f"Left out because the tokenizer gives no tokens for them: {empty:,} of the documents."
+    for folder in manifest["folders"]:
+        sizes = [shard[unit(options)] for shard in folder["shards"]]
+        if max(sizes) > min(sizes) * (1 + _SHARD_SPREAD):
+            yield (
+                f"The shards of {folder['path']} hold from {min(sizes):,} to {max(sizes):,} {unit(options)}: "
+                "its samples are too few or too large for even shards."
+            )
+    for share in manifest["mix"]:
+        if abs(share["achieved"] - share["asked"]) > share["asked"] * _MIX_MISS:
+            yield (
+                f"'{share['group']}' has {share['achieved']:,} of the {share['asked']:,} {unit(options)} asked for: "
+                "its documents are too large to come closer."
+            )

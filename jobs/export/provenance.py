@@ -1,0 +1,42 @@
+"""What an artifact says of the job that made it, less whatever could name a person, a secret or a path."""
+
+from typing import Any
+
+from pyiceberg.table.snapshots import Snapshot
+
+from calve.catalog.errors import CalveError
+from calve.jobs.disclosure.public_job import Wording, public_source, public_stage
+from calve.tables import history
+from calve.tables.corpus import CorpusTables
+from calve.tables.side_tables import load_definitions
+
+
+def job_of(corpus: CorpusTables, snapshot: Snapshot) -> list[dict[str, Any]]:
+    """The definitions of the stages that made a snapshot, from ingest on."""
+    ids = [history.definition_id(stage) or "" for stage in history.lineage(corpus.documents, snapshot)]
+    definitions = load_definitions(corpus.definitions, ids)
+    if not ids or any(each not in definitions for each in ids) or "sources" not in definitions[ids[0]]:
+        raise CalveError(
+            f"Snapshot {snapshot.snapshot_id} has no whole record of a job, so its manifest could not say how it was "
+            "made. Export a version from `calve log`."
+        )
+    return [definitions[each] for each in ids]
+
+
+def source_names(corpus: CorpusTables, snapshot: Snapshot) -> list[str]:
+    return [source["name"] for source in job_of(corpus, snapshot)[0]["sources"]]
+
+
+def provenance(corpus: CorpusTables, snapshot: Snapshot, wording: Wording) -> dict[str, Any]:
+    stages, (ingest, *later) = history.lineage(corpus.documents, snapshot), job_of(corpus, snapshot)
+    funnel = [
+        {
+            "stage": result.name,
+            "definition_id": history.definition_id(stage),
+            "documents_in": result.documents_in,
+            "documents_out": result.documents_out,
+        }
+        for stage, result in zip(stages, map(history.stage_result, stages), strict=True)
+    ]
+    sources = [public_source(source, wording) for source in ingest["sources"]]
+    return {"job": {"sources": sources, "stages": [public_stage(each, wording) for each in later]}, "funnel": funnel}

@@ -1,0 +1,198 @@
+"""An export's second pass: one shard and its index, from the documents that the driver chose for it."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from calve.catalog.storage import read_json, write_json
+from calve.jobs.export.formats import FORMATS
+from calve.jobs.export.samples import Array, Digest, as_lists, canonical, flat, held_type, shard_digest, whole
+from calve.jobs.export.shapes import PAIR_KEYS, Layout, chat_columns
+from calve.jobs.export.spill import CHAT, MARKS, TOKENS, fetch
+from calve.tables.batching import Numbers
+from calve.tables.columns import Column
+from calve.tables.export_manifest import describe_file
+from calve.tables.files import parquet_writer
+
+SLAB_BYTES = 48 << 20
+_ROW_OVERHEAD = 300
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class WriteTask:
+    recipe: Path
+    """The `spill`, `line`, `size` and `bytes` of the shard's documents, in order."""
+    format: str
+    layout: Layout
+    files: tuple[str, ...]
+    index: str
+    first_sample: int
+    samples: int
+    has_tokens: bool
+    sequence_length: int | None
+    skip: int
+    pad: int
+    root: Path | None
+    """The artifact's folder. With none, only the digest is computed."""
+
+
+@dataclass(frozen=True)
+class Written:
+    digest: str
+    size: int
+    files: list[dict[str, Any]]
+
+
+def _is_intact(root: Path | None, file: dict[str, Any]) -> bool:
+    return root is not None and (root / file["path"]).exists() and describe_file(root, file["path"]) == file
+
+
+def write_shard(task: WriteTask) -> Written:
+    note = task.recipe.with_suffix(".json")
+    if (earlier := read_json(note)) and all(_is_intact(task.root, file) for file in earlier["files"]):
+        return Written(**earlier)
+    layout, format = task.layout, FORMATS[task.format]
+    digests = Digest(layout.columns), Digest(layout.index_columns)
+    recipe = {name: column.to_numpy() for name, column in _columns(pq.read_table(task.recipe)).items()}
+
+    def batches(index_writer: pq.ParquetWriter | None) -> Iterator[pa.Table]:
+        for values, index_values in (_sequences if task.sequence_length else _documents)(task, recipe):
+            samples, index = _table(values, layout.columns), _table(index_values, layout.index_columns)
+            samples = format.prepare(samples, layout.columns)
+            digests[0].update(canonical(samples, layout.columns))
+            digests[1].update(canonical(index, layout.index_columns))
+            if index_writer is not None:
+                index_writer.write_table(index)
+            yield samples
+
+    files = []
+    if task.root is None:
+        for _ in batches(None):
+            pass
+    else:
+        for name in (task.index, *task.files):
+            (task.root / name).parent.mkdir(parents=True, exist_ok=True)
+        with parquet_writer(task.root / task.index, _schema(layout.index_columns)) as writer:
+            paths = [task.root / name for name in task.files]
+            format.write(
+                paths, layout.columns, range(task.first_sample, task.first_sample + task.samples), batches(writer)
+            )
+        files = [describe_file(task.root, name) for name in (*task.files, task.index)]
+    size = int(recipe["size"].sum()) - task.skip
+    size = min(size, task.samples * task.sequence_length) if task.sequence_length else size
+    result = Written(shard_digest(*digests), size, files)
+    write_json(note, asdict(result))
+    return result
+
+
+def _documents(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Values, Values]]:
+    """A sample for each document, a slab at a time."""
+    sizes = recipe["size"]
+    for slab in _slabs(recipe["bytes"] + _ROW_OVERHEAD + 4 * sizes * task.has_tokens):
+        rows = fetch(task.recipe.parent, recipe["spill"][slab], recipe["line"][slab])
+        values = _columns(rows)
+        values |= _token_values(task, rows) if task.has_tokens else {}
+        values |= _chat_values(task, rows, values)
+        where = {"sample": task.first_sample + np.arange(slab.start, slab.stop)}
+        yield values, values | where | {"start": np.zeros_like(sizes[slab]), "length": sizes[slab]}
+
+
+def _sequences(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Values, Values]]:
+    """Samples of one length. A *piece* is the part of one document that is in one sample."""
+    length = task.sequence_length or 0
+    ends = np.cumsum(recipe["size"]) - task.skip
+    starts, stop = ends - recipe["size"], min(int(ends[-1]), task.samples * length)
+    piece_starts = np.union1d(starts[1:], np.arange(0, stop, length))
+    piece_lengths = np.diff(piece_starts, append=stop)
+    piece_documents = np.searchsorted(ends, piece_starts, side="right")
+    first_pieces = np.searchsorted(piece_starts, np.arange(task.samples + 1) * length)
+    weights = np.add.reduceat(recipe["bytes"][piece_documents] + _ROW_OVERHEAD, first_pieces[:-1]) + 4 * length
+    for slab in _slabs(weights):
+        pieces = slice(first_pieces[slab.start], first_pieces[slab.stop])
+        documents = piece_documents[pieces]
+        used = slice(documents[0], documents[-1] + 1)
+        rows = fetch(task.recipe.parent, recipe["spill"][used], recipe["line"][used])
+        count = slab.stop - slab.start
+        span = slice(slab.start * length - starts[used.start], slab.stop * length - starts[used.start])
+        arrays = {"input_ids": (flat(rows[TOKENS])[0], task.pad)}
+        if "assistant_masks" in _names(task):
+            arrays["assistant_masks"] = _marks(rows), 0
+        values = {
+            name: as_lists(
+                np.pad(array[span], (0, count * length - len(array[span])), constant_values=pad), [length] * count
+            )
+            for name, (array, pad) in arrays.items()
+        }
+        others = rows.drop_columns([TOKENS, MARKS, CHAT])
+        every_name = [column.name for column in (*task.layout.columns, *task.layout.index_columns)]
+        if "label" in every_name and "label" not in others.column_names:
+            others = others.append_column("label", pa.array(chat_columns(rows[CHAT], ["label"])["label"], pa.bool_()))
+        per_piece = _columns(others.take(documents - used.start))
+        counts = np.diff(first_pieces[slab.start : slab.stop + 1])
+        # The padding counts as the last document's, so that the lengths add up to the sample's.
+        padded = np.diff(piece_starts[pieces], append=slab.stop * length)
+        lists = {**per_piece, "seq_lengths": pa.chunked_array([padded])}
+        values |= {name: as_lists(whole(lists[name]), counts) for name in _names(task) if name not in values}
+        where = {
+            "sample": task.first_sample + piece_starts[pieces] // length,
+            "start": piece_starts[pieces] - starts[documents],
+            "length": piece_lengths[pieces],
+        }
+        yield values, per_piece | where
+
+
+def _token_values(task: WriteTask, rows: pa.Table) -> Values:
+    values = {}
+    ids, offsets = flat(rows[TOKENS])
+    if task.layout.columns[0].name == "input_ids":
+        masks = (
+            {"assistant_masks": as_lists(_marks(rows), np.diff(offsets))} if "assistant_masks" in _names(task) else {}
+        )
+        return {"input_ids": as_lists(ids, np.diff(offsets))} | masks
+    marks = _marks(rows)
+    for number, key in enumerate(PAIR_KEYS):
+        values[f"{key}_ids"] = as_lists(ids[marks == number], np.add.reduceat(marks == number, offsets[:-1], dtype=int))
+    return values
+
+
+def _marks(rows: pa.Table) -> Array:
+    """A mark for each token. All of a plain text counts in the loss."""
+    lengths = pc.list_value_length(rows[TOKENS]).to_numpy()
+    marks = np.ones(lengths.sum(), np.uint8)
+    marks[np.repeat(rows[MARKS].is_valid().to_numpy(), lengths)] = pc.list_flatten(rows[MARKS]).to_numpy()
+    return marks
+
+
+def _chat_values(task: WriteTask, rows: pa.Table, known: Values) -> Values:
+    wanted = [*_names(task), *(each.name for each in task.layout.index_columns if each.name == "label")]
+    return chat_columns(rows[CHAT], [name for name in wanted if name not in known])
+
+
+def _slabs(weights: Numbers) -> Iterator[slice]:
+    """Runs of samples that fit in memory. They depend on the sizes alone, since they show in a Parquet file."""
+    cuts = [0, *(np.flatnonzero(np.diff((np.cumsum(weights) - weights) // SLAB_BYTES)) + 1).tolist(), len(weights)]
+    return map(slice, cuts, cuts[1:])
+
+
+def _names(task: WriteTask) -> list[str]:
+    return [column.name for column in task.layout.columns]
+
+
+def _columns(rows: pa.Table) -> Values:
+    return dict(zip(rows.column_names, rows.columns, strict=True))
+
+
+def _schema(columns: tuple[Column, ...]) -> pa.Schema:
+    return pa.schema([(column.name, held_type(column.type)) for column in columns])
+
+
+def _table(values: Values, columns: tuple[Column, ...]) -> pa.Table:
+    return pa.table({column.name: values[column.name] for column in columns}).cast(_schema(columns))

@@ -1,0 +1,196 @@
+"""Takes out of a corpus's rows every text and value that has not come out of a `pii` stage."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.catalog.refs import REPLACES_KEY
+from calve.jobs.disclosure.gate import is_redaction, is_text_only
+from calve.jobs.maintenance.holdings import Holdings, Line, among, is_erased
+from calve.tables import history
+from calve.tables.columns import OPAQUE, PLACEHOLDER, RESERVED
+from calve.tables.derivation import corpus_read, reads_documents
+from calve.tables.files import ShardFile, read_file
+from calve.tables.purged import EMPTY_TEXT_ID
+from calve.tables.schemas import columns_at
+
+ERASED_ORIGIN = "(erased):0"
+_ERASED = {"content_id": EMPTY_TEXT_ID, "metadata": "{}", "origin": ERASED_ORIGIN}
+_RECORD_NUMBER = r"^\d{1,5}$"
+# Such as a language or a split, or the id of a document.
+_LABEL = r"^([a-z][A-Za-z_-]{0,31}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$"
+_LABELS = ("category", "content_type", "text_format")
+
+
+@dataclass(frozen=True)
+class _Passed:
+    """A file whose valid rows have passed `pii`, as have those that one of the `later` stages dropped."""
+
+    file: ShardFile
+    later: tuple[str, ...] | None
+    """None if all its rows count."""
+    is_text_only: bool = False
+
+
+@dataclass(frozen=True)
+class _Redacted:
+    """What a shard's rows hold once they have passed."""
+
+    values: Mapping[str, pa.Array]
+    by_id: Mapping[str, pa.Table]
+    paths: pa.Array
+
+
+class Blanking:
+    """A value that `pii` rewrote gives way to what `pii` made of it, and one that it never saw is emptied.
+
+    In a derived corpus that holds only for what was read from the `parents` before they were redacted.
+    """
+
+    removes_rows: ClassVar[bool] = False
+
+    def __init__(
+        self, holdings: Holdings, parents: Mapping[str, "Blanking"] | None = None, spared: int | None = None
+    ) -> None:
+        self.holdings, table = holdings, holdings.corpus.documents
+        self._clean: set[str] = set()
+        self._passed: dict[int, list[_Passed]] = defaultdict(list)
+        self._raw_sources: dict[ShardFile, set[str]] = defaultdict(set)
+        self._ingested = {column.name for line in holdings.lines for column in columns_at(table, line.snapshots[0])}
+        for line in holdings.lines:
+            raw = {each["name"] for each in line.sources if parents is None or self._is_raw(each, parents)}
+            self._add(line, raw, is_clean=parents is not None and not raw)
+            # A rollback may have made current a version without `pii`, whose texts passed it in one that is gone.
+            for at in (at for at, each in enumerate(line.snapshots) if each.snapshot_id == spared):
+                for file in line.files[at]:
+                    self._passed[file.shard].append(_Passed(file, ()))
+        self._is_derived = parents is not None
+        self._redacted = lru_cache(maxsize=1)(self._read_redacted)
+
+    @property
+    def has_redaction(self) -> bool:
+        return bool(self._clean)
+
+    def touches(self, file: ShardFile) -> bool:
+        # A shard holds one source.
+        return not self._is_derived or read_file(file.path, ["source"])[0][0].as_py() in self._raw_sources[file]
+
+    def picks(self, file: ShardFile, rows: pa.Table) -> pa.ChunkedArray:
+        picked = pa.chunked_array([pa.repeat(False, rows.num_rows)])
+        for name in self._columns(rows.schema):
+            picked = pc.or_(picked, self._is_unredacted(file.shard, name, rows[name]))
+        return picked
+
+    def apply(self, file: ShardFile, rows: pa.Table) -> pa.Table:
+        by_id = self._redacted(file.shard).by_id
+        for name in self._columns(rows.schema):
+            values = rows[name]
+            new = pa.repeat(pa.scalar(_ERASED.get(name), values.type), rows.num_rows)
+            if name != "content_id" and name in by_id and by_id[name][name].type == values.type:
+                at = pc.index_in(rows["id"], by_id[name]["id"].combine_chunks())
+                new = pc.if_else(at.is_valid(), by_id[name][name].take(at), new)
+            new = pc.if_else(self._is_unredacted(file.shard, name, values), new, values)
+            rows = rows.set_column(rows.column_names.index(name), rows.schema.field(name), new.cast(values.type))
+        return rows
+
+    def redacted_paths(self) -> set[str]:
+        """The names of source files that `pii` has seen in an `origin`, and left as they were."""
+        return {each for shard in sorted(self._passed) for each in self._redacted(shard).paths.to_pylist()}
+
+    def _columns(self, schema: pa.Schema) -> list[str]:
+        """A number or a date may be personal if a source gave it. One that a stage wrote is a signal."""
+        return [*_text_columns(schema), *(name for name in _figure_columns(schema) if name in self._ingested)]
+
+    def _is_raw(self, source: Mapping[str, Any], parents: Mapping[str, "Blanking"]) -> bool:
+        corpus = self.holdings.corpus
+        parent = parents.get(corpus_read(corpus, source) or "")
+        return parent is not None and not (reads_documents(corpus, source) and source["snapshot_id"] in parent._clean)
+
+    def _add(self, line: Line, raw: set[str], *, is_clean: bool) -> None:
+        # Only what has passed a job's last `pii` stage has passed them all.
+        last = max((at for at, each in enumerate(line.definitions) if is_redaction(each)), default=len(line.snapshots))
+        later = None if is_clean else tuple(history.stage_name(each) or "" for each in line.snapshots[last + 1 :])
+        text_only = not is_clean and all(is_text_only(each) for each in line.definitions if is_redaction(each))
+        for at, (snapshot, files) in enumerate(zip(line.snapshots, line.files, strict=True)):
+            for file in files:
+                self._raw_sources[file] |= raw
+            if is_clean or at >= last:
+                self._clean |= {str(snapshot.snapshot_id), *history.summary_of(snapshot).get(REPLACES_KEY, "").split()}
+                for file in files:
+                    self._passed[file.shard].append(_Passed(file, later, text_only))
+
+    def _is_unredacted(self, shard: int, name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        redacted, values = self._redacted(shard), _as_text(values)
+        is_safe = pc.or_(values.is_null(), among(values, ["", _ERASED.get(name)]))
+        if name in redacted.values:
+            is_safe = pc.or_(is_safe, pc.is_in(values, redacted.values[name]))
+        if name == "origin":
+            has_safe_path = pc.is_in(_paths(values), redacted.paths)
+            is_plain = pc.and_(has_safe_path, pc.match_substring_regex(values, r":(\d{1,9}|[0-9a-f-]{36})$"))
+        elif name == "source_id":
+            is_plain = pc.match_substring_regex(values, _RECORD_NUMBER)
+        elif name in _LABELS or name not in self._ingested:
+            is_plain = pc.match_substring_regex(values, _LABEL)
+        else:
+            return pc.invert(is_safe)
+        return pc.invert(pc.or_(is_safe, is_plain.fill_null(False)))
+
+    def _read_redacted(self, shard: int) -> _Redacted:
+        values: dict[str, pa.Array] = {}
+        by_id: dict[str, pa.Table] = {}
+        for passed in dict.fromkeys(self._passed.get(shard, ())):
+            rows = read_file(passed.file.path)
+            if passed.later is not None:
+                rows = rows.filter(pc.or_(rows["is_valid"], among(rows["filter_stage"], passed.later)))
+            for name in ["content_id"] if passed.is_text_only else self._columns(rows.schema):
+                earlier = [values[name]] if name in values else []
+                values[name] = pc.unique(pa.chunked_array([*earlier, *_as_text(rows[name]).chunks], pa.string()))
+                own = rows.select(["id", name])
+                if name in by_id and by_id[name].schema == own.schema:
+                    own = pa.concat_tables([by_id[name], own.filter(pc.invert(among(own["id"], by_id[name]["id"])))])
+                by_id[name] = own
+        return _Redacted(values, by_id, pc.unique(_paths(values.get("origin", pa.array([], pa.string())))))
+
+
+def is_blanked(rows: pa.Table, name: str) -> bool:
+    """Whether the column shows that values were taken: by a placeholder, or by a gap in a row that lost something."""
+    if name in _figure_columns(rows.schema):
+        has_lost = is_erased(rows)
+        if "pii_count" in rows.column_names:
+            has_lost = pc.or_kleene(has_lost, pc.greater(rows["pii_count"], 0))
+        return bool(pc.any(pc.and_(has_lost, rows[name].is_null())).as_py())
+    if name not in _text_columns(rows.schema)[1:]:
+        return False
+    values = _as_text(rows[name])
+    is_gap = pc.and_(is_erased(rows), pc.or_(values.is_null(), among(values, [_ERASED.get(name)])))
+    return bool(pc.any(pc.or_kleene(is_gap, pc.match_substring_regex(values, PLACEHOLDER.pattern))).as_py())
+
+
+def _paths(origins: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return pc.replace_substring_regex(origins, ":[^:]*$", "")
+
+
+def _text_columns(schema: pa.Schema) -> list[str]:
+    def holds_text(kind: pa.DataType) -> bool:
+        return holds_text(kind.value_type) if pa.types.is_list(kind) else bool(pa.types.is_string(kind))
+
+    return ["content_id", *(field.name for field in schema if field.name not in OPAQUE and holds_text(field.type))]
+
+
+def _figure_columns(schema: pa.Schema) -> list[str]:
+    def holds_figures(kind: pa.DataType) -> bool:
+        tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal)
+        return holds_figures(kind.value_type) if pa.types.is_list(kind) else any(test(kind) for test in tests)
+
+    return [field.name for field in schema if field.name not in RESERVED and holds_figures(field.type)]
+
+
+def _as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_list(values.type):
+        return pa.chunked_array([[repr(each) if each else None for each in values.to_pylist()]], pa.string())
+    return values.cast(pa.string())

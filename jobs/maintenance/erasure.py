@@ -1,0 +1,111 @@
+"""Carries out a planned purge, in an order of steps that lets one that was cut short be finished."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from calve.catalog.object_versions import delete_old_versions
+from calve.catalog.s3 import S3Path
+from calve.catalog.storage import fingerprint, remove, to_path
+from calve.jobs.maintenance.blanking import Blanking
+from calve.jobs.maintenance.listings import amend_listings, hide_paths
+from calve.jobs.maintenance.model_outputs import secure_outputs
+from calve.jobs.maintenance.needs import needs_of
+from calve.jobs.maintenance.replay import Replay, carry_out
+from calve.jobs.maintenance.retention import kept_snapshots
+from calve.jobs.maintenance.sweep import sweep
+from calve.tables import receipts
+from calve.tables.content import TextWriter
+from calve.tables.corpus import CorpusTables, append_texts
+from calve.tables.json_text import to_json
+from calve.tables.purged import EMPTY_TEXT_ID, Keys
+from calve.tables.schemas import file_schema
+from calve.tables.side_tables import all_rows, append_rows
+from calve.tables.snapshots import data_folder, files_of
+
+DOCUMENTS, UNREDACTED, UPSTREAM = "documents", "unredacted", "unredacted upstream"
+
+
+@dataclass(frozen=True)
+class Erasure:
+    corpus: CorpusTables
+    replay: Replay
+    kind: str
+    reason: str | None
+    documents: Sequence[str] = ()
+    exports: Sequence[str] = ()
+
+    @property
+    def id(self) -> str:
+        return fingerprint(self.replay.withdrawn)[:16]
+
+
+def erase(erasures: Sequence[Erasure], keys: Keys) -> None:
+    """The first is the corpus's own, and the others are of those that derive from it. Their locks are held.
+
+    The keys are stored first, so that no later run lets the documents in. The corpus itself changes last, since
+    it is by its rows that a second attempt finds those of the others.
+    """
+    own = erasures[0]
+    if keys:
+        _forget_work(own)
+        append_rows(own.corpus.table("purged_keys"), [{"purge_id": own.id, "key": each} for each in sorted(keys)])
+    for each in reversed(erasures):
+        corpus, replay = each.corpus, each.replay
+        secure_outputs(corpus)
+        _record(each)
+        if isinstance(replay.edit, Blanking):
+            _add_empty_texts(corpus, replay)
+            if each.kind == UNREDACTED:
+                hide_paths(corpus, replay.edit.redacted_paths())
+        else:
+            amend_listings(corpus, replay)
+        carry_out(corpus.documents, replay)
+        needs = needs_of(corpus, kept_snapshots(corpus.documents), purged_shards={file.shard for file in replay.files})
+        sweep(corpus, needs, is_purge=True)
+    folders = (to_path(table.location()) for each in erasures for table in each.corpus.all_tables())
+    delete_old_versions([folder for folder in folders if isinstance(folder, S3Path)], own.corpus.work_folder)
+
+
+def has_unredacted_order(corpus: CorpusTables) -> bool:
+    return any(row["kind"] == UNREDACTED for row in all_rows(corpus.existing("purges")))
+
+
+def _forget_work(erasure: Erasure) -> None:
+    """A run reuses an ingest's receipt whatever the keys are, so only those of files that stay as they are may stay."""
+    corpus, replay = erasure.corpus, erasure.replay
+    staying = {
+        file.path for each in replay.kept for file in files_of(corpus.documents, each) if file not in replay.files
+    }
+    for entry, receipt in receipts.stored(corpus.work_folder):
+        if receipt.records and any(file.path not in staying for file in receipt.files):
+            remove(to_path(entry.path))
+
+
+def _record(erasure: Erasure) -> None:
+    corpus = erasure.corpus
+    is_news = bool(erasure.replay.new_ids) and all(
+        row["purge_id"] != erasure.id for row in all_rows(corpus.existing("purges"))
+    )
+    if is_news or (erasure.kind == UNREDACTED and not has_unredacted_order(corpus)):
+        row = {
+            "purge_id": erasure.id,
+            "purged_at": datetime.now(UTC),
+            "kind": erasure.kind,
+            "reason": erasure.reason,
+            "documents": list(erasure.documents),
+            "snapshots": to_json(erasure.replay.withdrawn),
+            "exports": list(erasure.exports),
+        }
+        append_rows(corpus.table("purges"), [row])
+
+
+def _add_empty_texts(corpus: CorpusTables, replay: Replay) -> None:
+    table, stored, additions = corpus.content, corpus.content_files(), []
+    for shard in {file.shard for file in replay.files}:
+        with TextWriter(data_folder(table), shard, file_schema(table.schema()), stored.get(shard, ())) as writer:
+            writer.add([EMPTY_TEXT_ID], pa.array([""]))
+        additions.append(writer.new_texts())
+    append_texts(table, additions)

@@ -1,0 +1,77 @@
+"""Finds the records that a purge's DOCs name."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.catalog.errors import UsageError
+from calve.jobs.maintenance.holdings import Holdings, among
+from calve.jobs.maintenance.order_keys import keys_of, shared_with_strangers
+from calve.jobs.tasks.purge_orders import Row, addresses_of, is_ordered_out
+from calve.tables.files import read_file
+from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
+
+_NAMING = ("id", "url", "source_id")
+
+
+@dataclass(frozen=True)
+class Named:
+    ids: set[str]
+    keys: Keys
+    unknown: Sequence[str]
+
+
+def find_named(holdings: Holdings, names: Sequence[str]) -> Named:
+    """A name counts in the first column that has it. `pii` may rewrite one, so the records as they came go first."""
+    wanted = {*names, *(name.lower() for name in names)}
+    found: dict[tuple[bool, str, str], set[str]] = defaultdict(set)
+    for is_raw, files in ((True, holdings.first_files), (False, holdings.last_files)):
+        for rows in (read_file(file.path, _NAMING) for file in (files if names else ())):
+            for column in _NAMING:
+                for row in rows.filter(among(rows[column], wanted)).to_pylist():
+                    found[is_raw, column, row[column]].add(row["id"])
+    ids, keys, unknown = set(), {key("name", name) for name in names}, []
+    for name in names:
+        places = ((is_raw, c, name.lower() if c == "id" else name) for is_raw in (True, False) for c in _NAMING)
+        if (place := next((each for each in places if each in found), None)) is None:
+            unknown.append(name)
+            continue
+        if place[:2] == (True, "url"):
+            keys.add(key("url", name))
+        elif len(found[place]) > 1:
+            _check_one_document(holdings, name, records_of(holdings, found[place]))
+        ids |= found[place]
+    return Named(ids, frozenset(keys), unknown)
+
+
+def records_of(holdings: Holdings, ids: Collection[str]) -> list[Row]:
+    """The records that the documents were made from, with their texts."""
+    texts = set()
+    for rows in (read_file(file.path, ["id", "raw_content_id"]) for file in (holdings.last_files if ids else ())):
+        texts.update(rows["raw_content_id"].filter(among(rows["id"], ids)).to_pylist())
+    texts.discard(EMPTY_TEXT_ID)
+    records: dict[tuple[str | None, ...], Row] = {}
+    for rows in map(holdings.records, holdings.first_files if ids else ()):
+        is_wanted = pc.or_(among(rows["id"], ids), among(rows["raw_content_id"], texts))
+        for batch in holdings.with_texts(rows.filter(is_wanted)):
+            records |= {(row["id"], row["source_id"], row["url"]): row for row in batch.to_pylist()}
+    return list(records.values())
+
+
+def _check_one_document(holdings: Holdings, name: str, records: Sequence[Row]) -> None:
+    """Many files number their records alike. An id that is more than a number also names a document's revisions."""
+    shared = shared_with_strangers(holdings, records)
+    own = [row for row in records if row["source_id"] == name] or records
+    addresses = [set(addresses_of({**row, "url": None})) for row in own if row["source_id"] == name]
+    if addresses and set.intersection(*addresses) - shared:
+        return
+    shortest = min(own, key=lambda row: len(row["text"]))
+    rows = pa.Table.from_pylist(own, pa.schema([(column, pa.string()) for column in own[0] if column != "shard"]))
+    if not pc.all(is_ordered_out(rows, frozenset(keys_of(shortest, shared, is_named=True)))).as_py():
+        raise UsageError(
+            f"'{name}' names different documents in {', '.join(sorted({row['source'] for row in own}))}. "
+            "Name the one to purge by its id, which `calve why` shows, or use --where."
+        )

@@ -1,0 +1,42 @@
+"""Makes `purge --unredacted` stand. A run needs raw text while it goes, so each one ends by erasing that."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from calve.catalog.errors import UsageError
+from calve.jobs.disclosure.gate import is_redaction
+from calve.jobs.maintenance.blanking import Blanking
+from calve.jobs.maintenance.erasure import UNREDACTED, Erasure, erase, has_unredacted_order
+from calve.jobs.maintenance.holdings import Holdings
+from calve.jobs.maintenance.replay import plan_replay
+from calve.jobs.planning.plan import Plan
+from calve.jobs.runner.run import RunResult
+from calve.tables import history
+from calve.tables.corpus import CorpusTables
+from calve.tables.locking import deleting
+
+
+def run_under_orders(corpus: CorpusTables, plan: Plan, run: Callable[[], RunResult]) -> RunResult:
+    if has_unredacted_order(corpus) and not any(is_redaction(stage.definition) for stage in plan.stages):
+        raise UsageError(
+            f"Corpus '{corpus.name}' keeps no unredacted text since `calve purge --unredacted`, and this run would "
+            "pass no `pii` stage. Add one, or run the job into another corpus with --corpus."
+        )
+    try:
+        result = run()
+    finally:
+        # It is asked again, since a run that begins during a purge waits for it.
+        new_ids = _erase_unredacted(corpus) if has_unredacted_order(corpus) else {}
+    stages = tuple(replace(each, snapshot_id=new_ids.get(each.snapshot_id, each.snapshot_id)) for each in result.stages)
+    return replace(result, snapshot_id=new_ids.get(result.snapshot_id, result.snapshot_id), stages=stages)
+
+
+def _erase_unredacted(corpus: CorpusTables) -> Mapping[int, int]:
+    with deleting(corpus, waits=True):
+        holdings, table = Holdings(corpus), corpus.documents
+        main = table.current_snapshot()
+        assert main is not None
+        edit = Blanking(holdings, spared=history.before_compaction(table, main).snapshot_id)
+        replay = plan_replay(table, holdings.kept, edit)
+        erase([Erasure(corpus, replay, UNREDACTED, "The standing order, after a run")], frozenset())
+    return replay.new_ids

@@ -1,0 +1,1 @@
+"""Internal: training, tuning and fetching models."""

@@ -1,0 +1,1 @@
+"""Internal: turns a plan into tasks, commits their files, and publishes."""

@@ -1,0 +1,195 @@
+"""Gets a model's output for every document that a stage sees, and computes only those that it never has."""
+
+import math
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from calve.catalog.quoting import quoted
+from calve.catalog.storage import fingerprint, remove
+from calve.jobs.engines.pools import SHUFFLE, EnginePools
+from calve.jobs.engines.protocol import Allocation, Engine, Resources, WorkerDied
+from calve.jobs.planning.plan import PlannedStage
+from calve.jobs.runner.dispatch import Content, Dispatcher
+from calve.jobs.runner.model_progress import following
+from calve.jobs.tasks.infer import Inferred, InferTask, infer, last_fault
+from calve.jobs.tasks.model_inputs import MatchTask, find_missing, gather_results, list_inputs
+from calve.jobs.tasks.news import News
+from calve.jobs.tasks.shard import shard_tasks
+from calve.jobs.tasks.step import WriteTarget
+from calve.sql.duck import Stored
+from calve.tables import model_memory
+from calve.tables.columns import ERRORS, LASTING_ERRORS, arrow_schema
+from calve.tables.corpus import CorpusTables
+from calve.tables.files import ShardFile, read_row_groups
+from calve.tables.model_outputs import OUTPUT_COLUMNS, OutputFolder
+from calve.tables.receipts import Work
+from calve.transforms.api.models import Hardware, Inference, uses_gpu
+from calve.transforms.models.devices import CPU
+
+_SMALLEST_PIECE = {"torch": 16, "cpu": 2048, "server": 256, "vllm": 4096}
+_SMALLEST_PIECE_ON_A_GPU = 4096
+_ERRORS_BEFORE_GIVING_UP = 100
+
+
+@dataclass(frozen=True)
+class Outputs:
+    files: Sequence[ShardFile]
+    """For each shard, its documents' outputs and errors."""
+    errors: int
+    computed: int
+    notes: dict[str, int]
+
+
+def model_workers(pools: EnginePools, stage: PlannedStage) -> tuple[Engine, Allocation]:
+    asked, inference = stage.resources or Resources(), stage.step.operation
+    if isinstance(inference, Inference) and inference.model.runs_on == "server":
+        asked = replace(asked, workers=1)  # It only waits for answers, and so the limit on requests is exact.
+    wants_gpu = isinstance(inference, Inference) and uses_gpu(inference.model)
+    return pools.allocate(asked, stage.pool, uses_gpu=wants_gpu)
+
+
+def hardware_of(allocation: Allocation) -> Hardware:
+    return Hardware(math.ceil(allocation.cpus), allocation.gpus)
+
+
+def model_outputs(
+    dispatcher: Dispatcher,
+    corpus: CorpusTables | None,
+    stage: PlannedStage,
+    documents: Stored,
+    content: Content,
+    target: WriteTarget,
+) -> Outputs:
+    """Without a corpus, as in a unit test, the outputs are kept among the work files."""
+    step, inference = stage.step, stage.step.operation
+    assert isinstance(inference, Inference)
+    table, model_id = corpus.table("model_outputs") if corpus else None, inference.model_id
+    folder = (
+        model_memory.output_folder(table) if table else OutputFolder(target.work_folder, arrow_schema(OUTPUT_COLUMNS))
+    )
+
+    def stored() -> list[ShardFile]:
+        if table is None:
+            return folder.files(model_id)
+        model_memory.commit_outputs(table, model_id)
+        return model_memory.committed_outputs(table, model_id)
+
+    shards = {task.documents.shard: task for task in shard_tasks(step, documents.files, content, target)}
+    listing = [
+        Work(fingerprint("inputs", stage.definition_id, task.documents.digest), task, task.documents.rows)
+        for task in shards.values()
+    ]
+    inputs = dispatcher.run(f"{step.name}: inputs", list_inputs, listing, content).files
+    seen, shuffler = sum(file.rows for file in inputs), dispatcher.engine(SHUFFLE)
+    folder.join_abandoned()
+    matching = MatchTask(step, model_id, inputs, stored(), target, shuffler.workers)
+    ((_, missing),) = shuffler.map(find_missing, [matching])
+
+    results: list[Inferred] = []
+    if missing.files:
+        engine, allocation = model_workers(dispatcher.pools, stage)
+        profiles = model_memory.profiles(corpus, inference.profile_id) if corpus else {}
+        execution, limit = uuid.uuid4().hex, max(inference.max_errors * seen, _ERRORS_BEFORE_GIVING_UP)
+        shared = (
+            folder,
+            hardware_of(allocation),
+            profiles,
+            limit,
+            dispatcher.began,
+            target.work_folder / "news" / execution,
+        )
+        tasks = [
+            InferTask(shards[file.shard], file, start, stop, f"{execution}-{number}", *shared)
+            for number, (file, start, stop) in enumerate(_pieces(missing.files, inference, allocation))
+        ]
+        try:
+            results = _infer(dispatcher, engine, allocation, tasks)
+        except WorkerDied as error:
+            if (fault := next(filter(None, map(last_fault, tasks)), None)) is None:
+                raise
+            raise step.error(f"lost its model again and again: {quoted(fault)}\nFinished work is kept.") from error
+        finally:
+            for task in tasks:
+                remove(task.journal)
+        for fault in dict.fromkeys(each.fault for each in results if each.fault):
+            dispatcher.progress.warn(f"Stage '{step.name}' had to load its model again after: {quoted(fault)}")
+        if corpus is not None:
+            _record_speeds(corpus, inference, allocation, results)
+    errors = [each.errors for each in results if each.errors]
+    matching = replace(matching, outputs=stored(), errors=errors)
+    _check_errors(stage, sum(file.rows for file in errors), seen, errors)
+    ((_, gathered),) = shuffler.map(gather_results, [matching])
+    failed = gathered.notes.get(ERRORS, 0) + gathered.notes.get(LASTING_ERRORS, 0)
+    _check_errors(stage, failed, seen, gathered.files)
+
+    notes = Counter[str]()
+    for each in results:
+        notes[f"computed on {each.device}{', with the tuned profile' * each.is_tuned}"] += each.documents
+    return Outputs(gathered.files, failed, notes.total(), dict(notes))
+
+
+def _pieces(
+    files: Sequence[ShardFile], inference: Inference, allocation: Allocation
+) -> Iterator[tuple[ShardFile, int, int]]:
+    """Whole shards, and towards the end ever smaller parts of them, so that the workers finish together."""
+    least = _SMALLEST_PIECE_ON_A_GPU if allocation.gpus else _SMALLEST_PIECE[inference.model.runs_on]
+    left = sum(file.rows for file in files)
+    for file in sorted(files, key=lambda file: -file.rows):
+        start = 0
+        while start < file.rows:
+            size = max(least, left // (3 * allocation.workers)) if allocation.workers > 1 else file.rows
+            stop = min(start + size, file.rows)
+            yield file, start, stop
+            left, start = left - (stop - start), stop
+
+
+def _infer(
+    dispatcher: Dispatcher, engine: Engine, allocation: Allocation, tasks: Sequence[InferTask]
+) -> list[Inferred]:
+    """Stops once there are too many errors for the stage to pass."""
+    stage, results, errors = tasks[0].shard.step.name, [], 0
+    dispatcher.progress.begin(f"{stage}: model", sum(task.stop - task.start for task in tasks))
+    with following(dispatcher.progress, stage, tasks[0].news, len(tasks)) as finished:
+        for position, result in engine.map(infer, tasks, allocation):
+            results.append(result)
+            finished(tasks[position].name, News(result.documents, list(result.notices)))
+            if (errors := errors + (result.errors.rows if result.errors else 0)) > tasks[0].most_errors:
+                break
+    return results
+
+
+def _check_errors(stage: PlannedStage, errors: int, seen: int, files: Sequence[ShardFile]) -> None:
+    """The `files` hold the errors."""
+    assert isinstance(stage.step.operation, Inference)
+    allowed = stage.step.operation.max_errors
+    if errors > allowed * seen:
+        groups = (rows["error"].drop_null() for file in files for rows in read_row_groups(file.path))
+        example = next(found[0].as_py() for found in groups if len(found))
+        retry = f" To ask again about a remembered error, add --set {stage.step.name}.retry_errors=true."
+        raise stage.step.error(
+            f"has errors on {errors:,} of {seen:,} documents, and `max_errors` allows {allowed * 100:g}%. "
+            f"The first is: {quoted(example)}\nFinished work is kept, and the next run computes only the rest."
+            + retry
+            * (stage.step.operation.model.runs_on in ("server", "vllm"))
+        )
+
+
+def _record_speeds(
+    corpus: CorpusTables, inference: Inference, allocation: Allocation, results: Sequence[Inferred]
+) -> None:
+    by_device = defaultdict(list)
+    for each in results:
+        by_device[each.device].append(each)
+    for device, own in by_device.items():
+        if documents := sum(each.timed_documents for each in own):
+            rate, size = (
+                documents / sum(each.seconds for each in own),
+                sum(each.timed_bytes for each in own) / documents,
+            )
+            model = inference.model.name, inference.model_id, inference.profile_id
+            gpus = 0 if device.startswith(CPU) else allocation.gpus
+            model_memory.record_speed(
+                corpus, model_memory.Speed(*model, device, gpus, own[0].settings, False, rate, size)
+            )

@@ -1,0 +1,68 @@
+"""Reads the sources into shards, and records what became of each file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from calve.catalog.errors import CalveError
+from calve.jobs.runner.dispatch import Dispatcher, Done
+from calve.jobs.sources.bad_records import check_bad_records
+from calve.jobs.sources.ingest import PlannedIngest, ingest_work
+from calve.jobs.tasks.ingest import ingest
+from calve.jobs.tasks.step import WriteTarget
+from calve.tables.columns import INGEST
+from calve.tables.corpus import CorpusTables
+from calve.tables.json_text import to_json
+from calve.tables.purged import listed_path
+from calve.tables.side_tables import append_once
+
+_NAMED_FILES = 5
+
+
+def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: PlannedIngest, target: WriteTarget) -> Done:
+    content = corpus.content_files()
+    done = dispatcher.run(INGEST, ingest, ingest_work(planned, content, target), content)
+    of_source = defaultdict(list)
+    for group, receipt in zip(planned.groups, done.receipts, strict=True):
+        of_source[group.source.name].append(receipt)
+    for source in {group.source.name: group.source for group in planned.groups}.values():
+        check_bad_records(source, of_source[source.name])
+    if not done.files:
+        counted = sum((Counter(receipt.dropped) for receipt in done.receipts), Counter[str]())
+        reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.most_common())
+        why = f"no record is a document ({reasons})" if counted else "the sources hold no records"
+        raise CalveError(f"There is nothing to curate: {why}.")
+    listing = [
+        {
+            "definition_id": planned.definition_id,
+            "source": group.source.name,
+            "path": listed_path(file.name, tally["records"], sum(tally["without_row"].values()), tally["without_row"]),
+            "size": file.size,
+            "sha256": planned.hashes[group.source.name, file.name],
+            "stamp": file.stamp,
+            "first_shard": group.first_shard,
+            "shard_bytes": group.shard_bytes,
+            "records": tally["records"],
+            "excluded": sum(tally["without_row"].values()),
+            "reasons": to_json(tally["dropped"] | tally["without_row"]),
+        }
+        for group, receipt in zip(planned.groups, done.receipts, strict=True)
+        for file, tally in zip(group.files, receipt.records, strict=True)
+    ]
+    append_once(corpus.source_files, pa.Table.from_pylist(listing))
+    return done
+
+
+def encoding_warnings(planned: PlannedIngest, done: Done) -> Iterator[str]:
+    files = defaultdict(list)
+    for group, receipt in zip(planned.groups, done.receipts, strict=True):
+        for file, tally in zip(group.files, receipt.records, strict=True):
+            for encoding in tally["encodings"]:
+                files[group.source.name, encoding].append(file.name)
+    for (source, encoding), names in files.items():
+        more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
+        yield (
+            f"In source '{source}', these are not UTF-8 and were read as {encoding}: "
+            f"{', '.join(names[:_NAMED_FILES])}{more}. If that is wrong, give the source `encoding`."
+        )

@@ -1,0 +1,36 @@
+"""Keeps synthetic texts from displacing originals in dedup.
+
+Ranking them last would not do: one could still join two originals into a cluster, or survive in place of its twin and
+then go with its parent. So the originals are judged alone first, and then the synthetic texts against what is left.
+"""
+
+from dataclasses import replace
+
+from calve.catalog.storage import fingerprint
+from calve.jobs.planning.plan import PlannedStage
+from calve.jobs.tasks.step import Where
+from calve.tables.derived_ids import SYNTHETIC_MODEL
+from calve.transforms.api.models import Inference
+from calve.transforms.dedup.methods import Dedup
+
+
+def in_two_passes(stage: PlannedStage) -> tuple[PlannedStage, PlannedStage] | None:
+    """None unless this is a dedup stage after a `synthesize`."""
+    step, operation = stage.step, stage.step.operation
+    has_synthetic = any(column.name == SYNTHETIC_MODEL for column in stage.columns)
+    if not has_synthetic or not isinstance(operation, Dedup | Inference) or operation.prefer is None:
+        return None
+    where = step.where or Where("true", ("id",))
+    originals = Where(f"({where.predicate}) AND {SYNTHETIC_MODEL} IS NULL", _with_mark(where.reads))
+    ranked = replace(operation, prefer=f"{SYNTHETIC_MODEL} IS NOT NULL, {operation.prefer}")
+    rest = replace(step, operation=ranked, reads=_with_mark(step.reads), spares_originals=True)
+    return (
+        replace(
+            stage, step=replace(step, where=originals), definition_id=fingerprint(stage.definition_id, "originals")
+        ),
+        replace(stage, step=rest, definition_id=fingerprint(stage.definition_id, "synthetic")),
+    )
+
+
+def _with_mark(reads: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*reads, SYNTHETIC_MODEL]))

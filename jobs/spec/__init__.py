@@ -1,0 +1,1 @@
+"""Internal: a job as its file describes it."""

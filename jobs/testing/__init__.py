@@ -1,0 +1,1 @@
+"""Internal: users' unit tests of stages."""

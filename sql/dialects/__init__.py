@@ -1,0 +1,1 @@
+"""Internal: DuckDB's SQL, said in Spark's and Trino's."""

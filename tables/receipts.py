@@ -1,0 +1,88 @@
+"""Receipts: what a finished task wrote, filed under a hash of everything that it depended on.
+
+A receipt is written last, so it marks finished work. Resuming, and reuse after an edit, both come down to finding one.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from calve.catalog.storage import Entry, StoredPath, json_files, json_path, read_json, to_path, write_json
+from calve.tables.content import NewTexts
+from calve.tables.files import ShardFile
+
+
+@dataclass(frozen=True)
+class Effort:
+    seconds: float
+    documents: int
+
+
+@dataclass(frozen=True)
+class Receipt:
+    files: Sequence[ShardFile]
+    texts: Sequence[NewTexts] = ()
+    documents_in: int = 0
+    documents_seen: int = 0
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    notes: Mapping[str, int] = field(default_factory=dict)
+    records: Sequence[Any] = ()
+    """From ingest: what became of each source file's records."""
+    added: int = 0
+    """Rows that the stage derived, such as chunks."""
+    efforts: Mapping[str, Effort] = field(default_factory=dict)
+    """Of each stage that the task went through. They belong to one run, and are not stored."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """A task, with the key of its receipt."""
+
+    key: str
+    task: Any
+    size: int
+
+
+def perform(function: Callable[[Any], Receipt], work_folder: StoredPath, keyed_task: tuple[str, Any]) -> Receipt:
+    """Runs a task and files its receipt, on the worker, so that the work survives the driver."""
+    key, task = keyed_task
+    receipt = function(task)
+    save(work_folder, key, receipt)
+    return receipt
+
+
+def save(work_folder: StoredPath, key: str, receipt: Receipt) -> None:
+    write_json(_path(work_folder, key), {name: value for name, value in asdict(receipt).items() if name != "efforts"})
+
+
+def find(work_folder: StoredPath, key: str, content: Mapping[int, Sequence[ShardFile]]) -> Receipt | None:
+    """The receipt, if everything that it speaks of is still there."""
+    if (receipt := _read(_path(work_folder, key))) is None:
+        return None
+    files = receipt.files
+    written = [*files, *(texts.file for texts in receipt.texts if texts.file)]
+    in_table = {other.digest for file in files for other in content.get(file.shard, ())}
+    left_out_is_stored = all(in_table.issuperset(texts.checked_against) for texts in receipt.texts)
+    return receipt if left_out_is_stored and all(file.is_present() for file in written) else None
+
+
+def stored(work_folder: StoredPath) -> Iterator[tuple[Entry, Receipt]]:
+    entries = json_files(work_folder / "receipts")
+    return ((entry, found) for entry in entries if (found := _read(to_path(entry.path))))
+
+
+def _read(path: StoredPath) -> Receipt | None:
+    fields = read_json(path)
+    try:
+        files = [ShardFile(**file) for file in fields.pop("files")]
+        return Receipt(files, list(map(_new_texts, fields.pop("texts"))), **fields)
+    except (AttributeError, TypeError, KeyError):
+        return None
+
+
+def _new_texts(stored: dict[str, Any]) -> NewTexts:
+    return NewTexts(ShardFile(**stored["file"]) if stored["file"] else None, tuple(stored["checked_against"]))
+
+
+def _path(work_folder: StoredPath, key: str) -> StoredPath:
+    return json_path(work_folder / "receipts" / key[:2], key)

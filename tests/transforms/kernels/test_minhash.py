@@ -1,0 +1,91 @@
+import hashlib
+import random
+
+import numpy as np
+import plain_twins
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from text_strategies import batches
+
+from calve.sql.duck import connect
+from calve.tables.files import write_shard_file
+from calve.transforms.dedup.clusters import find_clusters
+from calve.transforms.dedup.methods import MinHash
+from calve.transforms.dedup.signatures import signature_schema
+from calve.transforms.kernels.minhash import band_hashes
+from calve.transforms.stages.near_dedup import near_dedup
+
+
+def bands(texts, count=14, rows=8, ngram=5, digits=True):
+    hashes, signed = band_hashes(pa.array(texts), count, rows, ngram, digits, 1)
+    return [column if has_any else None for column, has_any in zip(hashes.T.tolist(), signed, strict=True)]
+
+
+@given(batches, st.integers(1, 5), st.booleans())
+def test_kernel_equals_its_twin(texts, ngram, digits):
+    drawn = np.frombuffer(hashlib.shake_128(b"calve minhash 1").digest(48), "<u4").tolist()
+    multipliers, addends = [value | 1 for value in drawn[0::2]], drawn[1::2]
+    expected = [plain_twins.minhash_bands(text, multipliers, addends, 2, ngram, digits) for text in texts]
+    assert bands(texts, 3, 2, ngram, digits) == expected
+
+
+def test_case_accents_punctuation_and_spacing_do_not_count():
+    one, other = bands(["Le café, très chaud: est servi!", "le  cafe\u0301 tres\nCHAUD est ser\u00advi"])
+    assert one == other is not None
+
+
+def test_digits_count_only_if_asked():
+    texts = ["the fine is 1,200.50 euros a day", "the fine is 7 euros a day"]
+    assert len({tuple(each) for each in bands(texts, digits=False)}) == 1
+    assert not set.intersection(*map(set, bands(texts, digits=True)))
+
+
+@pytest.mark.parametrize("shared", [200, 247, 267, 284])
+def test_recall_follows_the_lsh_curve(shared):
+    generator, pairs = random.Random(shared), 2000
+    texts = []
+    for _ in range(pairs):
+        words = [f"w{generator.getrandbits(40)}" for _ in range(604 - shared)]
+        texts += [" ".join(words[:304]), " ".join(words[-304:])]
+    found = bands(texts)
+    recall = sum(any(map(int.__eq__, one, other)) for one, other in zip(found[::2], found[1::2], strict=True)) / pairs
+    assert recall == pytest.approx(1 - (1 - (shared / (600 - shared)) ** 8) ** 14, abs=0.03)
+
+
+def test_a_threshold_chooses_bands_as_datasketch_does():
+    from datasketch import MinHashLSH
+
+    chosen, index = near_dedup(threshold=0.85).signature, MinHashLSH(threshold=0.85, num_perm=112)
+    assert (chosen.bands, chosen.rows) == (index.b, index.r) != (14, 8)
+
+
+def clusters(columns, folder):
+    minhash = MinHash(len(columns), 1, 5, True, 1)
+    schema = signature_schema(minhash)
+    ids = pa.array(np.arange(len(columns[0]))).cast(pa.string())
+    file = write_shard_file(folder, 0, schema, pa.table([ids, *columns], schema=schema))
+    with connect([file.path], scratch=folder, memory_limit="200MB") as database:
+        database.read_parquet(file.path, hive_partitioning=False).create_view("calve_signatures")
+        find_clusters(database, minhash, None, folder)
+        return database.sql("SELECT calve_key AS cluster FROM calve_keys ORDER BY CAST(id AS INT)").fetchnumpy()[
+            "cluster"
+        ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_clusters_are_the_connected_components(seed, tmp_path):
+    generator = random.Random(seed)
+    columns = [[generator.randrange(700) for _ in range(200)] for _ in range(3)]
+    groups = []
+    for node in range(200):
+        linked = [group for group in groups if any(band[node] == band[other] for band in columns for other in group)]
+        groups = [group for group in groups if group not in linked] + [{node}.union(*linked)]
+    found = clusters(columns, tmp_path)
+    assert {frozenset(np.flatnonzero(found == root).tolist()) for root in found} == set(map(frozenset, groups))
+
+
+def test_a_million_copies_are_one_cluster(tmp_path):
+    found = clusters([np.zeros(1_000_000, np.uint64)] * 2, tmp_path)
+    assert len(found) == 1_000_000 and len(set(found.tolist())) == 1

@@ -1,0 +1,1 @@
+"""Internal: what a stage implements, and what it is given."""

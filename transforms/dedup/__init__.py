@@ -1,0 +1,1 @@
+"""Internal: signatures of documents, and the ways to compare them."""

@@ -1,0 +1,1 @@
+"""Internal: what resembles a target or a benchmark."""

@@ -1,0 +1,1 @@
+"""Internal: cutting, joining and measuring text."""
