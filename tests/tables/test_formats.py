@@ -31,3 +31,21 @@ def test_a_stored_warehouse_and_export(version, server, monkeypatch):
         assert project.values("SELECT count(*) FROM documents") == [len(rows["v1"]) + 1]
         corpus.gc(yes=True)
         assert {name: project.everything(name) for name in rows} == rows
+
+
+@pytest.mark.parametrize("has_new_readers", [False, True])
+def test_what_a_run_computes_again_in_the_first_formats_warehouse(has_new_readers, server, monkeypatch):
+    """Since then the readers and `near_dedup` have got new versions. New readers give every stage new files."""
+    monkeypatch.setenv("JUDGE_SERVER", server.url)
+    if not has_new_readers:
+        monkeypatch.setattr("calve.jobs.sources.plan.READER_VERSION", 1)
+    with fixed_folder(1) as project:
+        with tarfile.open(FIXTURES / "format-1.tar.xz") as archive:
+            archive.extractall(filter="data")
+        stored = {each.summary["calve.definition"] for each in project.iceberg().snapshots()}
+        result = project.corpus.run("job.yaml", workers=1)
+        summaries = [project.iceberg().snapshot_by_id(stage.snapshot_id).summary for stage in result.stages]
+        changed = [each["calve.stage"] for each in summaries if each["calve.definition"] not in stored]
+        again = [name for name, count in computed(result).items() if count]
+        assert changed == ["ingest"] * has_new_readers + ["near_dedup"]
+        assert again == ["ingest", "keep", "loud"] * has_new_readers + ["near_dedup"] and not server.requests
