@@ -2,6 +2,8 @@ import tomllib
 
 from helpers import ROOT
 
+import calve
+
 
 def test_every_package_is_listed():
     """The top-level folders have other import names, so setuptools cannot find the packages by itself."""
@@ -12,3 +14,7 @@ def test_every_package_is_listed():
         for marker in (ROOT / folder).rglob("__init__.py")
     ]
     assert sorted(found) == settings["packages"]
+
+
+def test_every_public_name_can_be_imported():
+    assert [getattr(calve, name).__name__ for name in calve.__all__] == calve.__all__
