@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from calve.catalog.errors import AuditError, CalveError, ConflictError, StorageError, UsageError, VerificationError
     from calve.jobs.explore.dictionary import ColumnEntry
     from calve.jobs.explore.difference import Difference
-    from calve.jobs.explore.story import Explanation
+    from calve.jobs.explore.explanation import Explanation
     from calve.jobs.explore.trial import Trial
     from calve.jobs.export.records import ExportRecord
     from calve.jobs.maintenance.gc import Cleanup
@@ -77,7 +77,7 @@ _HOMES = {
     "catalog.errors": ("AuditError", "CalveError", "ConflictError", "StorageError", "UsageError", "VerificationError"),
     "jobs.explore.dictionary": ("ColumnEntry",),
     "jobs.explore.difference": ("Difference",),
-    "jobs.explore.story": ("Explanation",),
+    "jobs.explore.explanation": ("Explanation",),
     "jobs.explore.trial": ("Trial",),
     "jobs.export.records": ("ExportRecord",),
     "jobs.maintenance.gc": ("Cleanup",),

@@ -9,8 +9,8 @@ from calve.catalog.connection import Connection
 from calve.catalog.errors import Place, UsageError
 from calve.catalog.refs import Ref
 from calve.sql.dialects.translation import Translated, translate
-from calve.sql.mentions import Version, View, bind_tables
 from calve.sql.parsing import SqlText, parse, result_schema, to_sql
+from calve.sql.table_references import BoundTable, TableVersion, bind_tables
 from calve.tables.columns import CONTENT_NAMES, STRUCTURE, TEXT, arrow_schema
 from calve.tables.corpus import CorpusTables
 from calve.tables.schemas import columns_at
@@ -46,7 +46,7 @@ def plain_query(
     return PlainQuery(translate(to_sql(tree), dialect, schemas, sources), schema)
 
 
-def _schema(view: View) -> pa.Schema:
+def _schema(view: BoundTable) -> pa.Schema:
     if view.rows.table is None or view.rows.snapshot is None:
         raise UsageError(f"The table {view.rows.name} has no rows yet.")
     return arrow_schema(
@@ -54,8 +54,8 @@ def _schema(view: View) -> pa.Schema:
     )
 
 
-def _source(view: View, dialect: str, catalog: str) -> str:
-    def pinned(version: Version) -> str:
+def _source(view: BoundTable, dialect: str, catalog: str) -> str:
+    def pinned(version: TableVersion) -> str:
         assert version.table is not None and version.snapshot is not None
         name = ".".join(exp.to_identifier(part, quoted=True).sql(dialect) for part in (catalog, *version.table.name()))
         return f"{name} FOR VERSION AS OF {version.snapshot.snapshot_id}"

@@ -17,9 +17,9 @@ from calve.sql.duck import (
     select_stored,
     spilling_database,
 )
-from calve.sql.mentions import Version, bind_tables
 from calve.sql.parsing import unknown_column
 from calve.sql.snapshots import stored_at
+from calve.sql.table_references import TableVersion, bind_tables
 from calve.tables.column_history import whereabouts
 from calve.tables.corpus import LATER_TABLES, TABLE_NAMES, CorpusTables
 from calve.tables.history import published_snapshot
@@ -80,7 +80,7 @@ def _query_error(error: duckdb.Error, tables: Sequence[Stored]) -> CalveError:
     return (UsageError if isinstance(error, duckdb.ProgrammingError) else CalveError)(explain_error(error))
 
 
-def _stored(version: Version) -> Stored:
+def _stored(version: TableVersion) -> Stored:
     return (
         Stored(LATER_TABLES[version.name], ()) if version.table is None else stored_at(version.table, version.snapshot)
     )

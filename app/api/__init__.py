@@ -4,12 +4,12 @@ Each method imports what it needs, so that a query does not wait for the machine
 """
 
 from calve.api.delivery import Delivery
+from calve.api.maintenance import Maintenance
 from calve.api.models import Models
-from calve.api.reading import Reading
-from calve.api.upkeep import Upkeep
+from calve.api.reading import Querying
 
 
-class Corpus(Models, Reading, Delivery, Upkeep):
+class Corpus(Models, Querying, Delivery, Maintenance):
     """A corpus in a warehouse or a catalog. Nothing is opened or created until a method needs it.
 
     `name` may be left out when the job names the corpus, or when there is only one. `warehouse` is a folder, by

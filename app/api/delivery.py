@@ -15,7 +15,7 @@ from calve.progress import showing_progress
 if TYPE_CHECKING:
     from calve.jobs.engines.protocol import Engine, Pool
     from calve.jobs.export.records import ExportRecord
-    from calve.jobs.export.stage import Staged
+    from calve.jobs.export.staging import Staged
     from calve.tables.export_manifest import Export
 
 _WORTH_A_WORKER = 16 << 20
@@ -115,7 +115,7 @@ def stage_export(
     progress: bool = False,
 ) -> Staged:
     """Copies an export between folders or s3:// URLs, checking each file. Run again, it goes on where it stopped."""
-    from calve.jobs.export.stage import stage
+    from calve.jobs.export.staging import stage
 
     with showing_progress(progress) as watcher:
         trusted = None if key is None else Path(key)

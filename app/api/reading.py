@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 
     from calve.jobs.explore.dictionary import ColumnEntry
     from calve.jobs.explore.difference import Difference
-    from calve.jobs.explore.story import Explanation
+    from calve.jobs.explore.explanation import Explanation
     from calve.jobs.explore.trial import Trial
-    from calve.jobs.explore.view import View
+    from calve.jobs.explore.view import SnapshotView
     from calve.tables.history import Version
 
 _PURGED_SHOWN = 5
 
 
-class Reading(CorpusBase):
+class Querying(CorpusBase):
     def sql(self, query: str, *, at: Ref | None = None, engine: str = "duckdb", address: str | None = None) -> pa.Table:
         """A query's result. `at` is a snapshot id, a version, VERSION/STAGE, a tag or a time; by default, `main`.
 
@@ -97,15 +97,15 @@ class Reading(CorpusBase):
         names an option to try at each of `values`, or at values that suit the data.
         """
         from calve.catalog.storage import user_path
-        from calve.jobs.explore.trial import Request, try_rule
+        from calve.jobs.explore.trial import TrialRequest, try_rule
 
         paths = {name: user_path(path) for name, path in (lookups or {}).items()}
         text = None if rule is None else os.fspath(rule)
-        return try_rule(self._view(at), Request(text, keep, settings, sweep, values, samples, paths))
+        return try_rule(self._view(at), TrialRequest(text, keep, settings, sweep, values, samples, paths))
 
     def why(self, document: str, *, at: Ref | None = None) -> Explanation:
         """What each stage did to the documents that have this id, URL or source id."""
-        from calve.jobs.explore.story import explain
+        from calve.jobs.explore.explanation import explain
 
         return explain(self._view(at), str(document))
 
@@ -135,11 +135,11 @@ class Reading(CorpusBase):
     @contextmanager
     def ui(self, *, port: int = 0) -> Iterator[str]:
         """Serves the read-only local page while the block runs: `with corpus.ui() as url: ...`."""
-        from calve.web.server import Server
+        from calve.web.server import SiteServer
         from calve.web.site import Site
 
         self.name = self._open(read_only=True)[1].name
-        with Server(Site(lambda: self._open(read_only=True)[1]), port) as server:
+        with SiteServer(Site(lambda: self._open(read_only=True)[1]), port) as server:
             threading.Thread(target=server.serve_forever, daemon=True).start()
             try:
                 yield server.url
@@ -155,7 +155,7 @@ class Reading(CorpusBase):
                 shown = ", ".join([*ids[:_PURGED_SHOWN], *["..."] * (len(ids) > _PURGED_SHOWN)])
                 warn(f"{ref} was delivered with {documents(len(ids))} more, purged and so not counted: {shown}")
 
-    def _view(self, at: Ref | None) -> View:
-        from calve.jobs.explore.view import View
+    def _view(self, at: Ref | None) -> SnapshotView:
+        from calve.jobs.explore.view import SnapshotView
 
-        return View(self._open(read_only=True)[1], at)
+        return SnapshotView(self._open(read_only=True)[1], at)

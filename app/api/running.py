@@ -54,7 +54,7 @@ class Running(CorpusBase):
         """
         from calve.jobs.disclosure.gate import withholding
         from calve.jobs.engines.pools import EnginePools
-        from calve.jobs.maintenance.standing import run_under_orders
+        from calve.jobs.maintenance.after_run import run_under_orders
         from calve.jobs.planning.plan import plan_job
         from calve.jobs.planning.schedule import up_to
         from calve.jobs.runner.run import RunOptions, run_plan

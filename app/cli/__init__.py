@@ -14,15 +14,15 @@ from calve.cli import (  # noqa: F401 (importing a module adds its commands)
     delivery,
     display,
     explaining,
+    maintenance,
     models,
     projects,
     reading,
     running,
     showing,
     trying,
-    upkeep,
 )
-from calve.cli.shared import Shared, calve
+from calve.cli.shared import GlobalOptions, calve
 from calve.terminal import printable
 
 FAILED, BAD_USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
@@ -40,7 +40,7 @@ def start() -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Known before parsing, so that a mistake in the arguments is reported in the form that was asked for.
-    shared = Shared(json="--json" in arguments)
+    shared = GlobalOptions(json="--json" in arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _report(shared: Shared, error: BaseException, message: str) -> None:
+def _report(shared: GlobalOptions, error: BaseException, message: str) -> None:
     details = "".join(traceback.format_exception(error)) if shared.debug else ""
     print(printable(f"{details}error: {message}", keep="\n"), file=sys.stderr)
     if shared.json:

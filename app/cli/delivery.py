@@ -9,7 +9,7 @@ import click
 from calve.api import delivery
 from calve.catalog.errors import UsageError
 from calve.cli import display
-from calve.cli.shared import REF_HELP, Shared, calve, engine_options, shared_options, workers_option
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, shared_options, workers_option
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ _node = click.option("--node", metavar="I/N", help="Take only the share of node 
 @engine_options
 @shared_options
 @click.pass_obj
-def export(shared: Shared, /, folder: str, **options: Any) -> None:
+def export(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     """Write a snapshot as shards to train on, with a manifest."""
     given = {name: value for name, value in options.items() if value is not False and value != ()}
     result = shared.open().export(folder, progress=True, **given)
@@ -82,7 +82,7 @@ def export(shared: Shared, /, folder: str, **options: Any) -> None:
 @click.option("--recipient", metavar="NAME", help="List only what this recipient got.")
 @shared_options
 @click.pass_obj
-def exports(shared: Shared, recipient: str | None) -> None:
+def exports(shared: GlobalOptions, recipient: str | None) -> None:
     """List who got which export."""
     records = shared.open().exports(recipient=recipient)
     shared.show(records, print_records if records else lambda _: print("No export is recorded."))
@@ -116,7 +116,7 @@ def print_records(records: "Iterable[ExportRecord]") -> None:
 @shared_options
 @click.pass_obj
 def verify(
-    shared: Shared, folder: str, key: str | None, node: str | None, reproduce: bool, workers: int | None
+    shared: GlobalOptions, folder: str, key: str | None, node: str | None, reproduce: bool, workers: int | None
 ) -> None:
     """Check an export against its manifest and a key, offline."""
     if reproduce and node:
@@ -143,7 +143,7 @@ def verify(
 @_node
 @shared_options
 @click.pass_obj
-def stage(shared: Shared, source: str, destination: str, key: str | None, node: str | None) -> None:
+def stage(shared: GlobalOptions, source: str, destination: str, key: str | None, node: str | None) -> None:
     """Copy an export between folders and S3, checking each file."""
     result = delivery.stage_export(source, destination, key=key, node=node, progress=True)
     if shared.json:
@@ -157,7 +157,7 @@ def stage(shared: Shared, source: str, destination: str, key: str | None, node: 
 @click.argument("file", metavar="FILE")
 @shared_options
 @click.pass_obj
-def keygen(shared: Shared, file: str) -> None:
+def keygen(shared: GlobalOptions, file: str) -> None:
     """Make a key pair for signing exports. FILE gets the private key, and FILE.pub the public one."""
     from calve.jobs.export.manifest_signature import generate_keys
 

@@ -8,12 +8,12 @@ import click
 from calve import wording
 from calve.cli import prose
 from calve.cli.prose import heading, say, table
-from calve.cli.shared import REF_HELP, Shared, calve, shared_options
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, shared_options
 from calve.wording import documents
 
 if TYPE_CHECKING:
     from calve.jobs.explore.difference import Difference
-    from calve.jobs.explore.story import Explanation, Step, Story
+    from calve.jobs.explore.explanation import DocumentHistory, Explanation, StageEffect
 
 _SHOWN_VALUES = 3
 _SHOWN_COLUMNS = 8
@@ -27,7 +27,7 @@ _COLOURS = {"added": "green", "removed": "red", "rewritten": "yellow", "rescored
 @click.option("--at", metavar="REF", help=REF_HELP)
 @shared_options
 @click.pass_obj
-def why(shared: Shared, document: str, at: str | None) -> None:
+def why(shared: GlobalOptions, document: str, at: str | None) -> None:
     """Show what each stage did to a document. DOC is its id, URL or source id."""
     shared.show(shared.open().why(document, at=at), _print_stories)
 
@@ -42,7 +42,7 @@ def _print_stories(found: "Explanation") -> None:
         _print_story(story, f"{found.corpus} {found.version}")
 
 
-def _print_story(story: "Story", version: str) -> None:
+def _print_story(story: "DocumentHistory", version: str) -> None:
     if story.is_valid:
         say(f"Kept in {version}", bold=True, fg="green")
     else:
@@ -73,7 +73,7 @@ def _print_story(story: "Story", version: str) -> None:
         prose.excerpt(story.text, indent=2, lines=6)
 
 
-def _print_step(step: "Step", story: "Story", width: int) -> None:
+def _print_step(step: "StageEffect", story: "DocumentHistory", width: int) -> None:
     first = dict(list(step.values.items())[:_SHOWN_VALUES])
     more = f", and {len(step.values) - len(first)} more" if len(step.values) > len(first) else ""
     verbs = {
@@ -99,7 +99,7 @@ def _print_step(step: "Step", story: "Story", width: int) -> None:
 )
 @shared_options
 @click.pass_obj
-def diff(shared: Shared, old: str | None, new: str | None, samples: int) -> None:
+def diff(shared: GlobalOptions, old: str | None, new: str | None, samples: int) -> None:
     """Compare the documents and the jobs of two versions.
 
     A and B are REFs. By default B is main, and A is the version before it.

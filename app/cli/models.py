@@ -11,7 +11,7 @@ import click
 from calve.api import models
 from calve.cli.shared import (
     REF_HELP,
-    Shared,
+    GlobalOptions,
     calve,
     engine_options,
     input_option,
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 @click.option("--seed", type=int, default=0, metavar="N", help="Pick the held-out texts and order the rest by this.")
 @shared_options
 @click.pass_obj
-def train(shared: Shared, /, folder: str, **options: Any) -> None:
+def train(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     """Train a classifier on the rows of queries."""
     shared.show(shared.open().train(folder, progress=True, **options), _print_trained)
 
@@ -81,7 +81,7 @@ def _print_trained(result: "TrainedModel") -> None:
 @engine_options
 @shared_options
 @click.pass_obj
-def tune(shared: Shared, /, stage: str, settings: Sequence[str], **options: Any) -> None:
+def tune(shared: GlobalOptions, /, stage: str, settings: Sequence[str], **options: Any) -> None:
     """Find a model stage's fastest settings, and save them."""
     result = shared.open().tune(stage, settings=read_settings(settings), progress=True, **options)
     shared.show(result, _print_tuning)
@@ -93,7 +93,7 @@ def tune(shared: Shared, /, stage: str, settings: Sequence[str], **options: Any)
 @set_option
 @shared_options
 @click.pass_obj
-def fetch(shared: Shared, job: str, folder: str | None, settings: Sequence[str]) -> None:
+def fetch(shared: GlobalOptions, job: str, folder: str | None, settings: Sequence[str]) -> None:
     """Download a job's models and tokenizers, to run it offline."""
     found = models.fetch(job, folder, settings=read_settings(settings))
     shared.show(found, partial(_print_fetched, job, folder))

@@ -7,7 +7,7 @@ import click
 
 from calve.api import projects
 from calve.cli import display
-from calve.cli.shared import Shared, calve, shared_options
+from calve.cli.shared import GlobalOptions, calve, shared_options
 from calve.terminal import printable
 
 
@@ -17,7 +17,7 @@ from calve.terminal import printable
 @click.option("--recipe", default="fineweb", show_default=True, metavar="NAME", help="Start from this recipe.")
 @shared_options
 @click.pass_obj
-def init(shared: Shared, /, folder: str, **options: Any) -> None:
+def init(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     """Write a job file for your data, with rules to edit."""
     files = list(map(str, projects.init(folder, corpus=shared.corpus, **options)))
     if shared.json:

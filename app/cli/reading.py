@@ -8,7 +8,7 @@ import click
 
 from calve.catalog.errors import UsageError
 from calve.cli import display
-from calve.cli.shared import REF_HELP, Shared, calve, shared_options
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, shared_options
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 @click.option("--explain", is_flag=True, help="Print plain SQL for Spark or Trino, and run nothing.")
 @shared_options
 @click.pass_obj
-def sql(shared: Shared, /, query: str, format: str | None, explain: bool, **options: Any) -> None:
+def sql(shared: GlobalOptions, /, query: str, format: str | None, explain: bool, **options: Any) -> None:
     """Query a corpus at any version. QUERY is one SELECT, or - for stdin."""
     if shared.json and format:
         raise UsageError("Give --json or --format, not both.")
@@ -52,7 +52,7 @@ def sql(shared: Shared, /, query: str, format: str | None, explain: bool, **opti
 @click.argument("engine", type=click.Choice(["spark", "trino"]))
 @shared_options
 @click.pass_obj
-def connect(shared: Shared, engine: str) -> None:
+def connect(shared: GlobalOptions, engine: str) -> None:
     """Print the settings that lead Spark or Trino to this catalog."""
     settings = shared.open().engine_settings(engine)
     if shared.json:
@@ -63,7 +63,7 @@ def connect(shared: Shared, engine: str) -> None:
 @calve.command(epilog="Example: calve log --corpus web")
 @shared_options
 @click.pass_obj
-def log(shared: Shared) -> None:
+def log(shared: GlobalOptions) -> None:
     """List the versions and their stages, newest first."""
     versions = shared.open().log()
     shared.show(versions, _print_log)
@@ -73,7 +73,7 @@ def log(shared: Shared) -> None:
 @click.option("--at", metavar="REF", help=REF_HELP)
 @shared_options
 @click.pass_obj
-def columns(shared: Shared, at: str | None) -> None:
+def columns(shared: GlobalOptions, at: str | None) -> None:
     """List the documents' columns. Each has its type, its meaning and the stage that adds it."""
     shared.show(shared.open().columns(at=at), _print_columns)
 

@@ -11,7 +11,7 @@ from calve.catalog.errors import CalveError, UsageError
 from calve.cli import display, run_display
 from calve.cli.shared import (
     REF_HELP,
-    Shared,
+    GlobalOptions,
     calve,
     engine_options,
     input_option,
@@ -38,7 +38,7 @@ _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be re
 @click.option("--allow-unredacted", is_flag=True, help="Let errors quote documents, although the job redacts them.")
 @shared_options
 @click.pass_obj
-def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:
+def run(shared: GlobalOptions, /, job: str, settings: Sequence[str], **options: Any) -> None:
     """Run a job, and publish the result as a version.
 
     JOB is a job file or the name of a recipe. Only what changed is computed, and a stopped run goes on where it was.
@@ -55,7 +55,7 @@ def run(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) ->
 @click.option("--price", type=float, metavar="AMOUNT", help="Estimate the models' cost at this price per GPU-hour.")
 @shared_options
 @click.pass_obj
-def plan(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -> None:
+def plan(shared: GlobalOptions, /, job: str, settings: Sequence[str], **options: Any) -> None:
     """Show what a run would reuse and compute, and why."""
     result = shared.open().plan(job, settings=read_settings(settings), **options)
     shared.show(result, run_display.print_plan)
@@ -64,7 +64,7 @@ def plan(shared: Shared, /, job: str, settings: Sequence[str], **options: Any) -
 @calve.command(epilog="Example: calve status --corpus web")
 @shared_options
 @click.pass_obj
-def status(shared: Shared) -> None:
+def status(shared: GlobalOptions) -> None:
     """Show the runs that are going, or that failed or died."""
     result = shared.open().status()
     shared.show(result, run_display.print_status)
@@ -84,7 +84,7 @@ class _TestsFailed(CalveError):
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @shared_options
 @click.pass_obj
-def test(shared: Shared, paths: Sequence[str]) -> None:
+def test(shared: GlobalOptions, paths: Sequence[str]) -> None:
     """Test rules and stages on rows that you make up.
 
     A PATH is a test file, or a folder to search for `*.test.yaml`. The default is the current folder.
@@ -104,7 +104,7 @@ def test(shared: Shared, paths: Sequence[str]) -> None:
 @click.option("--delete", is_flag=True, help="Remove the tag or branch NAME. No data is deleted.")
 @shared_options
 @click.pass_obj
-def tag(shared: Shared, name: str | None, at: str | None, delete: bool) -> None:
+def tag(shared: GlobalOptions, name: str | None, at: str | None, delete: bool) -> None:
     """Give a snapshot a name. Without NAME, list the tags and branches."""
     if name is None and (delete or at):
         raise UsageError("Give the tag's NAME.")
@@ -123,7 +123,7 @@ def tag(shared: Shared, name: str | None, at: str | None, delete: bool) -> None:
 @click.argument("ref")
 @shared_options
 @click.pass_obj
-def rollback(shared: Shared, ref: str) -> None:
+def rollback(shared: GlobalOptions, ref: str) -> None:
     """Make an earlier version current again. Later ones stay readable."""
     result = shared.open().rollback(ref)
     shared.show(result, run_display.print_rollback)

@@ -29,7 +29,7 @@ workers_option = click.option(
 
 
 @dataclass
-class Shared:
+class GlobalOptions:
     """The options that may stand before or after a command's name."""
 
     warehouse: str | None = None
@@ -52,7 +52,7 @@ class Shared:
 def shared_options(command: Callable[..., None]) -> Callable[..., None]:
     def remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
         if value:
-            setattr(context.ensure_object(Shared), str(parameter.name), value)
+            setattr(context.ensure_object(GlobalOptions), str(parameter.name), value)
 
     options: dict[str, dict[str, Any]] = {
         "--debug": {"is_flag": True, "help": "Show an error's traceback."},

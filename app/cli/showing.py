@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from calve.cli import display
-from calve.cli.shared import REF_HELP, Shared, calve, shared_options
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, shared_options
 from calve.terminal import printable
 
 
@@ -18,7 +18,7 @@ from calve.terminal import printable
 @click.option("--allow-unredacted", is_flag=True, help="Also show documents that the job's pii stage has not seen.")
 @shared_options
 @click.pass_obj
-def report(shared: Shared, file: str, at: str | None, no_text: bool, allow_unredacted: bool) -> None:
+def report(shared: GlobalOptions, file: str, at: str | None, no_text: bool, allow_unredacted: bool) -> None:
     """Write a version's report as one HTML file. FILE is report.html by default."""
     path = shared.open().report(file, at=at, text=not no_text, allow_unredacted=allow_unredacted)
     display.print_json({"path": str(path)}) if shared.json else print(printable(f"Wrote {path}."))
@@ -30,7 +30,7 @@ def report(shared: Shared, file: str, at: str | None, no_text: bool, allow_unred
 )
 @shared_options
 @click.pass_obj
-def ui(shared: Shared, port: int) -> None:
+def ui(shared: GlobalOptions, port: int) -> None:
     """Explore a corpus in a browser. It changes nothing."""
     with shared.open().ui(port=port) as url, suppress(KeyboardInterrupt):
         display.print_json({"url": url}) if shared.json else print(f"Open {url} in a browser. Ctrl+C stops it.")

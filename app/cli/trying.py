@@ -10,7 +10,7 @@ from calve import wording
 from calve.catalog.errors import Place, UsageError
 from calve.cli import prose
 from calve.cli.prose import heading, say, table
-from calve.cli.shared import REF_HELP, Shared, calve, read_settings, set_option, shared_options
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, read_settings, set_option, shared_options
 from calve.tables.json_text import to_json
 from calve.wording import documents, rounded, share
 
@@ -45,7 +45,7 @@ Examples:
 @shared_options
 @click.pass_obj
 def try_rule(
-    shared: Shared,
+    shared: GlobalOptions,
     /,
     settings: Sequence[str],
     sweep: str | None,

@@ -16,7 +16,7 @@ LOOPBACK = "127.0.0.1"
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 
 
-class Server(ThreadingHTTPServer):
+class SiteServer(ThreadingHTTPServer):
     def __init__(self, site: Site, port: int) -> None:
         self.site = site
         # In the path, since a cookie would go to every other port of this machine.
@@ -32,7 +32,7 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: SiteServer
 
     def do_GET(self) -> None:
         url, hosts = urlsplit(self.path), self.headers.get_all("Host", [])

@@ -9,10 +9,10 @@ from typing import Any
 
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.refs import versions
+from calve.jobs.explore.explanation import explain
 from calve.jobs.explore.overview import Overview, overview
-from calve.jobs.explore.story import explain
-from calve.jobs.explore.trial import Request, try_rule
-from calve.jobs.explore.view import View
+from calve.jobs.explore.trial import TrialRequest, try_rule
+from calve.jobs.explore.view import SnapshotView
 from calve.sql.query import run_query
 from calve.tables.corpus import CorpusTables
 from calve.tables.json_text import as_cell
@@ -45,7 +45,7 @@ class Site:
             site |= {"corpus": corpus.name, "refs": [*reversed(versions(corpus.documents.metadata)), *others]}
             if path not in pages:
                 return 404, render("problem.html", site=site, problem="There is no such page.")
-            view = View(corpus, query.get("at") or None)
+            view = SnapshotView(corpus, query.get("at") or None)
             site["at"] = view.label.version
             template, values = pages[path](view, query)
             return 200, render(template, site=site, problem=None, **values)
@@ -55,7 +55,7 @@ class Site:
             )
             return 400 if isinstance(error, UsageError) else 500, render(template, site=site, problem=str(error))
 
-    def _overview(self, view: View, _: Query) -> tuple[str, dict[str, Any]]:
+    def _overview(self, view: SnapshotView, _: Query) -> tuple[str, dict[str, Any]]:
         previous = view.previous()
         key = view.label, previous and previous.label
         if len(self.overviews) > _REMEMBERED:
@@ -64,11 +64,11 @@ class Site:
         return "overview.html", {"report": report}
 
 
-def _document(view: View, query: Query) -> tuple[str, dict[str, Any]]:
+def _document(view: SnapshotView, query: Query) -> tuple[str, dict[str, Any]]:
     return "document.html", {"found": explain(view, query["doc"]) if query.get("doc") else None}
 
 
-def _sql(view: View, query: Query) -> tuple[str, dict[str, Any]]:
+def _sql(view: SnapshotView, query: Query) -> tuple[str, dict[str, Any]]:
     text = query.get("q") or _FIRST_QUERY
     with run_query(view.corpus.connection, view.corpus, text, view.snapshot.snapshot_id) as batches:
         slices = (batch.slice(0, MOST_ROWS + 1) for batch in batches)
@@ -83,7 +83,7 @@ def _cell(value: Any) -> str:
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
 
 
-def _trial(view: View, query: Query) -> tuple[str, dict[str, Any]]:
+def _trial(view: SnapshotView, query: Query) -> tuple[str, dict[str, Any]]:
     """Only numbers, for rules that the job has. A typed rule could name a file."""
     try:
         settings = {name: json.loads(value) for name, value in query.items() if "." in name}
@@ -91,7 +91,7 @@ def _trial(view: View, query: Query) -> tuple[str, dict[str, Any]]:
         settings = {}
     if not settings or any(type(value) not in (int, float) for value in settings.values()):
         raise UsageError("Give thresholds as STAGE.OPTION=NUMBER.")
-    trial = try_rule(view, Request(settings=settings))
+    trial = try_rule(view, TrialRequest(settings=settings))
     flags = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
     command = shlex.join(["calve", "try", "--corpus", trial.corpus, "--at", trial.version, *flags])
     return "trial.html", {"trial": trial, "command": command}

@@ -24,7 +24,7 @@ _PUBLIC_LISTS = ("kinds", "languages")
 
 
 @dataclass(frozen=True)
-class Wording:
+class PrivateTerms:
     private: Collection[str]
     """The columns and lookups that can tell who or what a document is about."""
     aliases: Mapping[str, str]
@@ -35,13 +35,13 @@ class Wording:
         return re.sub(rf"(?<![\w-])({names})(?![\w-])", lambda name: self.aliases[name[1]], text) if names else text
 
 
-def wording_for(columns: Iterable[Column], aliases: Mapping[str, str]) -> Wording:
+def wording_for(columns: Iterable[Column], aliases: Mapping[str, str]) -> PrivateTerms:
     labels = _LABELS - ({"source"} if aliases else set())
     private = {each.name for each in columns if each.name not in labels and each.type not in _MEASURES}
-    return Wording(private | set(CONTENT_NAMES), aliases)
+    return PrivateTerms(private | set(CONTENT_NAMES), aliases)
 
 
-def public_sql(text: str, wording: Wording | None = None) -> str:
+def public_sql(text: str, wording: PrivateTerms | None = None) -> str:
     """The SQL without comments and long numbers. It keeps its strings only if it is known to read nothing private."""
     tokens = sqlglot.tokenize(text, DIALECT)
     hides_strings = wording is None or _may_quote(text, wording)
@@ -58,7 +58,7 @@ def public_sql(text: str, wording: Wording | None = None) -> str:
     return "".join(pieces).strip()
 
 
-def _may_quote(text: str, wording: Wording) -> bool:
+def _may_quote(text: str, wording: PrivateTerms) -> bool:
     words = [token.text.lower() for token in sqlglot.tokenize(text, DIALECT) if token.token_type not in _STRINGS]
     # Every rule returns `id`. Only one that compares it can name a document.
     read = (
@@ -67,7 +67,7 @@ def _may_quote(text: str, wording: Wording) -> bool:
     return _LOCAL_PATH.search(text) is not None or any(word in wording.private for word in read)
 
 
-def public_source(record: Mapping[str, Any], wording: Wording) -> dict[str, Any]:
+def public_source(record: Mapping[str, Any], wording: PrivateTerms) -> dict[str, Any]:
     shown = {key: _public(value) for key, value in record.items()}
     if "fields" in record:
         shown["fields"] = {name: public_sql(sql) for name, sql in record["fields"].items()}
@@ -80,7 +80,7 @@ def public_source(record: Mapping[str, Any], wording: Wording) -> dict[str, Any]
     return shown
 
 
-def public_stage(definition: Mapping[str, Any], wording: Wording) -> dict[str, Any]:
+def public_stage(definition: Mapping[str, Any], wording: PrivateTerms) -> dict[str, Any]:
     """A user's code is named by its hash: it is theirs to hand over or not."""
     wording = replace(wording, private={*wording.private, *definition.get("lookups", ())})
     shown = {key: _public(value) for key, value in definition.items() if key != "code"}
@@ -102,7 +102,7 @@ def public_column(column: Column) -> Column:
     return replace(column, description=f"{own[0]}.") if own else column
 
 
-def _option(name: str, value: Any, wording: Wording, is_private: bool) -> Any:
+def _option(name: str, value: Any, wording: PrivateTerms, is_private: bool) -> Any:
     if name in _SQL_OPTIONS and isinstance(value, str) and not is_private:
         return public_sql(value, wording)
     is_list = isinstance(value, list | dict) and name not in _PUBLIC_LISTS

@@ -5,7 +5,7 @@ from typing import Any
 
 from calve.jobs.explore.rules import TEXT_COLUMNS
 from calve.jobs.explore.samples import Pick
-from calve.jobs.explore.workbench import Workbench, measure_of
+from calve.jobs.explore.trial_database import TrialDatabase, measure_of
 from calve.sql.conditions import Condition
 from calve.sql.duck import quote_text
 
@@ -22,18 +22,18 @@ def explains(condition: Condition) -> str:
     return f"coalesce({condition.trips(measure_of(condition))} AND {has_reason}, false)"
 
 
-def busiest(bench: Workbench, conditions: Conditions, seen: str, dropped: str) -> Condition | None:
+def busiest(database: TrialDatabase, conditions: Conditions, seen: str, dropped: str) -> Condition | None:
     """The threshold that accounts for most of `dropped`, a query of `id` and `calve_reason`."""
     bounds = [condition for condition in conditions if condition.threshold]
     if len(bounds) < 2:
         return bounds[0] if bounds else None
     sums = ", ".join(f"count(*) FILTER ({explains(condition)})" for condition in bounds)
-    (counts,) = bench.rows(f"SELECT {sums} FROM ({dropped}) JOIN {seen} USING (id)")
+    (counts,) = database.rows(f"SELECT {sums} FROM ({dropped}) JOIN {seen} USING (id)")
     return bounds[counts.index(max(counts))]
 
 
 def nearest_dropped(
-    bench: Workbench, conditions: Conditions, seen: str, dropped: str, focus: Condition | None, count: int
+    database: TrialDatabase, conditions: Conditions, seen: str, dropped: str, focus: Condition | None, count: int
 ) -> list[Pick]:
     """Of `dropped`, those that missed `focus` most narrowly; without one, the narrowest of each reason in turn.
 
@@ -50,13 +50,13 @@ def nearest_dropped(
         FROM ({dropped}) LEFT JOIN {seen} USING (id)
         {"HAVING count(*) > 0" if focus else by_reason}
     """
-    lists = [rows for (rows,) in bench.rows(ranked)]
+    lists = [rows for (rows,) in database.rows(ranked)]
     chosen = [rows[rank] for rank in range(count) for rows in lists if rank < len(rows)][:count]
-    return _with_values(bench, conditions, seen, chosen, focus)
+    return _with_values(database, conditions, seen, chosen, focus)
 
 
 def nearest_kept(
-    bench: Workbench,
+    database: TrialDatabase,
     conditions: Conditions,
     seen: str,
     kept: str,
@@ -69,13 +69,13 @@ def nearest_kept(
     order = f"{focus.trips(measure_of(focus))}, {_distance(focus)} NULLS LAST, id" if focus else "id"
     # The few nearest of all documents nearly always include enough of `kept`, which spares a join of everything.
     for candidates in (f"JOIN (FROM {seen} ORDER BY {order} LIMIT {_CANDIDATES})", f"LEFT JOIN {seen}")[is_few:]:
-        chosen = bench.records(f"""
+        chosen = database.records(f"""
             SELECT id, calve_shard AS shard, NULL AS reason, calve_note AS note
             FROM ({kept}) {candidates} USING (id) ORDER BY {order} LIMIT {count}
         """)
         if len(chosen) == count:
             break
-    return _with_values(bench, conditions, seen, chosen, focus)
+    return _with_values(database, conditions, seen, chosen, focus)
 
 
 def shown_values(conditions: Conditions, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -99,12 +99,16 @@ def _distance(condition: Condition) -> str:
 
 
 def _with_values(
-    bench: Workbench, conditions: Conditions, seen: str, chosen: Sequence[Mapping[str, Any]], focus: Condition | None
+    database: TrialDatabase,
+    conditions: Conditions,
+    seen: str,
+    chosen: Sequence[Mapping[str, Any]],
+    focus: Condition | None,
 ) -> list[Pick]:
     if not chosen:
         return []
     ids = ", ".join(quote_text(each["id"]) for each in chosen)
-    found = bench.records(f"SELECT *, {trip_flags(conditions)} AS calve_trips FROM {seen} WHERE id IN ({ids})")
+    found = database.records(f"SELECT *, {trip_flags(conditions)} AS calve_trips FROM {seen} WHERE id IN ({ids})")
     rows = {row["id"]: row for row in found}
 
     def values(row: Mapping[str, Any], reason: str | None) -> dict[str, Any]:

@@ -9,15 +9,15 @@ import pyarrow as pa
 from calve.catalog.errors import UsageError
 from calve.jobs.explore.borderline import shown_values, trip_flags, tripped
 from calve.jobs.explore.rules import TEXT_COLUMNS, read_rule, stored_rule
-from calve.jobs.explore.view import Stage
-from calve.jobs.explore.workbench import measure_of
+from calve.jobs.explore.trial_database import measure_of
+from calve.jobs.explore.view import RecordedStage
 from calve.sql.analysis import columns_read
 from calve.sql.duck import session
 from calve.tables.columns import Column
 
 
 def failed_tests(
-    stage: Stage, columns: Mapping[str, Column], row: pa.Table, reason: str
+    stage: RecordedStage, columns: Mapping[str, Column], row: pa.Table, reason: str
 ) -> list[tuple[str | None, str | None, dict[str, Any]]]:
     """Each as its SQL, its option and the document's values.
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from calve.jobs.explore.view import View
+from calve.jobs.explore.view import SnapshotView
 from calve.tables.column_history import added_by
 from calve.tables.columns import INGEST, STRUCTURE, TEXT
 
@@ -16,7 +16,7 @@ class ColumnEntry:
     description: str
 
 
-def column_dictionary(view: View) -> list[ColumnEntry]:
+def column_dictionary(view: SnapshotView) -> list[ColumnEntry]:
     stages = added_by(view.corpus.documents, view.snapshot) | dict.fromkeys([TEXT.name, STRUCTURE.name], INGEST)
     columns = [*view.columns().values(), TEXT, STRUCTURE]
     entries = [ColumnEntry(column.name, column.type, stages.get(column.name), column.description) for column in columns]

@@ -14,7 +14,7 @@ from calve.jobs.explore.edits import text_edits
 from calve.jobs.explore.job_changes import StageChange, job_changes
 from calve.jobs.explore.same_columns import read_both
 from calve.jobs.explore.samples import Pick, Sample, fetch_samples, in_parallel, read_texts
-from calve.jobs.explore.view import Label, View
+from calve.jobs.explore.view import Label, SnapshotView
 from calve.sql.matching import Documents, paired_rows
 from calve.tables.columns import DOCUMENT_COLUMNS, WRITABLE
 from calve.tables.corpus import CorpusTables
@@ -82,8 +82,8 @@ class _Tally:
 
 
 def compare_refs(corpus: CorpusTables, old: Ref | None, new: Ref | None, samples: int) -> Difference:
-    after = View(corpus, new)
-    before = after.previous() if old is None else View(corpus, old)
+    after = SnapshotView(corpus, new)
+    before = after.previous() if old is None else SnapshotView(corpus, old)
     if before is None:
         name = after.label.version
         raise UsageError(
@@ -92,7 +92,9 @@ def compare_refs(corpus: CorpusTables, old: Ref | None, new: Ref | None, samples
     return compare(before, after, max(samples, 0))
 
 
-def compare(old: View, new: View, samples: int, text: Literal["both", "new", "none"] = "both") -> Difference:
+def compare(
+    old: SnapshotView, new: SnapshotView, samples: int, text: Literal["both", "new", "none"] = "both"
+) -> Difference:
     """`text` says whose text the samples may show."""
     before, after = old.columns(), new.columns()
     shared = [name for name, column in after.items() if name in before and before[name].type == column.type]
@@ -128,7 +130,7 @@ def compare(old: View, new: View, samples: int, text: Literal["both", "new", "no
     )
 
 
-def _side(view: View) -> Side:
+def _side(view: SnapshotView) -> Side:
     if view.delivered:
         return Side(**vars(view.label), documents=view.delivered.documents)
     if view.stages:
@@ -137,7 +139,7 @@ def _side(view: View) -> Side:
     return Side(**vars(view.label), documents=sum(counts))
 
 
-def _tallies(old: View, new: View, scores: Sequence[str], samples: int) -> list[_Tally]:
+def _tallies(old: SnapshotView, new: SnapshotView, scores: Sequence[str], samples: int) -> list[_Tally]:
     """Most shards hold the same documents in the same order on both sides, and need no join."""
     names = [*_STATE, *scores]
     if old.delivered or new.delivered:
@@ -155,7 +157,7 @@ def _tallies(old: View, new: View, scores: Sequence[str], samples: int) -> list[
 
     tallies = dict(zip(changed, in_parallel(side_by_side, changed), strict=True))
 
-    def rest(view: View, shards: Mapping[int, Sequence[ShardFile]]) -> Documents:
+    def rest(view: SnapshotView, shards: Mapping[int, Sequence[ShardFile]]) -> Documents:
         files = (file for shard, tally in tallies.items() if tally is None for file in shards.get(shard, ()))
         return Documents(replace(view.stored(), files=tuple(files)))
 
@@ -216,7 +218,7 @@ def _differs(old: pa.ChunkedArray, new: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _samples(
-    old: View, new: View, tallies: Iterable[_Tally], scores: Sequence[str], count: int, text: str
+    old: SnapshotView, new: SnapshotView, tallies: Iterable[_Tally], scores: Sequence[str], count: int, text: str
 ) -> dict[str, list[Sample]]:
     chosen = {}
     for kind in KINDS:
@@ -257,7 +259,7 @@ def _describe(kind: str, stage: str | None, reason: str | None) -> str:
     return f"{'was' if kind == 'added' else 'now'} dropped by {stage}: {reason}"
 
 
-def _edits(old: View, new: View, old_row: Mapping[str, Any], new_row: Mapping[str, Any]) -> list[str]:
+def _edits(old: SnapshotView, new: SnapshotView, old_row: Mapping[str, Any], new_row: Mapping[str, Any]) -> list[str]:
     texts = [
         read_texts(view, row["shard"], [row]).get(row["content_id"], "")
         for view, row in ((old, old_row), (new, new_row))

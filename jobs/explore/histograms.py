@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from calve.jobs.explore.workbench import Workbench
+from calve.jobs.explore.trial_database import TrialDatabase
 from calve.sql.conditions import Threshold
 
 _BINS = 40
@@ -55,10 +55,12 @@ class Histogram:
         return self.threshold is not None and bool(_OPERATORS[self.threshold.operator](value, self.threshold.value))
 
 
-def histogram(bench: Workbench, rows: str, column: str, measure: str, bound: Threshold | None) -> Histogram | None:
+def histogram(
+    database: TrialDatabase, rows: str, column: str, measure: str, bound: Threshold | None
+) -> Histogram | None:
     """None if `column`, which is SQL over the table `rows`, has no finite value."""
     values = f"(SELECT x FROM (SELECT TRY_CAST({column} AS DOUBLE) AS x FROM {rows}) WHERE abs(x) < 1e150)"
-    ((quantiles, is_whole),) = bench.rows(f"SELECT quantile_disc(x, {_TAILS}), bool_and(x = floor(x)) FROM {values}")
+    ((quantiles, is_whole),) = database.rows(f"SELECT quantile_disc(x, {_TAILS}), bool_and(x = floor(x)) FROM {values}")
     if quantiles is None or (bound and not abs(bound.value) < 1e150):
         return None
     low, high, scale = _axis(quantiles, bound.value if bound else None, is_whole)
@@ -66,7 +68,7 @@ def histogram(bench: Workbench, rows: str, column: str, measure: str, bound: Thr
     scaled = "ln(1 + greatest({}, 0))" if scale == "log" else "({})::DOUBLE"
     at, start, stop = (scaled.format(each) for each in ("x", repr(low), repr(high)))
     number = f"least(greatest(floor(({at} - {start}) / ({stop} - {start}) * {count}), 0), {count - 1})::INTEGER"
-    found = bench.rows(f"SELECT {number}, count(*), avg(x) FROM {values} GROUP BY 1 ORDER BY 1")
+    found = database.rows(f"SELECT {number}, count(*), avg(x) FROM {values} GROUP BY 1 ORDER BY 1")
     bins = [Bin(number, documents, float(f"{mean:.9g}")) for number, documents, mean in found]
     return Histogram(measure, low, high, scale, is_whole, count, bins, bound)
 

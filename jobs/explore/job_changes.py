@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from calve.jobs.explore.view import View
+from calve.jobs.explore.view import SnapshotView
 from calve.jobs.planning.definition_changes import Change, changed_files, changes_between, option_changes
 from calve.tables.columns import INGEST
 from calve.tables.history import definition_id
@@ -19,7 +19,7 @@ class StageChange:
     diff: str = ""
 
 
-def job_changes(old: View, new: View) -> Iterator[StageChange]:
+def job_changes(old: SnapshotView, new: SnapshotView) -> Iterator[StageChange]:
     before, after = ({stage.name: stage for stage in view.stages} for view in (old, new))
     old_order, new_order = ([name for name in names if name in before and name in after] for names in (before, after))
     for name, stage in after.items():
@@ -38,7 +38,7 @@ def job_changes(old: View, new: View) -> Iterator[StageChange]:
     yield from (StageChange(name, "is gone") for name in before if name not in after)
 
 
-def _file_changes(old: View, new: View) -> list[Change]:
+def _file_changes(old: SnapshotView, new: SnapshotView) -> list[Change]:
     ids = [definition_id(view.stages[0].snapshot) or "" for view in (old, new)]
     rows = rows_for(new.corpus.source_files, ids)
     before, after = (

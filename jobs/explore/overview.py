@@ -10,8 +10,8 @@ from calve.jobs.explore.difference import Difference, compare
 from calve.jobs.explore.histograms import Histogram, histogram
 from calve.jobs.explore.rules import read_rule, stored_rule
 from calve.jobs.explore.samples import Pick, Sample, fetch_samples
-from calve.jobs.explore.view import Label, Stage, View
-from calve.jobs.explore.workbench import Workbench, measure_of, open_workbench
+from calve.jobs.explore.trial_database import TrialDatabase, measure_of, open_workbench
+from calve.jobs.explore.view import Label, RecordedStage, SnapshotView
 from calve.sql.conditions import Condition
 from calve.sql.duck import quote_name, quote_text
 from calve.tables.columns import INGEST
@@ -23,14 +23,14 @@ _SEEN = "calve_seen"
 
 
 @dataclass(frozen=True)
-class Share:
+class GroupCount:
     name: str | None
     documents: int
     kept: int
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class FilterSummary:
     """What a stage that can drop documents did."""
 
     result: StageResult
@@ -45,9 +45,9 @@ class Verdicts:
 class Overview(Label):
     has_text: bool
     funnel: Sequence[StageResult]
-    mixes: Mapping[str, Sequence[Share]]
+    mixes: Mapping[str, Sequence[GroupCount]]
     """By the column that makes the groups."""
-    verdicts: Sequence[Verdicts]
+    verdicts: Sequence[FilterSummary]
     signals: Sequence[Histogram]
     """Of the kept documents, for the numbers that no threshold bounds."""
     contamination: Sequence[tuple[str, int, int, int]]
@@ -55,49 +55,49 @@ class Overview(Label):
     change: Difference | None
 
 
-def overview(view: View, *, text: bool) -> Overview:
+def overview(view: SnapshotView, *, text: bool) -> Overview:
     """Without `text`, it has no samples."""
     if not view.stages:
         raise UsageError(f"No job made {view.label.version}. Choose a version from `calve log`.")
     columns, previous = view.columns(), view.previous()
-    with open_workbench(view, [stage.snapshot for stage in view.stages]) as bench:
-        verdicts = [found for stage in view.stages if (found := _verdicts(bench, stage, text))]
+    with open_workbench(view, [stage.snapshot for stage in view.stages]) as database:
+        verdicts = [found for stage in view.stages if (found := _verdicts(database, stage, text))]
         bounded = {each.measure for found in verdicts for each in found.histograms}
         numbers = [name for name, column in columns.items() if column.type in ("long", "double", "float")]
-        kept = f"(FROM {bench.scan()} WHERE is_valid)"
-        signals = (histogram(bench, kept, quote_name(n), n, None) for n in numbers if n not in {"shard", *bounded})
+        kept = f"(FROM {database.scan()} WHERE is_valid)"
+        signals = (histogram(database, kept, quote_name(n), n, None) for n in numbers if n not in {"shard", *bounded})
         groups = [name for name in ("source", "language") if name in columns and columns[name].type == "string"]
         change = compare(previous, view, _SAMPLES if text else 0, "new") if previous else None
         return Overview(
             **vars(view.label),
             has_text=text,
             funnel=[stage.result for stage in view.stages],
-            mixes={name: _mix(bench, name) for name in groups},
+            mixes={name: _mix(database, name) for name in groups},
             verdicts=verdicts,
             signals=[each for each in signals if each and len(each.bins) > 1],
-            contamination=_contamination(bench) if "contamination_matches" in columns else [],
+            contamination=_contamination(database) if "contamination_matches" in columns else [],
             change=change,
         )
 
 
-def _verdicts(bench: Workbench, stage: Stage, text: bool) -> Verdicts | None:
-    rule, conditions = stored_rule(stage), _conditions(bench.view, stage)
+def _verdicts(database: TrialDatabase, stage: RecordedStage, text: bool) -> FilterSummary | None:
+    rule, conditions = stored_rule(stage), _conditions(database.view, stage)
     bounds = {each.threshold.name: each for each in reversed(conditions) if each.threshold}
     if not bounds and not stage.result.documents_lost:
         return None
-    before = f"(FROM {bench.scan(stage.before)} WHERE is_valid)" if stage.before else bench.scan(stage.snapshot)
-    bench.load(_SEEN, before, [], conditions)
-    charts = [histogram(bench, _SEEN, measure_of(c), c.measure, c.threshold) for c in reversed(bounds.values())]
+    before = f"(FROM {database.scan(stage.before)} WHERE is_valid)" if stage.before else database.scan(stage.snapshot)
+    database.load(_SEEN, before, [], conditions)
+    charts = [histogram(database, _SEEN, measure_of(c), c.measure, c.threshold) for c in reversed(bounds.values())]
 
     after = "SELECT id, shard AS calve_shard, filter_reason AS calve_reason, filter_reason AS calve_note"
-    after += f" FROM {bench.scan(stage.snapshot)}"
+    after += f" FROM {database.scan(stage.snapshot)}"
     dropped = f"{after} WHERE filter_stage = {quote_text(stage.name)}"
-    picks: dict[str, list[Pick]] = {"dropped": nearest_dropped(bench, conditions, _SEEN, dropped, None, _SAMPLES)}
+    picks: dict[str, list[Pick]] = {"dropped": nearest_dropped(database, conditions, _SEEN, dropped, None, _SAMPLES)}
     if stage.name != INGEST:
-        focus = busiest(bench, conditions, _SEEN, dropped)
-        picks["kept"] = nearest_kept(bench, conditions, _SEEN, f"{after} WHERE is_valid", focus, _SAMPLES)
-    samples = fetch_samples(bench.view, picks) if text else {}
-    return Verdicts(
+        focus = busiest(database, conditions, _SEEN, dropped)
+        picks["kept"] = nearest_kept(database, conditions, _SEEN, f"{after} WHERE is_valid", focus, _SAMPLES)
+    samples = fetch_samples(database.view, picks) if text else {}
+    return FilterSummary(
         stage.result,
         re.split(r"(?<=\.) (?=[A-Z])", rule.header.description)[0] if rule else "",
         [chart for chart in charts if chart],
@@ -106,7 +106,7 @@ def _verdicts(bench: Workbench, stage: Stage, text: bool) -> Verdicts | None:
     )
 
 
-def _conditions(view: View, stage: Stage) -> Sequence[Condition]:
+def _conditions(view: SnapshotView, stage: RecordedStage) -> Sequence[Condition]:
     rule = stored_rule(stage)
     try:
         return read_rule(rule, view.columns(stage.before)).conditions if rule else ()
@@ -114,18 +114,20 @@ def _conditions(view: View, stage: Stage) -> Sequence[Condition]:
         return ()
 
 
-def _mix(bench: Workbench, column: str) -> list[Share]:
-    query = f"SELECT {column}, count(*), count(*) FILTER (is_valid) FROM {bench.scan()}"
-    shares = [Share(*row) for row in bench.rows(f"{query} GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1")]
+def _mix(database: TrialDatabase, column: str) -> list[GroupCount]:
+    query = f"SELECT {column}, count(*), count(*) FILTER (is_valid) FROM {database.scan()}"
+    shares = [GroupCount(*row) for row in database.rows(f"{query} GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1")]
     if len(rest := shares[_MOST_GROUPS - 1 :]) > 1:
-        others = Share(f"{len(rest):,} others", sum(each.documents for each in rest), sum(each.kept for each in rest))
+        others = GroupCount(
+            f"{len(rest):,} others", sum(each.documents for each in rest), sum(each.kept for each in rest)
+        )
         return [*shares[: _MOST_GROUPS - 1], others]
     return shares
 
 
-def _contamination(bench: Workbench) -> list[tuple[str, int, int, int]]:
-    return bench.rows(f"""
+def _contamination(database: TrialDatabase) -> list[tuple[str, int, int, int]]:
+    return database.rows(f"""
         SELECT split_part(item, ':', 1), count(DISTINCT item), count(DISTINCT id), count(DISTINCT id) FILTER (is_valid)
-        FROM (SELECT id, is_valid, unnest(contamination_matches) AS item FROM {bench.scan()})
+        FROM (SELECT id, is_valid, unnest(contamination_matches) AS item FROM {database.scan()})
         GROUP BY 1 ORDER BY 3 DESC, 1
     """)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from calve.catalog.errors import Place, UsageError
 from calve.catalog.storage import file_sha256
 from calve.jobs.explore.rules import Rule, in_place_of, read_rule, stored_rule, typed_rule
-from calve.jobs.explore.view import Stage, View
+from calve.jobs.explore.view import RecordedStage, SnapshotView
 from calve.jobs.spec.job_file import missing_file
 from calve.transforms.readers.lookups import read_lookup
 
@@ -20,15 +20,15 @@ Options = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
-class Proposal:
+class TrialProposal:
     rules: Mapping[str, Rule]
     """By name, in the job's order."""
-    stages: Sequence[Stage]
+    stages: Sequence[RecordedStage]
     """The stages that they replace. Empty for a new rule."""
     options: Options
     swept: tuple[str, str] | None
 
-    def read_lookups(self, view: View, paths: Mapping[str, Path]) -> dict[str, pa.Table]:
+    def read_lookups(self, view: SnapshotView, paths: Mapping[str, Path]) -> dict[str, pa.Table]:
         """A version records only the hashes of its lookups, so a stage that joins one needs that very file again."""
         for name, path in paths.items():
             if not path.is_file():
@@ -43,8 +43,13 @@ class Proposal:
 
 
 def propose(
-    view: View, text: str | None, keep: bool, settings: Mapping[str, Any], sweep: str | bool, values: Sequence[Any]
-) -> Proposal:
+    view: SnapshotView,
+    text: str | None,
+    keep: bool,
+    settings: Mapping[str, Any],
+    sweep: str | bool,
+    values: Sequence[Any],
+) -> TrialProposal:
     typed = typed_rule(text, keep=keep) if text is not None else None
     if keep and typed is None:
         raise UsageError("--keep goes with a predicate: calve try --keep 'word_count >= 50'")
@@ -69,7 +74,7 @@ def propose(
     if swept and not values:  # Without values, nothing else would notice a wrong name.
         before = view.stage(swept[0]).before if stages else None
         read_rule(rules[swept[0]].having({swept[1]: 0, **options.get(swept[0], {})}), view.columns(before))
-    return Proposal(rules, stages, dict(options), swept)
+    return TrialProposal(rules, stages, dict(options), swept)
 
 
 def _split(key: str, typed: Rule | None, flag: str) -> tuple[str, str]:
@@ -79,7 +84,7 @@ def _split(key: str, typed: Rule | None, flag: str) -> tuple[str, str]:
     return (stage, option) if dot or typed is None else (typed.name, option)
 
 
-def _rules(view: View, typed: Rule | None, names: set[str]) -> tuple[dict[str, Rule], list[Stage]]:
+def _rules(view: SnapshotView, typed: Rule | None, names: set[str]) -> tuple[dict[str, Rule], list[RecordedStage]]:
     stored = {stage.name: stored_rule(stage) for stage in view.stages}
     is_from_file = typed is not None and typed.source.place.line is not None
     if typed is not None and not (is_from_file and stored.get(typed.name)):
@@ -98,7 +103,9 @@ def _rules(view: View, typed: Rule | None, names: set[str]) -> tuple[dict[str, R
     return rules, list(map(view.stage, rules))
 
 
-def _only_choice(view: View, rules: Mapping[str, Rule], stages: Sequence[Stage], options: Options) -> tuple[str, str]:
+def _only_choice(
+    view: SnapshotView, rules: Mapping[str, Rule], stages: Sequence[RecordedStage], options: Options
+) -> tuple[str, str]:
     choices = [(stage, option) for stage, given in options.items() for option in given]
     if not choices:
         (rule,) = rules.values()

@@ -10,15 +10,15 @@ from calve.jobs.disclosure.gate import Clearance, Definition, clearance, public_
 from calve.jobs.disclosure.public_job import public_sql
 from calve.jobs.explore.difference import Difference
 from calve.jobs.explore.histograms import Histogram
-from calve.jobs.explore.overview import Overview, Share, Verdicts, overview
+from calve.jobs.explore.overview import FilterSummary, GroupCount, Overview, overview
 from calve.jobs.explore.samples import Sample
-from calve.jobs.explore.view import View
+from calve.jobs.explore.view import SnapshotView
 
 _LARGEST_MEASURE = 1_000_000
 _LANGUAGE = re.compile(r"[a-z]{2,3}([-_][A-Za-z0-9]{2,4})*|[\d,]+ others")
 
 
-def public_overview(view: View, *, text: bool, allow_unredacted: bool) -> Overview:
+def public_overview(view: SnapshotView, *, text: bool, allow_unredacted: bool) -> Overview:
     """Without `text`, it holds nothing that a document's author wrote."""
     cleared = Clearance() if allow_unredacted else clearance(view.corpus, view.snapshot)
     with withholding(cleared.is_guarded):
@@ -38,13 +38,15 @@ def public_overview(view: View, *, text: bool, allow_unredacted: bool) -> Overvi
     )
 
 
-def _share(column: str, share: Share, aliases: Mapping[str, str]) -> Share:
+def _share(column: str, share: GroupCount, aliases: Mapping[str, str]) -> GroupCount:
     if share.name is None or column == "source":
         return replace(share, name=share.name and aliases.get(share.name, share.name))
     return share if _LANGUAGE.fullmatch(share.name) else replace(share, name=WITHHELD)
 
 
-def _verdicts(whole: Verdicts, definition: Definition, cleared: Clearance, aliases: Mapping[str, str]) -> Verdicts:
+def _verdicts(
+    whole: FilterSummary, definition: Definition, cleared: Clearance, aliases: Mapping[str, str]
+) -> FilterSummary:
     result = public_result(whole.result, definition)
 
     def shown(samples: Sequence[Sample]) -> list[Sample]:
@@ -55,7 +57,9 @@ def _verdicts(whole: Verdicts, definition: Definition, cleared: Clearance, alias
         return histogram if "use" in definition else replace(histogram, measure=public_sql(histogram.measure))
 
     description = whole.description if "use" in definition else ""
-    return Verdicts(result, description, list(map(chart, whole.histograms)), shown(whole.dropped), shown(whole.kept))
+    return FilterSummary(
+        result, description, list(map(chart, whole.histograms)), shown(whole.dropped), shown(whole.kept)
+    )
 
 
 def _sample(whole: Sample, cleared: Clearance, aliases: Mapping[str, str]) -> Sample:

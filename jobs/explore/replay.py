@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from calve.catalog.errors import CalveError, UsageError
-from calve.jobs.explore.rules import TEXT_COLUMNS, Bound, Rule, bind, stored_rule
-from calve.jobs.explore.view import Stage
-from calve.jobs.explore.workbench import Workbench
+from calve.jobs.explore.rules import TEXT_COLUMNS, CompiledRule, Rule, bind, stored_rule
+from calve.jobs.explore.trial_database import TrialDatabase
+from calve.jobs.explore.view import RecordedStage
 from calve.sql.duck import quote_name, quote_text
 from calve.sql.parsing import SqlText, parse
 from calve.tables.columns import INGEST
@@ -32,7 +32,7 @@ _FROM_FINAL = f"INSERT INTO {OUTCOMES} SELECT final.id, final.shard, final.sourc
 
 @dataclass(frozen=True)
 class Replayed:
-    rule: Bound
+    rule: CompiledRule
     seen: str
     """A table of the documents that it sees, with the columns that it reads."""
     returned: str
@@ -48,7 +48,7 @@ class Replayed:
 class Addition:
     """A new rule, after the version's last stage."""
 
-    def __init__(self, bench: Workbench, rule: Rule) -> None:
+    def __init__(self, bench: TrialDatabase, rule: Rule) -> None:
         self._bench, self._rule = bench, rule
         self._is_loaded = False
 
@@ -68,13 +68,13 @@ class Addition:
         unjudged = self._record_overlap(rule) if overlap and rule.can_drop else 0
         return [Replayed(rule, FINAL, "calve_new", None, rewritten, unjudged)]
 
-    def _record(self, rule: Bound, returned: str, where: str) -> None:
+    def _record(self, rule: CompiledRule, returned: str, where: str) -> None:
         self._bench.database.execute(f"""
             {_FROM_FINAL}, {quote_text(rule.name)}, returned.filter_reason, NULL FROM {FINAL} AS final
             JOIN {returned} AS returned USING (id) WHERE returned.filter_reason IS NOT NULL AND final.{where}
         """)
 
-    def _record_overlap(self, rule: Bound) -> int:
+    def _record_overlap(self, rule: CompiledRule) -> int:
         """Tries the rule on the dropped documents that got far enough to have its columns, and counts the others."""
         bench, view = self._bench, self._bench.view
         needs = set(rule.reads) - TEXT_COLUMNS.keys()
@@ -93,11 +93,11 @@ class Addition:
 class Revision:
     """Changes to rules that the version has. Each is run on what its stage saw, and so can let documents back in."""
 
-    def __init__(self, bench: Workbench, rules: Mapping[str, Rule], *, is_repeated: bool) -> None:
+    def __init__(self, bench: TrialDatabase, rules: Mapping[str, Rule], *, is_repeated: bool) -> None:
         self._bench, self._rules = bench, rules
         self._stages = [stage for stage in bench.view.stages if stage.name in rules]
-        self._loaded: dict[str, tuple[Bound, list[str]]] = {}
-        self._bound: dict[str, Bound] = {}
+        self._loaded: dict[str, tuple[CompiledRule, list[str]]] = {}
+        self._bound: dict[str, CompiledRule] = {}
         rows = {sum(file.rows for file in bench.view.stored(at).files) for at in (None, self._stages[0].before)}
         self._has_derived_rows = len(rows) > 1
         columns = ", ".join(["id", "shard", *_STATE, *(["parent_id"] if self._has_derived_rows else [])])
@@ -113,13 +113,13 @@ class Revision:
             self._pass_on_to_derived_rows()
         return replays
 
-    def _bind(self, stage: Stage, rule: Rule) -> Bound:
+    def _bind(self, stage: RecordedStage, rule: Rule) -> CompiledRule:
         key = repr(rule)
         if key not in self._bound:
             self._bound[key] = bind(rule, self._bench.view.columns(stage.before), self._bench.lookups)
         return self._bound[key]
 
-    def _chain(self, first: Stage, rules: Mapping[str, Rule]) -> tuple[list[Bound], str | None]:
+    def _chain(self, first: RecordedStage, rules: Mapping[str, Rule]) -> tuple[list[CompiledRule], str | None]:
         """The rules from `first` on that can run on a few documents alone, and the first stage that cannot."""
         chain = [self._bind(first, rules[first.name])]
         for stage in self._bench.view.after(first):
@@ -132,7 +132,7 @@ class Revision:
             chain.append(bound)
         return chain, None
 
-    def _replay_from(self, number: int, stage: Stage, rules: Mapping[str, Rule]) -> Replayed:
+    def _replay_from(self, number: int, stage: RecordedStage, rules: Mapping[str, Rule]) -> Replayed:
         bench = self._bench
         seen, old, new = (f"calve_{name}_{number}" for name in ("seen", "old", "new"))
         chain, waiting = self._chain(stage, rules)
@@ -164,7 +164,7 @@ class Revision:
         """)
         return Replayed(chain[0], seen, new, old, rewritten)
 
-    def _find_moved(self, was: Bound, rule: Bound, old: str, new: str, seen: str) -> int:
+    def _find_moved(self, was: CompiledRule, rule: CompiledRule, old: str, new: str, seen: str) -> int:
         """Makes `calve_moved`, of the documents that the two rules treat differently. Counts those with new values."""
 
         def differs(name: str) -> str:
@@ -184,7 +184,7 @@ class Revision:
         ((rewritten,),) = self._bench.rows(f"SELECT count(*) FROM {new}_differing WHERE is_rewritten")
         return int(rewritten)
 
-    def _apply(self, rule: Bound, returned: str, columns: set[str]) -> None:
+    def _apply(self, rule: CompiledRule, returned: str, columns: set[str]) -> None:
         """The stage contract, on `calve_moved`. `columns` are those that it has."""
         drops = f"CASE WHEN returned.filter_reason IS NOT NULL THEN {quote_text(rule.name)} END"
         replaced = [
@@ -220,7 +220,7 @@ class Revision:
         self._bench.database.execute(f"DELETE FROM {OUTCOMES} WHERE was IS NOT NULL AND id IN ({parents})")
 
 
-def _check_ids(bench: Workbench, rule: Bound, returned: str, given: str) -> None:
+def _check_ids(bench: TrialDatabase, rule: CompiledRule, returned: str, given: str) -> None:
     """A run would refuse such a rule, and counts of it would be wrong."""
     if rule.query.row_local and _returns_rows_as_they_come(rule):
         return
@@ -231,6 +231,6 @@ def _check_ids(bench: Workbench, rule: Bound, returned: str, given: str) -> None
         raise CalveError(f"{place} returned the id {found!r}, which is not one of the documents that it was given.")
 
 
-def _returns_rows_as_they_come(rule: Bound) -> bool:
+def _returns_rows_as_they_come(rule: CompiledRule) -> bool:
     tree = parse(SqlText(rule.query.sql, rule.reading.source.place))
     return tree.find(exp.Join, exp.Unnest, exp.Explode, exp.Lateral) is None

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import user_path
-from calve.jobs.explore.view import Stage
+from calve.jobs.explore.view import RecordedStage
 from calve.jobs.spec.job import Option
 from calve.jobs.spec.job_file import read_text
 from calve.jobs.spec.located_yaml import read_value
@@ -56,7 +56,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedRule:
     """What a rule's text says, given its options. It takes no database to find out."""
 
     rule: Rule
@@ -75,10 +75,10 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Bound:
+class CompiledRule:
     """A rule, compiled against the columns of one snapshot."""
 
-    reading: Reading
+    reading: ParsedRule
     query: Compiled
     where: Compiled | None
 
@@ -100,7 +100,7 @@ class Bound:
         return len(self.writes) < len(self.query.writes)
 
 
-def stored_rule(stage: Stage) -> Rule | None:
+def stored_rule(stage: RecordedStage) -> Rule | None:
     """None for a stage that is not SQL."""
     definition = stage.definition
     kind = next((kind for kind in _KINDS if isinstance(definition.get(kind), str)), None)
@@ -134,7 +134,7 @@ def in_place_of(stored: Rule, edited: Rule) -> Rule:
     return replace(edited, reason=stored.reason or edited.reason, options=chosen, where=stored.where)
 
 
-def read_rule(rule: Rule, columns: Mapping[str, Column]) -> Reading:
+def read_rule(rule: Rule, columns: Mapping[str, Column]) -> ParsedRule:
     parameters, defaults = rule.header.parameters, rule.defaults
     if missing := [name for name in parameters if name not in {*defaults, *rule.options}]:
         raise rule.source.place.error(f"'{missing[0]}' has no value. Give it one: --set {missing[0]}=VALUE")
@@ -161,10 +161,10 @@ def read_rule(rule: Rule, columns: Mapping[str, Column]) -> Reading:
     # A condition is shown to people, with its values filled in.
     secrets = list(filter(None, options.secrets.values()))
     conditions = tuple(condition for condition, _ in found if not any(word in str(condition) for word in secrets))
-    return Reading(rule, source, options.values, conditions, options.secrets)
+    return ParsedRule(rule, source, options.values, conditions, options.secrets)
 
 
-def bind(rule: Rule, columns: Mapping[str, Column], lookups: Mapping[str, pa.Table]) -> Bound:
+def bind(rule: Rule, columns: Mapping[str, Column], lookups: Mapping[str, pa.Table]) -> CompiledRule:
     reading = read_rule(rule, columns)
     tables = {name: table.schema for name, table in lookups.items()}
     tables[DOCUMENTS] = arrow_schema([*columns.values(), *TEXT_COLUMNS.values()])
@@ -179,4 +179,4 @@ def bind(rule: Rule, columns: Mapping[str, Column], lookups: Mapping[str, pa.Tab
     if refused := [column.name for column in query.writes if column.name in RESERVED - WRITABLE]:
         allowed = ", ".join(sorted(WRITABLE))
         raise rule.source.place.error(f"A stage cannot return '{refused[0]}'. Of calve's own it may return: {allowed}.")
-    return Bound(reading, query, compile_where(rule.where, tables) if rule.where else None)
+    return CompiledRule(reading, query, compile_where(rule.where, tables) if rule.where else None)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
-from calve.jobs.explore.view import View
+from calve.jobs.explore.view import SnapshotView
 from calve.tables.files import ShardFile, open_parquet, reading
 
 EXCERPT = 800
@@ -69,7 +69,7 @@ def find_rows(
     return found
 
 
-def read_texts(view: View, shard: int, rows: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+def read_texts(view: SnapshotView, shard: int, rows: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     """The texts of some rows, by their `content_id`. A row group is decoded only as far as the last that is wanted."""
     wanted = {row["content_id"] for row in rows if row["content_id"]}
     texts: dict[str, str] = {}
@@ -92,7 +92,9 @@ def read_texts(view: View, shard: int, rows: Iterable[Mapping[str, Any]]) -> dic
     return texts
 
 
-def fetch_samples(view: View, groups: Mapping[str, Sequence[Pick]], *, text: bool = True) -> dict[str, list[Sample]]:
+def fetch_samples(
+    view: SnapshotView, groups: Mapping[str, Sequence[Pick]], *, text: bool = True
+) -> dict[str, list[Sample]]:
     """Without `text`, samples have nothing that a document's author wrote: no text, address or textual value."""
     wanted = defaultdict(set)
     for pick in (pick for picks in groups.values() for pick in picks):

@@ -1,16 +1,16 @@
 """Estimates of tokens that read no text."""
 
-from calve.jobs.explore.view import View
+from calve.jobs.explore.view import SnapshotView
 from calve.tables.files import open_parquet, reading
 
 _CHARACTERS_PER_TOKEN = 4
 _LENGTH_PREFIX = 4
 
 
-class Tokens:
+class TokenEstimates:
     """Counts are summed by shard, so that a document that was never measured can count as its shard's mean."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: SnapshotView) -> None:
         self._view = view
         columns = view.columns()
         counts = [name for name in ("token_count", "char_count") if name in columns and columns[name].type == "long"]

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import UsageError
-from calve.jobs.explore.proposal import Options, Proposal, propose
+from calve.jobs.explore.proposal import Options, TrialProposal, propose
 from calve.jobs.explore.replay import FINAL, GAINED, LOST, OUTCOMES, Addition, Replayed, Revision
 from calve.jobs.explore.rules import read_rule, stored_rule
 from calve.jobs.explore.samples import Sample, fetch_samples
+from calve.jobs.explore.trial_database import TrialDatabase, measure_of, open_workbench
 from calve.jobs.explore.trial_samples import choose_samples
-from calve.jobs.explore.view import Label, View
-from calve.jobs.explore.workbench import Workbench, measure_of, open_workbench
+from calve.jobs.explore.view import Label, SnapshotView
 from calve.sql.conditions import Condition, Threshold
 from calve.sql.duck import quote_text
 from calve.sql.parsing import UnknownColumn
@@ -97,7 +97,7 @@ class Trial(Label):
 
 
 @dataclass(frozen=True)
-class Request:
+class TrialRequest:
     rule: str | None = None
     keep: bool = False
     settings: Mapping[str, Any] | None = None
@@ -107,14 +107,14 @@ class Request:
     lookups: Mapping[str, Path] | None = None
 
 
-def try_rule(view: View, request: Request) -> Trial:
+def try_rule(view: SnapshotView, request: TrialRequest) -> Trial:
     if request.samples < 0:
         raise UsageError("The number of samples cannot be negative.")
     proposal = propose(view, request.rule, request.keep, request.settings or {}, request.sweep, request.values)
     lookups = proposal.read_lookups(view, request.lookups or {})
-    with open_workbench(view, [stage.before for stage in proposal.stages], lookups) as bench:
+    with open_workbench(view, [stage.before for stage in proposal.stages], lookups) as database:
         try:
-            return _try(bench, proposal, request)
+            return _try(database, proposal, request)
         except UnknownColumn as error:
             at = proposal.stages[0].before if proposal.stages else None
             if found := whereabouts(view.corpus.documents, at or view.snapshot, error.column):
@@ -124,65 +124,67 @@ def try_rule(view: View, request: Request) -> Trial:
             raise UsageError(str(error).replace("at this point of the job", f"at {view.label.version}")) from None
 
 
-def _try(bench: Workbench, proposal: Proposal, request: Request) -> Trial:
+def _try(database: TrialDatabase, proposal: TrialProposal, request: TrialRequest) -> Trial:
     first = next(iter(proposal.rules.values()))
     is_swept = proposal.swept is not None
-    replayer = Revision(bench, proposal.rules, is_repeated=is_swept) if proposal.stages else Addition(bench, first)
+    replayer = (
+        Revision(database, proposal.rules, is_repeated=is_swept) if proposal.stages else Addition(database, first)
+    )
     replays = replayer.replay(proposal.options)
     replayed = replays[0]
-    standing = _standing(bench)
-    sources = _effects(bench, standing)
+    standing = _standing(database)
+    sources = _effects(database, standing)
     total = _sum(sources)
     changed = ", ".join(map(quote_text, proposal.rules))
-    picks, near = choose_samples(bench, replays, proposal, request.samples)
-    waiting = _count(bench, "waiting", f"{GAINED} AND waiting IS NOT NULL")
-    overlap = _count(bench, "was", f"now IN ({changed}) AND was NOT IN ({changed})")
-    names = [stage.name for stage in bench.view.stages]
+    picks, near = choose_samples(database, replays, proposal, request.samples)
+    waiting = _count(database, "waiting", f"{GAINED} AND waiting IS NOT NULL")
+    overlap = _count(database, "was", f"now IN ({changed}) AND was NOT IN ({changed})")
+    names = [stage.name for stage in database.view.stages]
     trial = Trial(
-        **vars(bench.view.label),
+        **vars(database.view.label),
         rule=first.name,
         kind=first.kind,
         sql=first.source.text.strip(),
         is_new=not proposal.stages,
         is_edited=bool(proposal.stages) and first.source.text != proposal.stages[0].definition.get(first.kind),
-        settings=_settings(bench.view, proposal),
+        settings=_settings(database.view, proposal),
         total=total,
         sources=sources,
-        reasons=_count(bench, "reason", LOST),
+        reasons=_count(database, "reason", LOST),
         overlap=overlap,
-        stage_drops={name: sum(bench.view.stage(name).result.dropped.values()) for name in overlap if name in names},
+        stage_drops={name: sum(database.view.stage(name).result.dropped.values()) for name in overlap if name in names},
         unjudged=replayed.unjudged,
-        caught=_count(bench, "now", f"was IN ({changed}) AND now <> was"),
+        caught=_count(database, "now", f"was IN ({changed}) AND now <> was"),
         unscored_by=tuple(names[min(map(names.index, waiting)) :] if waiting else ()),
         writes=tuple(name for each in replays for name in each.rule.writes),
         rewritten=max(each.rewritten for each in replays),
         near=near,
-        samples=fetch_samples(bench.view, picks),
+        samples=fetch_samples(database.view, picks),
         sweep=None,
         token_estimate="",
     )
-    sweep = _sweep(bench, replayer, replays, proposal, request.values, standing) if is_swept else None
-    return replace(trial, sweep=sweep, token_estimate=bench.tokens.explanation())
+    sweep = _sweep(database, replayer, replays, proposal, request.values, standing) if is_swept else None
+    return replace(trial, sweep=sweep, token_estimate=database.tokens.explanation())
 
 
-def _tally(bench: Workbench, rows: str, tokens: str) -> dict[str, tuple[int, int]]:
+def _tally(database: TrialDatabase, rows: str, tokens: str) -> dict[str, tuple[int, int]]:
     """Documents and tokens by source."""
     sums: dict[str, list[float]] = defaultdict(lambda: [0, 0])
-    for source, shard, count, total, measured in bench.rows(
+    for source, shard, count, total, measured in database.rows(
         f"SELECT source, shard, count(*), sum({tokens}), count({tokens}) FROM {rows} GROUP BY ALL ORDER BY ALL"
     ):
         sums[source][0] += count
-        sums[source][1] += bench.tokens.of_shard(shard, total, count - measured)
+        sums[source][1] += database.tokens.of_shard(shard, total, count - measured)
     return {source: (int(count), round(total)) for source, (count, total) in sums.items()}
 
 
-def _standing(bench: Workbench) -> dict[str, tuple[int, int]]:
-    return _tally(bench, f"{FINAL} WHERE is_valid", "calve_tokens")
+def _standing(database: TrialDatabase) -> dict[str, tuple[int, int]]:
+    return _tally(database, f"{FINAL} WHERE is_valid", "calve_tokens")
 
 
-def _effects(bench: Workbench, standing: Mapping[str, tuple[int, int]]) -> dict[str, Effect]:
-    lost, gained = (_tally(bench, f"{OUTCOMES} WHERE {which}", "tokens") for which in (LOST, GAINED))
-    unscored = dict(bench.rows(f"SELECT source, count(waiting) FROM {OUTCOMES} WHERE {GAINED} GROUP BY ALL"))
+def _effects(database: TrialDatabase, standing: Mapping[str, tuple[int, int]]) -> dict[str, Effect]:
+    lost, gained = (_tally(database, f"{OUTCOMES} WHERE {which}", "tokens") for which in (LOST, GAINED))
+    unscored = dict(database.rows(f"SELECT source, count(waiting) FROM {OUTCOMES} WHERE {GAINED} GROUP BY ALL"))
     none = (0, 0)
     return {
         name: Effect(*standing.get(name, none), *lost.get(name, none), *gained.get(name, none), unscored.get(name, 0))
@@ -194,12 +196,12 @@ def _sum(sources: Mapping[str, Effect]) -> Effect:
     return Effect(*(sum(getattr(effect, field.name) for effect in sources.values()) for field in fields(Effect)))
 
 
-def _count(bench: Workbench, column: str, where: str) -> dict[str, int]:
+def _count(database: TrialDatabase, column: str, where: str) -> dict[str, int]:
     query = f"SELECT {column}, count(*) FROM {OUTCOMES} WHERE {where} GROUP BY ALL ORDER BY 2 DESC, 1"
-    return dict(bench.rows(f"{query} LIMIT {_MOST_REASONS}"))
+    return dict(database.rows(f"{query} LIMIT {_MOST_REASONS}"))
 
 
-def _settings(view: View, proposal: Proposal) -> tuple[Setting, ...]:
+def _settings(view: SnapshotView, proposal: TrialProposal) -> tuple[Setting, ...]:
     settings = []
     for name, options in proposal.options.items():
         rule, current = proposal.rules[name], _current_values(view, proposal, name)
@@ -208,7 +210,7 @@ def _settings(view: View, proposal: Proposal) -> tuple[Setting, ...]:
     return tuple(settings)
 
 
-def _current_values(view: View, proposal: Proposal, name: str) -> dict[str, Any]:
+def _current_values(view: SnapshotView, proposal: TrialProposal, name: str) -> dict[str, Any]:
     stage = view.stage(name) if proposal.stages else None
     rule = (stored_rule(stage) if stage else None) or proposal.rules[name]
     given = {key: value for key, value in proposal.options.get(name, {}).items() if key in rule.header.parameters}
@@ -217,38 +219,38 @@ def _current_values(view: View, proposal: Proposal, name: str) -> dict[str, Any]
 
 
 def _sweep(
-    bench: Workbench,
+    database: TrialDatabase,
     replayer: Addition | Revision,
     replays: Sequence[Replayed],
-    proposal: Proposal,
+    proposal: TrialProposal,
     values: Sequence[Any],
     standing: Mapping[str, tuple[int, int]],
 ) -> Sweep:
     assert proposal.swept is not None
     stage, option = proposal.swept
-    current = _current_values(bench.view, proposal, stage).get(option)
+    current = _current_values(database.view, proposal, stage).get(option)
     if not values:
         (replayed,) = (each for each in replays if each.rule.name == stage)
         condition = replayed.rule.reading.condition(option)
         if condition is None or condition.threshold is None:
             raise UsageError(f"Say which values to try: --sweep {stage}.{option}=A,B,C")
         given = {condition.threshold.value, *([current] if isinstance(current, int | float) else [])}
-        values = sorted(given | _spread(bench, replayed, condition))
+        values = sorted(given | _spread(database, replayed, condition))
 
     def effect(value: Any) -> Effect:
         options: Options = {**proposal.options, stage: {**proposal.options.get(stage, {}), option: value}}
         replayer.replay(options, overlap=False)
-        return _sum(_effects(bench, standing))
+        return _sum(_effects(database, standing))
 
     return Sweep(stage, option, current, tuple(Point(value, effect(value)) for value in values))
 
 
-def _spread(bench: Workbench, replayed: Replayed, condition: Condition) -> set[float]:
+def _spread(database: TrialDatabase, replayed: Replayed, condition: Condition) -> set[float]:
     """Round values at which a threshold would drop from a few of the documents up to half of them."""
     assert condition.threshold is not None
     shares = [share if "<" in condition.threshold.operator else 1 - share for share in _SWEPT_SHARES]
     measure = f"CAST({measure_of(condition)} AS DOUBLE)"
     rows = f"{FINAL} WHERE is_valid AND" if replayed.seen == FINAL else f"{replayed.seen} WHERE"
-    ((quantiles,),) = bench.rows(f"SELECT quantile_disc({measure}, {shares}) FROM {rows} isfinite({measure})")
+    ((quantiles,),) = database.rows(f"SELECT quantile_disc({measure}, {shares}) FROM {rows} isfinite({measure})")
     rounded = (float(f"{quantile:.2g}") for quantile in quantiles or ())
     return {int(value) if value.is_integer() else value for value in rounded}

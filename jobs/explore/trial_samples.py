@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 
 from calve.jobs.explore.borderline import busiest, explains, nearest_dropped, nearest_kept
-from calve.jobs.explore.proposal import Proposal
+from calve.jobs.explore.proposal import TrialProposal
 from calve.jobs.explore.replay import FINAL, GAINED, LOST, OUTCOMES, Replayed
 from calve.jobs.explore.samples import Pick, excerpt
-from calve.jobs.explore.workbench import Workbench
+from calve.jobs.explore.trial_database import TrialDatabase
 from calve.sql.conditions import Condition, Threshold
 
 _NO_NOTE = "NULL::VARCHAR AS calve_note"
 
 
 def choose_samples(
-    bench: Workbench, replays: Sequence[Replayed], proposal: Proposal, count: int
+    database: TrialDatabase, replays: Sequence[Replayed], proposal: TrialProposal, count: int
 ) -> tuple[dict[str, list[Pick]], dict[str, Threshold]]:
     """Groups of documents, and for some groups the threshold that they are nearest to."""
     picks: dict[str, list[Pick]] = {}
     near: dict[str, Condition | None] = {}
     if not count:
         return picks, {}
-    losing, gaining = _responsible(bench, replays, "now", LOST), _responsible(bench, replays, "was", GAINED)
+    losing, gaining = _responsible(database, replays, "now", LOST), _responsible(database, replays, "was", GAINED)
     replayed = losing or gaining or replays[0]
     rule, seen, focus = replayed.rule, replayed.seen, _moved(replayed, proposal)
     conditions = rule.reading.conditions
@@ -28,30 +28,30 @@ def choose_samples(
     if not losing:
         group, dropped = "dropped", _dropped(replayed, focus)
     if losing or (replayed.returned_before and rule.can_drop):
-        picks[group], near[group] = nearest_dropped(bench, conditions, seen, dropped, focus, count), focus
+        picks[group], near[group] = nearest_dropped(database, conditions, seen, dropped, focus, count), focus
 
     columns = f"id, shard AS calve_shard, {_NO_NOTE}"
     if gaining:
         kept, near["gained"] = f"SELECT {columns} FROM {OUTCOMES} WHERE {GAINED}", _moved(gaining, proposal)
         picks["gained"] = nearest_kept(
-            bench, gaining.rule.reading.conditions, gaining.seen, kept, near["gained"], count, is_few=True
+            database, gaining.rule.reading.conditions, gaining.seen, kept, near["gained"], count, is_few=True
         )
     elif rule.can_drop:
         kept = f"SELECT {columns} FROM {FINAL} ANTI JOIN (FROM {OUTCOMES} WHERE {LOST}) USING (id) WHERE is_valid"
-        near["kept"] = focus or busiest(bench, conditions, seen, dropped)
-        picks["kept"] = nearest_kept(bench, conditions, seen, kept, near["kept"], count)
+        near["kept"] = focus or busiest(database, conditions, seen, dropped)
+        picks["kept"] = nearest_kept(database, conditions, seen, kept, near["kept"], count)
     if rewriting := next((each for each in replays if each.rewritten), None):
-        picks["rewritten"] = _rewritten(bench, rewriting, count)
+        picks["rewritten"] = _rewritten(database, rewriting, count)
     return picks, {group: each.threshold for group, each in near.items() if each and each.threshold}
 
 
-def _responsible(bench: Workbench, replays: Sequence[Replayed], column: str, which: str) -> Replayed | None:
+def _responsible(database: TrialDatabase, replays: Sequence[Replayed], column: str, which: str) -> Replayed | None:
     """The rule behind most of the lost or the gained. None if there are none."""
-    counts = dict(bench.rows(f"SELECT {column}, count(*) FROM {OUTCOMES} WHERE {which} GROUP BY ALL"))
+    counts = dict(database.rows(f"SELECT {column}, count(*) FROM {OUTCOMES} WHERE {which} GROUP BY ALL"))
     return max(replays, key=lambda each: counts.get(each.rule.name, 0)) if counts else None
 
 
-def _moved(replayed: Replayed, proposal: Proposal) -> Condition | None:
+def _moved(replayed: Replayed, proposal: TrialProposal) -> Condition | None:
     """The one threshold of this rule that the user moved, or the only one that it has."""
     reading = replayed.rule.reading
     swept = [proposal.swept[1]] if proposal.swept and proposal.swept[0] == replayed.rule.name else []
@@ -74,9 +74,9 @@ def _dropped(replayed: Replayed, focus: Condition | None) -> str:
     """
 
 
-def _rewritten(bench: Workbench, replayed: Replayed, count: int) -> list[Pick]:
+def _rewritten(database: TrialDatabase, replayed: Replayed, count: int) -> list[Pick]:
     changed = f"SEMI JOIN {replayed.returned}_differing USING (id)" if replayed.returned_before else ""
-    rows = bench.records(f"""
+    rows = database.records(f"""
         SELECT returned.* EXCLUDE (filter_reason), shard FROM {replayed.returned} AS returned
         JOIN {replayed.seen} USING (id) {changed} WHERE returned.filter_reason IS NULL ORDER BY id LIMIT {count}
     """)

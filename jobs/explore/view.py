@@ -32,7 +32,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Stage:
+class RecordedStage:
     name: str
     snapshot: Snapshot
     before: Snapshot | None
@@ -44,7 +44,7 @@ class Stage:
         return history.stage_result(self.snapshot)
 
 
-class View:
+class SnapshotView:
     def __init__(self, corpus: CorpusTables, at: Ref | None) -> None:
         self.corpus = corpus
         self.snapshot = history.published_snapshot(corpus.documents, at)
@@ -61,22 +61,22 @@ class View:
         return version_of(metadata, snapshot_id) or (names[-1] if names else str(self.snapshot.snapshot_id))
 
     @cached_property
-    def stages(self) -> list[Stage]:
+    def stages(self) -> list[RecordedStage]:
         snapshots = history.lineage(self.corpus.documents, self.snapshot)
         ids = [history.definition_id(snapshot) or "" for snapshot in snapshots]
         definitions = load_definitions(self.corpus.definitions, ids)
         return [
-            Stage(history.stage_name(snapshot) or "", snapshot, before, definitions.get(definition_id, {}))
+            RecordedStage(history.stage_name(snapshot) or "", snapshot, before, definitions.get(definition_id, {}))
             for snapshot, before, definition_id in zip(snapshots, [None, *snapshots], ids, strict=False)
         ]
 
-    def stage(self, name: str) -> Stage:
+    def stage(self, name: str) -> RecordedStage:
         named = {stage.name: stage for stage in self.stages}
         if name not in named:
             raise UsageError(f"{self.label.version} has no stage '{name}'. {suggestion(name, named)}")
         return named[name]
 
-    def after(self, stage: Stage) -> list[Stage]:
+    def after(self, stage: RecordedStage) -> list[RecordedStage]:
         return self.stages[[each.name for each in self.stages].index(stage.name) + 1 :]
 
     def columns(self, snapshot: Snapshot | None = None) -> dict[str, Column]:
@@ -104,9 +104,9 @@ class View:
 
         return delivered_as(self.corpus, self.label.version)
 
-    def previous(self) -> "View | None":
+    def previous(self) -> "SnapshotView | None":
         """The version before this one, if this is a version and not the first."""
         metadata = self.corpus.documents.metadata
         names = versions(metadata)
         own = self.label.version if self.label.version in names else version_of(metadata, self.label.snapshot_id)
-        return View(self.corpus, names[names.index(own) - 1]) if own in names[1:] and own else None
+        return SnapshotView(self.corpus, names[names.index(own) - 1]) if own in names[1:] and own else None

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from calve.catalog.errors import CalveError, UsageError
 from calve.jobs.export import mixing, sharding
 from calve.jobs.export.formats import FORMATS
-from calve.jobs.export.options import Options
+from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.shapes import Layout
 from calve.jobs.export.write import WriteTask
 from calve.sql import duck
@@ -30,7 +30,7 @@ _MOST_LISTED = 200
 @dataclass(frozen=True)
 class Sizes:
     paths: Sequence[str]
-    options: Options
+    options: ExportOptions
     scratch: Path
     threads: int
 
@@ -53,7 +53,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Target:
+class FolderPlan:
     folder: Folder
     layout: Layout
     samples: int
@@ -63,7 +63,7 @@ class Target:
 @dataclass(frozen=True)
 class CutTask:
     sizes: Sizes
-    targets: Sequence[Target]
+    targets: Sequence[FolderPlan]
     shuffled: Sequence[str] | None
     """Files that hold the result of `shuffle_query`, if an engine has run it."""
     pad: int
@@ -85,7 +85,7 @@ def survey(task: tuple[Sizes, Sequence[str]]) -> Survey:
         return Survey(sizes, folders, _contents(database, sizes.options) | {"mix": list(map(asdict, shares))})
 
 
-def shuffle_query(options: Options, folders: Sequence[Folder]) -> str:
+def shuffle_query(options: ExportOptions, folders: Sequence[Folder]) -> str:
     # A repeat is shuffled as if it were another document.
     key = "CASE WHEN epoch = 0 THEN id ELSE id || '#' || CAST(epoch AS VARCHAR) END" if options.is_mixed else "id"
     numbers = " ".join(f"WHEN {duck.quote_text(folder.name)} THEN {at}" for at, folder in enumerate(folders))
@@ -155,7 +155,7 @@ def _opened(sizes: Sizes) -> Iterator[duck.Database]:
             raise CalveError(f"The export failed: {duck.explain_error(error)}") from error
 
 
-def _contents(database: duck.Database, options: Options) -> dict[str, Any]:
+def _contents(database: duck.Database, options: ExportOptions) -> dict[str, Any]:
     """How many documents there are, repeats aside, and how much of the whole each source and licence has."""
     unit, documents = mixing.unit(options), "count(DISTINCT id)" if options.is_mixed else "count(*)"
 

@@ -16,10 +16,10 @@ from calve.jobs.engines.protocol import Engine
 from calve.jobs.engines.spark_engine import SparkEngine
 from calve.jobs.engines.spark_frames import frame_of, store_frame
 from calve.jobs.export import chat_losses, mixing, sharding
-from calve.jobs.export.arrange import CutTask, Folder, Sizes, Survey, Target, cut_shards, shuffle_query, survey
+from calve.jobs.export.arrange import CutTask, Folder, FolderPlan, Sizes, Survey, cut_shards, shuffle_query, survey
 from calve.jobs.export.formats import FORMATS
-from calve.jobs.export.options import Options
-from calve.jobs.export.request import Request
+from calve.jobs.export.options import ExportOptions
+from calve.jobs.export.request import ExportRequest
 from calve.jobs.export.shapes import (
     MIXED_KINDS,
     Layout,
@@ -44,7 +44,7 @@ _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
-class Workplace:
+class BuildContext:
     engine: Engine
     progress: Progress
     scratch: Path
@@ -53,7 +53,7 @@ class Workplace:
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltShards:
     """Parts of the manifest."""
 
     folders: list[dict[str, Any]]
@@ -63,13 +63,15 @@ class Built:
     warnings: list[str]
 
 
-def encoder_for(root: Path, options: Options) -> Encoder | None:
+def encoder_for(root: Path, options: ExportOptions) -> Encoder | None:
     if options.tokenizer is None:
         return None
     return load_encoder(root / TOKENIZER, options.bos, options.eos, options.special_tokens, options.template_date)
 
 
-def build(request: Request, encoder: Encoder | None, place: Workplace, columns: Mapping[str, set[str]] = {}) -> Built:
+def build(
+    request: ExportRequest, encoder: Encoder | None, place: BuildContext, columns: Mapping[str, set[str]] = {}
+) -> BuiltShards:
     """`columns` are each folder's in an export that is being reproduced, which may lack some that one has today."""
     options = request.options
     spilled = _spill(request, encoder, place)
@@ -111,7 +113,7 @@ def build(request: Request, encoder: Encoder | None, place: Workplace, columns: 
         layout = {key: list(listed) for key, listed in asdict(own[0].layout).items()}
         counts = {"samples": sum(task.samples for task in own), unit: folder.size}
         described.append({"path": _path(folder), **counts, **layout, "shards": shards})
-    return Built(described, files, contents, any(folder.shape != Shape.TEXT for folder in folders), warnings)
+    return BuiltShards(described, files, contents, any(folder.shape != Shape.TEXT for folder in folders), warnings)
 
 
 def _path(folder: Folder) -> str:
@@ -119,7 +121,7 @@ def _path(folder: Folder) -> str:
 
 
 def _map(
-    place: Workplace,
+    place: BuildContext,
     label: str,
     function: Callable[[_Task], _Result],
     tasks: Sequence[_Task],
@@ -133,7 +135,7 @@ def _map(
     return [results[position] for position in range(len(tasks))]
 
 
-def _spill(request: Request, encoder: Encoder | None, place: Workplace) -> list[Spilled]:
+def _spill(request: ExportRequest, encoder: Encoder | None, place: BuildContext) -> list[Spilled]:
     options, content = request.options, request.corpus.content_files()
     stored = tuple(column.name for column in request.stored)
     carried = tuple(name for name in stored if not options.has_tokens or name in ("id", *options.columns))
@@ -145,7 +147,7 @@ def _spill(request: Request, encoder: Encoder | None, place: Workplace) -> list[
     return _map(place, "tokenising" if encoder else "reading", spill, tasks, lambda task: task.file.rows)
 
 
-def _nothing_to_export(request: Request, empty: int, other_groups: Sequence[str]) -> CalveError:
+def _nothing_to_export(request: ExportRequest, empty: int, other_groups: Sequence[str]) -> CalveError:
     if empty:
         return CalveError(f"The tokenizer gives no tokens for any of the {empty:,} documents. Is it the right one?")
     if other_groups:
@@ -164,7 +166,7 @@ def _shuffled_on_spark(engine: SparkEngine, found: Survey) -> list[str]:
         return [file.path for file in store_frame(spark.sql(query.sql), found.sizes.scratch / "shuffled")]
 
 
-def _target(request: Request, encoder: Encoder | None, folder: Folder, earlier: set[str] | None) -> Target:
+def _target(request: ExportRequest, encoder: Encoder | None, folder: Folder, earlier: set[str] | None) -> FolderPlan:
     length = request.options.sequence_length
     samples = -(-folder.size // length) if length else folder.documents
     layout = _layout(request, encoder, Shape(folder.shape))
@@ -172,10 +174,10 @@ def _target(request: Request, encoder: Encoder | None, folder: Folder, earlier: 
         check_bad_answers_stand_out(Shape(folder.shape), layout)
     else:
         layout = replace(layout, columns=tuple(column for column in layout.columns if column.name in earlier))
-    return Target(folder, layout, samples, _shard_count(request, encoder, folder, samples))
+    return FolderPlan(folder, layout, samples, _shard_count(request, encoder, folder, samples))
 
 
-def _layout(request: Request, encoder: Encoder | None, shape: Shape) -> Layout:
+def _layout(request: ExportRequest, encoder: Encoder | None, shape: Shape) -> Layout:
     options = request.options
     if encoder is None or options.as_text:
         return text_layout(shape, request.stored)
@@ -185,7 +187,7 @@ def _layout(request: Request, encoder: Encoder | None, shape: Shape) -> Layout:
     )
 
 
-def _shard_count(request: Request, encoder: Encoder | None, folder: Folder, samples: int) -> int:
+def _shard_count(request: ExportRequest, encoder: Encoder | None, folder: Folder, samples: int) -> int:
     options, format = request.options, FORMATS[request.options.format]
     if samples < options.readers:
         raise CalveError(

@@ -9,8 +9,8 @@ import yaml
 
 from calve.jobs.disclosure.gate import PII, is_text_only
 from calve.jobs.export import chat_losses
+from calve.jobs.export.card_statistics import Figures
 from calve.jobs.export.changes import REMOVED, REPLACED, Changes
-from calve.jobs.export.figures import Figures
 from calve.tables.export_manifest import CHECKSUMS, DATA, SIGNATURE, Manifest
 
 CARD = "README.md"

@@ -7,7 +7,7 @@ from pathlib import Path
 from pyarrow import csv
 
 from calve.jobs.export.records import PIN, ExportRecord, delivered_as, export_records, recorded_options
-from calve.jobs.export.request import Request
+from calve.jobs.export.request import ExportRequest
 from calve.sql.matching import Delivered, Documents, pairing
 from calve.sql.snapshots import stored_at
 from calve.tables.export_manifest import Manifest, index_paths
@@ -27,13 +27,13 @@ class Changes:
     rewritten: int
 
 
-def write_changes(request: Request, manifest: Manifest, root: Path) -> Changes | None:
+def write_changes(request: ExportRequest, manifest: Manifest, root: Path) -> Changes | None:
     """Writes the lists of removed and of replaced documents, unless this is the recipient's first delivery."""
     found = (_compare(last, request, manifest, root) for last in _last_deliveries(request, manifest["export_id"]))
     return next(filter(None, found), None)
 
 
-def _compare(last: ExportRecord, request: Request, manifest: Manifest, root: Path) -> Changes | None:
+def _compare(last: ExportRecord, request: ExportRequest, manifest: Manifest, root: Path) -> Changes | None:
     """None if the two are separate parts of one snapshot."""
     table, tag = request.corpus.documents, PIN + last.export_id
     now, snapshot = stored_at(table, request.snapshot), table.snapshot_by_name(tag)
@@ -63,7 +63,7 @@ def _compare(last: ExportRecord, request: Request, manifest: Manifest, root: Pat
         return Changes(last, *database.sql(f"SELECT {', '.join(counts)} FROM compared").fetchall()[0])
 
 
-def _last_deliveries(request: Request, export_id: str) -> list[ExportRecord]:
+def _last_deliveries(request: ExportRequest, export_id: str) -> list[ExportRecord]:
     """The recipient's latest other exports of this snapshot, and then their last one of another.
 
     Of several exports of that, such as a training and a test set, it is the one with this one's selection.

@@ -16,19 +16,19 @@ from calve.jobs.disclosure.gate import clearance, source_aliases
 from calve.jobs.disclosure.public_job import public_sql
 from calve.jobs.engines.protocol import Engine, WorkerDied
 from calve.jobs.export import records
-from calve.jobs.export.build import Built, Workplace, build, encoder_for
+from calve.jobs.export.build import BuildContext, BuiltShards, build, encoder_for
 from calve.jobs.export.card import CARD, card_text
+from calve.jobs.export.card_statistics import figures
 from calve.jobs.export.changes import REMOVED, REPLACED, write_changes
 from calve.jobs.export.chat_tokens import PLAIN_TEMPLATE
 from calve.jobs.export.croissant import CROISSANT, croissant_text
-from calve.jobs.export.figures import figures
 from calve.jobs.export.folder import Staging, claim, complete, discard_unfinished, is_free, staging_for
 from calve.jobs.export.formats import iceberg, mds
 from calve.jobs.export.manifest_signature import private_key
 from calve.jobs.export.mixing import unit
-from calve.jobs.export.options import Options
+from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.provenance import provenance, source_names
-from calve.jobs.export.request import Request, bind
+from calve.jobs.export.request import ExportRequest, bind
 from calve.jobs.export.tokens import TEMPLATE_FILE, Encoder, hub_revision, tokenizer_files
 from calve.jobs.export.verify import read_manifest, verify_export
 from calve.jobs.progress import Progress
@@ -54,7 +54,7 @@ _SHARD_SPREAD, _MIX_MISS = 0.02, 0.005
 
 
 def export_snapshot(
-    corpus: CorpusTables, folder: Path, at: Ref | None, options: Options, engine: Engine, progress: Progress
+    corpus: CorpusTables, folder: Path, at: Ref | None, options: ExportOptions, engine: Engine, progress: Progress
 ) -> Export:
     snapshot = history.published_snapshot(corpus.documents.refresh(), at)
     history.check_not_blanked(snapshot, at)
@@ -107,7 +107,9 @@ def export_snapshot(
     return as_export(folder, json.loads(text))
 
 
-def _head(request: Request, at: Ref | None, tokenizer: Mapping[str, Any] | None, key: str | None) -> dict[str, Any]:
+def _head(
+    request: ExportRequest, at: Ref | None, tokenizer: Mapping[str, Any] | None, key: str | None
+) -> dict[str, Any]:
     """The parts of the manifest that are known before the work."""
     metadata, snapshot_id = request.corpus.documents.metadata, request.snapshot.snapshot_id
     options, source = request.options.recorded(), [str(metadata.table_uuid), str(snapshot_id)]
@@ -145,7 +147,7 @@ def _cleared_on_failure(folder: Path) -> Iterator[None]:
 
 
 def _write_artifact(
-    request: Request,
+    request: ExportRequest,
     head: Mapping[str, Any],
     tokenizer: Mapping[str, bytes],
     staging: Staging,
@@ -157,7 +159,7 @@ def _write_artifact(
     shutil.rmtree(root / TOKENIZER, ignore_errors=True)
     files = _write(root, {f"{TOKENIZER}/{name}": data for name, data in tokenizer.items()})
     encoder = encoder_for(root.absolute(), options)
-    built = build(request, encoder, Workplace(engine, progress, staging.scratch.absolute(), root.absolute()))
+    built = build(request, encoder, BuildContext(engine, progress, staging.scratch.absolute(), root.absolute()))
     if encoder is not None and built.has_chats and template_of(encoder.tokenizer) is None:
         progress.warn("The tokenizer has no chat template, so a plain one was used. --chat-template gives another.")
         files += _write(root, {f"{TOKENIZER}/{TEMPLATE_FILE}": PLAIN_TEMPLATE.encode()})
@@ -180,7 +182,7 @@ def _write_artifact(
     return manifest | {"files": sorted([*built.files, *files, *_write(root, more)], key=lambda file: file["path"])}
 
 
-def _manifest(head: Mapping[str, Any], built: Built, encoder: Encoder | None) -> dict[str, Any]:
+def _manifest(head: Mapping[str, Any], built: BuiltShards, encoder: Encoder | None) -> dict[str, Any]:
     tokenizer = encoder and {
         **head["tokenizer"],
         "vocab_size": encoder.vocab_size,
@@ -200,7 +202,7 @@ def _write(root: Path, files: Mapping[str, bytes]) -> list[dict[str, Any]]:
     return [describe_file(root, name) for name in files]
 
 
-def _warnings(manifest: Mapping[str, Any], options: Options) -> Iterator[str]:
+def _warnings(manifest: Mapping[str, Any], options: ExportOptions) -> Iterator[str]:
     if empty := manifest["documents_without_tokens"]:
         yield f"Left out because the tokenizer gives no tokens for them: {empty:,} of the documents."
     for folder in manifest["folders"]:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError, suggestion
 from calve.jobs.export.fitting import closest_fit, first_fit
-from calve.jobs.export.options import Options
+from calve.jobs.export.options import ExportOptions
 from calve.sql import duck
 
 EVERYTHING = "all"
@@ -20,7 +20,7 @@ _BATCH_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
-class Share:
+class MixShare:
     """One group's part in one phase, in tokens, or in bytes of text if there is no tokenizer."""
 
     phase: str | None
@@ -31,12 +31,12 @@ class Share:
     available: int
 
 
-def mix_groups(options: Options) -> tuple[str, ...] | None:
+def mix_groups(options: ExportOptions) -> tuple[str, ...] | None:
     mixes = [phase.mix or options.mix for phase in options.phases] or [options.mix]
     return tuple(sorted({group for mix in mixes for group, weight in (mix or {}).items() if weight})) or None
 
 
-def draw(database: duck.Database, options: Options, other_groups: Sequence[str], out: Path) -> list[Share]:
+def draw(database: duck.Database, options: ExportOptions, other_groups: Sequence[str], out: Path) -> list[MixShare]:
     """Writes the rows of `sizes` that are drawn, each with its `epoch`, and with its phase before its `folder`."""
     found = database.sql("SELECT mix_group, sum(size), count(*) FROM sizes GROUP BY ALL").fetchall()
     available = {group: size for group, size, _ in found}
@@ -54,7 +54,7 @@ def draw(database: duck.Database, options: Options, other_groups: Sequence[str],
                     writer = writer or pq.ParquetWriter(out, rows.schema)
                     writer.write_table(rows)
             shares += [
-                Share(ask.phase, group, ask.weight, ask.asked, ask.asked - room, available[group])
+                MixShare(ask.phase, group, ask.weight, ask.asked, ask.asked - room, available[group])
                 for ask, room in zip(own, rooms, strict=True)
             ]
     finally:
@@ -69,11 +69,11 @@ def draw(database: duck.Database, options: Options, other_groups: Sequence[str],
     return sorted(shares, key=lambda share: phases.index(share.phase))
 
 
-def unit(options: Options) -> str:
+def unit(options: ExportOptions) -> str:
     return "tokens" if options.tokenizer else "bytes"
 
 
-def _asks(options: Options, available: Mapping[str, int]) -> list[Share]:
+def _asks(options: ExportOptions, available: Mapping[str, int]) -> list[MixShare]:
     width = len(str(len(options.phases)))
     plans: list[tuple[str | None, int | None, Mapping[str, float] | None]] = [
         (f"{number:0{width}}-{phase.name}", phase.tokens, phase.mix or options.mix)
@@ -88,11 +88,13 @@ def _asks(options: Options, available: Mapping[str, int]) -> list[Share]:
         total = budget or min(most[group] / weight for group, weight in weights.items())
         for group, weight in weights.items():
             asked = round(total * weight)
-            asks.append(Share(phase, group, weight, asked if budget else min(asked, most[group]), 0, 0))
+            asks.append(MixShare(phase, group, weight, asked if budget else min(asked, most[group]), 0, 0))
     return asks
 
 
-def _check_supply(options: Options, asks: Sequence[Share], available: Mapping[str, int], others: Sequence[str]) -> None:
+def _check_supply(
+    options: ExportOptions, asks: Sequence[MixShare], available: Mapping[str, int], others: Sequence[str]
+) -> None:
     problems = []
     for group in dict.fromkeys(ask.group for ask in asks):
         needed, has = sum(ask.asked for ask in asks if ask.group == group), available.get(group, 0)

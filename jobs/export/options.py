@@ -70,7 +70,7 @@ class Phase(_Model):
     mix: Weights | None = None
 
 
-class Options(_Model):
+class ExportOptions(_Model):
     format: str = "parquet"
     where: str | None = None
     columns: Names = ()
@@ -159,16 +159,16 @@ class Options(_Model):
         return self
 
 
-def read_options(given: Mapping[str, Any], places: Mapping[str, Place] | None = None) -> Options:
+def read_options(given: Mapping[str, Any], places: Mapping[str, Place] | None = None) -> ExportOptions:
     """`places` says where the options of a job file stand, and under "" where the export does."""
     try:
-        return Options.model_validate({name: value for name, value in given.items() if value is not None})
+        return ExportOptions.model_validate({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
         path = [str(part) for part in first["loc"]]
         problem = first["msg"].removeprefix("Value error, ")
         if first["type"] == "extra_forbidden":
-            known = (Phase if len(path) > 1 else Options).model_fields
+            known = (Phase if len(path) > 1 else ExportOptions).model_fields
             problem = f"An export has no option '{path[-1]}'. {suggestion(path[-1], known)}"
         elif path:
             problem = f"'{'.'.join(path)}' has a wrong value. {problem}"
@@ -177,7 +177,7 @@ def read_options(given: Mapping[str, Any], places: Mapping[str, Place] | None = 
         raise (place.error(problem) if place else UsageError(problem)) from None
 
 
-def declared_options(job: Job, name: str | None, changes: Mapping[str, Any]) -> Options:
+def declared_options(job: Job, name: str | None, changes: Mapping[str, Any]) -> ExportOptions:
     """One of the exports that a job declares, with `changes` in place of its own values."""
     if not job.exports:
         raise UsageError(f"The job '{job.name}' has no `exports:`.")
@@ -187,7 +187,9 @@ def declared_options(job: Job, name: str | None, changes: Mapping[str, Any]) -> 
         raise UsageError(f"The job has no export '{name}'. {suggestion(name, job.exports)}")
     node = job.exports[name or next(iter(job.exports))]
     changes = {key: value for key, value in changes.items() if value is not None}
-    nodes = {key: each for key, each in node.mapping("an export", Options.model_fields).items() if key not in changes}
+    nodes = {
+        key: each for key, each in node.mapping("an export", ExportOptions.model_fields).items() if key not in changes
+    }
     values = {key: each.value() for key, each in nodes.items()}
     for key in _PATHS:
         if isinstance(values.get(key), str):

@@ -5,7 +5,7 @@ from typing import Any
 from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import CalveError
-from calve.jobs.disclosure.public_job import Wording, public_source, public_stage
+from calve.jobs.disclosure.public_job import PrivateTerms, public_source, public_stage
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.tables.side_tables import load_definitions
@@ -27,7 +27,7 @@ def source_names(corpus: CorpusTables, snapshot: Snapshot) -> list[str]:
     return [source["name"] for source in job_of(corpus, snapshot)[0]["sources"]]
 
 
-def provenance(corpus: CorpusTables, snapshot: Snapshot, wording: Wording) -> dict[str, Any]:
+def provenance(corpus: CorpusTables, snapshot: Snapshot, wording: PrivateTerms) -> dict[str, Any]:
     stages, (ingest, *later) = history.lineage(corpus.documents, snapshot), job_of(corpus, snapshot)
     funnel = [
         {

@@ -15,7 +15,7 @@ from pyiceberg.table.update import TableUpdate
 from calve.catalog.commits import commit, ref_target, set_tag
 from calve.catalog.errors import ConflictError
 from calve.catalog.publish import remove_ref
-from calve.jobs.export.options import Options
+from calve.jobs.export.options import ExportOptions
 from calve.sql.matching import Delivered
 from calve.tables.corpus import CorpusTables
 from calve.tables.export_manifest import Manifest, index_paths
@@ -105,7 +105,7 @@ def pinned(corpus: CorpusTables, export_id: str, snapshot_id: int) -> Iterator[N
         raise
 
 
-def record(corpus: CorpusTables, manifest: Manifest, options: Options, root: Path, destination: Path) -> None:
+def record(corpus: CorpusTables, manifest: Manifest, options: ExportOptions, root: Path, destination: Path) -> None:
     """Notes a delivery, unless this very one is noted. `root` holds the files for now."""
     earlier = export_records(corpus)
     if all(each.digest != manifest["digest"] for each in earlier):

@@ -8,9 +8,9 @@ from pyiceberg.table.snapshots import Snapshot
 from calve.catalog.errors import CalveError
 from calve.catalog.quoting import WITHHELD
 from calve.catalog.refs import REPLACES_KEY
-from calve.jobs.disclosure.public_job import Wording
+from calve.jobs.disclosure.public_job import PrivateTerms
 from calve.jobs.engines.protocol import Engine
-from calve.jobs.export.build import Workplace, build, encoder_for
+from calve.jobs.export.build import BuildContext, build, encoder_for
 from calve.jobs.export.chat_losses import IN_PART
 from calve.jobs.export.options import read_options
 from calve.jobs.export.provenance import source_names
@@ -36,12 +36,12 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
     aliases = {
         name: alias for name, alias in zip(source_names(corpus, snapshot), called, strict=False) if name != alias
     }
-    options = options.with_groups(Wording((), {alias: name for name, alias in aliases.items()}).renamed)
+    options = options.with_groups(PrivateTerms((), {alias: name for name, alias in aliases.items()}).renamed)
     encoder = encoder_for(folder, options)
     columns = {each["path"]: {column["name"] for column in each["columns"]} for each in manifest["folders"]}
     request = bind(corpus, snapshot, options, aliases)
     with scratch_folder(corpus.work_folder) as scratch:
-        built = build(request, encoder, Workplace(engine, progress, scratch, None), columns)
+        built = build(request, encoder, BuildContext(engine, progress, scratch, None), columns)
     stated = {IN_PART: built.contents.get(IN_PART), **manifest}  # Not every manifest counts these.
     problems = list(_differences(corpus, snapshot, manifest))
     if (digest := content_digest(built.folders)) != manifest["digest"]:

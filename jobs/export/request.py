@@ -7,9 +7,9 @@ from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.jobs.disclosure.gate import masked
-from calve.jobs.disclosure.public_job import Wording, public_column, wording_for
+from calve.jobs.disclosure.public_job import PrivateTerms, public_column, wording_for
 from calve.jobs.export.mixing import EVERYTHING, mix_groups
-from calve.jobs.export.options import Options
+from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.shapes import USUAL_COLUMNS
 from calve.jobs.export.spill import Selection
 from calve.sql.duck import quote_text
@@ -21,18 +21,18 @@ from calve.tables.schemas import columns_at
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportRequest:
     corpus: CorpusTables
     snapshot: Snapshot
-    options: Options
+    options: ExportOptions
     stored: tuple[Column, ...]
     """The columns of `documents` that leave: the usual ones, and then the chosen."""
     selection: Selection
-    wording: Wording
+    wording: PrivateTerms
     warnings: tuple[str, ...]
 
 
-def bind(corpus: CorpusTables, snapshot: Snapshot, options: Options, aliases: Mapping[str, str]) -> Request:
+def bind(corpus: CorpusTables, snapshot: Snapshot, options: ExportOptions, aliases: Mapping[str, str]) -> ExportRequest:
     # No result may depend on `shard`.
     named = {column.name: column for column in columns_at(corpus.documents, snapshot) if column.name != "shard"}
     chosen = [name for name in options.columns if name != "text" or options.has_tokens]
@@ -52,10 +52,12 @@ def bind(corpus: CorpusTables, snapshot: Snapshot, options: Options, aliases: Ma
     ]
     if "split" in named and "split" not in (*options.by, *chosen, *selection.reads):
         warnings.append("The export holds all splits together. To keep them apart, give --by split or --where.")
-    return Request(corpus, snapshot, options, stored, selection, wording_for(named.values(), aliases), tuple(warnings))
+    return ExportRequest(
+        corpus, snapshot, options, stored, selection, wording_for(named.values(), aliases), tuple(warnings)
+    )
 
 
-def _selection(options: Options, columns: Sequence[Column]) -> Selection:
+def _selection(options: ExportOptions, columns: Sequence[Column]) -> Selection:
     tables = {"documents": arrow_schema(columns)}
     where = "true" if options.where is None else compile_where(SqlText(options.where, Place("where")), tables).sql
     groups, place = mix_groups(options), Place("mix_by")

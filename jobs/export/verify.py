@@ -15,8 +15,8 @@ from calve.catalog.storage import file_sha256
 from calve.jobs.engines.protocol import Engine
 from calve.jobs.export.formats import FORMATS
 from calve.jobs.export.manifest_signature import public_key, signature_problems
+from calve.jobs.export.node_files import Part, part_of
 from calve.jobs.export.samples import Digest, dtype_of, flat, shard_digest
-from calve.jobs.export.shares import Part, part_of
 from calve.jobs.progress import Progress
 from calve.tables.columns import Column
 from calve.tables.export_manifest import (

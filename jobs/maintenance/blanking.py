@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from calve.catalog.refs import REPLACES_KEY
 from calve.jobs.disclosure.gate import is_redaction, is_text_only
-from calve.jobs.maintenance.holdings import Holdings, Line, among, is_erased
+from calve.jobs.maintenance.inventory import Inventory, Lineage, among, is_erased
 from calve.tables import history
 from calve.tables.columns import OPAQUE, PLACEHOLDER, RESERVED
 from calve.tables.derivation import corpus_read, reads_documents
@@ -55,19 +55,21 @@ class Blanking:
     removes_rows: ClassVar[bool] = False
 
     def __init__(
-        self, holdings: Holdings, parents: Mapping[str, "Blanking"] | None = None, spared: int | None = None
+        self, inventory: Inventory, parents: Mapping[str, "Blanking"] | None = None, spared: int | None = None
     ) -> None:
-        self.holdings, table = holdings, holdings.corpus.documents
+        self.inventory, table = inventory, inventory.corpus.documents
         self._clean: set[str] = set()
         self._passed: dict[int, list[_Passed]] = defaultdict(list)
         self._raw_sources: dict[ShardFile, set[str]] = defaultdict(set)
-        self._ingested = {column.name for line in holdings.lines for column in columns_at(table, line.snapshots[0])}
-        for line in holdings.lines:
-            raw = {each["name"] for each in line.sources if parents is None or self._is_raw(each, parents)}
-            self._add(line, raw, is_clean=parents is not None and not raw)
+        self._ingested = {
+            column.name for lineage in inventory.lineages for column in columns_at(table, lineage.snapshots[0])
+        }
+        for lineage in inventory.lineages:
+            raw = {each["name"] for each in lineage.sources if parents is None or self._is_raw(each, parents)}
+            self._add(lineage, raw, is_clean=parents is not None and not raw)
             # A rollback may have made current a version without `pii`, whose texts passed it in one that is gone.
-            for at in (at for at, each in enumerate(line.snapshots) if each.snapshot_id == spared):
-                for file in line.files[at]:
+            for at in (at for at, each in enumerate(lineage.snapshots) if each.snapshot_id == spared):
+                for file in lineage.files[at]:
                     self._passed[file.shard].append(_Passed(file, ()))
         self._is_derived = parents is not None
         self._redacted = lru_cache(maxsize=1)(self._read_redacted)
@@ -107,16 +109,18 @@ class Blanking:
         return [*_text_columns(schema), *(name for name in _figure_columns(schema) if name in self._ingested)]
 
     def _is_raw(self, source: Mapping[str, Any], parents: Mapping[str, "Blanking"]) -> bool:
-        corpus = self.holdings.corpus
+        corpus = self.inventory.corpus
         parent = parents.get(corpus_read(corpus, source) or "")
         return parent is not None and not (reads_documents(corpus, source) and source["snapshot_id"] in parent._clean)
 
-    def _add(self, line: Line, raw: set[str], *, is_clean: bool) -> None:
+    def _add(self, lineage: Lineage, raw: set[str], *, is_clean: bool) -> None:
         # Only what has passed a job's last `pii` stage has passed them all.
-        last = max((at for at, each in enumerate(line.definitions) if is_redaction(each)), default=len(line.snapshots))
-        later = None if is_clean else tuple(history.stage_name(each) or "" for each in line.snapshots[last + 1 :])
-        text_only = not is_clean and all(is_text_only(each) for each in line.definitions if is_redaction(each))
-        for at, (snapshot, files) in enumerate(zip(line.snapshots, line.files, strict=True)):
+        last = max(
+            (at for at, each in enumerate(lineage.definitions) if is_redaction(each)), default=len(lineage.snapshots)
+        )
+        later = None if is_clean else tuple(history.stage_name(each) or "" for each in lineage.snapshots[last + 1 :])
+        text_only = not is_clean and all(is_text_only(each) for each in lineage.definitions if is_redaction(each))
+        for at, (snapshot, files) in enumerate(zip(lineage.snapshots, lineage.files, strict=True)):
             for file in files:
                 self._raw_sources[file] |= raw
             if is_clean or at >= last:

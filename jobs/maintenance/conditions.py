@@ -12,7 +12,7 @@ from calve.catalog.errors import Place
 from calve.catalog.refs import Ref, versions
 from calve.jobs.maintenance.blanking import is_blanked
 from calve.jobs.maintenance.erasure import has_unredacted_order
-from calve.jobs.maintenance.holdings import Holdings, is_erased
+from calve.jobs.maintenance.inventory import Inventory, is_erased
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.query import run_query
 from calve.tables.columns import CONTENT_NAMES
@@ -26,24 +26,24 @@ _VERDICT = {"is_valid", "filter_stage", "filter_reason", "duplicate_of"}
 _SAME_IN_DERIVED = {*CONTENT_NAMES, "url"}
 
 
-def ids_where(holdings: Holdings, where: str, at: Ref | None) -> set[str]:
+def ids_where(inventory: Inventory, where: str, at: Ref | None) -> set[str]:
     condition = _parsed(where)
     if at is not None:
-        return _ids(holdings.corpus, condition, at)
-    return {each for part in _alternatives(condition) for each in _ids_anywhere(holdings, part)}
+        return _ids(inventory.corpus, condition, at)
+    return {each for part in _alternatives(condition) for each in _ids_anywhere(inventory, part)}
 
 
-def derived_ids_where(holdings: Holdings, where: str) -> set[str]:
+def derived_ids_where(inventory: Inventory, where: str) -> set[str]:
     """By those parts of the condition that mean the same in a derived corpus, which has its own sources and ids."""
     parts = (part for part in _alternatives(_parsed(where)) if _reads(part) and _reads(part) <= _SAME_IN_DERIVED)
-    return {each for part in parts for each in _ids_anywhere(holdings, part)} if holdings.lines else set()
+    return {each for part in parts for each in _ids_anywhere(inventory, part)} if inventory.lineages else set()
 
 
-def redacted_columns(holdings: Holdings, where: str) -> tuple[str, ...]:
+def redacted_columns(inventory: Inventory, where: str) -> tuple[str, ...]:
     """Those that the condition reads, and of which `purge --unredacted` has taken values."""
     reads, found = _reads(_parsed(where)), set()
-    if has_unredacted_order(holdings.corpus):
-        for file in {*holdings.first_files, *holdings.last_files}:
+    if has_unredacted_order(inventory.corpus):
+        for file in {*inventory.first_files, *inventory.last_files}:
             rows = read_file(file.path)
             if pc.any(is_erased(rows)).as_py():
                 found |= reads.intersection(CONTENT_NAMES)
@@ -69,24 +69,24 @@ def _reads(condition: exp.Expr) -> set[str]:
     }
 
 
-def _ids_anywhere(holdings: Holdings, condition: exp.Expr) -> set[str]:
-    table = holdings.corpus.documents
-    snapshots = {each.snapshot_id: each for line in holdings.lines for each in line.snapshots}
+def _ids_anywhere(inventory: Inventory, condition: exp.Expr) -> set[str]:
+    table = inventory.corpus.documents
+    snapshots = {each.snapshot_id: each for lineage in inventory.lineages for each in lineage.snapshots}
     columns = {id: {column.name for column in columns_at(table, each)} for id, each in snapshots.items()}
     reads = _reads(condition) & set().union(*columns.values())
     if reads & _VERDICT:  # Every document is valid at some stage, so a verdict is that of a whole run.
-        ends = {line.snapshots[-1].snapshot_id for line in holdings.lines}
+        ends = {lineage.snapshots[-1].snapshot_id for lineage in inventory.lineages}
         ends |= {table.metadata.refs[name].snapshot_id for name in versions(table.metadata)}
         snapshots = {id: each for id, each in snapshots.items() if id in ends}
     usable = [each for id, each in snapshots.items() if reads <= columns[id]]
     if condition.find(exp.Select, exp.Star, exp.Columns) is None:
-        usable = _distinct(holdings, usable, reads | ({"content_id"} if _reads_text(condition) else set()))
+        usable = _distinct(inventory, usable, reads | ({"content_id"} if _reads_text(condition) else set()))
     # With none, main says what is wrong with the condition.
     refs: Sequence[Ref | None] = [each.snapshot_id for each in usable] or [None]
-    return {each for ref in refs for each in _ids(holdings.corpus, condition, ref)}
+    return {each for ref in refs for each in _ids(inventory.corpus, condition, ref)}
 
 
-def _distinct(holdings: Holdings, snapshots: Sequence[Snapshot], columns: Collection[str]) -> list[Snapshot]:
+def _distinct(inventory: Inventory, snapshots: Sequence[Snapshot], columns: Collection[str]) -> list[Snapshot]:
     """One of those that agree in the columns. Most stages change none of them, and reading the texts is slow."""
 
     @cache
@@ -96,7 +96,7 @@ def _distinct(holdings: Holdings, snapshots: Sequence[Snapshot], columns: Collec
             found.update(batch.serialize())
         return found.digest()
 
-    table = holdings.corpus.documents
+    table = inventory.corpus.documents
     return list({frozenset(map(digest, files_of(table, each))): each for each in snapshots}.values())
 
 

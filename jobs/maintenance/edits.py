@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.jobs.maintenance.holdings import among
+from calve.jobs.maintenance.inventory import among
 from calve.tables.files import ShardFile, read_file
 
 
@@ -23,7 +23,7 @@ class Edit(Protocol):
 
 
 @dataclass(frozen=True)
-class Picked:
+class EditedRows:
     """The rows of some files that an edit changes."""
 
     valid: int
@@ -35,14 +35,14 @@ class Picked:
         return self.valid + self.dropped.total()
 
 
-def picked_in(edit: Edit, file: ShardFile) -> Picked:
+def picked_in(edit: Edit, file: ShardFile) -> EditedRows:
     if not edit.touches(file):
-        return Picked(0, Counter())
+        return EditedRows(0, Counter())
     rows = read_file(file.path)
     rows = rows.filter(edit.picks(file, rows))
     dropped = rows.filter(pc.invert(rows["is_valid"]))
     reasons = zip(dropped["filter_stage"].to_pylist(), dropped["filter_reason"].to_pylist(), strict=True)
-    return Picked(rows.num_rows - dropped.num_rows, Counter(reasons))
+    return EditedRows(rows.num_rows - dropped.num_rows, Counter(reasons))
 
 
 @dataclass(frozen=True)

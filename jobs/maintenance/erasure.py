@@ -10,10 +10,10 @@ from calve.catalog.object_versions import delete_old_versions
 from calve.catalog.s3 import S3Path
 from calve.catalog.storage import fingerprint, remove, to_path
 from calve.jobs.maintenance.blanking import Blanking
+from calve.jobs.maintenance.history_rewrite import HistoryRewrite, carry_out
 from calve.jobs.maintenance.listings import amend_listings, hide_paths
 from calve.jobs.maintenance.model_outputs import secure_outputs
-from calve.jobs.maintenance.needs import needs_of
-from calve.jobs.maintenance.replay import Replay, carry_out
+from calve.jobs.maintenance.reachability import reachable_from
 from calve.jobs.maintenance.retention import kept_snapshots
 from calve.jobs.maintenance.sweep import sweep
 from calve.tables import receipts
@@ -31,7 +31,7 @@ DOCUMENTS, UNREDACTED, UPSTREAM = "documents", "unredacted", "unredacted upstrea
 @dataclass(frozen=True)
 class Erasure:
     corpus: CorpusTables
-    replay: Replay
+    rewrite: HistoryRewrite
     kind: str
     reason: str | None
     documents: Sequence[str] = ()
@@ -39,7 +39,7 @@ class Erasure:
 
     @property
     def id(self) -> str:
-        return fingerprint(self.replay.withdrawn)[:16]
+        return fingerprint(self.rewrite.withdrawn)[:16]
 
 
 def erase(erasures: Sequence[Erasure], keys: Keys) -> None:
@@ -53,18 +53,20 @@ def erase(erasures: Sequence[Erasure], keys: Keys) -> None:
         _forget_work(own)
         append_rows(own.corpus.table("purged_keys"), [{"purge_id": own.id, "key": each} for each in sorted(keys)])
     for each in reversed(erasures):
-        corpus, replay = each.corpus, each.replay
+        corpus, rewrite = each.corpus, each.rewrite
         secure_outputs(corpus)
         _record(each)
-        if isinstance(replay.edit, Blanking):
-            _add_empty_texts(corpus, replay)
+        if isinstance(rewrite.edit, Blanking):
+            _add_empty_texts(corpus, rewrite)
             if each.kind == UNREDACTED:
-                hide_paths(corpus, replay.edit.redacted_paths())
+                hide_paths(corpus, rewrite.edit.redacted_paths())
         else:
-            amend_listings(corpus, replay)
-        carry_out(corpus.documents, replay)
-        needs = needs_of(corpus, kept_snapshots(corpus.documents), purged_shards={file.shard for file in replay.files})
-        sweep(corpus, needs, is_purge=True)
+            amend_listings(corpus, rewrite)
+        carry_out(corpus.documents, rewrite)
+        reachable = reachable_from(
+            corpus, kept_snapshots(corpus.documents), purged_shards={file.shard for file in rewrite.files}
+        )
+        sweep(corpus, reachable, is_purge=True)
     folders = (to_path(table.location()) for each in erasures for table in each.corpus.all_tables())
     delete_old_versions([folder for folder in folders if isinstance(folder, S3Path)], own.corpus.work_folder)
 
@@ -75,9 +77,9 @@ def has_unredacted_order(corpus: CorpusTables) -> bool:
 
 def _forget_work(erasure: Erasure) -> None:
     """A run reuses an ingest's receipt whatever the keys are, so only those of files that stay as they are may stay."""
-    corpus, replay = erasure.corpus, erasure.replay
+    corpus, rewrite = erasure.corpus, erasure.rewrite
     staying = {
-        file.path for each in replay.kept for file in files_of(corpus.documents, each) if file not in replay.files
+        file.path for each in rewrite.kept for file in files_of(corpus.documents, each) if file not in rewrite.files
     }
     for entry, receipt in receipts.stored(corpus.work_folder):
         if receipt.records and any(file.path not in staying for file in receipt.files):
@@ -86,7 +88,7 @@ def _forget_work(erasure: Erasure) -> None:
 
 def _record(erasure: Erasure) -> None:
     corpus = erasure.corpus
-    is_news = bool(erasure.replay.new_ids) and all(
+    is_news = bool(erasure.rewrite.new_ids) and all(
         row["purge_id"] != erasure.id for row in all_rows(corpus.existing("purges"))
     )
     if is_news or (erasure.kind == UNREDACTED and not has_unredacted_order(corpus)):
@@ -96,15 +98,15 @@ def _record(erasure: Erasure) -> None:
             "kind": erasure.kind,
             "reason": erasure.reason,
             "documents": list(erasure.documents),
-            "snapshots": to_json(erasure.replay.withdrawn),
+            "snapshots": to_json(erasure.rewrite.withdrawn),
             "exports": list(erasure.exports),
         }
         append_rows(corpus.table("purges"), [row])
 
 
-def _add_empty_texts(corpus: CorpusTables, replay: Replay) -> None:
+def _add_empty_texts(corpus: CorpusTables, rewrite: HistoryRewrite) -> None:
     table, stored, additions = corpus.content, corpus.content_files(), []
-    for shard in {file.shard for file in replay.files}:
+    for shard in {file.shard for file in rewrite.files}:
         with TextWriter(data_folder(table), shard, file_schema(table.schema()), stored.get(shard, ())) as writer:
             writer.add([EMPTY_TEXT_ID], pa.array([""]))
         additions.append(writer.new_texts())

@@ -9,7 +9,7 @@ from pyiceberg.table import Table
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import published_at, versions
 from calve.jobs.maintenance.model_outputs import drop_outputs, output_files, secure_outputs
-from calve.jobs.maintenance.needs import committed_files, needs_of, spare_files, spare_texts
+from calve.jobs.maintenance.reachability import committed_files, reachable_from, spare_files, spare_texts
 from calve.jobs.maintenance.retention import kept_snapshots
 from calve.jobs.maintenance.sweep import sweep
 from calve.tables.corpus import CorpusTables
@@ -48,18 +48,18 @@ def collect_garbage(
         outputs = output_files(corpus) if model_outputs else []
         old = _old_versions(table, keep, older_than)
         released = {name for name in table.metadata.refs if name.partition("/")[0] in old}
-        needs = needs_of(corpus, kept_snapshots(table, released), purged_shards=None)
-        files = spare_files(corpus, needs, committed_files(corpus), is_purge=False)
+        reachable = reachable_from(corpus, kept_snapshots(table, released), purged_shards=None)
+        files = spare_files(corpus, reachable, committed_files(corpus), is_purge=False)
         files |= {file.path: file.size for file in outputs}
-        texts = [(file, len(spare)) for file, spare in spare_texts(corpus, needs)]
+        texts = [(file, len(spare)) for file, spare in spare_texts(corpus, reachable)]
         size = sum(files.values()) + sum(file.size * count // file.rows for file, count in texts)
-        counts = len(table.snapshots()) - len(needs.snapshots), len(files), sum(count for _, count in texts), size
+        counts = len(table.snapshots()) - len(reachable.snapshots), len(files), sum(count for _, count in texts), size
         others = (ref.name for ref in named_refs(table))
         kept = (*(version for version in versions(table.metadata) if version not in old), *others)
         if yes and model_outputs:
             drop_outputs(corpus)
         if yes:
-            sweep(corpus, needs, released, is_purge=False)
+            sweep(corpus, reachable, released, is_purge=False)
     return Cleanup(corpus.name, yes, tuple(old), *counts, kept, sum(file.rows for file in outputs))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.jobs.maintenance.replay import Replay
+from calve.jobs.maintenance.history_rewrite import HistoryRewrite
 from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables
@@ -26,15 +26,15 @@ Reasons = Mapping[tuple[str, str], Sequence[str | None]]
 """The `filter_reason` of each removed row, by source and path."""
 
 
-def amend_listings(corpus: CorpusTables, replay: Replay) -> None:
-    ingests = {history.definition_id(each): each for each in replay.kept if history.stage_name(each) == INGEST}
+def amend_listings(corpus: CorpusTables, rewrite: HistoryRewrite) -> None:
+    ingests = {history.definition_id(each): each for each in rewrite.kept if history.stage_name(each) == INGEST}
     table, edited = corpus.source_files, {}
     for file in files_of(table, table.refresh().current_snapshot()):
         listing = read_file(file.path)  # Each holds one ingest's files.
         ingest = ingests.get(listing["definition_id"][0].as_py())
         shards = files_of(corpus.documents, ingest)
-        changed = ((each, read_file(each.path, _READ)) for each in shards if each in replay.files)
-        removed = [row for each, rows in changed for row in rows.filter(replay.edit.picks(each, rows)).to_pylist()]
+        changed = ((each, read_file(each.path, _READ)) for each in shards if each in rewrite.files)
+        removed = [row for each, rows in changed for row in rows.filter(rewrite.edit.picks(each, rows)).to_pylist()]
         # The sum differs if a purge that was cut short has been here.
         listed = pc.sum(pc.subtract(listing["records"], listing["excluded"])).as_py()
         if removed and listed == sum(each.rows for each in shards):

@@ -7,7 +7,7 @@ import pyarrow as pa
 from calve.sql.duck import parquet_scan, spilling_database
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
-from calve.tables.model_memory import commit_outputs, output_folder
+from calve.tables.model_tables import commit_outputs, output_folder
 from calve.tables.rewriting import replace_files, rewrite_file, without_values
 from calve.tables.snapshots import files_of
 

@@ -14,9 +14,9 @@ from calve.jobs.maintenance.blanking import Blanking
 from calve.jobs.maintenance.conditions import derived_ids_where, ids_where, redacted_columns
 from calve.jobs.maintenance.edits import Edit, Removal
 from calve.jobs.maintenance.erasure import DOCUMENTS, UNREDACTED, UPSTREAM, Erasure, erase
-from calve.jobs.maintenance.holdings import Holdings
-from calve.jobs.maintenance.naming import find_named
-from calve.jobs.maintenance.replay import Replay, plan_replay
+from calve.jobs.maintenance.history_rewrite import HistoryRewrite, plan_rewrite
+from calve.jobs.maintenance.inventory import Inventory
+from calve.jobs.maintenance.named_records import find_named
 from calve.jobs.maintenance.targets import Order, Targets, draw_up, follow, former_ids, in_derived, matching, orphans
 from calve.jobs.tasks.purge_orders import FINGERPRINT
 from calve.tables.corpus import CorpusTables
@@ -84,18 +84,18 @@ def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
             for each in waiting:
                 locks.enter_context(deleting(each))
                 locked.add(each.name)
-        held = list(map(Holdings, family))
+        held = list(map(Inventory, family))
         if request.unredacted:
             order, planned = Order(frozenset()), _plan_blanking(held)
         else:
             order, planned = _plan_removal(held, request)
-        results = [_describe(targets, replay, order, done=yes) for targets, replay in planned]
+        results = [_describe(targets, rewrite, order, done=yes) for targets, rewrite in planned]
         redacted = redacted_columns(held[0], request.where) if request.where else ()
         if yes:
             kinds = [UNREDACTED, *[UPSTREAM] * len(held)] if request.unredacted else [DOCUMENTS] * len(held)
             erasures = [
-                Erasure(each, replay, kind, request.reason, *_recorded(result))
-                for each, (_, replay), kind, result in zip(family, planned, kinds, results, strict=False)
+                Erasure(each, rewrite, kind, request.reason, *_recorded(result))
+                for each, (_, rewrite), kind, result in zip(family, planned, kinds, results, strict=False)
             ]
             erase(erasures, order.keys - purged_keys(corpus))
     derived = tuple(each for each in results[1:] if each.snapshots)
@@ -113,7 +113,9 @@ def unmatchable(columns: Sequence[str]) -> str:
     )
 
 
-def _plan_removal(held: Sequence[Holdings], request: PurgeRequest) -> tuple[Order, list[tuple[Targets, Replay]]]:
+def _plan_removal(
+    held: Sequence[Inventory], request: PurgeRequest
+) -> tuple[Order, list[tuple[Targets, HistoryRewrite]]]:
     """Whatever has an earlier purge's keys is a target too, so that one that was cut short is finished."""
     own, earlier = held[0], purged_keys(held[0].corpus)
     named = find_named(own, [name.strip() for name in request.names])
@@ -124,20 +126,20 @@ def _plan_removal(held: Sequence[Holdings], request: PurgeRequest) -> tuple[Orde
     gone = {each.removeprefix("id:") for each in keys if each.startswith("id:")}
     records = matching(own, frozenset(each for each in keys if not each.startswith(FINGERPRINT)))
     found = {corpus.name: follow(own, records)}
-    if any(corpus_read(corpus, source) == corpus.name for line in own.lines for source in line.sources):
+    if any(corpus_read(corpus, source) == corpus.name for lineage in own.lineages for source in lineage.sources):
         found[corpus.name] = follow(own, records, in_derived(own, found, frozenset(), gone))
     for each in held[1:]:
         found[each.corpus.name] = follow(each, in_derived(each, found, for_other_corpora(keys), gone))
-    return order, [(each, _replay(each.holdings, Removal(each.by_file))) for each in found.values()]
+    return order, [(each, _replay(each.inventory, Removal(each.by_file))) for each in found.values()]
 
 
-def _keys_in_derived(held: Sequence[Holdings], request: PurgeRequest, names: Set[str]) -> Keys:
+def _keys_in_derived(held: Sequence[Inventory], request: PurgeRequest, names: Set[str]) -> Keys:
     """For documents that `gc` has taken from the corpus itself."""
     keys, unknown = set(), set(names)
-    for holdings in held[1:]:
-        strays = derived_ids_where(holdings, request.where) if request.where and request.at is None else set()
+    for inventory in held[1:]:
+        strays = derived_ids_where(inventory, request.where) if request.where and request.at is None else set()
         ids = set()
-        for rows in orphans(holdings, held) if names or strays else ():
+        for rows in orphans(inventory, held) if names or strays else ():
             for row, was in zip(rows.select(["id", "url"]).to_pylist(), former_ids(rows).to_pylist(), strict=True):
                 if row["url"] in names:
                     keys.add(key("url", row["url"]))
@@ -145,55 +147,55 @@ def _keys_in_derived(held: Sequence[Holdings], request: PurgeRequest, names: Set
                     ids.add(row["id"])
                     keys.add(key("id", was))
                     unknown -= {row["url"], was}
-        keys |= for_other_corpora(draw_up(holdings, ids, frozenset()).keys)
+        keys |= for_other_corpora(draw_up(inventory, ids, frozenset()).keys)
     for name in sorted(unknown):
         raise UsageError(f"No version has a document whose id, URL or source id is '{name}'. Nothing was purged.")
     return frozenset(keys)
 
 
-def _plan_blanking(held: Sequence[Holdings]) -> list[tuple[Targets, Replay]]:
+def _plan_blanking(held: Sequence[Inventory]) -> list[tuple[Targets, HistoryRewrite]]:
     edits: dict[str, Blanking] = {}
     planned = []
-    for holdings in held:
-        corpus, is_derived = holdings.corpus, bool(edits)
-        edits[corpus.name] = edit = Blanking(holdings, dict(edits) if is_derived else None)
+    for inventory in held:
+        corpus, is_derived = inventory.corpus, bool(edits)
+        edits[corpus.name] = edit = Blanking(inventory, dict(edits) if is_derived else None)
         if not is_derived and not edit.has_redaction:
             raise UsageError("No version has a `pii` stage, so --unredacted would erase every text. Run one first.")
-        replay, main = _replay(holdings, edit), corpus.documents.current_snapshot()
-        if main and replay.picked[main.snapshot_id].valid:
+        rewrite, main = _replay(inventory, edit), corpus.documents.current_snapshot()
+        if main and rewrite.picked[main.snapshot_id].valid:
             how = f"on a redacted version of '{held[0].corpus.name}'" if is_derived else "with a `pii` stage"
             raise UsageError(
                 f"The current version of '{corpus.name}' is not wholly redacted, and --unredacted would empty some of "
                 f"its documents. Nothing was erased. Run its job {how} first."
             )
-        planned.append((Targets(holdings), replay))
+        planned.append((Targets(inventory), rewrite))
     return planned
 
 
-def _replay(holdings: Holdings, edit: Edit) -> Replay:
-    return plan_replay(holdings.corpus.documents, holdings.kept, edit)
+def _replay(inventory: Inventory, edit: Edit) -> HistoryRewrite:
+    return plan_rewrite(inventory.corpus.documents, inventory.kept, edit)
 
 
-def _describe(targets: Targets, replay: Replay, order: Order, *, done: bool) -> Purge:
-    corpus = targets.holdings.corpus
+def _describe(targets: Targets, rewrite: HistoryRewrite, order: Order, *, done: bool) -> Purge:
+    corpus = targets.inventory.corpus
     refs = corpus.documents.metadata.refs
     documents = (
         PurgedDocument(row["id"], row["source"], row["source_id"], row["origin"], row["id"] in order.copies)
         for row in targets.records
     )
-    if replay.edit.removes_rows:
+    if rewrite.edit.removes_rows:
         digests = digests_holding(corpus, list(targets.ids))
         exports = [each for each in export_records(corpus) if each.digest in digests]
     else:
-        pins = ((each, refs.get(PIN + each.export_id)) for each in export_records(corpus) if replay.new_ids)
-        exports = [each for each, pin in pins if pin is None or replay.picked[pin.snapshot_id].valid]
+        pins = ((each, refs.get(PIN + each.export_id)) for each in export_records(corpus) if rewrite.new_ids)
+        exports = [each for each, pin in pins if pin is None or rewrite.picked[pin.snapshot_id].valid]
     return Purge(
         corpus.name,
         done,
         tuple(sorted(documents, key=lambda each: (each.is_copy, each.source, each.origin, each.id))),
         (),
-        tuple(name for name in versions(corpus.documents.metadata) if refs[name].snapshot_id in replay.new_ids),
-        replay.withdrawn,
+        tuple(name for name in versions(corpus.documents.metadata) if refs[name].snapshot_id in rewrite.new_ids),
+        rewrite.withdrawn,
         tuple(exports),
     )
 

@@ -13,7 +13,7 @@ from pyiceberg.table import Table
 from calve.catalog.errors import ConflictError
 from calve.catalog.storage import remove, to_path, write_json
 from calve.jobs.maintenance.model_outputs import erase_outputs_without_text
-from calve.jobs.maintenance.needs import Needs, committed_files, spare_files, spare_texts
+from calve.jobs.maintenance.reachability import Reachable, committed_files, spare_files, spare_texts
 from calve.jobs.maintenance.retention import expire
 from calve.tables import history, receipts
 from calve.tables.corpus import CorpusTables
@@ -22,15 +22,15 @@ from calve.tables.rewriting import replace_files, rewrite_file, without_values
 from calve.tables.snapshots import files_of
 
 
-def sweep(corpus: CorpusTables, needs: Needs, released: Collection[str] = (), *, is_purge: bool) -> None:
+def sweep(corpus: CorpusTables, reachable: Reachable, released: Collection[str] = (), *, is_purge: bool) -> None:
     committed = committed_files(corpus)  # While the old snapshots still name theirs.
     expire(corpus.documents, released)
-    _check_unchanged(corpus, needs)
-    _settle_receipts(corpus, needs)
+    _check_unchanged(corpus, reachable)
+    _settle_receipts(corpus, reachable)
     content = corpus.content
     texts = {
         file: rewrite_file(content, file, partial(without_values, "content_id", spare))
-        for file, spare in spare_texts(corpus, needs)
+        for file, spare in spare_texts(corpus, reachable)
     }
     replace_files(content, texts)
     if is_purge:
@@ -40,25 +40,27 @@ def sweep(corpus: CorpusTables, needs: Needs, released: Collection[str] = (), *,
         replace_files(table, _without_other_definitions(table, definitions))
     for table in corpus.all_tables():
         expire(table)
-    _check_unchanged(corpus, needs)
-    for path in spare_files(corpus, needs, committed, is_purge=is_purge):
+    _check_unchanged(corpus, reachable)
+    for path in spare_files(corpus, reachable, committed, is_purge=is_purge):
         remove(to_path(path))
         with suppress(OSError):
             os.rmdir(os.path.dirname(path))
 
 
-def _check_unchanged(corpus: CorpusTables, needs: Needs) -> None:
+def _check_unchanged(corpus: CorpusTables, reachable: Reachable) -> None:
     """`calve tag` and other engines take no lock."""
-    if {each.snapshot_id for each in corpus.documents.snapshots()} != {each.snapshot_id for each in needs.snapshots}:
+    if {each.snapshot_id for each in corpus.documents.snapshots()} != {
+        each.snapshot_id for each in reachable.snapshots
+    }:
         raise ConflictError("A tag or a commit was added meanwhile, so no file was deleted. Run the command again.")
 
 
-def _settle_receipts(corpus: CorpusTables, needs: Needs) -> None:
+def _settle_receipts(corpus: CorpusTables, reachable: Reachable) -> None:
     """Committed work has its texts in the table for as long as it is kept, in whichever file they end up."""
     for entry, receipt in receipts.stored(corpus.work_folder):
-        if entry.path not in needs.receipts:
+        if entry.path not in reachable.receipts:
             remove(to_path(entry.path))
-        elif receipt.texts and entry.path not in needs.unfinished:
+        elif receipt.texts and entry.path not in reachable.unfinished:
             write_json(to_path(entry.path), asdict(replace(receipt, texts=())))
 
 

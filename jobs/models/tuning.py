@@ -19,7 +19,7 @@ from calve.jobs.tasks.shard import ShardTask, seen_rows
 from calve.tables.content import batches
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import read_file
-from calve.tables.model_memory import Speed, record_speed
+from calve.tables.model_tables import Speed, record_speed
 from calve.tables.snapshots import files_of
 from calve.transforms.api.models import Inference, Item, Output, Settings
 from calve.transforms.models.devices import CPU

@@ -14,8 +14,8 @@ from calve.jobs.tasks.shard import shard_tasks
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
-from calve.tables.model_memory import committed_outputs, output_folder, speeds
 from calve.tables.model_outputs import LASTING_ERROR, row_id
+from calve.tables.model_tables import committed_outputs, output_folder, speeds
 from calve.tables.snapshots import files_of
 from calve.transforms.api.models import Inference
 from calve.transforms.readers.names import estimated_text_bytes

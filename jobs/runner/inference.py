@@ -19,7 +19,7 @@ from calve.jobs.tasks.news import News
 from calve.jobs.tasks.shard import shard_tasks
 from calve.jobs.tasks.step import WriteTarget
 from calve.sql.duck import Stored
-from calve.tables import model_memory
+from calve.tables import model_tables
 from calve.tables.columns import ERRORS, LASTING_ERRORS, arrow_schema
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_row_groups
@@ -67,14 +67,14 @@ def model_outputs(
     assert isinstance(inference, Inference)
     table, model_id = corpus.table("model_outputs") if corpus else None, inference.model_id
     folder = (
-        model_memory.output_folder(table) if table else OutputFolder(target.work_folder, arrow_schema(OUTPUT_COLUMNS))
+        model_tables.output_folder(table) if table else OutputFolder(target.work_folder, arrow_schema(OUTPUT_COLUMNS))
     )
 
     def stored() -> list[ShardFile]:
         if table is None:
             return folder.files(model_id)
-        model_memory.commit_outputs(table, model_id)
-        return model_memory.committed_outputs(table, model_id)
+        model_tables.commit_outputs(table, model_id)
+        return model_tables.committed_outputs(table, model_id)
 
     shards = {task.documents.shard: task for task in shard_tasks(step, documents.files, content, target)}
     listing = [
@@ -90,7 +90,7 @@ def model_outputs(
     results: list[Inferred] = []
     if missing.files:
         engine, allocation = model_workers(dispatcher.pools, stage)
-        profiles = model_memory.profiles(corpus, inference.profile_id) if corpus else {}
+        profiles = model_tables.profiles(corpus, inference.profile_id) if corpus else {}
         execution, limit = uuid.uuid4().hex, max(inference.max_errors * seen, _ERRORS_BEFORE_GIVING_UP)
         shared = (
             folder,
@@ -190,6 +190,6 @@ def _record_speeds(
             )
             model = inference.model.name, inference.model_id, inference.profile_id
             gpus = 0 if device.startswith(CPU) else allocation.gpus
-            model_memory.record_speed(
-                corpus, model_memory.Speed(*model, device, gpus, own[0].settings, False, rate, size)
+            model_tables.record_speed(
+                corpus, model_tables.Speed(*model, device, gpus, own[0].settings, False, rate, size)
             )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from calve.catalog.errors import UsageError, suggestion
-from calve.jobs.sources.survey import Proposal, survey
+from calve.jobs.sources.survey import MappingProposal, survey
 from calve.jobs.spec.job_file import RECIPES
 from calve.jobs.spec.source import name_and_path
 from calve.sql.raw_fields import field_sql
@@ -40,7 +40,7 @@ def write_project(folder: Path, inputs: Sequence[str], recipe: str, corpus: str 
     return list(files)
 
 
-def _source_lines(proposals: Sequence[tuple[str | None, Proposal]], folder: Path) -> Iterator[str]:
+def _source_lines(proposals: Sequence[tuple[str | None, MappingProposal]], folder: Path) -> Iterator[str]:
     names: set[str] = set()
     for number, (name, proposal) in enumerate(proposals, 1):
         if (name or proposal.source.name) in names:

@@ -26,7 +26,7 @@ _RECORDS = 200
 
 
 @dataclass(frozen=True)
-class Proposal:
+class MappingProposal:
     source: Source
     path: str
     holds: tuple[str, ...]
@@ -43,7 +43,7 @@ class _Shape:
     is_guess: bool = False
 
 
-def survey(path: str) -> Iterator[Proposal]:
+def survey(path: str) -> Iterator[MappingProposal]:
     """One source, or one for each thing in a folder whose files need different mappings."""
     source = input_source(path)
     files, format = list_files(source, path, [])
@@ -74,7 +74,7 @@ def survey(path: str) -> Iterator[Proposal]:
     left = {name[0] for names in seen for name in names if name[:1] not in fields.values()}
     others = sorted(name for name in left if name.lower() not in taken)
     if shapes:
-        yield Proposal(source, path, tuple(shape.holds for shape in shapes), fields, tuple(others))
+        yield MappingProposal(source, path, tuple(shape.holds for shape in shapes), fields, tuple(others))
 
 
 def _shape(records: Sequence[RawRecord]) -> _Shape:

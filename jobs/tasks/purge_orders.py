@@ -18,7 +18,7 @@ from calve.tables.purged import Keys, is_purged, key
 from calve.transforms.dedup.fingerprints import (
     PASSAGE,
     Array,
-    Wording,
+    NormalizedText,
     fingerprint,
     is_copy,
     is_quoted,
@@ -94,9 +94,9 @@ def _place_of(row: Row) -> str:
 def fingerprint_keys(row: Row, kind: Kind, addresses: Collection[str]) -> Iterator[str]:
     for form, fits, places in _forms(row, kind, sorted(addresses)):
         if row["content_id"] == row["raw_content_id"]:
-            passages = fingerprint(Wording(form))
+            passages = fingerprint(NormalizedText(form))
         else:  # The raw text was erased, and this is what `pii` made of it.
-            passages = with_gaps([Wording(each) for each in PLACEHOLDER.split(form)[:: PLACEHOLDER.groups + 1]])
+            passages = with_gaps([NormalizedText(each) for each in PLACEHOLDER.split(form)[:: PLACEHOLDER.groups + 1]])
         if passages["length"].any():
             parts = [fits, base64.b64encode(passages.tobytes()).decode(), _place_of(row), *places]
             yield FINGERPRINT + " ".join(parts)
@@ -106,7 +106,7 @@ def _forms(row: Row, kind: Kind, addresses: list[str]) -> Iterator[tuple[str, Ki
     text = content_of(row)
     if (turns := turns_of(row)) is not None:
         # Many chats open alike. Only a user's own words show that a longer one is this one, continued.
-        is_own = len(Wording(turns_of(row, only_the_users=True) or "").letters) >= _SHORTEST_OWN_OPENING
+        is_own = len(NormalizedText(turns_of(row, only_the_users=True) or "").letters) >= _SHORTEST_OWN_OPENING
         yield text, kind if kind != "open" else "continued" if is_own else "whole", []
         if addresses:
             yield turns, "addressed", addresses
@@ -144,12 +144,12 @@ def is_quoting(rows: pa.Table, keys: Keys) -> pa.Array:
     return pa.array(found)
 
 
-def _readings(rows: pa.Table, at: int) -> Iterator[Wording]:
+def _readings(rows: pa.Table, at: int) -> Iterator[NormalizedText]:
     text = content_of({name: rows[name][at].as_py() for name in ("text", "text_format")})
-    return map(Wording, dict.fromkeys([text, without_page_numbers(text, also_in_lines=True)]))
+    return map(NormalizedText, dict.fromkeys([text, without_page_numbers(text, also_in_lines=True)]))
 
 
-def _fits(text: Wording, order: _Order, slips: int) -> bool:
+def _fits(text: NormalizedText, order: _Order, slips: int) -> bool:
     may_add, may_lack = order.kind != "whole", order.kind == "open"
     return order.kind != "addressed" and is_copy(text, order.passages, may_add=may_add, may_lack=may_lack, slips=slips)
 

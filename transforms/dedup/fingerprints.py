@@ -54,7 +54,7 @@ _TOKEN = re.compile(
 )
 
 
-class Wording:
+class NormalizedText:
     """A text without its case, spaces and punctuation. Signs that change a sum stay."""
 
     def __init__(self, text: str) -> None:
@@ -91,7 +91,7 @@ class Wording:
         ]
 
 
-def fingerprint(text: Wording) -> Array:
+def fingerprint(text: NormalizedText) -> Array:
     size, cuts = len(text.letters), [0]
     for start in text.starts.tolist():
         while start - cuts[-1] > _LONGEST_PASSAGE + _SHORTEST_PASSAGE:
@@ -110,7 +110,7 @@ def fingerprint(text: Wording) -> Array:
     )
 
 
-def with_gaps(pieces: Sequence[Wording]) -> Array:
+def with_gaps(pieces: Sequence[NormalizedText]) -> Array:
     """The fingerprint of a text that has unknown values between these pieces. A gap is a passage of no length."""
     parts = []
     for piece in pieces:
@@ -134,7 +134,7 @@ def word_runs(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
     return runs, ends + _HEAD_WORDS * np.arange(len(ends))
 
 
-def is_copy(text: Wording, passages: Array, *, may_add: bool, may_lack: bool, slips: int = 0) -> bool:
+def is_copy(text: NormalizedText, passages: Array, *, may_add: bool, may_lack: bool, slips: int = 0) -> bool:
     """Whether it has the passages, and nothing else in the place of any.
 
     So many `slips` of one character may be more than misspellings.
@@ -158,13 +158,13 @@ def is_copy(text: Wording, passages: Array, *, may_add: bool, may_lack: bool, sl
     return may_add and not lacks_last and cursor in text.starts and length - missing >= _LEAST_SHARED * size
 
 
-def is_revision(text: Wording, passages: Array) -> bool:
+def is_revision(text: NormalizedText, passages: Array) -> bool:
     """Whether it has half of the passages. That is enough for a text that is known to come from the same place."""
     is_found = [span is not None for span in _spans(text, passages, len(passages))]
     return int(passages["length"][is_found].sum()) >= _LEAST_SHARED * max(int(passages["length"].sum()), 1)
 
 
-def is_quoted(text: Wording, passages: Array) -> bool:
+def is_quoted(text: NormalizedText, passages: Array) -> bool:
     """Whether it has all of the passages, whatever stands around them."""
     cursor = 0
     for _, digest, length, total in passages[passages["length"] > 0].tolist():
@@ -177,7 +177,7 @@ def is_quoted(text: Wording, passages: Array) -> bool:
     return int(passages["length"].sum()) >= _SHORTEST_QUOTED
 
 
-def has_same_particulars(one: Wording, other: Wording) -> bool:
+def has_same_particulars(one: NormalizedText, other: NormalizedText) -> bool:
     """Whether they share most words, and no name or number of one stands against another in the other."""
     counts = [Counter(word.casefold() for word in each.words) for each in (one, other)]
     common = {word for each in (one, other) for word in compress(each.words, each.is_ordinary)}
@@ -187,7 +187,7 @@ def has_same_particulars(one: Wording, other: Wording) -> bool:
     return (counts[0] & counts[1]).total() >= _LEAST_SHARED * max(each.total() for each in counts)
 
 
-def _lengthens_a_name(text: Wording, known: Counter[str], common: set[str]) -> bool:
+def _lengthens_a_name(text: NormalizedText, known: Counter[str], common: set[str]) -> bool:
     """As "Ann Lee Jr" does, where the other text has only "Ann Lee"."""
     starts = set(text.starts.tolist())
     return any(
@@ -210,7 +210,7 @@ def without_provenance(text: str) -> str:
     return "\n".join(kept) if 0 < len(kept) < len(sentences) else text
 
 
-def _spans(text: Wording, passages: Array, slips: int) -> Iterator[tuple[int, int] | None]:
+def _spans(text: NormalizedText, passages: Array, slips: int) -> Iterator[tuple[int, int] | None]:
     """Where each passage is in the text, after the one before it. What fills a gap counts with the passage after it."""
     cursor, reach, last = 0, 0, np.flatnonzero(passages["length"]).max(initial=0)
     span: tuple[int, int] | None = (0, 0)
@@ -230,7 +230,9 @@ def _spans(text: Wording, passages: Array, slips: int) -> Iterator[tuple[int, in
         yield span
 
 
-def _find(text: Wording, cursor: int, digest: int, length: int, total: int, reach: int) -> tuple[int, int, bool] | None:
+def _find(
+    text: NormalizedText, cursor: int, digest: int, length: int, total: int, reach: int
+) -> tuple[int, int, bool] | None:
     """A passage's span, and whether more than its spelling differs. Up to `reach` it need not begin a sentence."""
     if _digest(text.letters[cursor : cursor + length]) == digest:
         return cursor, cursor + length, False
@@ -245,7 +247,7 @@ def _find(text: Wording, cursor: int, digest: int, length: int, total: int, reac
     )
 
 
-def _with_slip(text: Wording, start: int, digest: int, length: int, total: int) -> tuple[int, int, bool] | None:
+def _with_slip(text: NormalizedText, start: int, digest: int, length: int, total: int) -> tuple[int, int, bool] | None:
     """The passage with one character changed, added or missing. The sum says which character, and the hash where."""
     for size, found, restored in ((length, 1, 1), (length + 1, 1, 0), (length - 1, 0, 1)):
         if start + size > len(text.letters):
@@ -262,7 +264,7 @@ def _with_slip(text: Wording, start: int, digest: int, length: int, total: int) 
     return None
 
 
-def _is_misspelling(text: Wording, at: int, old: str, new: str) -> bool:
+def _is_misspelling(text: NormalizedText, at: int, old: str, new: str) -> bool:
     """One character is all that tells some names and numbers apart, so only an ordinary word is misspelt."""
     index = bisect_right(text.offsets, at) - 1
     word, within = text.words[index], at - text.offsets[index]

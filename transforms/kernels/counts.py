@@ -25,7 +25,7 @@ from calve.transforms.kernels.hashing import clear, insert, span_hash, span_hash
 from calve.transforms.kernels.jit import Array, inline, kernel, step
 from calve.transforms.kernels.lanes import LANES, bit_count, find, lanes_before, lowest_bit, matching
 from calve.transforms.kernels.pieces import in_pieces
-from calve.transforms.kernels.repetition import LARGEST_N, Grams, new_grams, repeated_characters
+from calve.transforms.kernels.repetition import LARGEST_N, GramCounts, new_grams, repeated_characters
 from calve.transforms.kernels.tokens import Tokens, new_tokens, tokenize
 
 STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")
@@ -75,7 +75,7 @@ def _count(
     classes: Array,
     cuts: Array,
     tokens: Tokens,
-    grams: Grams,
+    grams: GramCounts,
     counts: Array,
     repeated: Array,
 ) -> None:

@@ -16,7 +16,7 @@ WIDTH = 16
 _CENTROIDS = 256
 
 
-class Model(NamedTuple):
+class FastTextWeights(NamedTuple):
     word_hashes: Array
     """Sorted. `word_rows` has each one's row of `vectors`."""
     word_rows: Array
@@ -33,7 +33,7 @@ class Model(NamedTuple):
     node_weights: Array
 
 
-def read_model(path: Path) -> tuple[Model, list[str]]:
+def read_model(path: Path) -> tuple[FastTextWeights, list[str]]:
     data = path.read_bytes()
     file = io.BytesIO(data)
 
@@ -68,7 +68,7 @@ def read_model(path: Path) -> tuple[Model, list[str]]:
     order = np.argsort(hashes)
     tree, weights = _huffman_tree(counts[word_count:]), array("<f4", label_count, WIDTH)
     bits = np.packbits(bucket_rows >= 0, bitorder="little")
-    model = Model(
+    model = FastTextWeights(
         hashes[order], order, bucket_rows, bits, vectors, names.index(b"</s>"), shortest, longest, tree, weights
     )
     return model, [name.decode().removeprefix("__label__") for name in names[word_count:]]

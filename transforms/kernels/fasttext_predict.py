@@ -14,7 +14,7 @@ import pyarrow as pa
 from numpy import uint32, uint64
 
 from calve.transforms.kernels.characters import buffers
-from calve.transforms.kernels.fasttext_file import WIDTH, Model, read_model
+from calve.transforms.kernels.fasttext_file import WIDTH, FastTextWeights, read_model
 from calve.transforms.kernels.hashing import SEED, extend
 from calve.transforms.kernels.jit import Array, inline, kernel, step
 from calve.transforms.kernels.lanes import prefetch
@@ -52,7 +52,7 @@ class Predictor:
 def _predict(
     data: Array,
     offsets: Array,
-    model: Model,
+    model: FastTextWeights,
     memory: _Memory,
     words: Array,
     hidden: Array,
@@ -104,7 +104,7 @@ def _is_separator(byte: int) -> bool:
 
 
 @step
-def _sum_word(data: Array, start: int, stop: int, key: uint64, model: Model, total: Array) -> int:
+def _sum_word(data: Array, start: int, stop: int, key: uint64, model: FastTextWeights, total: Array) -> int:
     """Sums the vectors of the word and of the character n-grams of <word>, and returns how many there were."""
     for axis in range(WIDTH):
         total[axis] = 0
@@ -135,7 +135,7 @@ def _sum_word(data: Array, start: int, stop: int, key: uint64, model: Model, tot
 
 
 @inline
-def _add_row(model: Model, row: int, total: Array) -> int:
+def _add_row(model: FastTextWeights, row: int, total: Array) -> int:
     if row < 0:
         return 0
     for axis in range(WIDTH):
@@ -144,7 +144,7 @@ def _add_row(model: Model, row: int, total: Array) -> int:
 
 
 @step
-def _likeliest(hidden: Array, count: int, model: Model, reach: Array) -> int:
+def _likeliest(hidden: Array, count: int, model: FastTextWeights, reach: Array) -> int:
     """Spreads probability from the root of the label tree into `reach`, and returns the label that got the most."""
     label_count = len(model.children) + 1
     reach[-1] = 1.0

@@ -23,7 +23,7 @@ _OPENING_POWER = uint64(pow(int(_BASE), OPENING, 2**64))
 _FILTER_BITS_PER_KEY = 32
 
 
-class Grams(NamedTuple):
+class BenchmarkGrams(NamedTuple):
     """Each n-gram of each of a benchmark's texts."""
 
     text: Array
@@ -60,17 +60,17 @@ def _scratch(most: int) -> _Scratch:
     return _Scratch(*(np.empty(most, kind) for kind in (uint32, uint32, uint64, np.int64, np.int64)))
 
 
-def grams_of(texts: pa.Array, ngram: int, min_words: int) -> Grams:
+def grams_of(texts: pa.Array, ngram: int, min_words: int) -> BenchmarkGrams:
     """A text of fewer than `ngram` words is one n-gram. Those of digits alone, or of too few letters, are left out."""
     data, offsets, most = buffers(texts)
     arguments = data, offsets, class_table(), fold_table(), _scratch(most), ngram, min_words
     out = np.empty((_grams(*arguments, np.empty((0, 6), uint64)), 6), uint64)
     _grams(*arguments, out)
     text, first_word, words = out[:, :3].T.astype(np.int32)
-    return Grams(text, first_word, words, out[:, 3], out[:, 4], out[:, 5].astype(np.int64))
+    return BenchmarkGrams(text, first_word, words, out[:, 3], out[:, 4], out[:, 5].astype(np.int64))
 
 
-def index_of(grams: Grams) -> Index:
+def index_of(grams: BenchmarkGrams) -> Index:
     order = np.lexsort((grams.letters, grams.opening))
     openings, letters = grams.opening[order], grams.letters[order]
     is_new = np.ones(len(order), np.bool_)

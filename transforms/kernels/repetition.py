@@ -13,7 +13,7 @@ LARGEST_TOP_N = 4
 LARGEST_N = 10
 
 
-class Grams(NamedTuple):
+class GramCounts(NamedTuple):
     starts: Array
     hashes: Array
     slots: Array
@@ -22,16 +22,16 @@ class Grams(NamedTuple):
     sieve: Array
 
 
-def new_grams(most: int) -> Grams:
+def new_grams(most: int) -> GramCounts:
     table = new_table(most)
-    return Grams(
+    return GramCounts(
         np.empty(most, np.int32), np.empty(most, np.uint64), np.empty(most, np.uint64),
         np.empty(len(table), np.int32), table, table.view(np.uint8),
     )  # fmt: skip
 
 
 @step
-def repeated_characters(tokens: Tokens, count: int, grams: Grams, out: Array) -> None:
+def repeated_characters(tokens: Tokens, count: int, grams: GramCounts, out: Array) -> None:
     """Sets out[n] to the characters in the commonest n-gram (n = 2 to 4) or in repeated n-grams (n = 5 to 10).
 
     An n-gram can repeat only if both of its (n-1)-grams do, so each round looks at the few that the last one left.
@@ -71,7 +71,7 @@ def repeated_characters(tokens: Tokens, count: int, grams: Grams, out: Array) ->
 
 
 @inline
-def _sift(grams: Grams, live: int) -> int:
+def _sift(grams: GramCounts, live: int) -> int:
     """Drops most n-grams that occur once. It has no branches, so it is far cheaper than finding them in the table."""
     mask, kept = clear(grams.sieve, 4 * live), uint64(0)
     for index in range(live):
@@ -93,7 +93,7 @@ def _length(tokens: Tokens, start: int, n: int) -> int:
 
 
 @inline
-def _commonest(tokens: Tokens, grams: Grams, repeated: int, n: int) -> int:
+def _commonest(tokens: Tokens, grams: GramCounts, repeated: int, n: int) -> int:
     """Length with spaces times count. The earliest wins a tie, even at a count of one."""
     best_start, best_count = 0, 1
     for index in range(repeated):
@@ -103,7 +103,7 @@ def _commonest(tokens: Tokens, grams: Grams, repeated: int, n: int) -> int:
 
 
 @inline
-def _later_copies(tokens: Tokens, grams: Grams, repeated: int, n: int) -> int:
+def _later_copies(tokens: Tokens, grams: GramCounts, repeated: int, n: int) -> int:
     """Scans from the left; an n-gram that the scan has met before adds its length and is jumped over."""
     total = resume = 0
     for index in range(repeated):

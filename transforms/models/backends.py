@@ -5,7 +5,7 @@ from calve.transforms.api.models import Context
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import find_model
 from calve.transforms.models.llm import Backend
-from calve.transforms.models.server import Server
+from calve.transforms.models.server import ModelServer
 from calve.transforms.models.vllm_engine import Vllm
 
 
@@ -13,7 +13,7 @@ def find_backend(context: Context, model: str, server: str | None, api_key: str 
     if server is not None:
         require_installed("openai", extra="openai", purpose="A language model on a `server`")
         # A server does not say which weights it has. `NAME@ANYTHING` is the user's word that they have changed.
-        return Server(model.rpartition("@")[0] or model, model, server, api_key)
+        return ModelServer(model.rpartition("@")[0] or model, model, server, api_key)
     if api_key is not None:
         raise UsageError("`api_key` goes with `server`.")
     require_installed("vllm", extra="vllm", purpose="A language model without a `server`")

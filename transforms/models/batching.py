@@ -22,7 +22,7 @@ class Failure:
 
 
 @dataclass
-class Limits:
+class BatchLimits:
     tokens: int
     """Padding included. It shrinks for good when memory runs out."""
     size: int
@@ -51,7 +51,7 @@ def prepared_ahead(
 
 
 def in_batches(
-    windows: Sequence[Window], forward: Callable[[Sequence[Window]], Sequence[Any]], limits: Limits
+    windows: Sequence[Window], forward: Callable[[Sequence[Window]], Sequence[Any]], limits: BatchLimits
 ) -> Iterator[list[tuple[int, Any]]]:
     """Each window's position with its result or `Failure`. The longest go first, so a lack of memory shows at once."""
     waiting = sorted(range(len(windows)), key=lambda at: -len(windows[at]))
@@ -64,7 +64,7 @@ def in_batches(
 
 
 def _attempt(
-    batch: Sequence[Window], forward: Callable[[Sequence[Window]], Sequence[Any]], limits: Limits
+    batch: Sequence[Window], forward: Callable[[Sequence[Window]], Sequence[Any]], limits: BatchLimits
 ) -> list[Any]:
     try:
         return list(forward(batch))

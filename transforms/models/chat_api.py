@@ -22,14 +22,14 @@ _OPTIONAL = ("max_tokens", "temperature", "top_p", "seed", "chat_template_kwargs
 _HEADERS = ("accept", "accept-encoding", "connection", "content-length", "content-type", "host", "user-agent")
 
 
-class Trouble(Exception):
+class TransientError(Exception):
     """The server, or this prompt, is at fault for now. The first argument quotes nothing that the server said."""
 
     def __str__(self) -> str:
         return ": ".join(self.args)
 
 
-class Unavailable(Trouble):
+class Unavailable(TransientError):
     """The prompt is not at fault."""
 
     pause = 0.0
@@ -127,7 +127,9 @@ class ChatApi:
             if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
                 raise Unavailable(f"No connection ({cause})") from None
             is_late = isinstance(error, openai.APITimeoutError)
-            raise Trouble("No answer within `timeout`" if is_late else f"A broken connection ({cause})") from None
+            raise TransientError(
+                "No answer within `timeout`" if is_late else f"A broken connection ({cause})"
+            ) from None
         except openai.APIStatusError as error:
             if error.status_code not in _ABOUT_THE_PROMPT:
                 raise self._meaning(error) from None
@@ -136,7 +138,7 @@ class ChatApi:
         except ValueError:
             reply = None
         if not isinstance(reply, dict) or ("choices" not in reply and "error" in reply):
-            raise Trouble("A reply that is no chat completion")
+            raise TransientError("A reply that is no chat completion")
         self.has_answered = True
         return reply
 
@@ -150,7 +152,7 @@ class ChatApi:
                 busy.pause = int(error.response.headers.get("Retry-After", ""))
             return busy
         if status >= 500:
-            return Trouble(f"HTTP {status}", said)
+            return TransientError(f"HTTP {status}", said)
         advice = " Check `api_key`." if status in (401, 403) else " Check `server` and `model`." * (status < 405)
         return CalveError(f"the server at {self.host} answers HTTP {status}: {said}{advice}")
 

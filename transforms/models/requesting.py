@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from calve.catalog.errors import CalveError
 from calve.transforms.api.models import NOTICES, RUN_BEGAN, Settings
-from calve.transforms.models.chat_api import ChatApi, Trouble, Unavailable
+from calve.transforms.models.chat_api import ChatApi, TransientError, Unavailable
 from calve.transforms.models.llm import ABORTED, Answer, Request
 
 _Reply = TypeVar("_Reply")
@@ -67,11 +67,11 @@ class Requester:
             began = time.monotonic()
             try:
                 answer = self._outlast(Unavailable, lambda: self._api.ask(request, with_retries=not next(posts)))
-            except Trouble as trouble:
+            except TransientError as trouble:
                 answer, failed_at = Answer(request.id, error=str(trouble)), time.monotonic()
                 with self._greeting:
                     if self._answered_at < failed_at:
-                        self._outlast(Trouble, self._api.greet)
+                        self._outlast(TransientError, self._api.greet)
                 if attempt and self._waited_at < began:
                     break
             else:
@@ -79,7 +79,7 @@ class Requester:
                     break
         return answer
 
-    def _outlast(self, passing: type[Trouble], call: Callable[[], _Reply]) -> _Reply:
+    def _outlast(self, passing: type[TransientError], call: Callable[[], _Reply]) -> _Reply:
         pause = _FIRST_PAUSE
         while True:
             try:
@@ -91,7 +91,7 @@ class Requester:
                 self._answered_at, self._away_since = time.monotonic(), None
                 return reply
 
-    def _wait(self, trouble: Trouble, pause: float) -> None:
+    def _wait(self, trouble: TransientError, pause: float) -> None:
         now = time.time()
         since = self._away_since = self._away_since or now
         patience = self._settings.get("patience", _PATIENCE)

@@ -12,7 +12,7 @@ from calve.transforms.models.llm import Complete, Sampling
 
 
 @dataclass(frozen=True)
-class Server:
+class ModelServer:
     name: str
     revision: str
     url: str = field(repr=False)

@@ -10,7 +10,7 @@ import transformers
 
 from calve.catalog.errors import CalveError
 from calve.transforms.api.models import Hardware, Item, Output, Settings, describe_error
-from calve.transforms.models.batching import Failure, Limits, Window, in_batches, prepared_ahead
+from calve.transforms.models.batching import BatchLimits, Failure, Window, in_batches, prepared_ahead
 from calve.transforms.models.devices import on_gpu
 from calve.transforms.models.int8 import quantise
 from calve.transforms.models.sentences import sentences_of
@@ -71,7 +71,7 @@ class TorchRunner:
         self._pad = getattr(model.config, "pad_token_id", None)
         # A causal classifier finds each text's last token by the padding, so without a pad token it takes no batches.
         is_single = self._pad is None and spec.task == "classify"
-        self._limits = Limits(settings["batch_tokens"], 1 if is_single else settings.get("batch_size") or 2**31)
+        self._limits = BatchLimits(settings["batch_tokens"], 1 if is_single else settings.get("batch_size") or 2**31)
         self._reach = (spec.windows * spec.max_tokens + 64) * _CHARACTERS_PER_TOKEN
 
     def __call__(self, items: Iterable[Item]) -> Iterator[Sequence[Output]]:

@@ -64,11 +64,11 @@ Edit = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
-class View:
+class TextView:
     text: str
     changes: tuple[tuple[int, int, int, int], ...]
     """In order: a start and a stop in this text, and the same in the one that it was made from."""
-    source: "View | None" = None
+    source: "TextView | None" = None
 
     @property
     def differs(self) -> bool:
@@ -85,21 +85,21 @@ class View:
         return self.source.original(start, stop) if self.source else (start, stop)
 
 
-def view_of(passage: str) -> View:
+def view_of(passage: str) -> TextView:
     return rejoined(decoded(passage))
 
 
-def decoded(passage: str) -> View:
+def decoded(passage: str) -> TextView:
     """With each character as itself."""
     return _substituted(passage, ((*match.span(), _character(match[0])) for match in _ENCODED.finditer(passage)))
 
 
-def rejoined(view: View) -> View:
+def rejoined(view: TextView) -> TextView:
     """With each value in one piece, and apart from its neighbours."""
     return _substituted(view.text, _layout_edits(view.text), view)
 
 
-def unwrapped(view: View) -> View:
+def unwrapped(view: TextView) -> TextView:
     """Another reading, for lines that were cut at a fixed width: a line end in a sentence's number is no space."""
     cuts = _cut_in_a_number().finditer(view.text)
     return _substituted(view.text, ((cut.start(), cut.end(), "") for cut in cuts), view)
@@ -131,7 +131,7 @@ def _layout() -> Any:
     return regex.compile("|".join(f"({'|'.join(expressions)})" for expressions in _LAYOUT.values()))
 
 
-def _substituted(text: str, edits: Iterable[Edit], source: View | None = None) -> View:
+def _substituted(text: str, edits: Iterable[Edit], source: TextView | None = None) -> TextView:
     parts: list[str] = []
     changes, shift, done = [], 0, 0
     for start, stop, new in edits:
@@ -139,7 +139,7 @@ def _substituted(text: str, edits: Iterable[Edit], source: View | None = None) -
             changes.append((start + shift, start + shift + len(new), start, stop))
             parts += text[done:start], new
             shift, done = shift + len(new) - (stop - start), stop
-    return View("".join([*parts, text[done:]]), tuple(changes), source)
+    return TextView("".join([*parts, text[done:]]), tuple(changes), source)
 
 
 @lru_cache(maxsize=4096)

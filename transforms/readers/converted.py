@@ -3,8 +3,8 @@
 from functools import partial
 from pkgutil import resolve_name
 
-from calve.transforms.readers.confined import confined_call
 from calve.transforms.readers.decoding import text_of
+from calve.transforms.readers.memory_cap import call_capped
 from calve.transforms.readers.problems import BadRecord, Limits
 from calve.transforms.readers.raw import RawRecord, Reading
 from calve.transforms.readers.subtitles import subtitle_text
@@ -18,7 +18,7 @@ def converted_record(key: str, data: bytes, format: str, reading: Reading) -> Ra
     if format == "subtitles":
         text = subtitle_text(text_of(data, reading))
     else:
-        text = confined_call(partial(_converted, format), data, reading.limits)
+        text = call_capped(partial(_converted, format), data, reading.limits)
     if not text.strip():
         raise BadRecord("missing_text", f"read as {format}, it has no text")
     return RawRecord(key, len(text), {"text": text}, text_format="markdown" if format == "notebook" else "text")

@@ -2,9 +2,9 @@
 
 from w3lib.encoding import html_to_unicode
 
-from calve.transforms.readers.confined import confined_call
 from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.detect import is_binary
+from calve.transforms.readers.memory_cap import call_capped
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading
 
@@ -16,12 +16,12 @@ def document_record(
     if format == "pdf":
         from calve.transforms.readers.pdf import pdf_text
 
-        text, unread = confined_call(pdf_text, data, reading.limits)
+        text, unread = call_capped(pdf_text, data, reading.limits)
         return RawRecord(key, len(text), {"text": text}, text_format=format, pages_without_text=unread)
     if format == "docx":
         from calve.transforms.readers.docx import docx_text
 
-        text = confined_call(docx_text, data, reading.limits)
+        text = call_capped(docx_text, data, reading.limits)
     elif reading.options.encoding or not (format == "html" or "charset" in content_type.lower()):
         text = text_of(data, reading)
     else:

@@ -12,7 +12,7 @@ from calve.transforms.readers.problems import BadFile, BadRecord, Limits
 from calve.transforms.readers.rtf import rtf_text
 from calve.transforms.readers.word.blocks import document_text
 from calve.transforms.readers.word.numbering import read_lists
-from calve.transforms.readers.word.package import Allowance, Event, Package, Settings
+from calve.transforms.readers.word.package import Event, Package, Settings, UnpackBudget
 from calve.transforms.readers.word.story import Document, Story
 from calve.transforms.readers.word.styles import read_styles
 
@@ -30,7 +30,7 @@ def docx_text(data: bytes, limits: Limits) -> str:
             raise BadRecord("encrypted_docx", "the document needs a password")
         raise BadRecord("damaged_docx", "this is the older .doc format; save it as .docx")
     try:
-        text, has_images = _read(data, Allowance(limits), 0)
+        text, has_images = _read(data, UnpackBudget(limits), 0)
     except _DAMAGE as error:
         raise BadRecord("damaged_docx", ascii(error)[:200]) from None
     if not text and has_images:
@@ -38,7 +38,7 @@ def docx_text(data: bytes, limits: Limits) -> str:
     return text
 
 
-def _read(data: bytes, allowance: Allowance, depth: int) -> tuple[str, bool]:
+def _read(data: bytes, allowance: UnpackBudget, depth: int) -> tuple[str, bool]:
     if depth > allowance.limits.archive_depth:
         raise BadRecord("nested_too_deeply", f"documents are inserted in each other more than {depth - 1} deep")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -68,7 +68,7 @@ def _note_settings(events: Iterable[Event]) -> dict[str, Settings]:
     return found
 
 
-def _inserted_text(name: str, data: bytes, allowance: Allowance, depth: int) -> str:
+def _inserted_text(name: str, data: bytes, allowance: UnpackBudget, depth: int) -> str:
     """Programs that make reports put whole files into the body, which Word converts when it opens the document."""
     if data.startswith(b"PK\x03\x04"):
         return _read(data, allowance, depth + 1)[0]

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import ParseError
 
 from calve.transforms.readers.archives import member_chunks, open_zip
 from calve.transforms.readers.chunks import count_unpacked, in_batches, sound
-from calve.transforms.readers.confined import confined
+from calve.transforms.readers.memory_cap import read_capped
 from calve.transforms.readers.problems import BadFile, Limits
 from calve.transforms.readers.raw import RawRecord, Reading, skipped
 from calve.transforms.readers.rich_cells import rich_cells
@@ -23,7 +23,7 @@ def sheet_records(file: IO[bytes], reading: Reading) -> Iterator[RawRecord]:
             for member in archive.infolist():
                 for chunk in sound(member_chunks(archive, member)):
                     count_unpacked(len(chunk), reading)
-    batches = confined(partial(_cells, keeps_struck=reading.options.is_lookup), file, reading.limits)
+    batches = read_capped(partial(_cells, keeps_struck=reading.options.is_lookup), file, reading.limits)
     starts: dict[str, list[Row]] = next(batches)
     with_text = [name for name, rows in starts.items() if any(names_a_field(row, reading) for row in rows)]
     for name, rows in itertools.groupby(itertools.chain.from_iterable(batches), lambda item: item[0]):

@@ -9,7 +9,7 @@ from calve.transforms.readers.detect import is_page
 from calve.transforms.readers.documents import document_record
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken, skipped
-from calve.transforms.readers.warc_frames import Frame, frames
+from calve.transforms.readers.warc_frames import WarcFrame, frames
 
 _MEDIA_TYPES = {
     "text/html": "html",
@@ -42,7 +42,7 @@ def warc_records(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[RawR
         yield record
 
 
-def _record(key: str, frame: Frame, reading: Reading) -> RawRecord:
+def _record(key: str, frame: WarcFrame, reading: Reading) -> RawRecord:
     kind = frame.headers.get("warc-type", "").lower()
     if frame.headers.get("warc-target-uri", "").lstrip("<").startswith("metadata:"):  # The crawler's own log.
         kind = "metadata"

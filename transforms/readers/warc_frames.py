@@ -17,7 +17,7 @@ _CUT_SHORT = "it ends in the middle of a record"
 
 
 @dataclass(frozen=True)
-class Frame:
+class WarcFrame:
     headers: dict[str, str]
     """WARC's, by lower-case name."""
     block: bytes
@@ -72,7 +72,7 @@ class _Stream:
         return self._file  # type: ignore[return-value]
 
 
-def frames(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[Frame | BadRecord]:
+def frames(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[WarcFrame | BadRecord]:
     start = _ARC_START if head.lstrip().startswith(b"filedesc://") else _WARC_START
     if not start.search(head):
         raise BadFile("it is not a WARC file")
@@ -93,7 +93,7 @@ def _damaged(detail: str) -> BadRecord:
     return BadRecord("damaged_warc_record", detail)
 
 
-def _frame(line: bytes, stream: _Stream, start: re.Pattern[bytes], reading: Reading) -> Frame:
+def _frame(line: bytes, stream: _Stream, start: re.Pattern[bytes], reading: Reading) -> WarcFrame:
     opening = start.match(line)
     if opening is None:
         if not line.endswith(b"\n") and b"WARC/1.0\r\n".startswith(line[:7]):
@@ -102,7 +102,7 @@ def _frame(line: bytes, stream: _Stream, start: re.Pattern[bytes], reading: Read
         raise _damaged("no record starts where one should")
     headers = _warc_headers(stream) if start is _WARC_START else _arc_headers(opening)
     if start is _WARC_START and not line.endswith(b"\r\n") and headers.get("warc-type") in ("warcinfo", "conversion"):
-        return Frame(headers, _lines_before(start, stream, reading))
+        return WarcFrame(headers, _lines_before(start, stream, reading))
     if not re.fullmatch(r"[0-9]{1,18}", headers.get("content-length", "")):
         raise _damaged("its Content-Length is missing or not a number")
     length = int(headers["content-length"])
@@ -119,7 +119,7 @@ def _frame(line: bytes, stream: _Stream, start: re.Pattern[bytes], reading: Read
             raise BadFile(_CUT_SHORT)
         if ends < (2 if start is _WARC_START else 1):
             raise _damaged("it does not end where its Content-Length says")
-    return Frame(headers, block)
+    return WarcFrame(headers, block)
 
 
 def _lines_before(start: re.Pattern[bytes], stream: _Stream, reading: Reading) -> bytes:

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 from helpers import prose
 
-from calve.jobs.maintenance.order_keys import keys_of
+from calve.jobs.maintenance.record_keys import keys_of
 from calve.jobs.tasks.purge_orders import is_ordered_out
 from calve.tables.purged import key
-from calve.transforms.dedup.fingerprints import Wording, fingerprint, has_same_particulars, without_provenance
+from calve.transforms.dedup.fingerprints import NormalizedText, fingerprint, has_same_particulars, without_provenance
 
 TERMS = prose(1, 14), prose(2, 14)
 NOTICE = "Either party may end this lease by giving the other three months of notice in writing.\n"
@@ -150,12 +150,12 @@ def test_a_short_text_must_have_the_same_words():
 )
 def test_of_what_dedup_put_together_only_other_names_or_numbers_make_a_stranger(other, is_same):
     own = f"{lease()}Downloaded from Lexfind on 3 May 2031."
-    assert has_same_particulars(*(Wording(without_provenance(text)) for text in (own, other))) == is_same
+    assert has_same_particulars(*(NormalizedText(without_provenance(text)) for text in (own, other))) == is_same
 
 
 def test_stored_keys_keep_their_meaning():
     text = "The tenant shall keep the garden tidy, and the gate shut, at all times of the year. " * 2
-    assert fingerprint(Wording(text)).tolist() == [(11155675516800965007, 10721399016509575331, 64, 6848)] * 2
+    assert fingerprint(NormalizedText(text)).tolist() == [(11155675516800965007, 10721399016509575331, 64, 6848)] * 2
     released = "source_id:66f4b357b9c8853b462c12a38b57eed6c3a575dc2bbb3d3c43a5983ad039833c"
     assert key("source_id", "court", "1") == released
     assert fits(record(prose(3)), [released]) and not fits(record(prose(3), source_id="2"), [released])

@@ -13,14 +13,14 @@ from calve import CalveError
 from calve.transforms.api.models import RUN_BEGAN, Hardware, Item
 from calve.transforms.models.llm import Llm, Sampling
 from calve.transforms.models.rubric import read_schema
-from calve.transforms.models.server import Server
+from calve.transforms.models.server import ModelServer
 
 LENGTH = read_schema({"properties": {"length": {"type": "integer"}}})
 
 
 def judge(url, key=None, **settings):
     """A function from texts to their values or errors."""
-    model = Llm(Server("m", "m", url, key), "{{ text }}", Sampling(9, 0, 1, LENGTH), 0)
+    model = Llm(ModelServer("m", "m", url, key), "{{ text }}", Sampling(9, 0, 1, LENGTH), 0)
     runner = model.load(Hardware(1, 0), {"concurrency": 1, "timeout": 30, "retries": 0, **settings})
     return lambda *texts: {
         each.key: each.error or each.value["length"]

@@ -12,7 +12,7 @@ from scripted_server import written
 
 from calve import CalveError
 from calve.transforms.api.models import ModelBroken
-from calve.transforms.models.batching import Limits, in_batches
+from calve.transforms.models.batching import BatchLimits, in_batches
 
 STAND_INS = ROOT / "tests" / "support" / "stand_ins"
 
@@ -44,7 +44,7 @@ def test_a_cuda_fault_is_no_error_of_the_batchs_documents():
         raise RuntimeError("CUDA error: uncorrectable ECC error encountered\nCompile with TORCH_USE_CUDA_DSA")
 
     with pytest.raises(ModelBroken, match=r"uncorrectable ECC error encountered$"):
-        list(in_batches([[1], [2]], forward, Limits(8, 8)))
+        list(in_batches([[1], [2]], forward, BatchLimits(8, 8)))
 
 
 @on_linux

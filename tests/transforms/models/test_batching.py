@@ -5,7 +5,7 @@ import pytest
 from calve import UsageError
 from calve.jobs.engines.capacity import Machine, fit
 from calve.jobs.engines.protocol import Allocation, Resources
-from calve.transforms.models.batching import Failure, Limits, in_batches, prepared_ahead
+from calve.transforms.models.batching import BatchLimits, Failure, in_batches, prepared_ahead
 
 WINDOWS = [[number] * length for number, length in enumerate([3, 50, 7, 20, 20, 4, 49, 200, 5])]
 
@@ -16,7 +16,7 @@ def run(forward, limits):
 
 def test_batches_are_sorted_by_length_and_bounded():
     shapes = []
-    run(lambda batch: shapes.append([len(each) for each in batch]) or batch, Limits(100, 3))
+    run(lambda batch: shapes.append([len(each) for each in batch]) or batch, BatchLimits(100, 3))
     assert shapes == [[200], [50, 49], [20, 20, 7], [5, 4, 3]]
 
 
@@ -26,13 +26,13 @@ def test_running_out_of_memory_halves_the_batch_for_good():
             raise RuntimeError("CUDA out of memory.")
         return [each[0] for each in batch]
 
-    limits = Limits(1000, 99)
+    limits = BatchLimits(1000, 99)
     assert run(forward, limits) == {number: number for number in range(9)}
     assert limits.tokens == 200
 
 
 def test_a_failure_is_traced_to_its_document():
-    found = run(lambda batch: [1 // (each[0] - 3) for each in batch], Limits(1000, 99))
+    found = run(lambda batch: [1 // (each[0] - 3) for each in batch], BatchLimits(1000, 99))
     assert [number for number, result in found.items() if isinstance(result, Failure)] == [3]
 
 

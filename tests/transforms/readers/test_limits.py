@@ -15,7 +15,7 @@ from office_files import drawn_pdf
 from source_files import ends_by, jsonl, numbers, outcomes, parquet, read
 
 from calve.catalog.errors import CalveError
-from calve.transforms.readers import confined
+from calve.transforms.readers import memory_cap
 from calve.transforms.readers.problems import BadRecord, Limits
 
 SMALL = {"record_bytes": 4 << 20}
@@ -79,14 +79,14 @@ def test_too_many_values_in_a_record():
 
 def test_a_crash_is_the_files_fault_and_a_kill_is_not():
     with pytest.raises(BadRecord, match="crashed"):
-        confined.confined_call(ends_by, b"%d" % signal.SIGSEGV, Limits())
+        memory_cap.call_capped(ends_by, b"%d" % signal.SIGSEGV, Limits())
     with pytest.raises(CalveError, match="status -9"):
-        confined.confined_call(ends_by, b"%d" % signal.SIGKILL, Limits())
+        memory_cap.call_capped(ends_by, b"%d" % signal.SIGKILL, Limits())
 
 
 def test_a_file_that_is_left_half_read_does_not_show_in_the_next():
-    first = confined.confined(numbers, io.BytesIO(b"123"), Limits())
+    first = memory_cap.read_capped(numbers, io.BytesIO(b"123"), Limits())
     assert next(first) == 1
-    assert list(confined.confined(numbers, io.BytesIO(b"45"), Limits())) == [4, 5]
+    assert list(memory_cap.read_capped(numbers, io.BytesIO(b"45"), Limits())) == [4, 5]
     first.close()
-    assert list(confined.confined(numbers, io.BytesIO(b"67"), Limits())) == [6, 7]
+    assert list(memory_cap.read_capped(numbers, io.BytesIO(b"67"), Limits())) == [6, 7]

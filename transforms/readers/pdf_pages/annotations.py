@@ -8,7 +8,7 @@ from pypdfium2 import raw
 
 from calve.transforms import notation
 from calve.transforms.readers.pdf_pages.drawing import Drawing, Fill
-from calve.transforms.readers.pdf_pages.geometry import Box, Rule
+from calve.transforms.readers.pdf_pages.geometry import Box, Ruling
 
 _UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _SHAPES = (raw.FPDF_ANNOT_SQUARE, raw.FPDF_ANNOT_CIRCLE, raw.FPDF_ANNOT_POLYGON, raw.FPDF_ANNOT_FREETEXT)
@@ -16,12 +16,12 @@ _MARKINGS = (raw.FPDF_ANNOT_HIGHLIGHT, raw.FPDF_ANNOT_INK, raw.FPDF_ANNOT_LINE, 
 _PASSWORD = 1 << 13
 
 
-class Answer(NamedTuple):
+class FormValue(NamedTuple):
     text: str
     box: Box
 
 
-def read_annotations(page: Any, drawing: Drawing) -> Iterator[Answer]:
+def read_annotations(page: Any, drawing: Drawing) -> Iterator[FormValue]:
     """Also adds to the drawing what may cover text or strike it out."""
     for number in range(raw.FPDFPage_GetAnnotCount(page)):
         if not (annotation := raw.FPDFPage_GetAnnot(page, number)):
@@ -44,18 +44,18 @@ def read_annotations(page: Any, drawing: Drawing) -> Iterator[Answer]:
                 text = _answer(page.formenv, annotation)
             width, height = drawing.frame.size
             if text.strip() and box[2] > 0 < box[3] and box[0] < width and box[1] < height:
-                yield Answer(" ".join(text.split()), box)
+                yield FormValue(" ".join(text.split()), box)
         finally:
             raw.FPDFPage_CloseAnnot(annotation)
 
 
-def _strokes(annotation: Any, drawing: Drawing) -> Iterator[Rule]:
+def _strokes(annotation: Any, drawing: Drawing) -> Iterator[Ruling]:
     for number in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
         quad = raw.FS_QUADPOINTSF()
         raw.FPDFAnnot_GetAttachmentPoints(annotation, number, quad)
         xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
         left, top, right, bottom = drawing.frame.box((min(xs), min(ys), max(xs), max(ys)))
-        yield Rule((top + bottom) / 2, left, right)
+        yield Ruling((top + bottom) / 2, left, right)
 
 
 def _answer(form: Any, widget: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pypdfium2 import PdfMatrix, raw
 
 from calve.transforms.readers.pdf_pages import calls
-from calve.transforms.readers.pdf_pages.geometry import Box, Frame, Rule
+from calve.transforms.readers.pdf_pages.geometry import Box, Frame, Ruling
 
 Colour = tuple[int, int, int]
 Point = tuple[float, float]
@@ -45,8 +45,8 @@ class Drawing:
     frame: Frame
     paints: dict[int, Paint] = field(default_factory=dict)
     fills: list[Fill] = field(default_factory=list)
-    across: list[Rule] = field(default_factory=list)
-    down: list[Rule] = field(default_factory=list)
+    across: list[Ruling] = field(default_factory=list)
+    down: list[Ruling] = field(default_factory=list)
     count: int = 0
     clips: dict[int, Box] = field(default_factory=dict)
     """Objects share them, so each is measured once."""
@@ -112,9 +112,9 @@ def _add_area(drawing: Drawing, drawn: int, box: Box, colour_of: Callable[..., A
             drawing.fills.append(Fill(drawing.count, box, colour))
     elif opacity and min(colour) < 250:
         if width > height:
-            drawing.across.append(Rule((top + bottom) / 2, left, right))
+            drawing.across.append(Ruling((top + bottom) / 2, left, right))
         else:
-            drawing.down.append(Rule((left + right) / 2, top, bottom))
+            drawing.down.append(Ruling((left + right) / 2, top, bottom))
 
 
 def _outlines(frame: Frame, drawn: int, matrix: Any) -> list[tuple[list[Point], bool]]:

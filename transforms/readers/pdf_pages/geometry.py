@@ -31,7 +31,7 @@ class Line:
     begins_table: bool = False
 
 
-class Rule(NamedTuple):
+class Ruling(NamedTuple):
     """A straight line, across the page or down it."""
 
     at: float
@@ -42,8 +42,8 @@ class Rule(NamedTuple):
 class Grid(NamedTuple):
     """Rules that touch each other, as those of a table do."""
 
-    across: list[Rule]
-    down: list[Rule]
+    across: list[Ruling]
+    down: list[Ruling]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from calve.transforms import notation
-from calve.transforms.readers.pdf_pages.geometry import Grid, Line, Rule, level, wraps
+from calve.transforms.readers.pdf_pages.geometry import Grid, Line, Ruling, level, wraps
 
 NUMBER = re.compile(r"[^\w]{0,3}\d[\d\W]*")
 _TOUCH = 2.5
@@ -18,7 +18,7 @@ _MOST_RULES = 400  # Each way. More are a chart's.
 _LONGEST_CELL = 20  # In lines. A longer one is a column of a page in a frame.
 
 
-def find_grids(across: list[Rule], down: list[Rule]) -> list[Grid]:
+def find_grids(across: list[Ruling], down: list[Ruling]) -> list[Grid]:
     across, down = _joined(across), [rule for rule in _joined(down) if rule.end - rule.start > 3 * _TOUCH]
     if not (0 < len(across) <= _MOST_RULES and 0 < len(down) <= _MOST_RULES):
         return []
@@ -37,12 +37,12 @@ def find_grids(across: list[Rule], down: list[Rule]) -> list[Grid]:
     return grids
 
 
-def _joined(rules: list[Rule]) -> list[Rule]:
+def _joined(rules: list[Ruling]) -> list[Ruling]:
     """A rule is often drawn a cell at a time, or twice."""
-    aligned: list[Rule] = []
+    aligned: list[Ruling] = []
     for rule in sorted(rules):
         aligned.append(rule._replace(at=aligned[-1].at) if aligned and rule.at - aligned[-1].at < _TOUCH else rule)
-    found: list[Rule] = []
+    found: list[Ruling] = []
     for rule in sorted(aligned):
         if found and found[-1].at == rule.at and rule.start < found[-1].end + _TOUCH:
             found[-1] = found[-1]._replace(end=max(rule.end, found[-1].end))
@@ -51,7 +51,7 @@ def _joined(rules: list[Rule]) -> list[Rule]:
     return found
 
 
-def _edges(rules: list[Rule], crossing: list[Rule]) -> list[float]:
+def _edges(rules: list[Ruling], crossing: list[Ruling]) -> list[float]:
     """A table may be open at its sides, where the crossing rules end."""
     edges = sorted({rule.at for rule in rules})
     start, end = min(rule.start for rule in crossing), max(rule.end for rule in crossing)
@@ -91,7 +91,7 @@ def _middle(line: Line) -> float:
     return line.baseline - 0.3 * line.size
 
 
-def _first_of_span(edges: list[float], place: float, rules: list[Rule], along: float) -> int:
+def _first_of_span(edges: list[float], place: float, rules: list[Ruling], along: float) -> int:
     """The row or column that begins at the last rule before a place. `along` is the place's other coordinate."""
     for at in reversed(range(bisect_right(rules, place, key=lambda rule: rule.at))):
         if rules[at].start < along < rules[at].end:

@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from calve.transforms import notation
-from calve.transforms.readers.pdf_pages.annotations import Answer
+from calve.transforms.readers.pdf_pages.annotations import FormValue
 from calve.transforms.readers.pdf_pages.drawing import Drawing, Paint
-from calve.transforms.readers.pdf_pages.geometry import Array, Grid, Line, Rule
+from calve.transforms.readers.pdf_pages.geometry import Array, Grid, Line, Ruling
 from calve.transforms.readers.pdf_pages.glyphs import HYPHEN_MARKS, SPACE, Glyphs
 from calve.transforms.readers.pdf_pages.visibility import paints_of
 
@@ -44,7 +44,7 @@ class _Span:
 
 
 def read_lines(
-    letters: list[str], glyphs: Glyphs, drawing: Drawing, grids: list[Grid], answers: Sequence[Answer]
+    letters: list[str], glyphs: Glyphs, drawing: Drawing, grids: list[Grid], answers: Sequence[FormValue]
 ) -> list[Line]:
     answered: defaultdict[int, list[_Span]] = defaultdict(list)
     for answer in sorted(answers, key=lambda answer: (round(answer.box[3] / 5), answer.box[0])):
@@ -55,7 +55,7 @@ def read_lines(
     return [_with_parts(line, group) for group in _groups(spans) if (line := _line(group)).text]
 
 
-def _placed(answer: Answer, glyphs: Glyphs) -> tuple[int, _Span]:
+def _placed(answer: FormValue, glyphs: Glyphs) -> tuple[int, _Span]:
     """Before which character an answer goes: beside its label, or else after the text above it."""
     left, top, right, bottom = answer.box
     span = _Span(answer.text, left, right, min(top + 10, bottom), 10.0, " ")
@@ -110,7 +110,7 @@ def _crosses(glyphs: Glyphs, grids: list[Grid]) -> Array:
     return crosses
 
 
-def _with_fractions(spans: list[_Span], bars: list[Rule]) -> list[_Span]:
+def _with_fractions(spans: list[_Span], bars: list[Ruling]) -> list[_Span]:
     found: list[_Span] = []
     at = 0
     while at < len(spans):
@@ -129,13 +129,13 @@ def _with_fractions(spans: list[_Span], bars: list[Rule]) -> list[_Span]:
     return found
 
 
-def _is_within(span: _Span, bar: Rule) -> bool:
+def _is_within(span: _Span, bar: Ruling) -> bool:
     slack = 0.25 * span.size
     is_near = abs(span.baseline - bar.at) < 1.1 * span.size + 4
     return is_near and bar.start - slack < span.left and span.right < bar.end + slack
 
 
-def _fraction(spans: list[_Span], bar: Rule, earlier: list[_Span]) -> tuple[_Span, int] | None:
+def _fraction(spans: list[_Span], bar: Ruling, earlier: list[_Span]) -> tuple[_Span, int] | None:
     """The fraction that the spans begin with, and how many of them it takes."""
     count = next((at for at, span in enumerate(spans) if not _is_within(span, bar)), len(spans))
     above, below = ([span for span in spans[:count] if (span.baseline > bar.at) == side] for side in (False, True))

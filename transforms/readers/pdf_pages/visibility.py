@@ -11,7 +11,7 @@ import numpy as np
 
 from calve.transforms.readers.pdf_pages import calls
 from calve.transforms.readers.pdf_pages.drawing import DARK, EVERYWHERE, Drawing, Fill, Paint
-from calve.transforms.readers.pdf_pages.geometry import Array, Rule
+from calve.transforms.readers.pdf_pages.geometry import Array, Ruling
 from calve.transforms.readers.pdf_pages.glyphs import Glyphs
 
 _USUAL = Paint(0, (0, 0, 0), False, False, False, EVERYWHERE)
@@ -106,7 +106,7 @@ def _rendered(page: Any, scale: float) -> Array:
     return pixels
 
 
-def is_struck(glyphs: Glyphs, rules: list[Rule]) -> Array:
+def is_struck(glyphs: Glyphs, rules: list[Ruling]) -> Array:
     """A rule strikes what it runs through if it ends where that does, which a line of a chart does not."""
     struck = np.zeros(len(glyphs), bool)
     if not rules or not len(glyphs):

@@ -27,7 +27,7 @@ class Relation(NamedTuple):
 
 
 @dataclass
-class Allowance:
+class UnpackBudget:
     """What a file, with all that is packed in it, may yet unpack to."""
 
     limits: Limits
@@ -42,7 +42,7 @@ class Allowance:
 @dataclass(frozen=True)
 class Package:
     archive: zipfile.ZipFile
-    allowance: Allowance
+    allowance: UnpackBudget
 
     def chunks(self, name: str) -> Iterator[bytes]:
         member = self.archive.getinfo(name)

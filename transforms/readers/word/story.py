@@ -11,7 +11,7 @@ from calve.transforms.readers.word.blocks import Block, Runs
 from calve.transforms.readers.word.equations import equation_tex, symbol
 from calve.transforms.readers.word.fields import FORM_SETTINGS, Field
 from calve.transforms.readers.word.numbering import Lists, next_label, numeral
-from calve.transforms.readers.word.package import Allowance, Event, Settings, integer, is_on
+from calve.transforms.readers.word.package import Event, Settings, UnpackBudget, integer, is_on
 from calve.transforms.readers.word.styles import Role, Styles, is_shown, note_setting, role_of
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
@@ -30,7 +30,7 @@ class Document:
     styles: Styles
     lists: Lists
     note_settings: dict[str, Settings]
-    allowance: Allowance
+    allowance: UnpackBudget
     inserted: Callable[[str], str]
     """The text of the file that an `altChunk` points to."""
     marks: dict[str, dict[str, str]] = field(default_factory=lambda: {kind: {} for kind in _NOTES})

@@ -58,7 +58,9 @@ def memory_cap(limits: Limits, file_bytes: int) -> int:
     return (256 << 20) + 4 * limits.record_bytes + 8 * file_bytes
 
 
-def confined(read: Callable[[IO[bytes], Limits], Iterable[_Item]], file: IO[bytes], limits: Limits) -> Iterator[_Item]:
+def read_capped(
+    read: Callable[[IO[bytes], Limits], Iterable[_Item]], file: IO[bytes], limits: Limits
+) -> Iterator[_Item]:
     """The items of `read(file, limits)`. Raises what it raises, or OverMemory."""
     size = file.seek(0, os.SEEK_END)
     child, is_waiting = _idle.pop() if _idle else _Process(), False
@@ -81,10 +83,10 @@ def confined(read: Callable[[IO[bytes], Limits], Iterable[_Item]], file: IO[byte
             child.end()
 
 
-def confined_call(read: Callable[[bytes, Limits], _Item], data: bytes, limits: Limits) -> _Item:
+def call_capped(read: Callable[[bytes, Limits], _Item], data: bytes, limits: Limits) -> _Item:
     """For a file that is one record."""
     try:
-        (item,) = confined(partial(_whole, read), io.BytesIO(data), limits)
+        (item,) = read_capped(partial(_whole, read), io.BytesIO(data), limits)
     except OverMemory as error:
         raise BadRecord("record_too_large", str(error)) from None
     return item

@@ -12,7 +12,7 @@ from calve.catalog.errors import UsageError
 from calve.catalog.refs import versions
 from calve.jobs.explore.edits import text_edits
 from calve.jobs.explore.samples import Pick, Sample, fetch_samples, find_rows, in_parallel, read_texts
-from calve.jobs.explore.view import Label, Stage, View
+from calve.jobs.explore.view import Label, RecordedStage, SnapshotView
 from calve.tables import purged
 from calve.tables.columns import DOCUMENT_COLUMNS, INGEST, WRITABLE, arrow_schema
 from calve.tables.side_tables import all_rows
@@ -39,7 +39,7 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Step:
+class StageEffect:
     stage: str
     effect: str
     """`added`, `dropped`, `rewrote`, `measured`, `passed`, or `skipped` for a document that was already dropped."""
@@ -50,7 +50,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Story:
+class DocumentHistory:
     id: str
     source: str
     source_id: str | None
@@ -62,18 +62,18 @@ class Story:
     filter_stage: str | None
     filter_reason: str | None
     duplicate_of: Sample | None
-    steps: tuple[Step, ...]
+    steps: tuple[StageEffect, ...]
     text: str | None
 
 
 @dataclass(frozen=True)
 class Explanation(Label):
     matches: int
-    documents: tuple[Story, ...]
+    documents: tuple[DocumentHistory, ...]
     """The first few matches."""
 
 
-def explain(view: View, key: str) -> Explanation:
+def explain(view: SnapshotView, key: str) -> Explanation:
     key = key.strip()
     found = _search(view, key)
     if not found:
@@ -83,7 +83,7 @@ def explain(view: View, key: str) -> Explanation:
     return Explanation(**vars(view.label), matches=len(found), documents=stories)
 
 
-def _search(view: View, key: str) -> list[dict[str, Any]]:
+def _search(view: SnapshotView, key: str) -> list[dict[str, Any]]:
     """The rows that have the key in the likeliest column that has it at all."""
     columns = ["url", "source_id"] if "://" in key else ["source_id", "url"]
     for column, value in [*([("id", key.lower())] if _UUID.fullmatch(key) else []), *((name, key) for name in columns)]:
@@ -94,13 +94,13 @@ def _search(view: View, key: str) -> list[dict[str, Any]]:
     return sorted(next(filter(None, ingested), []), key=lambda row: row["id"])
 
 
-def _rows_with(view: View, column: str, value: str, at: Snapshot | None = None) -> list[dict[str, Any]]:
+def _rows_with(view: SnapshotView, column: str, value: str, at: Snapshot | None = None) -> list[dict[str, Any]]:
     files = view.stored(at).files
     found = in_parallel(lambda file: find_rows([file], column, [value], ["id", "shard", "is_valid"]), files)
     return [row for rows in found for row in rows]
 
 
-def _purge_of(view: View, name: str) -> str:
+def _purge_of(view: SnapshotView, name: str) -> str:
     keys = {purged.key("id", name.lower()), purged.key("url", name), purged.key("name", name)}
     ids = {row["purge_id"] for row in all_rows(view.corpus.existing("purged_keys")) if row["key"] in keys}
     for row in all_rows(view.corpus.existing("purges")):
@@ -109,11 +109,11 @@ def _purge_of(view: View, name: str) -> str:
     return ""
 
 
-def _elsewhere(view: View, key: str) -> str:
+def _elsewhere(view: SnapshotView, key: str) -> str:
     """Looks in the newest versions that were made of other files."""
     searched = {view.stages[0].snapshot.snapshot_id} if view.stages else set()
     for version in reversed(versions(view.corpus.documents.metadata)):
-        other = View(view.corpus, version)
+        other = SnapshotView(view.corpus, version)
         if other.stages and other.stages[0].snapshot.snapshot_id not in searched:
             searched.add(other.stages[0].snapshot.snapshot_id)
             if _search(other, key):
@@ -123,7 +123,7 @@ def _elsewhere(view: View, key: str) -> str:
     return ""
 
 
-def _story(view: View, shard: int, document: str) -> Story:
+def _story(view: SnapshotView, shard: int, document: str) -> DocumentHistory:
     stages = view.stages
     snapshots = [view.snapshot, *(stage.snapshot for stage in stages)]
     reads = [(view.shards(at).get(shard, ()), view.columns(at)) for at in snapshots]
@@ -147,7 +147,7 @@ def _story(view: View, shard: int, document: str) -> Story:
             causes = _causes(view, view.stage(step.stage), shard, last, texts)
             steps[position] = replace(step, causes=causes)
     text = texts.get(last["content_id"])
-    return Story(
+    return DocumentHistory(
         **{name: last[name] for name in (*_IDENTITY, "is_valid", "filter_stage", "filter_reason")},
         duplicate_of=_survivor(view, last["duplicate_of"]),
         steps=tuple(steps),
@@ -155,9 +155,9 @@ def _story(view: View, shard: int, document: str) -> Story:
     )
 
 
-def _step(stage: Stage, before: Row | None, row: Row, texts: Mapping[str, str]) -> Step:
+def _step(stage: RecordedStage, before: Row | None, row: Row, texts: Mapping[str, str]) -> StageEffect:
     if before is not None and not before["is_valid"]:
-        return Step(stage.name, "skipped")
+        return StageEffect(stage.name, "skipped")
     old = before or {}
     values = {
         name: value
@@ -168,10 +168,10 @@ def _step(stage: Stage, before: Row | None, row: Row, texts: Mapping[str, str]) 
     is_rewritten = before is not None and before["content_id"] != row["content_id"]
     edits = text_edits(texts.get(old["content_id"], ""), texts.get(row["content_id"], "")) if is_rewritten else []
     effects = {"dropped": not row["is_valid"], "added": before is None, "rewrote": is_rewritten, "measured": values}
-    return Step(stage.name, next((name for name, holds in effects.items() if holds), "passed"), values, edits)
+    return StageEffect(stage.name, next((name for name, holds in effects.items() if holds), "passed"), values, edits)
 
 
-def _causes(view: View, stage: Stage, shard: int, last: Row, texts: Mapping[str, str]) -> list[Cause]:
+def _causes(view: SnapshotView, stage: RecordedStage, shard: int, last: Row, texts: Mapping[str, str]) -> list[Cause]:
     # Only a document that a rule dropped needs the SQL machinery, which is slow to import.
     if stage.before is None or not any(kind in stage.definition for kind in ("sql", "keep", "drop")):
         return []
@@ -186,7 +186,7 @@ def _causes(view: View, stage: Stage, shard: int, last: Row, texts: Mapping[str,
     return [Cause(*cause) for cause in failed_tests(stage, columns, row, last["filter_reason"])]
 
 
-def _survivor(view: View, document: str | None) -> Sample | None:
+def _survivor(view: SnapshotView, document: str | None) -> Sample | None:
     for row in _rows_with(view, "id", document) if document else ():
         pick = Pick(row["shard"], row["id"], None if row["is_valid"] else "dropped later")
         return fetch_samples(view, {"": [pick]})[""][0]

@@ -13,7 +13,7 @@ from typing import IO, Any
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.storage import draft_in, finish
 from calve.jobs.export.manifest_signature import public_key, signature_problems
-from calve.jobs.export.shares import part_of
+from calve.jobs.export.node_files import part_of
 from calve.jobs.progress import Progress
 from calve.tables.export_manifest import (
     CHECKSUMS,

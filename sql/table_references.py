@@ -36,7 +36,7 @@ class _Mention:
 
 
 @dataclass(frozen=True)
-class Version:
+class TableVersion:
     """A table at one snapshot. `table` is None for one that nothing has needed yet."""
 
     name: str
@@ -45,15 +45,17 @@ class Version:
 
 
 @dataclass(frozen=True)
-class View:
-    rows: Version
-    content: Version | None
+class BoundTable:
+    rows: TableVersion
+    content: TableVersion | None
     """Joined to `documents`, if the query needs its text."""
     is_home: bool
     ref: Ref | None
 
 
-def bind_tables(connection: Connection, home: CorpusTables, query: str, at: Ref | None) -> tuple[str, dict[str, View]]:
+def bind_tables(
+    connection: Connection, home: CorpusTables, query: str, at: Ref | None
+) -> tuple[str, dict[str, BoundTable]]:
     """The query without its time travel, and what each table name in that stands for."""
     try:
         tokens = sqlglot.tokenize(query, DIALECT)
@@ -64,7 +66,7 @@ def bind_tables(connection: Connection, home: CorpusTables, query: str, at: Ref 
     joins_text = _needs_text(tokens) and not any(mention.table == "content" for mention in mentions)
 
     @cache
-    def version(corpus: str | None, table: str, ref: Ref | None) -> Version:
+    def version(corpus: str | None, table: str, ref: Ref | None) -> TableVersion:
         return _version(open_corpus(connection, corpus) if corpus else home, table, ref)
 
     views = {}
@@ -78,13 +80,13 @@ def bind_tables(connection: Connection, home: CorpusTables, query: str, at: Ref 
             query = query[: mention.start] + name + query[mention.stop :]
         rows = version(mention.corpus, mention.table, ref)
         content = version(mention.corpus, "content", None) if is_documents and joins_text else None
-        views[name] = View(rows, content, is_home, ref)
+        views[name] = BoundTable(rows, content, is_home, ref)
     return query, views
 
 
-def _version(corpus: CorpusTables, name: str, ref: Ref | None) -> Version:
+def _version(corpus: CorpusTables, name: str, ref: Ref | None) -> TableVersion:
     if (table := corpus.existing(name)) is None:
-        return Version(name, None, None)
+        return TableVersion(name, None, None)
     table.refresh()
     snapshot: Snapshot | None
     if name == "documents":
@@ -99,7 +101,7 @@ def _version(corpus: CorpusTables, name: str, ref: Ref | None) -> Version:
         snapshot = table.snapshot_as_of_timestamp(moment)
         if all(each.sequence_number != 1 for each in table.snapshots()):
             snapshot = snapshot or table.current_snapshot()  # `gc` leaves them only their newest snapshot.
-    return Version(name, table, snapshot)
+    return TableVersion(name, table, snapshot)
 
 
 def _word(token: Token) -> str:

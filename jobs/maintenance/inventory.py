@@ -1,4 +1,4 @@
-"""All that a corpus holds, as lines of stages from an ingest to where a run ended."""
+"""All that a corpus holds, as lineages: the stages from an ingest to where a run ended."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _COLUMNS = (*IDENTITY, "shard", "origin", "content_id", "text_format")
 
 
 @dataclass(frozen=True)
-class Line:
+class Lineage:
     """Stages delete no rows. So the first files have every record as it came, and the last have every document."""
 
     snapshots: Sequence[Snapshot]
@@ -36,15 +36,15 @@ class Line:
         return found
 
 
-class Holdings:
+class Inventory:
     def __init__(self, corpus: CorpusTables) -> None:
         self.corpus, table = corpus, corpus.documents.refresh()
         self.kept = kept_snapshots(table)
         ids = {each.snapshot_id: history.definition_id(each) or "" for each in self.kept}
         definitions = load_definitions(corpus.definitions, set(ids.values()))
         files = {each.snapshot_id: files_of(table, each) for each in self.kept}
-        self.lines = [
-            Line(
+        self.lineages = [
+            Lineage(
                 stages,
                 [files[each.snapshot_id] for each in stages],
                 [definitions.get(ids[each.snapshot_id], {}) for each in stages],
@@ -53,8 +53,8 @@ class Holdings:
             if files[last.snapshot_id] or history.stage_name(last)
             for stages in [history.lineage(table, last) or [last]]
         ]
-        self.first_files = list(dict.fromkeys(file for line in self.lines for file in line.files[0]))
-        self.last_files = list(dict.fromkeys(file for line in self.lines for file in line.files[-1]))
+        self.first_files = list(dict.fromkeys(file for lineage in self.lineages for file in lineage.files[0]))
+        self.last_files = list(dict.fromkeys(file for lineage in self.lineages for file in lineage.files[-1]))
         self._content, self._last = corpus.content_files(), by_shard(self.last_files)
 
     @cached_property

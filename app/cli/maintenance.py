@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from calve.cli.delivery import print_records
-from calve.cli.shared import Shared, calve, shared_options
+from calve.cli.shared import GlobalOptions, calve, shared_options
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _yes = click.option("--yes", is_flag=True, help="Really delete. Without this, on
 @_yes
 @shared_options
 @click.pass_obj
-def gc(shared: Shared, /, **options: Any) -> None:
+def gc(shared: GlobalOptions, /, **options: Any) -> None:
     """Delete what no version, export or unfinished run needs."""
     result = shared.open().gc(**options)
     shared.show(result, _print_cleanup)
@@ -43,7 +43,7 @@ def gc(shared: Shared, /, **options: Any) -> None:
 @_yes
 @shared_options
 @click.pass_obj
-def purge(shared: Shared, /, documents: Sequence[str], **options: Any) -> None:
+def purge(shared: GlobalOptions, /, documents: Sequence[str], **options: Any) -> None:
     """Erase documents from every version, and keep them out.
 
     A DOC is an id, a URL or a source id. Its copies go too, here and in the corpora that were made from this one.

@@ -10,9 +10,9 @@ import pyarrow as pa
 from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import CalveError
-from calve.jobs.explore.rules import TEXT_COLUMNS, Bound
-from calve.jobs.explore.tokens import Tokens
-from calve.jobs.explore.view import View
+from calve.jobs.explore.rules import TEXT_COLUMNS, CompiledRule
+from calve.jobs.explore.tokens import TokenEstimates
+from calve.jobs.explore.view import SnapshotView
 from calve.jobs.tasks.step import hide_secrets
 from calve.sql.conditions import Condition
 from calve.sql.duck import (
@@ -27,10 +27,10 @@ from calve.sql.duck import (
 
 
 @dataclass(frozen=True)
-class Workbench:
-    view: View
+class TrialDatabase:
+    view: SnapshotView
     database: Database
-    tokens: Tokens
+    tokens: TokenEstimates
     lookups: Mapping[str, pa.Table]
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
@@ -66,7 +66,7 @@ class Workbench:
         content = stored_content(file for files in self.view.content.values() for file in files)
         return f"(FROM {rows} JOIN ({select_stored(self.database, content)}) USING (shard, content_id))"
 
-    def run(self, rule: Bound, rows: str, into: str) -> None:
+    def run(self, rule: CompiledRule, rows: str, into: str) -> None:
         """Makes a table of what `rule` returns for `rows`, less the rows that say nothing. It has a `filter_reason`."""
         reason = "CAST(filter_reason AS VARCHAR)" if rule.can_drop else "CAST(NULL AS VARCHAR)"
         returned = ", ".join(["id", f"{reason} AS filter_reason", *map(quote_name, rule.writes)])
@@ -83,14 +83,14 @@ class Workbench:
 
 
 def measure_of(condition: Condition) -> str:
-    """The column that `Workbench.load` made of a condition's measure."""
+    """The column that `TrialDatabase.load` made of a condition's measure."""
     return quote_name(condition.measure)
 
 
 @contextmanager
 def open_workbench(
-    view: View, snapshots: Iterable[Snapshot | None] = (), lookups: Mapping[str, pa.Table] | None = None
-) -> Iterator[Workbench]:
+    view: SnapshotView, snapshots: Iterable[Snapshot | None] = (), lookups: Mapping[str, pa.Table] | None = None
+) -> Iterator[TrialDatabase]:
     """A workbench that may read the view's own snapshot, `snapshots`, and text."""
     paths = paths_of(view.stored(), *map(view.stored, snapshots))
     paths += [file.path for files in view.content.values() for file in files]
@@ -98,6 +98,6 @@ def open_workbench(
         for name, table in (lookups or {}).items():
             database.register(name, table)
         try:
-            yield Workbench(view, database, Tokens(view), lookups or {})
+            yield TrialDatabase(view, database, TokenEstimates(view), lookups or {})
         except duckdb.Error as error:
             raise CalveError(f"Cannot read {view.label.version}: {explain_error(error)}") from None

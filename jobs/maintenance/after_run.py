@@ -7,8 +7,8 @@ from calve.catalog.errors import UsageError
 from calve.jobs.disclosure.gate import is_redaction
 from calve.jobs.maintenance.blanking import Blanking
 from calve.jobs.maintenance.erasure import UNREDACTED, Erasure, erase, has_unredacted_order
-from calve.jobs.maintenance.holdings import Holdings
-from calve.jobs.maintenance.replay import plan_replay
+from calve.jobs.maintenance.history_rewrite import plan_rewrite
+from calve.jobs.maintenance.inventory import Inventory
 from calve.jobs.planning.plan import Plan
 from calve.jobs.runner.run import RunResult
 from calve.tables import history
@@ -33,10 +33,10 @@ def run_under_orders(corpus: CorpusTables, plan: Plan, run: Callable[[], RunResu
 
 def _erase_unredacted(corpus: CorpusTables) -> Mapping[int, int]:
     with deleting(corpus, waits=True):
-        holdings, table = Holdings(corpus), corpus.documents
+        inventory, table = Inventory(corpus), corpus.documents
         main = table.current_snapshot()
         assert main is not None
-        edit = Blanking(holdings, spared=history.before_compaction(table, main).snapshot_id)
-        replay = plan_replay(table, holdings.kept, edit)
-        erase([Erasure(corpus, replay, UNREDACTED, "The standing order, after a run")], frozenset())
-    return replay.new_ids
+        edit = Blanking(inventory, spared=history.before_compaction(table, main).snapshot_id)
+        rewrite = plan_rewrite(table, inventory.kept, edit)
+        erase([Erasure(corpus, rewrite, UNREDACTED, "The standing order, after a run")], frozenset())
+    return rewrite.new_ids

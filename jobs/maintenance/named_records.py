@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import UsageError
-from calve.jobs.maintenance.holdings import Holdings, among
-from calve.jobs.maintenance.order_keys import keys_of, shared_with_strangers
+from calve.jobs.maintenance.inventory import Inventory, among
+from calve.jobs.maintenance.record_keys import keys_of, shared_with_strangers
 from calve.jobs.tasks.purge_orders import Row, addresses_of, is_ordered_out
 from calve.tables.files import read_file
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
@@ -18,17 +18,17 @@ _NAMING = ("id", "url", "source_id")
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedRecords:
     ids: set[str]
     keys: Keys
     unknown: Sequence[str]
 
 
-def find_named(holdings: Holdings, names: Sequence[str]) -> Named:
+def find_named(inventory: Inventory, names: Sequence[str]) -> NamedRecords:
     """A name counts in the first column that has it. `pii` may rewrite one, so the records as they came go first."""
     wanted = {*names, *(name.lower() for name in names)}
     found: dict[tuple[bool, str, str], set[str]] = defaultdict(set)
-    for is_raw, files in ((True, holdings.first_files), (False, holdings.last_files)):
+    for is_raw, files in ((True, inventory.first_files), (False, inventory.last_files)):
         for rows in (read_file(file.path, _NAMING) for file in (files if names else ())):
             for column in _NAMING:
                 for row in rows.filter(among(rows[column], wanted)).to_pylist():
@@ -42,28 +42,28 @@ def find_named(holdings: Holdings, names: Sequence[str]) -> Named:
         if place[:2] == (True, "url"):
             keys.add(key("url", name))
         elif len(found[place]) > 1:
-            _check_one_document(holdings, name, records_of(holdings, found[place]))
+            _check_one_document(inventory, name, records_of(inventory, found[place]))
         ids |= found[place]
-    return Named(ids, frozenset(keys), unknown)
+    return NamedRecords(ids, frozenset(keys), unknown)
 
 
-def records_of(holdings: Holdings, ids: Collection[str]) -> list[Row]:
+def records_of(inventory: Inventory, ids: Collection[str]) -> list[Row]:
     """The records that the documents were made from, with their texts."""
     texts = set()
-    for rows in (read_file(file.path, ["id", "raw_content_id"]) for file in (holdings.last_files if ids else ())):
+    for rows in (read_file(file.path, ["id", "raw_content_id"]) for file in (inventory.last_files if ids else ())):
         texts.update(rows["raw_content_id"].filter(among(rows["id"], ids)).to_pylist())
     texts.discard(EMPTY_TEXT_ID)
     records: dict[tuple[str | None, ...], Row] = {}
-    for rows in map(holdings.records, holdings.first_files if ids else ()):
+    for rows in map(inventory.records, inventory.first_files if ids else ()):
         is_wanted = pc.or_(among(rows["id"], ids), among(rows["raw_content_id"], texts))
-        for batch in holdings.with_texts(rows.filter(is_wanted)):
+        for batch in inventory.with_texts(rows.filter(is_wanted)):
             records |= {(row["id"], row["source_id"], row["url"]): row for row in batch.to_pylist()}
     return list(records.values())
 
 
-def _check_one_document(holdings: Holdings, name: str, records: Sequence[Row]) -> None:
+def _check_one_document(inventory: Inventory, name: str, records: Sequence[Row]) -> None:
     """Many files number their records alike. An id that is more than a number also names a document's revisions."""
-    shared = shared_with_strangers(holdings, records)
+    shared = shared_with_strangers(inventory, records)
     own = [row for row in records if row["source_id"] == name] or records
     addresses = [set(addresses_of({**row, "url": None})) for row in own if row["source_id"] == name]
     if addresses and set.intersection(*addresses) - shared:

@@ -20,7 +20,7 @@ from calve.tables import receipts
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
 from calve.tables.locking import lock_path
-from calve.tables.model_memory import output_folder
+from calve.tables.model_tables import output_folder
 from calve.tables.receipts import Receipt
 from calve.tables.snapshots import files_of
 
@@ -30,7 +30,7 @@ _FOREIGN_GRACE_SECONDS = 3 * 86400
 
 
 @dataclass(frozen=True)
-class Needs:
+class Reachable:
     snapshots: Sequence[Snapshot]
     documents: Mapping[int, Collection[str]]
     """The data files of those snapshots, by shard."""
@@ -45,7 +45,9 @@ class Needs:
             yield from (new.file.path for new in receipt.texts if new.file and path in self.unfinished)
 
 
-def needs_of(corpus: CorpusTables, snapshots: Sequence[Snapshot], *, purged_shards: Collection[int] | None) -> Needs:
+def reachable_from(
+    corpus: CorpusTables, snapshots: Sequence[Snapshot], *, purged_shards: Collection[int] | None
+) -> Reachable:
     """Unfinished work is spared, except in a purge: nobody has looked at what it holds."""
     documents = _data_files(corpus.documents, snapshots)
     live = {path for paths in documents.values() for path in paths}
@@ -68,17 +70,21 @@ def needs_of(corpus: CorpusTables, snapshots: Sequence[Snapshot], *, purged_shar
         ):
             kept[path] = receipt
             unfinished.add(path)
-    return Needs(snapshots, documents, kept, unfinished)
+    return Reachable(snapshots, documents, kept, unfinished)
 
 
-def spare_texts(corpus: CorpusTables, needs: Needs) -> Iterator[tuple[ShardFile, pa.Array]]:
+def spare_texts(corpus: CorpusTables, reachable: Reachable) -> Iterator[tuple[ShardFile, pa.Array]]:
     """Each content file with texts that no kept row names, and the `content_id`s of those."""
     # Uncommitted rows may name any text of their shard.
-    busy = {new_file.shard for path in needs.unfinished for new_file in _documents_files(corpus, needs.receipts[path])}
+    busy = {
+        new_file.shard
+        for path in reachable.unfinished
+        for new_file in _documents_files(corpus, reachable.receipts[path])
+    }
     for shard, files in corpus.content_files().items():
         if shard not in busy:
             named = pa.array([], pa.string())
-            for path in needs.documents.get(shard, ()):
+            for path in reachable.documents.get(shard, ()):
                 named = pc.unique(pa.chunked_array([named, *read_file(path, ["content_id"])[0].chunks], pa.string()))
             for file in files:
                 keys = read_file(file.path, ["content_id"])[0]
@@ -91,12 +97,12 @@ def committed_files(corpus: CorpusTables) -> set[str]:
     return {path for table in corpus.all_tables() for path in _files_in(table, table.refresh().snapshots())}
 
 
-def spare_files(corpus: CorpusTables, needs: Needs, committed: set[str], *, is_purge: bool) -> dict[str, int]:
+def spare_files(corpus: CorpusTables, reachable: Reachable, committed: set[str], *, is_purge: bool) -> dict[str, int]:
     """The files in the tables' folders that nothing needs, with their sizes."""
-    needed = {*needs.work_files(), str(lock_path(corpus))}
+    needed = {*reachable.work_files(), str(lock_path(corpus))}
     for table in corpus.all_tables():
         metadata = table.metadata
-        needed |= _files_in(table, needs.snapshots if table is corpus.documents else kept_snapshots(table))
+        needed |= _files_in(table, reachable.snapshots if table is corpus.documents else kept_snapshots(table))
         earlier = [] if is_purge else [entry.metadata_file for entry in metadata.metadata_log]
         statistics = [each.statistics_path for each in (*metadata.statistics, *metadata.partition_statistics)]
         needed |= {str(to_path(location)) for location in (table.metadata_location, *earlier, *statistics)}

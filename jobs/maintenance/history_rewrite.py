@@ -14,7 +14,7 @@ from calve.catalog.commits import commit, set_branch, set_tag
 from calve.catalog.errors import ConflictError
 from calve.catalog.refs import REPLACES_KEY
 from calve.catalog.storage import fingerprint
-from calve.jobs.maintenance.edits import Edit, Picked, picked_in
+from calve.jobs.maintenance.edits import Edit, EditedRows, picked_in
 from calve.jobs.maintenance.retention import removal
 from calve.tables import history
 from calve.tables.columns import INGEST, NO_ROW
@@ -25,12 +25,12 @@ from calve.tables.snapshots import files_of, whole_snapshot
 
 
 @dataclass(frozen=True)
-class Replay:
+class HistoryRewrite:
     edit: Edit
     kept: Sequence[Snapshot]
-    files: Mapping[ShardFile, Picked]
+    files: Mapping[ShardFile, EditedRows]
     """Those that change."""
-    picked: Mapping[int, Picked]
+    picked: Mapping[int, EditedRows]
     """By snapshot id."""
     new_ids: Mapping[int, int]
 
@@ -39,16 +39,16 @@ class Replay:
         return {str(old): str(new) for old, new in self.new_ids.items()}
 
 
-def plan_replay(table: Table, kept: Sequence[Snapshot], edit: Edit) -> Replay:
+def plan_rewrite(table: Table, kept: Sequence[Snapshot], edit: Edit) -> HistoryRewrite:
     """Nothing is written. A snapshot that the edit leaves alone keeps its id, unless a stage before it changes."""
     held = {snapshot.snapshot_id: files_of(table, snapshot) for snapshot in kept}
     distinct = sorted({file for files in held.values() for file in files}, key=lambda file: file.shard)
     files = {file: found for file in distinct if (found := picked_in(edit, file)).rows}
-    picked: dict[int, Picked] = {}
+    picked: dict[int, EditedRows] = {}
     new_ids: dict[int, int] = {}
     for snapshot in kept:
         own = [files[file] for file in held[snapshot.snapshot_id] if file in files]
-        picked[snapshot.snapshot_id] = Picked(sum(p.valid for p in own), sum((p.dropped for p in own), Counter()))
+        picked[snapshot.snapshot_id] = EditedRows(sum(p.valid for p in own), sum((p.dropped for p in own), Counter()))
         stage, original = history.stage_name(snapshot), history.before_compaction(table, snapshot)
         if original is not snapshot and original.snapshot_id in new_ids:
             new_ids[snapshot.snapshot_id] = new_ids[original.snapshot_id]
@@ -60,25 +60,25 @@ def plan_replay(table: Table, kept: Sequence[Snapshot], edit: Edit) -> Replay:
         elif own or (stage not in (None, INGEST) and snapshot.parent_snapshot_id in new_ids):
             # Known beforehand, so that the purge can be recorded before it is carried out.
             new_ids[snapshot.snapshot_id] = int(fingerprint("purged", snapshot.snapshot_id)[:16], 16) >> 1
-    return Replay(edit, kept, files, picked, new_ids)
+    return HistoryRewrite(edit, kept, files, picked, new_ids)
 
 
-def carry_out(table: Table, replay: Replay) -> None:
-    edited = {file: rewrite_file(table, file, partial(replay.edit.apply, file)) for file in replay.files}
-    refs, new_ids = table.metadata.refs, replay.new_ids
+def carry_out(table: Table, rewrite: HistoryRewrite) -> None:
+    edited = {file: rewrite_file(table, file, partial(rewrite.edit.apply, file)) for file in rewrite.files}
+    refs, new_ids = table.metadata.refs, rewrite.new_ids
 
     def decide() -> list[TableUpdate]:
         if table.metadata.refs != refs:
             raise ConflictError("A version, tag or branch changed during the purge. Run the purge again.")
         updates: list[TableUpdate] = []
-        unchanged = [each for each in replay.kept if each.snapshot_id not in new_ids]
+        unchanged = [each for each in rewrite.kept if each.snapshot_id not in new_ids]
         parents = {each.snapshot_id: each.snapshot_id for each in unchanged}
-        for old in replay.kept:
+        for old in rewrite.kept:
             if old.snapshot_id in new_ids and history.stage_name(old) is not None:
                 files = list(filter(None, (edited.get(file, file) for file in files_of(table, old))))
                 ids = new_ids[old.snapshot_id], parents.get(old.parent_snapshot_id or 0)
                 number = table.metadata.next_sequence_number() + len(updates)
-                new = whole_snapshot(table, files, *ids, number, old.schema_id or 0, _summary(old, replay))
+                new = whole_snapshot(table, files, *ids, number, old.schema_id or 0, _summary(old, rewrite))
                 updates.append(AddSnapshotUpdate(snapshot=new))
                 parents[old.snapshot_id] = new.snapshot_id
         for name, ref in refs.items():
@@ -90,21 +90,21 @@ def carry_out(table: Table, replay: Replay) -> None:
     commit(table, decide)
 
 
-def _summary(old: Snapshot, replay: Replay) -> dict[str, str]:
+def _summary(old: Snapshot, rewrite: HistoryRewrite) -> dict[str, str]:
     """The stage's counts, as if ingest had left the removed rows out."""
-    result, picked = history.stage_result(old), replay.picked[old.snapshot_id]
-    if replay.edit.removes_rows:
+    result, picked = history.stage_result(old), rewrite.picked[old.snapshot_id]
+    if rewrite.edit.removes_rows:
         gone = Counter({reason: count for (stage, reason), count in picked.dropped.items() if stage == result.name})
         dropped, notes, documents_in = Counter(result.dropped) - gone, Counter(result.notes), result.documents_in
         if result.name == INGEST:
             dropped[PURGED] += picked.rows
             notes[NO_ROW + PURGED] += picked.rows
         else:
-            documents_in -= replay.picked[old.parent_snapshot_id or 0].valid
+            documents_in -= rewrite.picked[old.parent_snapshot_id or 0].valid
         result = replace(result, documents_in=documents_in, documents_out=result.documents_out - picked.valid)
         result = replace(result, dropped=dict(dropped), notes=dict(notes))
     earlier = history.summary_of(old)
-    is_blanked = history.BLANKED_KEY in earlier or (picked.valid and not replay.edit.removes_rows)
+    is_blanked = history.BLANKED_KEY in earlier or (picked.valid and not rewrite.edit.removes_rows)
     return {
         **history.stage_summary(result, history.definition_id(old) or ""),
         REPLACES_KEY: " ".join([*earlier.get(REPLACES_KEY, "").split(), str(old.snapshot_id)]),

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow.compute as pc
 
-from calve.jobs.maintenance.holdings import Holdings, among
+from calve.jobs.maintenance.inventory import Inventory, among
 from calve.jobs.tasks.purge_orders import Kind, Row, addresses_of, fingerprint_keys
 from calve.tables.columns import PLACEHOLDER
 from calve.tables.files import read_file
@@ -29,40 +29,40 @@ def keys_of(row: Row, shared: Collection[str], *, is_named: bool) -> Iterator[st
     yield from fingerprint_keys(row, kind, addresses)
 
 
-def delivered_keys(holdings: Holdings, ids: Collection[str]) -> Iterator[str]:
+def delivered_keys(inventory: Inventory, ids: Collection[str]) -> Iterator[str]:
     """For the documents as an export has them, which may come back as a source. A placeholder counts as a word here."""
-    rows = list({row["content_id"]: row for row in holdings.as_left(ids)}.values())
+    rows = list({row["content_id"]: row for row in inventory.as_left(ids)}.values())
     wanted, shared = {row["content_id"] for row in rows}, set()
-    for others in (read_file(each.path, ["id", "content_id"]) for each in holdings.last_files if wanted):
+    for others in (read_file(each.path, ["id", "content_id"]) for each in inventory.last_files if wanted):
         is_strangers = pc.and_not(among(others["content_id"], wanted), among(others["id"], ids))
         shared.update(others["content_id"].filter(is_strangers).to_pylist())
     for row in (row for row in rows if row["content_id"] not in shared):
         yield from fingerprint_keys({**row, "raw_content_id": row["content_id"]}, "whole", ())
 
 
-def shared_with_strangers(holdings: Holdings, records: Sequence[Row]) -> Keys:
+def shared_with_strangers(inventory: Inventory, records: Sequence[Row]) -> Keys:
     """Those of the records' addresses and `content_id`s that do not tell them from other documents."""
-    return _shared_addresses(holdings, records) | _made_alike(holdings, records)
+    return _shared_addresses(inventory, records) | _made_alike(inventory, records)
 
 
-def _made_alike(holdings: Holdings, records: Sequence[Row]) -> Keys:
+def _made_alike(inventory: Inventory, records: Sequence[Row]) -> Keys:
     """Of the texts that stand in for erased raw ones, those that the job made of different raw texts."""
     wanted = {row["content_id"] for row in records if row["content_id"] != row["raw_content_id"]}
     raw = defaultdict(set)
-    for rows in (read_file(each.path, ["content_id", "raw_content_id"]) for each in holdings.last_files if wanted):
+    for rows in (read_file(each.path, ["content_id", "raw_content_id"]) for each in inventory.last_files if wanted):
         for row in rows.filter(among(rows["content_id"], wanted)).to_pylist():
             raw[row["content_id"]].add(row["raw_content_id"])
     return frozenset(text for text, own in raw.items() if len(own) > 1)
 
 
-def _shared_addresses(holdings: Holdings, records: Sequence[Row]) -> Keys:
+def _shared_addresses(inventory: Inventory, records: Sequence[Row]) -> Keys:
     """The records' URLs that one file gives to different texts, and their source ids that one version does."""
     wanted = {address for row in records for address in addresses_of(row)}
     ids, shared = {row["source_id"] for row in records}, set()
     has_url = any(row["url"] for row in records)
-    ingests = {line.snapshots[0].snapshot_id: line.files[0] for line in holdings.lines}
+    ingests = {lineage.snapshots[0].snapshot_id: lineage.files[0] for lineage in inventory.lineages}
     held: dict[str, list[tuple[str, str | None, str]]] = {}
-    for file in holdings.first_files if wanted else ():
+    for file in inventory.first_files if wanted else ():
         rows = read_file(file.path, ["source", "source_id", "url", "origin", "raw_content_id"])
         rows = rows if has_url else rows.filter(among(rows["source_id"], ids))
         held[file.path] = [

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from calve.jobs.maintenance.purge import Purge
 
 
-class Upkeep(CorpusBase):
+class Maintenance(CorpusBase):
     def gc(
         self,
         *,

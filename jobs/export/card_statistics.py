@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from calve.jobs.export.request import Request
+from calve.jobs.export.request import ExportRequest
 from calve.sql import duck
 from calve.sql.snapshots import stored_at
 from calve.tables.export_manifest import Manifest, index_paths
@@ -20,7 +20,7 @@ class Figures:
     """For each benchmark: the snapshot's documents that overlapped it, and how many of them are in the export."""
 
 
-def figures(request: Request, manifest: Manifest, root: Path, scratch: Path) -> Figures:
+def figures(request: ExportRequest, manifest: Manifest, root: Path, scratch: Path) -> Figures:
     now = stored_at(request.corpus.documents, request.snapshot)
     names = [column.name for column in now.columns]
     counted = [column.name for column in now.columns if column.name.startswith("pii_") and column.type == "long"]
