@@ -2,10 +2,13 @@
 
 import dataclasses
 import inspect
+import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
+from pathlib import Path
 
 import click
 import pytest
@@ -20,7 +23,9 @@ from calve.tables.columns import DOCUMENT_COLUMNS
 from calve.transforms.builtin import NAMES
 from calve.transforms.stages.text_signals import text_signals
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDES = [path for path in PAGES if path.parent.name == "guides"]
+TUTORIAL = ROOT / "docs/tutorial.md"
 REFERENCE = runpy.run_path(str(ROOT / "infra/make_command_reference.py"))
 
 
@@ -78,27 +83,93 @@ def test_signals_are_described_as_in_the_tables():
         assert f"| `{column.name}` | {column.description} |" in page("docs/signals.md")
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_links_lead_somewhere(path):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", path.read_text())
-    assert [target for target in targets if not (path.parent / target).exists()] == []
-    assert path.name == "README.md" or f"(docs/{path.name})" in page("README.md")
+    def exists(file, anchor):
+        target = path.parent / file if file else path
+        if not anchor or not target.exists():
+            return target.exists()
+        return anchor in map(REFERENCE["anchor"], re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE))
+
+    links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", path.read_text())
+    assert [link for link in links if not exists(*link)] == []
+
+
+def test_the_index_lists_every_page():
+    names = [path.relative_to(ROOT / "docs") for path in PAGES if path.name != "README.md"]
+    assert [name for name in names if f"]({name})" not in page("docs/README.md")] == []
+
+
+def shell_commands(block):
+    """A command goes on over line ends that are quoted or escaped."""
+    return [each.replace("\\\n", "") for each in re.findall(r"""(?:"[^"]*"|\\\n|[^"\n])+""", block)]
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_commands_that_cannot_run_here_at_least_parse(path):
+    for block in blocks(path, "console"):
+        for command in shell_commands(block):
+            if command.startswith("calve "):
+                assert parsed(command)
 
 
 def test_shell_and_python_examples_run(project):
     shutil.copytree(ROOT / "examples/quickstart/data", "crawl")
     ran = 0
-    for path in PAGES:
+    for path in [path for path in PAGES if path not in (TUTORIAL, *GUIDES)]:
         shutil.rmtree("out", ignore_errors=True)
         for block in blocks(path, "sh"):
-            for command in re.findall(r'^calve ((?:"[^"]*"|[^"\n])*)', block, re.MULTILINE):
-                outcome = project.cli(*shlex.split(command, comments=True))
-                assert outcome.status == 0, (command, outcome.err)
-                ran += 1
+            ran += len([call(project, each) for each in shell_commands(block) if each.startswith("calve ")])
         for block in blocks(path, "python"):
             exec(block, {})
             ran += 1
     assert ran > 10
+
+
+def call(project, command):
+    """What the command prints. It must succeed, unless its comment says that it fails."""
+    program, *arguments = shlex.split(command, comments=True)
+    if program == "cd":
+        os.chdir(*arguments)
+        return ""
+    if program != "calve":
+        return subprocess.run(
+            ["bash", "-o", "pipefail", "-c", command], check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+    outcome = project.cli(*arguments)
+    assert (outcome.status != 0) == command.endswith("# fails"), (command, outcome.err)
+    return outcome.out + outcome.err
+
+
+def steady_lines(output):
+    """Without what differs from run to run: times, snapshot ids, and so the widths of columns."""
+    output = re.sub(r"\d+\.\ds\b|snapshot \d+|-{2,}", "_", output)
+    return [" ".join(line.split()) for line in output.splitlines() if line.strip() not in ("", "...")]
+
+
+def follow(project, path):
+    """Does as a reader would: saves the files, runs the commands, and looks for each line of the output shown."""
+    printed = ""
+    for name, language, block in re.findall(r"(?:as `(\S+)`:\n\n)?```(\w+)\n(.*?)```", path.read_text(), re.DOTALL):
+        if name:
+            Path(name).write_text(block)
+        elif language == "sh":
+            printed = "".join(call(project, command) for command in shell_commands(block))
+        elif language == "text":
+            assert [line for line in steady_lines(block) if line not in steady_lines(printed)] == [], printed
+
+
+def test_the_tutorial_gives_the_output_that_it_shows(project):
+    shutil.copytree(ROOT / "examples/tutorial", "clone/examples/tutorial")
+    os.chdir("clone")
+    follow(project, TUTORIAL)
+    assert blocks(TUTORIAL, "yaml")[0] in Path("job.yaml").read_text()
+
+
+@pytest.mark.parametrize("path", [path for path in GUIDES if blocks(path, "sh")], ids=lambda path: path.name)
+def test_a_guide_can_be_followed(project, path):
+    subprocess.run([ROOT / "examples/guide-files.sh"], check=True)
+    follow(project, path)
 
 
 def test_the_example_job_and_rules_run(project):
