@@ -8,6 +8,7 @@ import runpy
 import shlex
 import shutil
 import subprocess
+from itertools import takewhile
 from pathlib import Path
 
 import click
@@ -53,7 +54,7 @@ def test_help_is_in_sentences_and_has_an_example(name):
 
 def parsed(line):
     """The name of the command that this line calls, if it takes all of the line's arguments."""
-    _, name, *arguments = shlex.split(line.partition(" > ")[0], comments=True)
+    _, name, *arguments = takewhile(lambda word: word != ">", shlex.split(line, comments=True))
     return commands.commands[name].make_context(name, arguments).info_name
 
 
