@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from calve.jobs.explore.difference import Difference
     from calve.jobs.explore.explanation import Explanation
     from calve.jobs.explore.trial import Trial
+    from calve.jobs.export.formats.plugin import export_format
     from calve.jobs.export.records import ExportRecord
     from calve.jobs.maintenance.gc import Cleanup
     from calve.jobs.maintenance.purge import Purge
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from calve.tables.history import StageResult, Version
     from calve.tables.versioning import NamedRef, Rollback
     from calve.transforms.api.function import stage
+    from calve.transforms.readers.plugin import reader
 
 __all__ = [
     "AuditError",
@@ -59,8 +61,10 @@ __all__ = [
     "UsageError",
     "VerificationError",
     "Version",
+    "export_format",
     "fetch",
     "init",
+    "reader",
     "run_tests",
     "stage",
     "stage_export",
@@ -79,6 +83,7 @@ _HOMES = {
     "jobs.explore.difference": ("Difference",),
     "jobs.explore.explanation": ("Explanation",),
     "jobs.explore.trial": ("Trial",),
+    "jobs.export.formats.plugin": ("export_format",),
     "jobs.export.records": ("ExportRecord",),
     "jobs.maintenance.gc": ("Cleanup",),
     "jobs.maintenance.purge": ("Purge",),
@@ -93,6 +98,7 @@ _HOMES = {
     "tables.history": ("StageResult", "Version"),
     "tables.versioning": ("NamedRef", "Rollback"),
     "transforms.api.function": ("stage",),
+    "transforms.readers.plugin": ("reader",),
 }
 
 

@@ -13,8 +13,8 @@ from exported import byte_tokenizer
 from helpers import prose
 from source_files import delimited, jsonl, parquet, response, warc_record, workbook, zipped
 
-from calve.jobs.export.formats import FORMATS
 from calve.jobs.spec.job_file import RECIPES
+from calve.transforms.plugins import FORMATS
 
 REDACTING = [name for name, path in RECIPES.items() if "use: pii" in path.read_text()]
 COLUMNS = "source_id,origin,metadata,author,contacts,early"
@@ -143,7 +143,7 @@ def told(project, *arguments, status=0):
 def export_everything(project, name, *options):
     """Every format, as text and as tokens. Gives each export's folder."""
     tokenizer = byte_tokenizer(project.folder / "tokenizer")
-    for format in FORMATS:
+    for format in FORMATS.names():
         tokens = [
             "--tokenizer",
             tokenizer,

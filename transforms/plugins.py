@@ -4,12 +4,16 @@ calve's own are listed in its pyproject.toml, and are found in the same way. Not
 a broken plug-in troubles only the jobs that use it.
 """
 
+import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from calve.catalog.errors import UsageError, suggestion
+from calve.catalog.errors import CalveError, UsageError, suggestion
+from calve.catalog.quoting import quoted
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -44,6 +48,23 @@ class Registry:
         return _load(self, name, kind)
 
 
+READERS = Registry("calve.readers", "reader")
+FORMATS = Registry("calve.formats", "export format")
+ENGINES = Registry("calve.engines", "engine")
+
+
+@contextmanager
+def running(failure: str) -> Iterator[None]:
+    """Around a plug-in's code, which must neither print among the results nor end the program without a word."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except CalveError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CalveError(f"{failure}: {type(error).__name__}: {quoted(error)}") from error
+
+
 @cache
 def _installed() -> dict[str, dict[str, list["EntryPoint"]]]:
     """By group and name. This reads a file of every installed package, so it is done late and once."""
@@ -61,9 +82,11 @@ def _installed() -> dict[str, dict[str, list["EntryPoint"]]]:
 def _load(registry: Registry, name: str, kind: type) -> Any:
     entry = registry.entry(name)
     try:
-        if not isinstance(loaded := entry.load(), kind):
+        with redirect_stdout(sys.stderr):
+            loaded = entry.load()
+        if not isinstance(loaded, kind):
             raise TypeError(f"{entry.value} is no {kind.__name__}")
-    except Exception as error:  # Importing runs a package's code, which can fail in any way.
+    except (Exception, SystemExit) as error:  # Importing runs a package's code, which can fail in any way.
         raise UsageError(
             f"The {registry.noun} '{name}' of the package {_package(entry)} cannot be loaded. "
             f"{type(error).__name__}: {error}"

@@ -25,8 +25,8 @@ _node = click.option("--node", metavar="I/N", help="Take only the share of node 
 @click.option("--at", metavar="REF", help=REF_HELP)
 @click.option(
     "--format",
-    type=click.Choice(["parquet", "jsonl", "mds", "webdataset", "megatron", "iceberg"]),
-    help="Write the shards in this format.  [default: parquet]",
+    metavar="NAME",
+    help="Write parquet, jsonl, mds, webdataset, megatron, iceberg or a plug-in's format.  [default: parquet]",
 )
 @click.option("--job", metavar="FILE", help="Take the options from this job file's `exports:`. Flags replace them.")
 @click.option("--name", metavar="NAME", help="Choose one of the job's exports, if it has several.")

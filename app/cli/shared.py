@@ -70,8 +70,8 @@ def engine_options(command: Callable[..., None]) -> Callable[..., None]:
     options: dict[str, dict[str, Any]] = {
         "--address": {"metavar": "URL", "help": "Use this Ray address or Spark master.  [default: start one here]"},
         "--engine": {
-            "type": click.Choice(["local", "ray", "spark"]),
-            "help": "Run all the work on this engine.  [default: the job's pools, or local]",
+            "metavar": "NAME",
+            "help": "Run all work on local, ray, spark or a plug-in's engine.  [default: the job's pools, or local]",
         },
     }
     command = workers_option(command)

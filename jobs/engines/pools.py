@@ -5,24 +5,16 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any, Self
 
-from calve.catalog.errors import UsageError, suggestion
+from calve.catalog.errors import UsageError
 from calve.jobs.engines.local import LocalEngine
 from calve.jobs.engines.protocol import Allocation, Engine, Pool, Resources
 from calve.jobs.engines.spread import in_threads, portions
+from calve.transforms.plugins import ENGINES
 
-ENGINES = ("local", "ray", "spark")
 CPU, SHUFFLE, MODEL = WORK_KINDS = ("cpu", "shuffle", "model")
 
 
-def start_engine(pool: Pool) -> Engine:
-    if pool.engine == "ray":
-        from calve.jobs.engines.ray_engine import RayEngine
-
-        return RayEngine(pool)
-    if pool.engine == "spark":
-        from calve.jobs.engines.spark_engine import SparkEngine
-
-        return SparkEngine(pool)
+def local_engine(pool: Pool) -> Engine:
     return LocalEngine(pool.workers)
 
 
@@ -36,8 +28,8 @@ class EnginePools:
         address: str | None = None,
         workers: int | None = None,
     ) -> None:
-        if engine not in (None, *ENGINES):
-            raise UsageError(f"There is no engine '{engine}'. {suggestion(str(engine), ENGINES)}")
+        if engine is not None:
+            ENGINES.entry(engine)  # A wrong name is refused now, and not when the first task is due.
         if workers is not None and workers < 1:
             raise UsageError("There must be at least one worker.")
         if address is not None and engine in (None, "local"):
@@ -72,7 +64,7 @@ class EnginePools:
 
     def engine_of(self, pool: Pool) -> Engine:
         if pool.name not in self._started:
-            self._started[pool.name] = engine = start_engine(pool)
+            self._started[pool.name] = engine = ENGINES.load(pool.engine)(pool)
             self._stack.callback(engine.close)
         return self._started[pool.name]
 

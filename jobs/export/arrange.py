@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError, UsageError
 from calve.jobs.export import mixing, sharding
-from calve.jobs.export.formats import FORMATS
+from calve.jobs.export.formats import find_format
 from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.shapes import Layout
 from calve.jobs.export.write import WriteTask
@@ -122,7 +122,7 @@ def _cut_folder(task: CutTask, at: int, rows: Iterator[pa.Table], largest: Seque
     for number, cut in enumerate(cuts):
         recipe = task.sizes.scratch / f"recipe-{at}-{number}.parquet"
         pq.write_table(cut.rows.drop_columns("number"), recipe)
-        files = FORMATS[options.format].names(number, target.layout.columns)
+        files = find_format(options.format).names(number, target.layout.columns)
         tasks.append(
             WriteTask(
                 recipe=recipe,

@@ -17,7 +17,7 @@ from calve.jobs.engines.spark_engine import SparkEngine
 from calve.jobs.engines.spark_frames import frame_of, store_frame
 from calve.jobs.export import chat_losses, mixing, sharding
 from calve.jobs.export.arrange import CutTask, Folder, FolderPlan, Sizes, Survey, cut_shards, shuffle_query, survey
-from calve.jobs.export.formats import FORMATS
+from calve.jobs.export.formats import find_format
 from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.request import ExportRequest
 from calve.jobs.export.shapes import (
@@ -188,7 +188,7 @@ def _layout(request: ExportRequest, encoder: Encoder | None, shape: Shape) -> La
 
 
 def _shard_count(request: ExportRequest, encoder: Encoder | None, folder: Folder, samples: int) -> int:
-    options, format = request.options, FORMATS[request.options.format]
+    options, format = request.options, find_format(request.options.format)
     if samples < options.readers:
         raise CalveError(
             f"{options.readers:,} readers need a shard each, but {_path(folder)} would have only "

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from calve.jobs.export.card import summary, title
-from calve.jobs.export.formats import FORMATS
+from calve.jobs.export.formats import find_format
 from calve.tables.export_manifest import Manifest
 
 CROISSANT = "croissant.json"
@@ -43,8 +43,8 @@ def croissant_text(manifest: Manifest, published: datetime) -> bytes:
         data = [path for shard in folder["shards"] for path in shard["files"]]
         indexes = [shard["index"] for shard in folder["shards"]]
         for paths, kind, columns, is_readable in (
-            (data, FORMATS[format].media_type, folder["columns"], format in _WITH_COLUMNS),
-            (indexes, FORMATS["parquet"].media_type, folder["index_columns"], True),
+            (data, find_format(format).media_type, folder["columns"], format in _WITH_COLUMNS),
+            (indexes, find_format("parquet").media_type, folder["index_columns"], True),
         ):
             distribution += [_file(hashes[path], kind) for path in paths]
             if is_readable:

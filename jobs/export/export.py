@@ -47,6 +47,7 @@ from calve.tables.export_manifest import (
     is_export,
     manifest_text,
 )
+from calve.transforms.plugins import FORMATS
 from calve.transforms.text.chat_templates.rendering import reads_clock, template_of
 from calve.transforms.text.tokenizer import find_tokenizer
 
@@ -113,7 +114,7 @@ def _head(
     """The parts of the manifest that are known before the work."""
     metadata, snapshot_id = request.corpus.documents.metadata, request.snapshot.snapshot_id
     options, source = request.options.recorded(), [str(metadata.table_uuid), str(snapshot_id)]
-    wording = request.wording
+    wording, package = request.wording, FORMATS.package(request.options.format)
     shown = request.options.with_groups(wording.renamed).recorded()
     return {
         "export_id": fingerprint(source, options, tokenizer and tokenizer["sha256"], key, *wording.aliases)[:16],
@@ -121,6 +122,7 @@ def _head(
         "version": at if at in versions(metadata) else version_of(metadata, snapshot_id),
         **dict(zip(("table_uuid", "snapshot_id"), source, strict=True)),
         "format": request.options.format,
+        **({} if package == "calve" else {"format_package": package}),
         "options": shown | {name: public_sql(shown[name], wording) for name in ("where", "mix_by") if name in options},
         "tokenizer": tokenizer,
         "public_key": key,

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.storage import user_path
-from calve.jobs.export.formats import FORMATS
+from calve.jobs.export.formats import find_format
 from calve.jobs.spec.amounts import BYTES, COUNTS, read_amount
 from calve.jobs.spec.job import Job
 
@@ -126,8 +126,10 @@ class ExportOptions(_Model):
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.format not in FORMATS:
-            raise ValueError(f"There is no export format '{self.format}'. {suggestion(self.format, FORMATS)}")
+        try:
+            find_format(self.format)
+        except UsageError as error:
+            raise ValueError(error) from None
         mixes = [mix for mix in (self.mix, *(phase.mix for phase in self.phases)) if mix is not None]
         needy = [name for name in _FOR_TOKENS if getattr(self, name)]
         unweighted = [phase for phase in self.phases if phase.mix is None and self.mix is None]

@@ -13,7 +13,7 @@ import pyarrow as pa
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.storage import file_sha256
 from calve.jobs.engines.protocol import Engine
-from calve.jobs.export.formats import FORMATS
+from calve.jobs.export.formats import find_format
 from calve.jobs.export.manifest_signature import public_key, signature_problems
 from calve.jobs.export.node_files import Part, part_of
 from calve.jobs.export.samples import Digest, dtype_of, flat, shard_digest
@@ -30,6 +30,7 @@ from calve.tables.export_manifest import (
     failure,
     parse_manifest,
 )
+from calve.transforms.plugins import FORMATS
 
 _UNREADABLE = (CalveError, ValueError, LookupError, TypeError, struct.error, tarfile.TarError, pa.ArrowException)
 
@@ -98,6 +99,13 @@ def _file_problem(task: tuple[Path, Manifest]) -> str | None:
 
 
 def _shard_problems(folder: Path, manifest: Manifest, part: Part, engine: Engine, progress: Progress) -> list[str]:
+    if (format := manifest["format"]) not in FORMATS.names():
+        package = manifest.get("format_package", "that has it")
+        return [
+            "the files have their checksums, but the samples and the digest could not be checked, since the format "
+            f"'{format}' is not installed. Install the package {package}"
+        ]
+    find_format(format)  # Or a broken plug-in would make every shard seem damaged.
     checks = []
     for each in part.folders:
         columns, index_columns = ([Column(**column) for column in each[key]] for key in ("columns", "index_columns"))
@@ -117,10 +125,10 @@ def _shard_problem(check: _ShardCheck) -> str | None:
     name, tokens = shard["files"][0], 0
     arrays = [column.name for column in check.columns if dtype_of(column) is not None and column.name.endswith("_ids")]
     try:
-        for rows in FORMATS[check.format].read([check.root / path for path in shard["files"]], check.columns):
+        for rows in find_format(check.format).read([check.root / path for path in shard["files"]], check.columns):
             samples.update(rows)
             tokens += sum(len(flat(rows[array])[0]) for array in arrays)
-        for rows in FORMATS["parquet"].read([check.root / shard["index"]], check.index_columns):
+        for rows in find_format("parquet").read([check.root / shard["index"]], check.index_columns):
             index.update(rows)
     except _UNREADABLE as error:
         return f"{name} cannot be read: {error}"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from calve.catalog.storage import read_json, write_json
-from calve.jobs.export.formats import FORMATS
+from calve.jobs.export.formats import find_format
 from calve.jobs.export.samples import Array, Digest, as_lists, canonical, flat, held_type, shard_digest, whole
 from calve.jobs.export.shapes import PAIR_KEYS, Layout, chat_columns
 from calve.jobs.export.spill import CHAT, MARKS, TOKENS, fetch
@@ -59,7 +59,7 @@ def write_shard(task: WriteTask) -> Written:
     note = task.recipe.with_suffix(".json")
     if (earlier := read_json(note)) and all(_is_intact(task.root, file) for file in earlier["files"]):
         return Written(**earlier)
-    layout, format = task.layout, FORMATS[task.format]
+    layout, format = task.layout, find_format(task.format)
     digests = Digest(layout.columns), Digest(layout.index_columns)
     recipe = {name: column.to_numpy() for name, column in _columns(pq.read_table(task.recipe)).items()}
 

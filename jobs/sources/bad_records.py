@@ -32,7 +32,8 @@ def check_bad_records(source: PlannedSource, receipts: Sequence[Receipt]) -> Non
     salvage = "give --salvage or the source `salvage: true`"
     if bad[DAMAGED_FILE]:
         rows = _first_rows(receipts, DAMAGED_FILE)
-        lines = [f"Cannot read {row['origin'].rpartition(':')[0]} {_detail(row)}." for row in rows]
+        shown = quoted if source.options.plugins else str  # A plug-in's words may quote a document.
+        lines = [f"Cannot read {row['origin'].rpartition(':')[0]} {shown(_detail(row))}." for row in rows]
         more = [f"And {bad[DAMAGED_FILE] - len(rows):,} more files."] if bad[DAMAGED_FILE] > len(rows) else []
         advice = f"Mend source '{source.name}', or to keep all that could be read, {salvage}."
         raise CalveError("\n".join([*lines, *more, advice]))

@@ -21,6 +21,7 @@ from calve.tables.purged import PURGED, Keys
 from calve.tables.purged import key as purge_key
 from calve.tables.receipts import Work
 from calve.tables.side_tables import purged_keys, rows_for
+from calve.transforms.readers.plugin import plugins_for
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def plan_ingest(
         for source, digest in zip(sources, digests, strict=True)
     ]
     purged = purged_keys(corpus) if corpus else frozenset()
-    settings = [[each.identity, each.salvage, each.max_bad_records] for each in sources]
+    settings = [[each.identity, each.salvage, each.max_bad_records, *each.options.plugins.items()] for each in sources]
     others = [each.name for each in sources if corpus and not reads_documents(corpus, each.record)]
     ancestors = ancestors_of(corpus, records) if corpus else []
     upstream = inherited_keys(ancestors) if others else frozenset()
@@ -69,7 +70,9 @@ def ingest_work(
     work = []
     for group in planned.groups:
         source, where = group.source, (group.first_shard, group.shard_bytes)
-        inputs = [[file.name, planned.hashes[source.name, file.name]] for file in group.files]
+        inputs = [
+            [file.name, planned.hashes[source.name, file.name], *_readers(file.name, source)] for file in group.files
+        ]
         stored = content_of.get(group.first_shard, {})
         purged = keys.get(source.name, planned.purged)
         task = IngestTask(source.name, source.mapping, source.options, group.files, *where, stored, target, purged)
@@ -77,6 +80,12 @@ def ingest_work(
         key = fingerprint(source.identity, inputs, where, target.field_ids, *digests.get(source.name, ()))
         work.append(Work(key, task, sum(file.size for file in group.files)))
     return work
+
+
+def _readers(path: str, source: PlannedSource) -> list[tuple[str, int]]:
+    """The plug-ins that may read a file, and their versions. READER_VERSION stands for the built-in readers."""
+    versions = source.options.plugins
+    return [(name, versions[name]) for name in plugins_for(path, source.options.format, versions)]
 
 
 def listing_of(corpus: CorpusTables, ingest: Snapshot) -> Listing:

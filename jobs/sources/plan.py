@@ -23,6 +23,7 @@ from calve.sql.raw_values import RawExpression, evaluate, key_in
 from calve.tables.columns import RESERVED, Column, is_column_name, type_name
 from calve.transforms.readers.chunks import in_batches
 from calve.transforms.readers.mapping import CONTENT_FIELDS, FieldMapping, culprit, inputs_of, map_records
+from calve.transforms.readers.plugin import plugin_versions
 from calve.transforms.readers.problems import Limits
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions
 from calve.transforms.readers.text_fields import TEXT_FIELDS, likeliest_field, named_values
@@ -60,7 +61,8 @@ def plan_source(
     expressions = [*fields.values(), *columns.values(), *([where] if where else [])]
     files, format, provenance = source_files(source, warnings, connect, spread)
     names = frozenset(path[0].lower() for each in fields.values() for path in each.paths)
-    options = ReadOptions(format, source.encoding, source.limits, names)
+    plugins = plugin_versions((file.name for file in files), format)
+    options = ReadOptions(format, source.encoding, source.limits, names, plugins=plugins)
     types = _check_sample(source, sample(files, options), expressions, warnings)
     typed = {
         Column(name, _column_type(types[each]), f"From the source: {source.columns[name].text.strip()}"): each
@@ -82,7 +84,7 @@ def plan_source(
 
     mapping = FieldMapping(fields, typed, where, source.labels)
     identity = [READER_VERSION, parts(SqlText.canonical)]
-    record = parts(lambda text: text.text) | provenance
+    record = parts(lambda text: text.text) | provenance | ({"readers": plugins} if plugins else {})
     return PlannedSource(source.name, mapping, options, files, identity, record, source.salvage, source.max_bad_records)
 
 

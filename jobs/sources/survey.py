@@ -12,6 +12,7 @@ from calve.jobs.spec.source import Source, input_source
 from calve.sql.raw_values import FieldPath
 from calve.transforms.readers.chats.shapes import as_chat
 from calve.transforms.readers.mapping import USUAL_NAMES
+from calve.transforms.readers.plugin import plugin_versions
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, ReadOptions
 from calve.transforms.readers.text_fields import likeliest_field, named_values, text_field
@@ -47,7 +48,8 @@ def survey(path: str) -> Iterator[MappingProposal]:
     """One source, or one for each thing in a folder whose files need different mappings."""
     source = input_source(path)
     files, format = list_files(source, path, [])
-    starts = (next(sample([file], ReadOptions(format)), ([], False))[0][:_RECORDS] for file in sampled_files(files))
+    options = ReadOptions(format, plugins=plugin_versions((file.name for file in files), format))
+    starts = (next(sample([file], options), ([], False))[0][:_RECORDS] for file in sampled_files(files))
     shapes: dict[_Shape, None] = {}
     seen: list[set[FieldPath]] = []
     for records in filter(None, starts):

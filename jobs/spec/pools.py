@@ -4,23 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from calve.catalog.errors import suggestion
-from calve.jobs.engines.pools import CPU, ENGINES, MODEL, SHUFFLE, WORK_KINDS
+from calve.jobs.engines.pools import CPU, MODEL, SHUFFLE, WORK_KINDS
 from calve.jobs.engines.protocol import Pool, Resources
 from calve.jobs.spec.located_yaml import Node
+from calve.transforms.plugins import ENGINES
 
 POOL_KEYS = ("engine", "address", "workers", "labels", "runs", "priority", "wait", "settings")
 RESOURCE_KEYS = ("cpus", "gpus", "workers")
 _DEFAULT_RUNS = {"local": WORK_KINDS, "ray": (MODEL,), "spark": (CPU, SHUFFLE)}
 _ONLY_FOR = {"address": ("ray", "spark"), "labels": ("ray",), "wait": ("ray",), "settings": ("spark",)}
+"""Among the built-in engines. A plug-in's pool may have any key."""
 
 
 def read_pool(name: str, node: Node) -> Pool:
     keys = node.mapping("a pool", POOL_KEYS)
     engine = keys["engine"].text("`engine`") if "engine" in keys else ""
-    if engine not in ENGINES:
-        raise keys.get("engine", node).place.error(f"A pool needs an `engine`. {suggestion(engine, ENGINES)}")
+    if engine not in ENGINES.names():
+        raise keys.get("engine", node).place.error(f"A pool needs an `engine`. {suggestion(engine, ENGINES.names())}")
     for key, engines in _ONLY_FOR.items():
-        if key in keys and engine not in engines:
+        if key in keys and engine in _DEFAULT_RUNS and engine not in engines:
             raise keys[key].place.error(f"`{key}` is for a pool of {' or '.join(engines)}.")
     runs = [each.text("a kind of work") for each in keys["runs"].items("`runs`")] if "runs" in keys else None
     for kind in runs or ():
@@ -36,7 +38,7 @@ def read_pool(name: str, node: Node) -> Pool:
         address=keys["address"].text("`address`") if "address" in keys else None,
         workers=_number(keys, "workers", least=1, is_whole=True),
         labels=texts("labels"),
-        runs=tuple(_DEFAULT_RUNS[engine] if runs is None else runs),
+        runs=tuple(_DEFAULT_RUNS.get(engine, WORK_KINDS) if runs is None else runs),
         priority=_number(keys, "priority", least=0, is_whole=True) or 0,
         wait=_number(keys, "wait", least=0) or 0,
         settings=texts("settings"),

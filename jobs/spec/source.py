@@ -12,8 +12,8 @@ from calve.catalog.errors import Place, suggestion
 from calve.jobs.spec.amounts import BYTES, read_amount
 from calve.jobs.spec.located_yaml import Node
 from calve.sql.parsing import SqlText
+from calve.transforms.plugins import READERS
 from calve.transforms.readers.mapping import CHAT_EXTRAS, CHAT_PARTS, CONTENT_FIELDS, FIELDS, LABELS
-from calve.transforms.readers.names import FORMATS
 from calve.transforms.readers.problems import DEEPEST_NESTING, Limits
 
 SOURCE_KEYS = (
@@ -23,7 +23,6 @@ SOURCE_KEYS = (
 _CHOICES = {
     "category": ("pretrain", "sft", "dpo", "kto"),
     "text_format": ("text", "html", "markdown", "latex", "code", "pdf"),
-    "format": FORMATS,
 }
 
 
@@ -82,7 +81,9 @@ def read_source(node: Node, folder: Path) -> Source:
     keys = node.mapping("a source", SOURCE_KEYS)
 
     def text(key: str) -> str | None:
-        return _one_of(keys[key], key, _CHOICES.get(key)) if key in keys else None
+        return (
+            _one_of(keys[key], key, READERS.names() if key == "format" else _CHOICES.get(key)) if key in keys else None
+        )
 
     if ("path" in keys) == ("table" in keys):
         raise node.place.error("A source needs a `path` (a file, folder, glob or URL) or a `table`, and not both.")

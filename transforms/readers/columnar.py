@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from calve.transforms.readers.cells import decoded
 from calve.transforms.readers.chunks import CHUNK_BYTES, count_unpacked, in_batches
 from calve.transforms.readers.memory_cap import read_capped
+from calve.transforms.readers.part import Part, seekable
 from calve.transforms.readers.problems import BadFile, BadRecord, Limits
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 
@@ -17,10 +18,11 @@ _BATCH_BYTES = 8 << 20
 _MOST_ROWS = 128
 
 
-def columnar_records(format: str, file: IO[bytes], reading: Reading) -> Iterator[RawRecord]:
-    for batch in read_capped(_parquet if format == "parquet" else _arrow, file, reading.limits):
-        count_unpacked(sum(record.size for record in batch), reading)
-        yield from batch
+def columnar_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
+    with seekable(part, reading) as file:
+        for batch in read_capped(_parquet if part.format == "parquet" else _arrow, file, reading.limits):
+            count_unpacked(sum(record.size for record in batch), reading)
+            yield from batch
 
 
 def _parquet(file: IO[bytes], limits: Limits) -> Iterator[list[RawRecord]]:

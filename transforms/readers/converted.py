@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 
 from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.memory_cap import call_capped
+from calve.transforms.readers.part import one_document
 from calve.transforms.readers.problems import BadRecord, Limits
 from calve.transforms.readers.raw import RawRecord, Reading
 from calve.transforms.readers.subtitles import subtitle_text
@@ -27,3 +28,6 @@ def converted_record(key: str, data: bytes, format: str, reading: Reading) -> Ra
 def _converted(format: str, data: bytes, limits: Limits) -> str:
     """Only the process that reads the file imports its reader."""
     return str(resolve_name(f"calve.transforms.readers.{_CONVERTERS[format]}")(data, limits))
+
+
+converted_records = partial(one_document, converted_record)

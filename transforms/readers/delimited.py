@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from calve.transforms.readers.chunks import Chunks, bounded_lines
-from calve.transforms.readers.decoding import check_decoded
+from calve.transforms.readers.chunks import bounded_lines
+from calve.transforms.readers.decoding import check_decoded, table_as_utf8
+from calve.transforms.readers.part import Part
 from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 from calve.transforms.readers.tabular import SEARCHED_ROWS, Table, find_header, is_blank, names_a_field
@@ -39,9 +40,10 @@ def has_text_column(head: bytes, reading: Reading) -> bool:
     )
 
 
-def delimited_records(head: bytes, chunks: Chunks, reading: Reading, likeliest: str) -> Iterator[RawRecord]:
+def delimited_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
+    head, chunks = table_as_utf8(part.head, part.chunks, reading)
     csv.field_size_limit(max(csv.field_size_limit(), min(reading.limits.record_bytes, 2**31 - 1)))
-    dialect = _sniff(head.decode(errors="surrogateescape"), likeliest, reading)
+    dialect = _sniff(head.decode(errors="surrogateescape"), "\t" if part.format == "tsv" else ",", reading)
     table = Table(dialect.header, reading)
     yield from table.opening()
     unread = enumerate(bounded_lines(chunks, reading.limits.record_bytes), 1)

@@ -1,10 +1,13 @@
 """Files, and bodies of HTTP responses, that are one document each."""
 
+from functools import partial
+
 from w3lib.encoding import html_to_unicode
 
 from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.detect import is_binary
 from calve.transforms.readers.memory_cap import call_capped
+from calve.transforms.readers.part import one_document
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading
 
@@ -29,3 +32,6 @@ def document_record(
         if is_binary(text[:8192].encode()):
             raise BadRecord("binary_data", f"it should be {format}, but is not text")
     return RawRecord(key, len(text), {"text": text}, text_format="text" if format == "docx" else format)
+
+
+document_records = partial(one_document, document_record)

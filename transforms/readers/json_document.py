@@ -7,7 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 from calve.transforms.readers.chunks import CHUNK_BYTES, Chunks, as_file
-from calve.transforms.readers.json_lines import DECODER, as_record, parse_record, without_surrogates
+from calve.transforms.readers.decoding import json_as_utf8
+from calve.transforms.readers.detect import is_json_lines
+from calve.transforms.readers.json_lines import DECODER, as_record, json_lines_records, parse_record, without_surrogates
+from calve.transforms.readers.names import format_by_name
+from calve.transforms.readers.part import Part
 from calve.transforms.readers.problems import BadFile
 from calve.transforms.readers.raw import RawRecord, Reading
 from calve.transforms.readers.text_fields import is_record_field
@@ -100,7 +104,15 @@ def _value_end(text: str, start: int) -> int | None:
     return None
 
 
-def json_document_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
+def json_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
+    """Of a document or of JSON Lines, whichever the file holds."""
+    head, chunks = json_as_utf8(part.head, part.chunks, reading)
+    given = reading.options.format
+    is_lines = given == "jsonl" or is_json_lines(head, given or format_by_name(part.path))
+    return (json_lines_records if is_lines else _document_records)(chunks, reading)
+
+
+def _document_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
     cursor = _Cursor(chunks, reading)
     count = 0
     while first := cursor.next_character():

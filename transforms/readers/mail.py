@@ -12,6 +12,7 @@ from calve.transforms.readers.chunks import Chunks, bounded_lines
 from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.detect import MAIL_SEPARATOR
 from calve.transforms.readers.json_lines import without_surrogates
+from calve.transforms.readers.part import Part
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 
@@ -23,8 +24,8 @@ _QUOTED_FROM = re.compile(rb"^>(?=>*From )")
 _HEADERS = ("subject", "from", "to", "cc", "date", "in-reply-to")
 
 
-def mail_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
-    for number, data in enumerate(_messages(chunks, reading.limits.record_bytes), 1):
+def mail_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
+    for number, data in enumerate(_messages(part.chunks, reading.limits.record_bytes), 1):
         try:
             if data is None:
                 raise reading.too_large()

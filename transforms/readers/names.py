@@ -33,10 +33,8 @@ _SUFFIXES = {
     "rtf": "rtf",
     "subtitles": "srt vtt",
 }
-FORMATS = tuple(_SUFFIXES)
-"""What a source's `format` may be."""
+BUILT_IN_FORMATS = tuple(_SUFFIXES)
 DOCUMENT_FORMATS = ("html", "text", "markdown", "latex", "code", "pdf", "docx")
-CONVERTED_FORMATS = ("epub", "jats", "notebook", "rtf", "subtitles")
 _BY_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _BY_SUFFIX |= {"zip": "zip", "tar": "tar", "tgz": "tar", "makefile": "code", "dockerfile": "code"}
 UNSUPPORTED = "unsupported"
@@ -56,8 +54,13 @@ _ABOUT_A_DATASET = re.compile(
 )
 
 
+def plain_name(path: str) -> str:
+    """In lower case, without folders and the suffixes of compression."""
+    return _COMPRESSED.sub("", path.rpartition("/")[2].lower())
+
+
 def format_by_name(path: str) -> str | None:
-    name = _COMPRESSED.sub("", path.rpartition("/")[2].lower())
+    name = plain_name(path)
     return _BY_SUFFIX.get(name.rpartition(".")[2]) if "." in name or name.endswith("file") else None
 
 
@@ -79,7 +82,7 @@ def partition_of(folders: str) -> dict[str, str | None]:
 
 def suffix_of(path: str) -> str:
     """Only a usual one, since others could be any part of a name."""
-    found = re.search(r"\.[a-z][a-z0-9]{0,4}$", _COMPRESSED.sub("", path.lower()))
+    found = re.search(r"\.[a-z][a-z0-9]{0,4}$", plain_name(path))
     return found[0] if found else "other"
 
 
@@ -91,5 +94,5 @@ def estimated_text_bytes(path: str, size: int) -> int:
     is_packed = _COMPRESSED.search(path.lower()) or format_by_name(path) in ("parquet", "xlsx", "zip", "tar")
     if not is_packed:
         return size
-    is_markup = _COMPRESSED.sub("", path.lower()).endswith(".warc")
+    is_markup = plain_name(path).endswith(".warc")
     return size * (5 if is_markup else 3)  # Markup packs tighter than prose.

@@ -1,6 +1,7 @@
 """What every reader takes and gives."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +49,8 @@ class ReadOptions:
     """Lower-case names that the job expects in a record. They show which row is a header, or object a record."""
     is_lookup: bool = False
     """Its records are no documents, and a table's header is a record of NULLs, since it may have no other."""
+    plugins: Mapping[str, int] = field(default_factory=dict)
+    """The plug-in readers that the source needs, and their versions."""
 
 
 @dataclass

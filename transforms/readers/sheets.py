@@ -11,13 +11,19 @@ from xml.etree.ElementTree import ParseError
 from calve.transforms.readers.archives import member_chunks, open_zip
 from calve.transforms.readers.chunks import count_unpacked, in_batches, sound
 from calve.transforms.readers.memory_cap import read_capped
+from calve.transforms.readers.part import Part, seekable
 from calve.transforms.readers.problems import BadFile, Limits
 from calve.transforms.readers.raw import RawRecord, Reading, skipped
 from calve.transforms.readers.rich_cells import rich_cells
 from calve.transforms.readers.tabular import SEARCHED_ROWS, Row, Table, find_header, is_blank, names_a_field, row_size
 
 
-def sheet_records(file: IO[bytes], reading: Reading) -> Iterator[RawRecord]:
+def sheet_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
+    with seekable(part, reading) as file:
+        yield from _records(file, reading)
+
+
+def _records(file: IO[bytes], reading: Reading) -> Iterator[RawRecord]:
     if zipfile.is_zipfile(file):
         with open_zip(file) as archive:
             for member in archive.infolist():

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from calve.transforms.readers.chunks import Chunks, read_whole
+from calve.transforms.readers.chunks import read_whole
 from calve.transforms.readers.detect import is_page
 from calve.transforms.readers.documents import document_record
+from calve.transforms.readers.part import Part
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken, skipped
 from calve.transforms.readers.warc_frames import WarcFrame, frames
@@ -26,8 +27,8 @@ _STORED_DECODED = re.compile(rb"(?>.*?\n\r?\n)(\xef\xbb\xbf)?\s*(<|%PDF|\Z)", re
 """Some crawlers store a page decoded, under headers that say otherwise."""
 
 
-def warc_records(head: bytes, chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
-    for number, frame in enumerate(frames(head, chunks, reading), 1):
+def warc_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
+    for number, frame in enumerate(frames(part.head, part.chunks, reading), 1):
         if isinstance(frame, BadRecord):
             yield broken(str(number), frame)
             continue

@@ -10,6 +10,7 @@ from calve.transforms import notation
 from calve.transforms.extras import require
 from calve.transforms.html.extractors import document_text
 from calve.transforms.readers.chunks import Chunks, sound
+from calve.transforms.readers.part import Part
 from calve.transforms.readers.problems import BadFile
 from calve.transforms.readers.raw import RawRecord, Reading, skipped
 from calve.transforms.readers.wiki_templates import UNKNOWN, template_html
@@ -31,10 +32,10 @@ _LIST_MARKS = re.compile(r"[*#:;]{0,20}")
 _CAPTION = re.compile(r"^\|\+", re.MULTILINE)
 
 
-def wiki_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
+def wiki_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
     library = require("mwparserfromhell", extra="wiki", purpose="Reading a MediaWiki dump")
     unseen, site, number = {"file", "image", "category"}, "", 0
-    for element in _elements(chunks, reading):
+    for element in _elements(part.chunks, reading):
         if element.tag.endswith("siteinfo"):
             names = (each for each in element.iterfind(".//{*}namespace") if each.get("key") in _UNSEEN_NAMESPACES)
             unseen |= {each.text.lower() for each in names if each.text}

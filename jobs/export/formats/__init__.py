@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from calve.jobs.export.formats import jsonl, mds, megatron, parquet, webdataset
 from calve.tables.columns import Column
+from calve.transforms.plugins import FORMATS
 
 Columns = Sequence[Column]
+BINARY = "application/octet-stream"
 
 
 @dataclass(frozen=True)
@@ -28,18 +29,10 @@ class Format:
     """Replaces what the format cannot hold."""
 
 
-def _one_file(pattern: str) -> Callable[[int, Columns], list[str]]:
+def find_format(name: str) -> Format:
+    found: Format = FORMATS.load(name, Format)
+    return found
+
+
+def one_file(pattern: str) -> Callable[[int, Columns], list[str]]:
     return lambda number, _: [pattern.format(number)]
-
-
-_PARQUET, _BINARY = "application/x-parquet", "application/octet-stream"
-FORMATS = {
-    "parquet": Format(_one_file("part-{:05}.parquet"), parquet.write, parquet.read, _PARQUET, 0.45, 0.9),
-    "jsonl": Format(_one_file("part-{:05}.jsonl"), jsonl.write, jsonl.read, "application/jsonlines", 1.05, 2.3, 40),
-    "mds": Format(_one_file("shard.{:05}.mds"), mds.write, mds.read, _BINARY, prepare=mds.without_nulls),
-    "webdataset": Format(
-        _one_file("shard-{:05}.tar"), webdataset.write, webdataset.read, "application/x-tar", sample_bytes=1600
-    ),
-    "megatron": Format(megatron.names, megatron.write, megatron.read, _BINARY, 0),
-    "iceberg": Format(_one_file("part-{:05}.parquet"), parquet.write_for_iceberg, parquet.read, _PARQUET, 0.45, 0.9),
-}

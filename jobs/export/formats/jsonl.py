@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from calve.jobs.export.formats import Format, one_file
 from calve.jobs.export.samples import canonical, dtype_of, from_values
 from calve.tables.batching import split_by_bytes
 from calve.tables.columns import Column
@@ -40,3 +41,6 @@ def objects(samples: pa.Table, columns: Sequence[Column]) -> Iterator[str]:
         return (f'"{column.name}":{to_json_line(each)[:-1]}' for each in found)
 
     return (f"{{{','.join(each)}}}" for each in zip(*map(members, columns), strict=True))
+
+
+FORMAT = Format(one_file("part-{:05}.jsonl"), write, read, "application/jsonlines", 1.05, 2.3, 40)

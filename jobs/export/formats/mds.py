@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from calve.catalog.errors import CalveError
+from calve.jobs.export.formats import BINARY, Format, one_file
 from calve.jobs.export.samples import canonical, dtype_of, flat, from_values, row_views
 from calve.tables.columns import Column
 from calve.tables.files import ROW_GROUP_BYTES
@@ -113,3 +114,6 @@ def _settings(columns: Sequence[Column]) -> dict[str, Any]:
         "column_encodings": list(map(encoding, columns)),
         "column_sizes": [None] * len(columns),
     }
+
+
+FORMAT = Format(one_file("shard.{:05}.mds"), write, read, BINARY, prepare=without_nulls)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from calve.jobs.export.formats import BINARY, Format
 from calve.jobs.export.samples import as_lists, dtype_of, flat
 from calve.tables.batching import Numbers
 from calve.tables.columns import Column
@@ -63,3 +64,6 @@ def _index(column: Column, lengths: Numbers) -> bytes:
     offsets = (np.cumsum(lengths) - lengths) * dtype.itemsize
     arrays = [lengths.astype("<i4"), offsets.astype("<i8"), np.arange(count + 1, dtype="<i8")]
     return head + b"".join(array.tobytes() for array in arrays)
+
+
+FORMAT = Format(names, write, read, BINARY, 0)

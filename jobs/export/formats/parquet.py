@@ -3,10 +3,12 @@
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from calve.jobs.export.formats import Format, one_file
 from calve.jobs.export.samples import MESSAGES, OBJECT, as_lists, canonical, held_type, is_chat
 from calve.tables.batching import split_by_bytes
 from calve.tables.columns import Column
@@ -20,7 +22,7 @@ def write(paths: Sequence[Path], columns: Sequence[Column], _: range, batches: I
     _write(paths[0], columns, _schema(columns), batches)
 
 
-def write_for_iceberg(paths: Sequence[Path], columns: Sequence[Column], _: range, batches: Iterable[pa.Table]) -> None:
+def _write_for_iceberg(paths: Sequence[Path], columns: Sequence[Column], _: range, batches: Iterable[pa.Table]) -> None:
     _write(paths[0], columns, iceberg_schema(columns), batches)
 
 
@@ -84,3 +86,7 @@ def _messages(texts: pa.ChunkedArray, column: Column) -> pa.Array:
     values = pa.array(messages, _MESSAGE) if column.type == MESSAGES else pa.array(map(to_json, messages), pa.string())
     offsets = as_lists(values, list(map(len, chats))).offsets
     return pa.ListArray.from_arrays(offsets, values, mask=texts.is_null().combine_chunks())
+
+
+FORMAT = Format(one_file("part-{:05}.parquet"), write, read, "application/x-parquet", 0.45, 0.9)
+FOR_ICEBERG = replace(FORMAT, write=_write_for_iceberg)

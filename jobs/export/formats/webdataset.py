@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from calve.jobs.export.formats import Format, one_file
 from calve.jobs.export.formats.jsonl import objects
 from calve.jobs.export.samples import dtype_of, from_values, row_views
 from calve.tables.columns import Column
@@ -71,3 +72,6 @@ def _npy(values: memoryview, dtype: "np.dtype[Any]") -> bytes:
     """Version 1.0 of numpy's file format, with a header of 128 bytes."""
     about = f"{{'descr': '{dtype.str}', 'fortran_order': False, 'shape': ({len(values) // dtype.itemsize},), }}"
     return b"".join([b"\x93NUMPY\x01\x00\x76\x00", about.ljust(0x75).encode(), b"\n", values])
+
+
+FORMAT = Format(one_file("shard-{:05}.tar"), write, read, "application/x-tar", sample_bytes=1600)
