@@ -13,8 +13,8 @@ from common import machine, print_table
 from datasketch import LeanMinHash, MinHash, MinHashLSH
 
 from calve.sql import duck
-from calve.transforms.dedup import methods as dedup
-from calve.transforms.dedup.bloom import find_seen
+from calve.transforms.dedup import methods
+from calve.transforms.dedup.bloom import Bloom, find_seen
 
 BANDS, COPIED = 14, 0.2
 
@@ -50,7 +50,7 @@ def with_filters(hashes: np.ndarray, rate: float) -> tuple[np.ndarray, float, fl
         database.register("calve_signatures", bands)
         database.register("documents", bands.select(["id"]))
         started = time.process_time()
-        find_seen(database, dedup.MinHash(BANDS, 8, 5, True, 1), dedup.Bloom(rate, 4000), "id", Path(scratch))
+        find_seen(database, methods.MinHash(BANDS, 8, 5, True, 1), Bloom(rate, 4000), "id", Path(scratch))
         seconds = time.process_time() - started
         size = sum(path.stat().st_size for path in Path(scratch, "bloom").iterdir())
         query = "SELECT coalesce(seen_bands, 0) > 0 FROM documents LEFT JOIN calve_keys USING (id) ORDER BY id"

@@ -13,7 +13,7 @@ from pathlib import Path
 from common import machine, print_table
 
 from calve import Corpus
-from calve.transforms.builtin import NAMES
+from calve.transforms.installed_stages import STAGES, rule_file
 
 GROWTH, WORST_RATIO, NOISE_SECONDS = 4, 8, 0.3
 UNITS = {
@@ -57,7 +57,12 @@ def seconds(work: Path, name: str, text: str) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=NAMES, help="the transforms; by default all")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        default=[name for name in STAGES.names() if not rule_file(name)],
+        help="the transforms; by default all",
+    )
     parser.add_argument("--word-megabytes", type=float, default=10)
     parser.add_argument("--megabytes", type=float, default=1, help="the larger size of the other texts")
     options, rows, are_linear = parser.parse_args(), [], True

@@ -17,6 +17,8 @@ class CalveError(Exception):
 class UsageError(CalveError):
     """A wrong argument, job file, rule or query, found before any work (exit status 2)."""
 
+    place: "Place | None" = None
+
 
 class ConflictError(CalveError):
     """Another run or another engine changed the corpus first."""
@@ -64,7 +66,9 @@ class Place:
         return self if self.line is None else Place(self.file, self.line + lines)
 
     def error(self, message: str) -> UsageError:
-        return UsageError(f"{self}: {message}")
+        error = UsageError(f"{self}: {message}")
+        error.place = self
+        return error
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:

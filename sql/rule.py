@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -22,8 +21,6 @@ from calve.sql.parsing import (
     with_parameters,
 )
 from calve.tables.columns import Column, type_name
-
-LIBRARY = {path.stem: path for path in sorted((Path(__file__).parent / "rules").glob("*.sql"))}
 
 Tables = Mapping[str, pa.Schema]
 

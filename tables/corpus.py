@@ -16,10 +16,10 @@ from calve.catalog.s3 import S3Path, remember
 from calve.catalog.storage import StoredPath, side_path, to_location, to_path
 from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, Column
 from calve.tables.content import NewTexts, without_stored
-from calve.tables.files import ShardFile
+from calve.tables.files import ShardFile, by_shard
 from calve.tables.model_outputs import OUTPUT_COLUMNS
 from calve.tables.schemas import file_schema, first_schema
-from calve.tables.snapshots import append_files, by_shard, data_folder, files_of
+from calve.tables.snapshots import append_files, data_folder, files_of
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "calve.format-version"

@@ -4,7 +4,8 @@ The name doubles as the digest of a shard's rows: a stage that changes nothing i
 and every later stage then finds its work on that shard done.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,3 +143,10 @@ def read_row_groups(path: str) -> Iterator[pa.Table]:
     with reading(path), open_parquet(path) as file:
         for group in range(file.num_row_groups):
             yield file.read_row_group(group, use_threads=False)
+
+
+def by_shard(files: Iterable[ShardFile]) -> dict[int, tuple[ShardFile, ...]]:
+    grouped = defaultdict(list)
+    for file in files:
+        grouped[file.shard].append(file)
+    return {shard: tuple(members) for shard, members in grouped.items()}

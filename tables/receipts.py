@@ -43,6 +43,18 @@ class Work:
     size: int
 
 
+@dataclass(frozen=True)
+class Done:
+    receipts: Sequence[Receipt]
+    documents_computed: int
+    notes: Mapping[str, int] = field(default_factory=dict)
+    """About this run's work. Those about the rows are in the receipts."""
+
+    @property
+    def files(self) -> list[ShardFile]:
+        return [file for receipt in self.receipts for file in receipt.files]
+
+
 def perform(function: Callable[[Any], Receipt], work_folder: StoredPath, keyed_task: tuple[str, Any]) -> Receipt:
     """Runs a task and files its receipt, on the worker, so that the work survives the driver."""
     key, task = keyed_task

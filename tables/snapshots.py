@@ -1,8 +1,7 @@
 """Reads a snapshot's file list, and writes snapshots from file lists."""
 
 import uuid
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from pyiceberg.manifest import (
     DataFile,
@@ -33,13 +32,6 @@ def data_folder(table: Table) -> StoredPath:
 def files_of(table: Table, snapshot: Snapshot | None) -> list[ShardFile]:
     """The snapshot's data files, by shard and name."""
     return sorted(map(_shard_file, _entries(table, snapshot)), key=lambda file: (file.shard, file.path))
-
-
-def by_shard(files: Iterable[ShardFile]) -> dict[int, tuple[ShardFile, ...]]:
-    grouped = defaultdict(list)
-    for file in files:
-        grouped[file.shard].append(file)
-    return {shard: tuple(members) for shard, members in grouped.items()}
 
 
 def commit_files(

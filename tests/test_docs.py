@@ -13,15 +13,13 @@ from pathlib import Path
 
 import click
 import pytest
-from helpers import ROOT
+from helpers import BUILT_INS, LIBRARY, ROOT
 
 import calve
 from calve.cli.shared import calve as commands
 from calve.jobs.spec import job_file
 from calve.jobs.spec.source import SOURCE_KEYS
-from calve.sql.rule import LIBRARY
 from calve.tables.columns import DOCUMENT_COLUMNS
-from calve.transforms.builtin import NAMES
 from calve.transforms.stages.text_signals import text_signals
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -60,7 +58,7 @@ def parsed(line):
 
 def test_every_name_is_documented():
     keys = [*job_file.JOB_KEYS, *job_file.STAGE_KEYS, *SOURCE_KEYS]
-    names = [*NAMES, *LIBRARY, *job_file.RECIPES, *(column.name for column in DOCUMENT_COLUMNS), *calve.__all__]
+    names = [*BUILT_INS, *LIBRARY, *job_file.RECIPES, *(column.name for column in DOCUMENT_COLUMNS), *calve.__all__]
     manual = "".join(path.read_text() for path in PAGES)
     assert [word for word in (*keys, *names) if not re.search(rf"`(calve\.)?{word}\b", manual)] == []
 

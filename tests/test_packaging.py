@@ -1,8 +1,13 @@
 import tomllib
 
-from helpers import ROOT
+from helpers import BUILT_INS, LIBRARY, ROOT
 
 import calve
+
+
+def test_every_built_in_stage_is_an_entry_point():
+    files = [*ROOT.glob("transforms/stages/[a-z]*.py"), *ROOT.glob("sql/rules/*.sql")]
+    assert sorted(path.stem for path in files) == sorted([*BUILT_INS, *LIBRARY])
 
 
 def test_every_package_is_listed():

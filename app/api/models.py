@@ -87,7 +87,7 @@ class Models(Running):
             workers=workers,
             branch=_TUNING_BRANCH,
             sample=_RECORDS_PER_DOCUMENT * sample,
-            until=plan.stages[at - 1].step.name if at else INGEST,
+            until=plan.stages[at - 1].name if at else INGEST,
             progress=progress,
         )
         corpus = self._open()[1]

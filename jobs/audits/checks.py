@@ -6,11 +6,10 @@ from itertools import groupby
 import duckdb
 from pyiceberg.table.snapshots import Snapshot
 
-from calve.catalog.quoting import quoted
+from calve.catalog.quoting import hide_secrets, quoted
 from calve.catalog.refs import version_of
 from calve.jobs.audits.drift import Drift, measure_drift
 from calve.jobs.audits.plan import VERDICT, DriftAudit, DropBounds, QueryAudit
-from calve.jobs.tasks.step import hide_secrets
 from calve.sql.duck import (
     Database,
     explain_error,

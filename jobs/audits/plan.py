@@ -9,17 +9,18 @@ import pyarrow as pa
 from sqlglot import exp
 
 from calve.catalog.errors import Place, UsageError, suggestion
+from calve.catalog.quoting import hide_secrets
 from calve.jobs.spec.job import Job, Option
 from calve.jobs.spec.job_file import read_text
 from calve.jobs.spec.located_yaml import Node, read_value
 from calve.jobs.spec.options import rule_options
-from calve.jobs.tasks.step import Step, hide_secrets
 from calve.sql.analysis import DOCUMENTS, check_repeatable, columns_read, tables_read
 from calve.sql.determinism import make_deterministic
 from calve.sql.lookups import bind_lookups
 from calve.sql.parsing import SqlText, parse, result_schema, to_sql, with_parameters
 from calve.sql.rule import Tables, read_header
 from calve.tables.columns import CONTENT_NAMES, INGEST, RESERVED, Column
+from calve.transforms.api.operation import Operation
 
 AUDIT_KEYS = {
     "sql": ("sql", "with"),
@@ -68,11 +69,15 @@ class Audits:
 
 
 def plan_audits(
-    job: Job, steps: Sequence[Step], columns: Sequence[Column], tables: Tables, lookups: Mapping[str, pa.Table]
+    job: Job,
+    operations: Sequence[Operation],
+    columns: Sequence[Column],
+    tables: Tables,
+    lookups: Mapping[str, pa.Table],
 ) -> Audits:
     # What a global stage writes, such as a cluster's size, tells of the corpus and grows with it.
-    relative = {column.name for step in steps if step.is_global for column in step.writes}
-    measured = {column.name for step in steps for column in step.writes} - relative - RESERVED
+    relative = {column.name for operation in operations if operation.is_global for column in operation.writes}
+    measured = {column.name for operation in operations for column in operation.writes} - relative - RESERVED
     comparable = [each.name for each in columns if each.type != "binary" and not each.type.startswith("list")]
     signals = (*(name for name in comparable if name in measured), VERDICT)
     bounds, queries, drifts = [], [], []
@@ -85,7 +90,7 @@ def plan_audits(
         if "sql" in keys:
             queries.append(_query(keys, job.folder, tables, lookups))
         elif "stage" in keys:
-            bounds.append(_bounds(keys, [INGEST, *(step.name for step in steps)]))
+            bounds.append(_bounds(keys, [INGEST, *(operation.name for operation in operations)]))
         else:
             drifts.append(_drift(keys, signals, comparable, [source.name for source in job.sources]))
     return Audits(tuple(bounds), tuple(queries), tuple(drifts or [DriftAudit(None, DEFAULT_MAX_DRIFT, signals)]))

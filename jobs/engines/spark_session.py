@@ -10,8 +10,8 @@ from typing import Any
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.outages import without_passwords
 from calve.jobs.engines.protocol import NO_TELEMETRY
-from calve.jobs.tasks.user_code import stdout_to_stderr
 from calve.transforms.extras import require
+from calve.transforms.operations.user_code import stdout_to_stderr
 
 _ATTEMPTS = 8
 """Of a task. A model's worker needs five to find and mark a fatal document."""

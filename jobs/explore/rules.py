@@ -10,18 +10,19 @@ import pyarrow as pa
 from sqlglot import exp
 
 from calve.catalog.errors import Place, UsageError, suggestion
+from calve.catalog.quoting import hide_secrets
 from calve.catalog.storage import user_path
 from calve.jobs.explore.view import RecordedStage
 from calve.jobs.spec.job import Option
 from calve.jobs.spec.job_file import read_text
 from calve.jobs.spec.located_yaml import read_value
 from calve.jobs.spec.options import rule_options
-from calve.jobs.tasks.step import hide_secrets
 from calve.sql.analysis import DOCUMENTS
 from calve.sql.conditions import Condition, Threshold, conditions_of
 from calve.sql.parsing import SqlText, parse, parse_expression, to_sql
-from calve.sql.rule import LIBRARY, Compiled, Header, compile_filter, compile_rule, compile_where, read_header
+from calve.sql.rule import Compiled, Header, compile_filter, compile_rule, compile_where, read_header
 from calve.tables.columns import RESERVED, STRUCTURE, TEXT, WRITABLE, Column, arrow_schema
+from calve.transforms.installed_stages import rule_file
 
 TEXT_COLUMNS = {column.name: column for column in (TEXT, STRUCTURE)}
 _KINDS = ("sql", "keep", "drop")
@@ -114,8 +115,8 @@ def stored_rule(stage: RecordedStage) -> Rule | None:
 
 def typed_rule(text: str, *, keep: bool) -> Rule:
     """A .sql file, a library rule's name, a SELECT or a predicate."""
-    if text in LIBRARY or re.fullmatch(r"[^'\n]*\.sql", text, re.IGNORECASE):
-        path = LIBRARY.get(text) or user_path(text)
+    if rule_file(text) or re.fullmatch(r"[^'\n]*\.sql", text, re.IGNORECASE):
+        path = rule_file(text) or user_path(text)
         name, source = path.stem, SqlText(read_text(path, Place("RULE")), Place(text, 1))
     else:
         name, source = "rule", SqlText(text, Place("RULE"))

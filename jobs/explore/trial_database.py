@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.errors import CalveError
+from calve.catalog.quoting import hide_secrets
 from calve.jobs.explore.rules import TEXT_COLUMNS, CompiledRule
 from calve.jobs.explore.tokens import TokenEstimates
 from calve.jobs.explore.view import SnapshotView
-from calve.jobs.tasks.step import hide_secrets
 from calve.sql.conditions import Condition
 from calve.sql.duck import (
     Database,

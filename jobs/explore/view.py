@@ -16,10 +16,9 @@ from calve.sql.snapshots import stored_at
 from calve.tables import history
 from calve.tables.columns import Column
 from calve.tables.corpus import CorpusTables
-from calve.tables.files import ShardFile
+from calve.tables.files import ShardFile, by_shard
 from calve.tables.schemas import columns_at
 from calve.tables.side_tables import load_definitions
-from calve.tables.snapshots import by_shard
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from calve.tables import history
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.content import with_text
 from calve.tables.corpus import CorpusTables
-from calve.tables.files import ShardFile, read_file
+from calve.tables.files import ShardFile, by_shard, read_file
 from calve.tables.purged import EMPTY_TEXT_ID, IDENTITY
 from calve.tables.side_tables import load_definitions
-from calve.tables.snapshots import by_shard, files_of
+from calve.tables.snapshots import files_of
 
 _COLUMNS = (*IDENTITY, "shard", "origin", "content_id", "text_format")
 

@@ -15,7 +15,6 @@ from pyiceberg.table.snapshots import Snapshot
 from calve.catalog.storage import files_under, is_under, to_path
 from calve.jobs.maintenance.retention import kept_snapshots
 from calve.jobs.runner.status import unfinished_runs
-from calve.jobs.tasks.signatures import SIGNATURES
 from calve.tables import receipts
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
@@ -23,6 +22,7 @@ from calve.tables.locking import lock_path
 from calve.tables.model_tables import output_folder
 from calve.tables.receipts import Receipt
 from calve.tables.snapshots import files_of
+from calve.transforms.dedup.signature_files import SIGNATURES
 
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.parquet|\.draft-\w+")
 # Another engine takes no lock, so a new file that calve did not write may be one that it is about to commit.

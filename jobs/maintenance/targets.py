@@ -12,9 +12,8 @@ from calve.jobs.maintenance.named_records import records_of
 from calve.jobs.maintenance.record_keys import delivered_keys, exact_keys, keys_of, shared_with_strangers
 from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, content_of, is_ordered_out, is_quoting, turns_of
 from calve.tables.derivation import corpus_read
-from calve.tables.files import ShardFile, read_file
+from calve.tables.files import ShardFile, by_shard, read_file
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, is_purged, key
-from calve.tables.snapshots import by_shard
 from calve.transforms.dedup.fingerprints import NormalizedText, has_same_particulars, without_provenance
 
 _COMPARED_IN_A_CLUSTER = 5

@@ -1,18 +1,15 @@
 """Gathers what a job would download, in the layout of the Hugging Face cache."""
 
-import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from calve.catalog.errors import Place, UsageError
 from calve.catalog.storage import user_path
 from calve.jobs.spec.job import Job, StageSpec
 from calve.jobs.spec.options import expand_variables, located
-from calve.transforms.api.function import Transform
-from calve.transforms.builtin import NAMES, builtin
 from calve.transforms.hub import find_model
+from calve.transforms.installed_stages import STAGES, installed_stage, rule_file
 from calve.transforms.text.tokenizer import MODEL_FILE, find_tokenizer
 
 _NAMING = ("model", "draft_model", "tokenizer")
@@ -50,14 +47,14 @@ def fetch(job: Job, cache: Path | None) -> Iterator[Fetched]:
 
 
 def _named_by(stage: StageSpec) -> Iterator[tuple[str, str, Place]]:
-    if stage.kind != "use" or stage.body.text not in NAMES:
+    name = stage.body.text
+    if stage.kind != "use" or name not in STAGES.names() or rule_file(name):
         return
-    function: Any = builtin(stage.body.text).function
-    parameters = inspect.signature(function.function if isinstance(function, Transform) else function).parameters
+    defaults = {each.name: each.default for each in installed_stage(name).options()[1]}
     is_served = "server" in stage.options and stage.options["server"].value is not None
     for name in () if is_served else _NAMING:
         option = stage.options.get(name)
-        value = option.value if option else parameters[name].default if name in parameters else None
+        value = option.value if option else defaults.get(name)
         if isinstance(value, str):
             place = option.place if option else stage.body.place
             yield name, located(stage.options, {name: expand_variables(value, place, {})})[name], place

@@ -25,9 +25,10 @@ from calve.tables import history
 from calve.tables.columns import is_column_name
 from calve.tables.corpus import CorpusTables
 from calve.tables.side_tables import append_rows
-from calve.transforms.api.models import Context, Hardware, Item
-from calve.transforms.builtin import builtin
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Hardware, Infer, Item
 from calve.transforms.hub import find_model
+from calve.transforms.installed_stages import installed_stage
 from calve.transforms.models.trained import RECORD, SIGNIFICANCE, Examples, Floats, figures, p_value
 
 KINDS = ("fasttext", "transformer")
@@ -174,9 +175,9 @@ def _gpus(kind: str) -> int:
 
 def _predict(folder: Path, kind: str, examples: Examples) -> Floats:
     """From the saved files and through the stage that will use them, so that the figures are those of a run."""
-    stage: Callable[..., Any] = builtin("fasttext" if kind == "fasttext" else "classify").function
+    stage: Callable[..., Any] = installed_stage("fasttext" if kind == "fasttext" else "classify").function
     inference = stage(Context("model", Path()), model=str(folder))
-    runner = load_model(inference, Hardware(available_cores(), _gpus(kind)), {}).runner
+    runner = load_model(Infer(inference.model), Hardware(available_cores(), _gpus(kind)), {}).runner
     items = (Item(str(at), {"text": text}) for at, text in enumerate(examples.texts))
     predicted = np.zeros(len(examples.texts))
     for output in (output for outputs in runner(items) for output in outputs):

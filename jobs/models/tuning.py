@@ -15,14 +15,14 @@ from calve.jobs.progress import Progress
 from calve.jobs.runner.execute import target_of
 from calve.jobs.runner.inference import hardware_of, model_workers
 from calve.jobs.tasks.loading import WARM_UP_DOCUMENTS, TrialTask, Tried, try_settings
-from calve.jobs.tasks.shard import ShardTask, seen_rows
 from calve.tables.content import batches
 from calve.tables.corpus import CorpusTables
-from calve.tables.files import read_file
 from calve.tables.model_tables import Speed, record_speed
 from calve.tables.snapshots import files_of
-from calve.transforms.api.models import Inference, Item, Output, Settings
+from calve.transforms.api.models import Item, Model, Output, Settings
+from calve.transforms.api.operation import Shard
 from calve.transforms.models.devices import CPU
+from calve.transforms.operations.rows import seen_rows
 
 _LEAST_GAIN = 1.03
 """A smaller one is noise."""
@@ -52,10 +52,10 @@ class Tuning:
 
 def model_stage(plan: Plan, name: str) -> int:
     """Its position in the plan."""
-    names = [stage.step.name for stage in plan.stages if isinstance(stage.step.operation, Inference)]
+    names = [stage.name for stage in plan.stages if stage.operation.infer]
     if name not in names:
         raise UsageError(f"The job has no model stage '{name}'. {suggestion(name, names)}")
-    return [stage.step.name for stage in plan.stages].index(name)
+    return [stage.name for stage in plan.stages].index(name)
 
 
 def tune(
@@ -68,31 +68,28 @@ def tune(
     tolerance: float,
 ) -> Tuning:
     """`given` holds what the stage would see."""
-    inference = stage.step.operation
-    assert isinstance(inference, Inference)
-    items, size = _sample(corpus, stage, given, sample + WARM_UP_DOCUMENTS)
+    infer = stage.operation.infer
+    assert infer is not None
+    items, size = _sample(corpus, stage, infer.model, given, sample + WARM_UP_DOCUMENTS)
     engine, allocation = model_workers(pools, stage)
     hardware = hardware_of(allocation)
 
     def attempt(candidates: Sequence[Settings]) -> list[Tried]:
-        tasks = [
-            TrialTask(replace(inference, settings={**each, **inference.settings}), hardware, items)
-            for each in candidates
-        ]
+        tasks = [TrialTask(replace(infer, settings={**each, **infer.settings}), hardware, items) for each in candidates]
         # vLLM gives its memory back only by ending, so each of its trials gets a process.
         found = []
-        for group in [[task] for task in tasks] if inference.model.runs_on == "vllm" else [tasks]:
-            progress.begin(f"trying {'; '.join(describe(task.inference.settings) for task in group)}", 0)
+        for group in [[task] for task in tasks] if infer.model.runs_on == "vllm" else [tasks]:
+            progress.begin(f"trying {'; '.join(describe(task.infer.settings) for task in group)}", 0)
             found += [result for _, result in sorted(engine.map(try_settings, group, replace(allocation, workers=1)))]
         return found
 
     try:
         (first,) = attempt([{}])
         if failure := first.failure or (first.outputs[0].error if all(each.error for each in first.outputs) else None):
-            raise stage.step.error(f"failed: {failure}")
+            raise stage.operation.error(f"failed: {failure}")
         best, trials = first, [_judged(first, first, first.settings, tolerance)]
         for name, values in first.choices.items():
-            others = [{**best.settings, name: value} for value in values[1:] if name not in inference.settings]
+            others = [{**best.settings, name: value} for value in values[1:] if name not in infer.settings]
             for settings, tried in zip(others, attempt(others) if others else [], strict=True):
                 trials.append(_judged(tried, first, settings, tolerance))
                 if not trials[-1].refused and tried.seconds * _LEAST_GAIN < best.seconds:
@@ -101,28 +98,29 @@ def tune(
         raise CalveError(f"Tuning stopped: {error}") from None
     rate, gpus = len(best.outputs) / best.seconds, 0 if best.device.startswith(CPU) else allocation.gpus
     # What the job fixes was not measured against anything, so it is no advice for other jobs.
-    chosen = {name: value for name, value in best.settings.items() if name not in inference.settings}
-    model = inference.model.name, inference.model_id, inference.profile_id
+    chosen = {name: value for name, value in best.settings.items() if name not in infer.settings}
+    model = infer.model.name, infer.model_id, infer.profile_id
     record_speed(corpus, Speed(*model, best.device, gpus, chosen, True, rate, size / len(items)))
-    return Tuning(stage.step.name, inference.model.name, best.device, len(best.outputs), chosen, rate, tuple(trials))
+    return Tuning(stage.name, infer.model.name, best.device, len(best.outputs), chosen, rate, tuple(trials))
 
 
 def describe(settings: Settings) -> str:
     return ", ".join(f"{name} {getattr(value, 'name', value)}" for name, value in settings.items()) or "the defaults"
 
 
-def _sample(corpus: CorpusTables, stage: PlannedStage, given: Snapshot, count: int) -> tuple[list[Item], int]:
+def _sample(
+    corpus: CorpusTables, stage: PlannedStage, model: Model, given: Snapshot, count: int
+) -> tuple[list[Item], int]:
     """Spread evenly, and with their size in bytes."""
-    assert isinstance(stage.step.operation, Inference)
     content, target, size = corpus.content_files(), target_of(corpus, corpus.documents.schema()), 0
     rows: list[dict[str, Any]] = []
     for file in files_of(corpus.documents, given):
-        task = ShardTask(stage.step, file, content.get(file.shard, ()), target)
-        names = list(dict.fromkeys(["id", *stage.step.operation.model.reads]))
-        for batch in batches(seen_rows(task, read_file(file.path)), task.content, names):
+        task = Shard(stage.operation, file, content.get(file.shard, ()), target)
+        names = list(dict.fromkeys(["id", *model.reads]))
+        for batch in batches(seen_rows(task, names), task.content, names):
             rows, size = rows + batch.to_pylist(), size + batch.nbytes
     if len(rows) <= WARM_UP_DOCUMENTS:
-        raise UsageError(f"Only {len(rows)} documents of the sample reach '{stage.step.name}'. Raise --sample.")
+        raise UsageError(f"Only {len(rows)} documents of the sample reach '{stage.name}'. Raise --sample.")
     picked = sorted(rows, key=lambda row: row["id"])[:count]
     return [Item(row["id"], row) for row in picked], size * len(picked) // len(rows)
 

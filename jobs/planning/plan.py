@@ -8,17 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from calve.catalog.errors import Place, suggestion
 from calve.catalog.storage import file_sha256, fingerprint
 from calve.jobs.audits.plan import Audits, plan_audits
 from calve.jobs.engines.protocol import Resources
 from calve.jobs.engines.spread import Spread, in_threads
-from calve.jobs.planning.draft import Draft
-from calve.jobs.planning.plan_stages import draft_stage
+from calve.jobs.planning.binding import Binder
+from calve.jobs.planning.loading import LoadedStage, load_stage
 from calve.jobs.sources.plan import READER_VERSION, PlannedSource, plan_source, source_columns
 from calve.jobs.spec.job import Job, StageSpec
-from calve.jobs.tasks.step import Step, Where
 from calve.sql.analysis import DOCUMENTS
-from calve.sql.rule import compile_where
+from calve.sql.rule import Tables, compile_where
 from calve.tables.columns import (
     DOCUMENT_COLUMNS,
     RESERVED,
@@ -29,6 +29,7 @@ from calve.tables.columns import (
     arrow_schema,
     is_column_name,
 )
+from calve.transforms.api.operation import Operation, Where
 from calve.transforms.readers.lookups import read_lookup
 
 _CONTENT = {TEXT.name, STRUCTURE.name}
@@ -36,7 +37,7 @@ _CONTENT = {TEXT.name, STRUCTURE.name}
 
 @dataclass(frozen=True)
 class PlannedStage:
-    step: Step
+    operation: Operation
     definition_id: str
     definition: Mapping[str, Any]
     columns: tuple[Column, ...]
@@ -44,6 +45,10 @@ class PlannedStage:
     warnings: tuple[str, ...] = ()
     resources: Resources | None = None
     pool: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.operation.name
 
 
 @dataclass(frozen=True)
@@ -65,10 +70,10 @@ def plan_job(job: Job, spread: Spread = in_threads) -> Plan:
     ingest_columns = DOCUMENT_COLUMNS + source_columns(sources)
     lookups = {name: read_lookup(lookup.path, lookup.place, warnings) for name, lookup in job.lookups.items()}
     stages = plan_stages(job, ingest_columns, lookups)
-    steps, columns = [stage.step for stage in stages], stages[-1].columns if stages else ingest_columns
-    audits = plan_audits(job, steps, columns, visible_tables(columns, lookups), lookups)
-    warnings += [f"Stage '{stage.step.name}': {warning}" for stage in stages for warning in stage.warnings]
-    warnings += _stale_signal_warnings(steps)
+    operations, columns = [stage.operation for stage in stages], stages[-1].columns if stages else ingest_columns
+    audits = plan_audits(job, operations, columns, visible_tables(columns, lookups), lookups)
+    warnings += [f"Stage '{stage.name}': {warning}" for stage in stages for warning in stage.warnings]
+    warnings += _stale_signal_warnings(operations)
     whole_job, is_named = tuple(each.definition for each in stages), {each.name: each.is_named for each in job.sources}
     return Plan(sources, ingest_columns, stages, tuple(warnings), audits, whole_job, is_named)
 
@@ -92,60 +97,81 @@ def _plan_stage(
     stage: StageSpec, job: Job, columns: tuple[Column, ...], lookups: Mapping[str, pa.Table]
 ) -> PlannedStage:
     tables = visible_tables(columns, lookups)
-    draft = draft_stage(stage, job, tables)
+    loaded = load_stage(stage, job, tables)
+    binder = Binder(stage, loaded, job, tables)
+    bound = binder.bind()
     where = compile_where(stage.where, tables) if stage.where else None
-    used = sorted({*draft.lookups, *(where.lookups if where else ())})
+    reads = tuple(dict.fromkeys([*bound.reads, *(name for each in binder.compiled for name in each.reads)]))
+    used = sorted({*loaded.lookups, *(name for each in (*binder.compiled, where) if each for name in each.lookups)})
+    _check_reads(reads, used, tables, loaded.place)
     hashes = {name: file_sha256(job.lookups[name].path) for name in used}
-    writes = tuple(_written_column(column, draft, columns) for column in draft.step.writes)
-    step = replace(
-        draft.step,
+    writes = tuple(_written_column(column, stage.name, loaded, columns) for column in bound.writes)
+    operation = replace(
+        bound,
+        name=stage.name,
+        reads=reads,
         writes=writes,
         where=Where(where.sql, where.reads) if where else None,
         lookups={name: lookups[name] for name in used},
-        secrets=draft.options.hidden,
+        secrets=loaded.options.hidden,
     )
     condition, read = stage.where and stage.where.canonical(), [READER_VERSION] if used else []
-    definition_id = fingerprint(stage.name, draft.identity, draft.options.identity(), condition, hashes, *read)
-    extras = {"with": draft.options.recorded, "where": stage.where and stage.where.text, "lookups": hashes}
-    definition = {"name": stage.name, **draft.record, **{key: value for key, value in extras.items() if value}}
+    definition_id = fingerprint(stage.name, binder.identity, loaded.options.identity(), condition, hashes, *read)
+    extras = {"with": loaded.options.recorded, "where": stage.where and stage.where.text, "lookups": hashes}
+    definition = {"name": stage.name, **binder.record, **{key: value for key, value in extras.items() if value}}
     existing = {column.name for column in columns} | WRITABLE
     added = tuple(column for column in writes if column.name not in existing)
-    return PlannedStage(step, definition_id, definition, columns + added, draft.warnings, stage.resources, stage.pool)
+    placement = stage.resources, stage.pool
+    return PlannedStage(operation, definition_id, definition, columns + added, tuple(binder.warnings), *placement)
 
 
-def _written_column(column: Column, draft: Draft, columns: Sequence[Column]) -> Column:
+def _check_reads(columns: Sequence[str], lookups: Sequence[str], tables: Tables, place: Place) -> None:
+    for name in columns:
+        if name not in tables[DOCUMENTS].names:
+            hint = suggestion(name, tables[DOCUMENTS].names)
+            raise place.error(f"The stage reads '{name}', but there is no such column at this point of the job. {hint}")
+    for name in lookups:
+        if name == DOCUMENTS or name not in tables:
+            raise place.error(f"The job has no lookup '{name}'. {suggestion(name, set(tables) - {DOCUMENTS})}")
+
+
+def _written_column(column: Column, stage: str, loaded: LoadedStage, columns: Sequence[Column]) -> Column:
     name = column.name
     if name in RESERVED and name not in WRITABLE:
         allowed = ", ".join(sorted(WRITABLE))
-        raise draft.place.error(f"A stage cannot return '{name}'. Of calve's own columns it may return: {allowed}.")
+        raise loaded.place.error(f"A stage cannot return '{name}'. Of calve's own columns it may return: {allowed}.")
     if not is_column_name(name):
-        raise draft.place.error(f"'{name}' cannot name a column. Use lower-case letters, digits and '_'.")
+        raise loaded.place.error(f"'{name}' cannot name a column. Use lower-case letters, digits and '_'.")
     earlier = next((other for other in (*columns, TEXT, STRUCTURE) if other.name == name), None)
     if earlier is None:
-        fallback = f"From stage {draft.step.name}. {draft.description}".strip()
+        fallback = f"From stage {stage}. {loaded.description}".strip()
         return replace(column, description=column.description or fallback)
     if column.type != earlier.type and (column.type, earlier.type) not in (("long", "double"), ("float", "double")):
-        raise draft.place.error(
+        raise loaded.place.error(
             f"The stage returns '{name}' as a {column.type}, but that column is a {earlier.type}. "
             "Cast it, or use another name."
         )
     return earlier
 
 
-def _stale_signal_warnings(steps: Sequence[Step]) -> list[str]:
+def _stale_signal_warnings(operations: Sequence[Operation]) -> list[str]:
     warnings = []
     # For each column that was computed from the text: the stage that has rewritten the text since, if one has.
     rewritten_by: dict[str, str | None] = {}
-    for step in steps:
-        reads = [name for name in (*step.reads, *(step.where.reads if step.where else ())) if name in rewritten_by]
+    for operation in operations:
+        reads = [
+            name
+            for name in (*operation.reads, *(operation.where.reads if operation.where else ()))
+            if name in rewritten_by
+        ]
         if stale := [name for name in dict.fromkeys(reads) if rewritten_by[name]]:
             warnings.append(
-                f"Stage '{step.name}' reads {', '.join(stale[:3])}{', ...' if len(stale) > 3 else ''}, measured "
+                f"Stage '{operation.name}' reads {', '.join(stale[:3])}{', ...' if len(stale) > 3 else ''}, measured "
                 f"before '{rewritten_by[stale[0]]}' rewrote the text. To judge the new text, measure it again first."
             )
-        names = {column.name for column in step.writes}
+        names = {column.name for column in operation.writes}
         if names & _CONTENT:
-            rewritten_by = dict.fromkeys(rewritten_by, step.name)
-        if any(name in _CONTENT or name in rewritten_by for name in step.reads):
+            rewritten_by = dict.fromkeys(rewritten_by, operation.name)
+        if any(name in _CONTENT or name in rewritten_by for name in operation.reads):
             rewritten_by |= dict.fromkeys(names - WRITABLE)
     return warnings

@@ -18,7 +18,6 @@ from calve.jobs.sources.ingest import PlannedIngest
 from calve.tables import history
 from calve.tables.columns import ERRORS, INGEST, LASTING_ERRORS, Column
 from calve.tables.corpus import CorpusTables
-from calve.transforms.api.models import Inference
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Schedule:
 
     @property
     def names(self) -> list[str]:
-        return [INGEST, *(stage.step.name for stage in self.plan.stages)]
+        return [INGEST, *(stage.name for stage in self.plan.stages)]
 
     @property
     def definitions(self) -> dict[str, Mapping[str, Any]]:
@@ -68,14 +67,13 @@ def schedule(corpus: CorpusTables | None, plan: Plan, ingest: PlannedIngest, *, 
 
 
 def errors_to_retry(stage: PlannedStage, done: Snapshot) -> int:
-    notes, operation = history.stage_result(done).notes, stage.step.operation
-    retries_all = isinstance(operation, Inference) and operation.retries_errors
-    return notes.get(ERRORS, 0) + notes.get(LASTING_ERRORS, 0) * retries_all
+    notes, infer = history.stage_result(done).notes, stage.operation.infer
+    return notes.get(ERRORS, 0) + notes.get(LASTING_ERRORS, 0) * bool(infer and infer.retries_errors)
 
 
 def up_to(plan: Plan, last: str) -> Plan:
     """The plan without the stages after one."""
-    names = [INGEST, *(stage.step.name for stage in plan.stages)]
+    names = [INGEST, *(stage.name for stage in plan.stages)]
     if last not in names:
         raise UsageError(f"--until {last}: The job has no stage '{last}'. {suggestion(last, names)}")
     if last == names[-1]:

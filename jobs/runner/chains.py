@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from calve.jobs.planning.plan import PlannedStage
 from calve.jobs.tasks.chain import Link
-from calve.jobs.tasks.step import Call, Query, WriteTarget
 from calve.tables.receipts import Receipt
-from calve.transforms.dedup.methods import Dedup, MinHash
+from calve.tables.write_target import WriteTarget
 
 
 @dataclass(frozen=True)
@@ -29,24 +28,22 @@ def links_after(
     """For the first of `stages`. Nothing runs ahead of a `judged` stage's verdict, which may end the run."""
     first, has_waited = stages[0], False
     links: list[Link] = []
-    if first.step.is_global or first.resources:
+    if first.operation.is_global or first.resources:
         return ()
     for earlier, stage, target in zip(stages, stages[1:], targets[1:], strict=False):
-        step, operation = stage.step, stage.step.operation
-        if earlier.step.name in judged or stage.resources or stage.pool != first.pool:
+        operation = stage.operation
+        if earlier.name in judged or stage.resources or stage.pool != first.pool:
             break
-        if isinstance(operation, Dedup) and operation.signature is None:
-            has_waited = True  # Exact dedup changes no text, and drops only copies of those that stay.
-            continue
-        link = Link(stage.definition_id, step, target)
-        if isinstance(operation, Dedup) and isinstance(operation.signature, MinHash) and step.where is None:
-            is_in_memory = any("text" in each.reads for each in (first.step, *(link.step for link in links)))
-            return (*links, link) if is_in_memory else tuple(links)
-        # A user's function may be costly or have effects, so it is never called ahead of its turn.
-        is_own = isinstance(operation, Query) or (isinstance(operation, Call) and isinstance(operation.code, str))
-        if has_waited or step.is_global or not is_own:
+        link = Link(stage.definition_id, operation, target)
+        earlier_ones = first.operation, *(each.operation for each in links)
+        if operation.chaining == "warms" and any("text" in each.reads for each in earlier_ones):
+            return (*links, link)
+        if operation.chaining == "waits":
+            has_waited = True
+        elif operation.chaining == "runs" and not has_waited:
+            links.append(link)
+        else:
             break
-        links.append(link)
     return tuple(links)
 
 

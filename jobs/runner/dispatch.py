@@ -1,35 +1,23 @@
 """Hands out the tasks that have no receipt yet."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from calve.catalog.s3 import S3Path
-from calve.catalog.storage import StoredPath
+from calve.catalog.storage import StoredPath, fingerprint
 from calve.jobs.engines.pools import CPU, EnginePools
 from calve.jobs.engines.protocol import Engine, Resources
+from calve.jobs.planning.plan import PlannedStage
 from calve.jobs.progress import Progress
 from calve.tables import receipts
-from calve.tables.files import ShardFile
-from calve.tables.receipts import Receipt, Work
+from calve.tables.receipts import Done, Receipt, Work
+from calve.transforms.api.operation import Content, Map
 
-Content = Mapping[int, tuple[ShardFile, ...]]
 _LOOKUPS_AT_ONCE = 32
-
-
-@dataclass(frozen=True)
-class Done:
-    receipts: Sequence[Receipt]
-    documents_computed: int
-    notes: Mapping[str, int] = field(default_factory=dict)
-    """About this run's work. Those about the rows are in the receipts."""
-
-    @property
-    def files(self) -> list[ShardFile]:
-        return [file for receipt in self.receipts for file in receipt.files]
 
 
 @dataclass(frozen=True)
@@ -50,6 +38,17 @@ class Dispatcher:
             return list(map(look_up, keys))
         with ThreadPoolExecutor(_LOOKUPS_AT_ONCE) as helpers:
             return list(helpers.map(look_up, keys))
+
+    def map(self, stage: PlannedStage, phase: Map, content: Content) -> Done:
+        work = [
+            Work(
+                fingerprint(phase.tag, stage.definition_id, each.documents.digest, *phase.salt),
+                each,
+                each.documents.rows,
+            )
+            for each in phase.shards
+        ]
+        return self.run(f"{stage.name}: {phase.label}", phase.function, work, content)
 
     def run(
         self,

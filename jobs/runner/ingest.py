@@ -6,16 +6,17 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from calve.catalog.errors import CalveError
-from calve.jobs.runner.dispatch import Dispatcher, Done
+from calve.jobs.runner.dispatch import Dispatcher
 from calve.jobs.sources.bad_records import check_bad_records
 from calve.jobs.sources.ingest import PlannedIngest, ingest_work
 from calve.jobs.tasks.ingest import ingest
-from calve.jobs.tasks.step import WriteTarget
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables
 from calve.tables.json_text import to_json
 from calve.tables.purged import listed_path
+from calve.tables.receipts import Done
 from calve.tables.side_tables import append_once
+from calve.tables.write_target import WriteTarget
 
 _NAMED_FILES = 5
 

@@ -12,10 +12,9 @@ from calve.jobs.planning.definition_changes import Change, changed_files, change
 from calve.jobs.planning.plan import Plan, PlannedStage
 from calve.jobs.planning.schedule import Schedule, errors_to_retry, schedule
 from calve.jobs.runner.estimates import Estimate, estimate
-from calve.jobs.runner.execute import reduce_key, shard_work, target_of
+from calve.jobs.runner.execute import shard_work, slices_key, target_of
 from calve.jobs.sources.ingest import PlannedIngest, ingest_work, plan_ingest
 from calve.jobs.sources.placement import Group
-from calve.jobs.tasks.step import WriteTarget
 from calve.tables import history, receipts
 from calve.tables.columns import INGEST, Column
 from calve.tables.corpus import CorpusTables
@@ -23,6 +22,7 @@ from calve.tables.files import ShardFile
 from calve.tables.schemas import columns_of
 from calve.tables.side_tables import load_definitions, rows_for
 from calve.tables.snapshots import files_of
+from calve.tables.write_target import WriteTarget
 from calve.transforms.readers.names import estimated_text_bytes
 
 _LISTED_FILES = 10
@@ -136,8 +136,8 @@ def _computed(
         return everything
     changes: tuple[ShardFile, ...]
     files, changes = sorted(given.known, key=lambda file: (file.shard, file.path)), ()
-    if stage.step.is_global:
-        reduced = None if given.unknown else receipts.find(target.work_folder, reduce_key(stage, files), content)
+    if stage.operation.is_global:
+        reduced = None if given.unknown else receipts.find(target.work_folder, slices_key(stage, files), content)
         if reduced is None:
             return replace(everything, estimated=True)
         changes = tuple(reduced.files)
@@ -175,7 +175,7 @@ def _file_changes(listing: Sequence[Mapping[str, Any]], ingest: PlannedIngest) -
 def _plain_reason(scheduled: Schedule, at: int, *, has_version: bool) -> str:
     if not has_version:
         return "not computed yet"
-    is_global = at and scheduled.plan.stages[at - 1].step.is_global
+    is_global = at and scheduled.plan.stages[at - 1].operation.is_global
     return "its input changes, and it sees the whole corpus" if is_global else "its input changes"
 
 

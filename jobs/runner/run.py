@@ -21,27 +21,28 @@ from calve.jobs.engines.local import available_cores
 from calve.jobs.engines.pools import SHUFFLE, EnginePools
 from calve.jobs.engines.protocol import WorkerDied
 from calve.jobs.engines.spark_engine import SparkEngine
-from calve.jobs.engines.spark_reduce import check_on_spark, runs_as_sql
+from calve.jobs.engines.spark_sql import check_on_spark
 from calve.jobs.planning.plan import Plan
 from calve.jobs.planning.schedule import Schedule, schedule
 from calve.jobs.progress import Progress
 from calve.jobs.runner.chains import ChainedWork, chained_work, links_after
-from calve.jobs.runner.dispatch import Dispatcher, Done
+from calve.jobs.runner.dispatch import Dispatcher
 from calve.jobs.runner.execute import execute_stage, target_of
 from calve.jobs.runner.inference import model_workers
 from calve.jobs.runner.ingest import encoding_warnings, execute_ingest
 from calve.jobs.runner.status import Recorder, recording
 from calve.jobs.sources.ingest import plan_ingest
-from calve.jobs.tasks.step import WriteTarget
 from calve.sql.snapshots import stored_at
 from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.history import StageResult
 from calve.tables.locking import writing
+from calve.tables.receipts import Done
 from calve.tables.schemas import register_schemas
 from calve.tables.side_tables import store_definitions
 from calve.tables.snapshots import commit_files, files_of
+from calve.tables.write_target import WriteTarget
 
 PILOT_BRANCH = "pilot"
 
@@ -108,7 +109,7 @@ class _Run:
 def run_plan(
     corpus: CorpusTables, plan: Plan, pools: EnginePools, progress: Progress, options: RunOptions
 ) -> RunResult:
-    names = [INGEST, *(stage.step.name for stage in plan.stages)]
+    names = [INGEST, *(stage.name for stage in plan.stages)]
     with (
         writing(corpus),
         recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder,
@@ -145,14 +146,14 @@ def _check_names(table: Table, options: RunOptions, scheduled: Schedule) -> None
 def _check_engines(pools: EnginePools, scheduled: Schedule) -> None:
     """Now, and not after days of earlier stages."""
     for stage in scheduled.plan.stages[max(len(scheduled.reused) - 1, 0) :]:
-        engine = pools.engine_for(SHUFFLE, stage.pool) if runs_as_sql(stage.step) else None
+        engine = pools.engine_for(SHUFFLE, stage.pool) if stage.operation.runs_on_spark else None
         if isinstance(engine, SparkEngine):
-            check_on_spark(engine.session, stage.step, stage.columns)
+            check_on_spark(engine.session, stage.operation, stage.columns)
         if stage.resources:
             try:
                 model_workers(pools, stage)
             except UsageError as error:
-                raise UsageError(f"Stage '{stage.step.name}': {error}") from None
+                raise UsageError(f"Stage '{stage.name}': {error}") from None
 
 
 def _run_stages(run: _Run) -> None:

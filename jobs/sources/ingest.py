@@ -11,7 +11,6 @@ from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.sources.placement import FileKey, Group, Listing, hash_files, place
 from calve.jobs.sources.plan import PlannedSource
 from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, IngestTask
-from calve.jobs.tasks.step import WriteTarget
 from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables
@@ -22,6 +21,8 @@ from calve.tables.purged import key as purge_key
 from calve.tables.receipts import Work
 from calve.tables.side_tables import purged_keys, rows_for
 from calve.transforms.readers.plugin import plugins_for
+
+from calve.tables.write_target import WriteTarget
 
 
 @dataclass(frozen=True)

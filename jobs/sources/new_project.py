@@ -11,8 +11,8 @@ from calve.jobs.sources.survey import MappingProposal, survey
 from calve.jobs.spec.job_file import RECIPES
 from calve.jobs.spec.source import name_and_path
 from calve.sql.raw_fields import field_sql
-from calve.sql.rule import LIBRARY
 from calve.tables.corpus import check_corpus_name
+from calve.transforms.installed_stages import rule_file
 
 _USE = re.compile(r"\buse: (\w+)")
 
@@ -23,14 +23,14 @@ def write_project(folder: Path, inputs: Sequence[str], recipe: str, corpus: str 
     corpus = corpus or re.sub(r"[^a-z0-9_]|^(?=[0-9]|$)", "_", folder.resolve().name.lower())
     check_corpus_name(corpus)
     stages = RECIPES[recipe].read_text("utf-8")
-    rules = [name for name in dict.fromkeys(_USE.findall(stages)) if name in LIBRARY]
+    rules = {name: path for name in _USE.findall(stages) if (path := rule_file(name))}
     stages = _USE.sub(lambda use: f"sql: sql/{use[1]}.sql" if use[1] in rules else use[0], stages)
     proposals = [(name, proposal) for name, path in map(name_and_path, inputs) for proposal in survey(path)]
     if not proposals:
         raise UsageError(f"There is no document or record that calve can read in: {', '.join(inputs)}")
     job = "\n".join([f"corpus: {_scalar(corpus)}", "", "sources:", *_source_lines(proposals, folder), "", stages])
     files = {folder / "job.yaml": job} | {
-        folder / f"sql/{name}.sql": LIBRARY[name].read_text("utf-8") for name in rules
+        folder / f"sql/{name}.sql": path.read_text("utf-8") for name, path in rules.items()
     }
     if taken := next(filter(os.path.lexists, files), None):
         raise UsageError(f"{taken} exists, and calve never overwrites. Choose another folder.")

@@ -10,31 +10,29 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
-from calve.jobs.tasks.shard import ShardTask, transform_shard
-from calve.jobs.tasks.signatures import SignTask, signed_texts
-from calve.jobs.tasks.step import Step, WriteTarget
+from calve.jobs.tasks.shard import transform_shard
 from calve.tables import receipts
 from calve.tables.content import holding_texts
 from calve.tables.files import read_file
 from calve.tables.receipts import Effort, Receipt
-from calve.transforms.dedup.methods import Dedup, MinHash
+from calve.tables.write_target import WriteTarget
+from calve.transforms.api.operation import Operation, Shard
 
 
 @dataclass(frozen=True)
 class Link:
     definition_id: str
-    step: Step
+    operation: Operation
     target: WriteTarget
 
 
 @dataclass(frozen=True)
 class Chain:
-    first: ShardTask
+    first: Shard
     links: tuple[Link, ...]
-    """The last may be a MinHash stage, of which only the signing is done."""
+    """The last may be one that only warms a cache."""
 
 
 def run_chain(chain: Chain) -> Receipt:
@@ -42,7 +40,7 @@ def run_chain(chain: Chain) -> Receipt:
     with holding_texts():
         started = time.monotonic()
         receipt, rows = transform_shard(chain.first, read_file(chain.first.documents.path))
-        efforts = {chain.first.step.name: Effort(time.monotonic() - started, receipt.documents_seen)}
+        efforts = {chain.first.operation.name: Effort(time.monotonic() - started, receipt.documents_seen)}
         # A stage that fails here does so again in its turn, once those before it are committed.
         with suppress(CalveError):
             efforts.update(_follow(chain, receipt, rows))
@@ -53,17 +51,16 @@ def run_chain(chain: Chain) -> Receipt:
 def _follow(chain: Chain, receipt: Receipt, rows: pa.Table) -> Iterator[tuple[str, Effort]]:
     content = chain.first.content
     for link in chain.links:
-        started, dedup = time.monotonic(), link.step.operation
+        started = time.monotonic()
         content += tuple(texts.file for texts in receipt.texts if texts.file)
-        task = ShardTask(link.step, receipt.files[0], content, link.target)
-        if isinstance(dedup, Dedup):
-            assert isinstance(dedup.signature, MinHash)
-            signed_texts(SignTask(task, ""), pc.unique(rows["content_id"].filter(rows["is_valid"])), dedup.signature)
-            yield link.step.name, Effort(time.monotonic() - started, 0)
+        task = Shard(link.operation, receipt.files[0], content, link.target)
+        if link.operation.chaining == "warms":
+            link.operation.warm(task, rows)
+            yield link.operation.name, Effort(time.monotonic() - started, 0)
             return
         work, key = link.target.work_folder, task.key(link.definition_id)
         if receipts.find(work, key, {task.documents.shard: content}):
             return
         receipt, rows = transform_shard(task, rows)
         receipts.save(work, key, receipt)
-        yield link.step.name, Effort(time.monotonic() - started, receipt.documents_seen)
+        yield link.operation.name, Effort(time.monotonic() - started, receipt.documents_seen)

@@ -15,17 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError, StorageError
-from calve.catalog.quoting import quoted
+from calve.catalog.quoting import hide_secrets, quoted
 from calve.catalog.storage import StoredPath, json_path, read_json, remove, write_json
 from calve.jobs.tasks.loading import Loaded, load_model
 from calve.jobs.tasks.model_inputs import ERRORS_SCHEMA
 from calve.jobs.tasks.news import News, reporting
-from calve.jobs.tasks.shard import ShardTask
-from calve.jobs.tasks.step import hide_secrets
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, ShardWriter, read_file
 from calve.tables.model_outputs import LASTING_ERROR, PART_SCHEMA, OutputFolder, input_of, row_id
-from calve.transforms.api.models import RUN_BEGAN, Hardware, Inference, Item, ModelBroken, Output, Settings
+from calve.transforms.api.models import RUN_BEGAN, Hardware, Infer, Item, ModelBroken, Output, Settings
+from calve.transforms.api.operation import Shard
 
 _SAVE_SECONDS = 1.0
 _CAREFUL_DOCUMENTS = 8192
@@ -36,7 +35,8 @@ _BROKEN = 70
 
 @dataclass(frozen=True)
 class InferTask:
-    shard: ShardTask
+    shard: Shard
+    infer: Infer
     wanted: ShardFile
     start: int
     stop: int
@@ -87,50 +87,47 @@ def last_fault(task: InferTask) -> str | None:
     return fault
 
 
-def infer(task: InferTask) -> Inferred:
-    step = task.shard.step
-    assert isinstance(step.operation, Inference)
+def run_model(task: InferTask) -> Inferred:
+    operation = task.shard.operation
     stored = read_json(task.journal) or {}
     if "documents" in stored:  # Ray lost the result with its node.
         return Inferred(**{**stored, "errors": stored["errors"] and ShardFile(**stored["errors"])})
     journal = _Journal(**stored)
     if journal.loads >= 3:
         why = quoted(journal.fault) if journal.fault else "If memory runs out, give its `resources` fewer workers."
-        raise step.error(f"dies while it loads its model. {why}")
+        raise operation.error(f"dies while it loads its model. {why}")
     try:
         write_json(task.journal, {**asdict(journal), "loads": journal.loads + 1})
         with reporting(task.news, task.name) as news:
-            loaded = load_model(_as_run(task, step.operation), task.hardware, task.profiles)
+            loaded = load_model(_as_run(task), task.hardware, task.profiles)
             journal.suspects += filter(None, [journal.in_hand])
             journal.loads, journal.starts, journal.in_hand = 0, journal.starts + 1, None
             write_json(task.journal, asdict(journal))
-            parts = task.outputs.parts_of(step.operation.model_id, task.name)
-            result = _run(task, step.operation, loaded, journal, parts, news)
+            parts = task.outputs.parts_of(task.infer.model_id, task.name)
+            result = _run(task, loaded, journal, parts, news)
     except StorageError:
         raise
     except ModelBroken as error:
-        fault = hide_secrets(str(error), step.secrets)
+        fault = hide_secrets(str(error), operation.secrets)
         write_json(task.journal, {**(read_json(task.journal) or {}), "fault": fault})
         os._exit(_BROKEN)  # The engine starts another worker, which looks for the document at fault.
     except CalveError as error:
-        raise step.error(f"failed: {quoted(error)}") from error
+        raise operation.error(f"failed: {quoted(error)}") from error
     write_json(task.journal, asdict(result))
     for number in range(len(parts)):
-        remove(task.outputs.part(step.operation.model_id, task.name, number))
+        remove(task.outputs.part(task.infer.model_id, task.name, number))
     return result
 
 
-def _as_run(task: InferTask, inference: Inference) -> Inference:
-    if inference.model.runs_on != "server":
-        return inference
-    return replace(inference, settings={**inference.settings, RUN_BEGAN: task.run_began})
+def _as_run(task: InferTask) -> Infer:
+    if task.infer.model.runs_on != "server":
+        return task.infer
+    return replace(task.infer, settings={**task.infer.settings, RUN_BEGAN: task.run_began})
 
 
-def _run(
-    task: InferTask, inference: Inference, loaded: Loaded, journal: _Journal, parts: list[pa.Table], news: News
-) -> Inferred:
+def _run(task: InferTask, loaded: Loaded, journal: _Journal, parts: list[pa.Table], news: News) -> Inferred:
     """Adds to `parts`."""
-    model_id, shard, began = inference.model_id, task.shard, time.monotonic()
+    model_id, shard, began = task.infer.model_id, task.shard, time.monotonic()
     wanted = read_file(task.wanted.path)[task.start : task.stop]
     earlier = pa.concat_tables([PART_SCHEMA.empty_table(), *parts])
     wanted = wanted.filter(pc.invert(pc.is_in(wanted["input_id"], earlier["input_id"])))
@@ -139,11 +136,11 @@ def _run(
     rows = rows.take(pc.index_in(wanted["id"], rows["id"]))
     key_of = dict(zip(wanted["id"].to_pylist(), wanted["input_id"].to_pylist(), strict=True))
     content_of = dict(zip(wanted["input_id"].to_pylist(), rows["content_id"].to_pylist(), strict=True))
-    is_paid = inference.model.runs_on == "server"
+    is_paid = task.infer.model.runs_on == "server"
     sizes, errors = [], 0
 
     def items() -> Iterator[Item]:
-        for batch in batches(rows, shard.content, list(dict.fromkeys(["id", *inference.model.reads]))):
+        for batch in batches(rows, shard.content, list(dict.fromkeys(["id", *task.infer.model.reads]))):
             sizes.append(batch.nbytes)
             for fields in batch.to_pylist():
                 if errors > task.most_errors:
@@ -151,7 +148,7 @@ def _run(
                 yield Item(key := key_of[fields["id"]], fields, pieces.pop(key, {}))
 
     held: list[Output] = []
-    hide = partial(hide_secrets, secrets=shard.step.secrets)
+    hide = partial(hide_secrets, secrets=shard.operation.secrets)
 
     def save() -> None:
         if held:

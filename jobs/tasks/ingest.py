@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from calve.catalog.errors import CalveError
 from calve.jobs.tasks.locations import SourceFile
 from calve.jobs.tasks.purge_orders import is_ordered_out
-from calve.jobs.tasks.step import WriteTarget
 from calve.tables.batching import Numbers, in_parts, row_bytes
 from calve.tables.columns import INGEST, NO_ROW
 from calve.tables.content import TextWriter, content_ids
@@ -20,6 +19,7 @@ from calve.tables.files import ShardFile, ShardWriter
 from calve.tables.identity import FileIds
 from calve.tables.purged import PURGED, Keys
 from calve.tables.receipts import Receipt
+from calve.tables.write_target import WriteTarget
 from calve.transforms.readers.chunks import in_batches
 from calve.transforms.readers.mapping import FieldMapping, Row, map_records
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions, broken

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from calve.catalog.errors import CalveError
-from calve.transforms.api.models import Hardware, Inference, Item, Output, Runner, Settings
+from calve.transforms.api.models import Hardware, Infer, Item, Output, Runner, Settings
 
 WARM_UP_DOCUMENTS = 4
 
@@ -22,15 +22,15 @@ class Loaded:
 _loaded: dict[str, Loaded] = {}
 
 
-def load_model(inference: Inference, hardware: Hardware, profiles: Mapping[str, Settings]) -> Loaded:
+def load_model(infer: Infer, hardware: Hardware, profiles: Mapping[str, Settings]) -> Loaded:
     """The job's settings come first, then the device's profile, and then the defaults."""
-    key = repr([inference.model_id, hardware, inference.settings, profiles])
+    key = repr([infer.model_id, hardware, infer.settings, profiles])
     if key not in _loaded:
         _loaded.clear()
-        model = inference.model
+        model = infer.model
         device = model.device(hardware)
-        defaults = {name: values[0] for name, values in model.choices(hardware, inference.settings).items()}
-        settings = {**defaults, **profiles.get(device, {}), **inference.settings}
+        defaults = {name: values[0] for name, values in model.choices(hardware, infer.settings).items()}
+        settings = {**defaults, **profiles.get(device, {}), **infer.settings}
         tunable = {name: settings[name] for name in defaults}
         _loaded[key] = Loaded(model.load(hardware, settings), device, tunable, device in profiles)
     return _loaded[key]
@@ -38,7 +38,7 @@ def load_model(inference: Inference, hardware: Hardware, profiles: Mapping[str, 
 
 @dataclass(frozen=True)
 class TrialTask:
-    inference: Inference
+    infer: Infer
     hardware: Hardware
     items: Sequence[Item]
 
@@ -54,10 +54,10 @@ class Tried:
 
 
 def try_settings(task: TrialTask) -> Tried:
-    model = task.inference.model
-    about = model.device(task.hardware), model.choices(task.hardware, task.inference.settings)
+    model = task.infer.model
+    about = model.device(task.hardware), model.choices(task.hardware, task.infer.settings)
     try:
-        loaded = load_model(task.inference, task.hardware, {})
+        loaded = load_model(task.infer, task.hardware, {})
         # On other documents than the timed ones, or a cache of prefixes would hold the answers.
         list(loaded.runner(task.items[:WARM_UP_DOCUMENTS]))
         began = time.perf_counter()

@@ -3,15 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import duckdb
 import pyarrow as pa
 
 from calve.catalog.storage import fingerprint
-from calve.jobs.tasks.shard import ShardTask, seen_rows
-from calve.jobs.tasks.slices import write_slices
-from calve.jobs.tasks.step import Step, WriteTarget
+from calve.jobs.tasks.slices import query_slices
 from calve.sql.duck import (
     Database,
     explain_error,
@@ -20,11 +18,14 @@ from calve.sql.duck import (
     spilling_database,
 )
 from calve.tables.columns import CONTENT_NAMES, ERRORS, LASTING_ERRORS, arrow_type
-from calve.tables.files import ShardFile, ShardWriter, read_file
+from calve.tables.files import ShardFile, ShardWriter
 from calve.tables.json_text import to_json
 from calve.tables.model_outputs import LASTING_ERROR, PART_SCHEMA
 from calve.tables.receipts import Receipt
-from calve.transforms.api.models import Inference
+from calve.tables.write_target import WriteTarget
+from calve.transforms.api.models import Infer, Model
+from calve.transforms.api.operation import Operation, Shard
+from calve.transforms.operations.rows import seen_rows
 
 INPUTS_SCHEMA = pa.schema([("shard", pa.int64()), ("id", pa.string()), ("input_id", pa.string())])
 ERRORS_SCHEMA = pa.schema([("input_id", pa.string()), ("error", pa.string())])
@@ -42,8 +43,8 @@ _RESULTS_SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class MatchTask:
-    step: Step
-    model_id: str
+    operation: Operation
+    infer: Infer
     inputs: Sequence[ShardFile]
     outputs: Sequence[ShardFile]
     target: WriteTarget
@@ -51,11 +52,10 @@ class MatchTask:
     errors: Sequence[ShardFile] = ()
 
 
-def input_ids(task: ShardTask) -> pa.Table:
+def input_ids(model: Model, task: Shard) -> pa.Table:
     """Of the rows that the stage sees. No text is read, since `content_id` stands for it."""
-    assert isinstance(task.step.operation, Inference)
-    reads = task.step.operation.model.reads
-    seen = seen_rows(replace(task, step=replace(task.step, reads=("id", *reads))), read_file(task.documents.path))
+    reads = model.reads
+    seen = seen_rows(task, reads)
     keys = seen["content_id"]
     if others := [name for name in reads if name not in CONTENT_NAMES]:
         rows = seen.select([*others, *(["content_id"] if len(others) < len(reads) else [])]).to_pylist()
@@ -63,16 +63,15 @@ def input_ids(task: ShardTask) -> pa.Table:
     return pa.table([pa.repeat(task.documents.shard, seen.num_rows), seen["id"], keys], schema=INPUTS_SCHEMA)
 
 
-def list_inputs(task: ShardTask) -> Receipt:
+def list_inputs(model: Model, task: Shard) -> Receipt:
     with ShardWriter(task.target.work_folder / "inputs", task.documents.shard, INPUTS_SCHEMA) as writer:
-        writer.write(input_ids(task))
+        writer.write(input_ids(model, task))
     return Receipt([writer.file] if writer.file else [])
 
 
 def find_missing(task: MatchTask) -> Receipt:
     """For each shard, a file of the inputs that have no output. An input that several documents have is in one."""
-    assert isinstance(task.step.operation, Inference)
-    remembered = "" if task.step.operation.retries_errors else "ANTI JOIN calve_lasting USING (input_id)"
+    remembered = "" if task.infer.retries_errors else "ANTI JOIN calve_lasting USING (input_id)"
     with _matching(task) as database:
         query = f"""
             SELECT shard, id, input_id, pieces FROM (
@@ -83,7 +82,7 @@ def find_missing(task: MatchTask) -> Receipt:
                 FROM calve_others WHERE name <> '{LASTING_ERROR}' GROUP BY input_id
             ) USING (input_id) ORDER BY shard, id
         """
-        return Receipt(list(write_slices(database, query, task.target.work_folder / "wanted", _WANTED_SCHEMA)))
+        return Receipt(query_slices(database, query, task.target.work_folder / "wanted", _WANTED_SCHEMA))
 
 
 def gather_results(task: MatchTask) -> Receipt:
@@ -109,9 +108,9 @@ def gather_results(task: MatchTask) -> Receipt:
         """
         ((without, errors, lasting),) = database.sql(counts).fetchall()
         if without > errors:
-            raise task.step.error(f"has no output for {without - errors:,} documents. Run again to compute them.")
+            raise task.operation.error(f"has no output for {without - errors:,} documents. Run again to compute them.")
         query = "SELECT shard, id, output, vector, error, is_lasting FROM calve_results ORDER BY shard, id"
-        files = list(write_slices(database, query, task.target.work_folder / "results", _RESULTS_SCHEMA))
+        files = query_slices(database, query, task.target.work_folder / "results", _RESULTS_SCHEMA)
         return Receipt(files, notes=dict(+Counter({ERRORS: errors - lasting, LASTING_ERRORS: lasting})))
 
 
@@ -124,7 +123,7 @@ def _matching(task: MatchTask) -> Iterator[Database]:
             _create_view(database, "calve_stored", task.outputs, PART_SCHEMA)
             database.execute(f"""
                 CREATE VIEW calve_outputs AS SELECT input_id, output, vector, computed_at FROM calve_stored
-                WHERE model_id = {quote_text(task.model_id)};
+                WHERE model_id = {quote_text(task.infer.model_id)};
                 CREATE VIEW calve_others AS
                 SELECT split_part(input_id, '#', 1) AS input_id, split_part(input_id, '#', 2) AS name,
                     arg_max(output, computed_at) AS output
@@ -134,7 +133,7 @@ def _matching(task: MatchTask) -> Iterator[Database]:
             """)
             yield database
         except duckdb.Error as error:
-            raise task.step.error(f"failed: {explain_error(error)}") from error
+            raise task.operation.error(f"failed: {explain_error(error)}") from error
 
 
 def _create_view(database: Database, name: str, files: Sequence[ShardFile], schema: pa.Schema) -> None:

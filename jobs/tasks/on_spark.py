@@ -2,27 +2,23 @@
 
 import itertools
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from calve.catalog import s3
 from calve.catalog.errors import CalveError, StorageError
 from calve.catalog.storage import StoredPath
-from calve.jobs.tasks.compute import as_changes, changes_schema, repeated_id, unknown_id
 from calve.jobs.tasks.remote_call import Outcome, RemoteCall
-from calve.jobs.tasks.shard import ShardTask, seen_rows
-from calve.jobs.tasks.step import Step
-from calve.tables.batching import by_label
 from calve.tables.content import batches
-from calve.tables.files import ShardFile, ShardWriter, read_file, write_shard_file
-from calve.transforms.dedup.queries import REPEATS_SCHEMA
+from calve.tables.files import ShardFile, ShardWriter
+from calve.transforms.api.operation import Shard
+from calve.transforms.operations.rows import seen_rows
 
 Batches = Iterator[pa.RecordBatch]
-NO_SHARD = -1
+SHARD = "calve_shard"
 
 
 @dataclass
@@ -59,10 +55,9 @@ def read_rows(call: RemoteCall, schema: pa.Schema, tasks: Batches) -> Batches:
             yield from pa.table(columns, schema=schema).to_batches()
 
 
-def seen_documents(task: ShardTask) -> Iterator[pa.Table]:
-    seen = seen_rows(task, read_file(task.documents.path))
-    for rows in batches(seen, task.content, task.step.reads):
-        yield rows.append_column("calve_shard", pa.repeat(task.documents.shard, rows.num_rows))
+def seen_documents(names: Sequence[str], shard: Shard) -> Iterator[pa.Table]:
+    for rows in batches(seen_rows(shard, names), shard.content, names):
+        yield rows.append_column(SHARD, pa.repeat(shard.documents.shard, rows.num_rows))
 
 
 def write_rows(call: RemoteCall, rows: Batches) -> Batches:
@@ -89,30 +84,6 @@ def write_file(folder: StoredPath, tables: Iterator[pa.Table]) -> list[ShardFile
     return [writer.file] if writer.file else []
 
 
-def write_changes(step: Step, folder: StoredPath, tables: Iterator[pa.Table]) -> list[ShardFile]:
-    """The rows are in order of `calve_shard` and `id`."""
-    files: list[ShardFile] = []
-    for shard, pieces in by_label(
-        (rows["calve_shard"].to_numpy(), rows.drop_columns("calve_shard")) for rows in tables
-    ):
-        with ShardWriter(folder, shard, changes_schema(step)) as writer:
-            last = pa.array([], pa.string())
-            for rows in pieces:
-                if shard == NO_SHARD:
-                    raise unknown_id(step, rows["id"][0].as_py())
-                ids = pa.concat_arrays([last, *rows["id"].chunks])
-                if len(twice := ids[1:].filter(pc.equal(ids[1:], ids[:-1]))):
-                    raise repeated_id(step, twice[0].as_py())
-                writer.write(as_changes(step, rows))
-                last = ids[-1:]
-        files += filter(None, [writer.file])
-    return files
-
-
-def write_repeats(folder: StoredPath, tables: Iterator[pa.Table]) -> list[ShardFile]:
-    files = []
-    for shard, pieces in by_label((rows["calve_shard"].to_numpy(), rows) for rows in tables):
-        rows = pa.concat_tables(pieces)
-        repeats = pa.table([rows["hash"].cast(pa.uint64(), safe=False), rows["keeper"]], schema=REPEATS_SCHEMA)
-        files.append(write_shard_file(folder, shard, REPEATS_SCHEMA, repeats.sort_by("hash")))
-    return files
+def unsigned(schema: pa.Schema, rows: pa.Table) -> pa.Table:
+    """Undoes the wrapping of `read_rows`."""
+    return rows.cast(schema, safe=False)

@@ -6,28 +6,26 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.jobs.tasks.compute import Locate, compute
-from calve.jobs.tasks.step import Step
 from calve.tables import chats
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.content import TextWriter, content_ids
+from calve.transforms.api.operation import Operation
+from calve.transforms.operations.answers import Locate, compute
 
 
-def rewrites(step: Step) -> bool:
-    return any(column.name in CONTENT_NAMES for column in step.writes)
+def rewrites(operation: Operation) -> bool:
+    return any(column.name in CONTENT_NAMES for column in operation.writes)
 
 
-def is_per_message(step: Step) -> bool:
-    names = {column.name for column in step.writes}
-    return (
-        "text" in step.reads and "text" in names and "structure" not in names and not (step.is_global or step.adds_rows)
-    )
+def is_per_message(operation: Operation) -> bool:
+    names = {column.name for column in operation.writes}
+    return "text" in operation.reads and "text" in names and "structure" not in names and not operation.adds_rows
 
 
-def compute_per_message(step: Step, batch: pa.Table, locate: Locate) -> pa.Table:
+def compute_per_message(operation: Operation, batch: pa.Table, locate: Locate) -> pa.Table:
     """A chat's columns and verdict come from its whole text, and its new text from each message on its own."""
-    given = batch.select(step.reads)
-    result = compute(step, given, locate)
+    given = batch.select(operation.reads)
+    result = compute(operation, given, locate)
     is_chat = batch["structure"].is_valid()
     if not pc.any(is_chat).as_py():
         return result
@@ -44,7 +42,7 @@ def compute_per_message(step: Step, batch: pa.Table, locate: Locate) -> pa.Table
             break
         texts = pa.array([parts[ids[at]][turn] for at in positions], pa.string())
         messages = given.take(positions).set_column(given.column_names.index("text"), "text", texts)
-        for row in compute(step, messages, locate).select(["id", "text"]).to_pylist():
+        for row in compute(operation, messages, locate).select(["id", "text"]).to_pylist():
             if row["text"] is not None:
                 parts[row["id"]][turn] = row["text"]
     after = {
@@ -53,7 +51,7 @@ def compute_per_message(step: Step, batch: pa.Table, locate: Locate) -> pa.Table
     return result.append_column("structure", pa.array(map(after.get, result["id"].to_pylist()), pa.string()))
 
 
-def store(step: Step, result: pa.Table, writer: TextWriter, chat_ids: pa.Array, locate: Locate) -> pa.Table:
+def store(operation: Operation, result: pa.Table, writer: TextWriter, chat_ids: pa.Array, locate: Locate) -> pa.Table:
     """`result` with its `text` and `structure` moved to a content file, and their `content_id` in their place."""
     nothing = pa.nulls(result.num_rows, pa.string())
     texts, structures = (
@@ -63,14 +61,14 @@ def store(step: Step, result: pa.Table, writer: TextWriter, chat_ids: pa.Array, 
     if "text_format" in result.column_names:  # A stage that names another format means to end the chat.
         flattened = pc.and_(flattened, pc.equal(result["text_format"], "chat").fill_null(True))
     if pc.any(flattened).as_py():
-        raise step.error(
+        raise operation.error(
             f"would replace the messages of {locate(result['id'].filter(flattened)[0].as_py())} with plain text. Only "
             "a stage that reads `text` one document at a time can rewrite a chat. Add: where: text_format <> 'chat'"
         )
     if structures.null_count < len(structures):
         is_chat = structures.is_valid()
         forms = _stored_forms(
-            step, result["id"].filter(is_chat).to_pylist(), structures.drop_null().to_pylist(), locate
+            operation, result["id"].filter(is_chat).to_pylist(), structures.drop_null().to_pylist(), locate
         )
         texts, structures = (
             pc.replace_with_mask(column, is_chat, pa.array(values, pa.string()))
@@ -84,11 +82,13 @@ def store(step: Step, result: pa.Table, writer: TextWriter, chat_ids: pa.Array, 
     return result.select([n for n in result.column_names if n not in CONTENT_NAMES]).append_column("content_id", spread)
 
 
-def _stored_forms(step: Step, ids: Sequence[str], structures: Sequence[str], locate: Locate) -> list[tuple[str, str]]:
+def _stored_forms(
+    operation: Operation, ids: Sequence[str], structures: Sequence[str], locate: Locate
+) -> list[tuple[str, str]]:
     forms = []
     for document, structure in zip(ids, structures, strict=True):
         try:
             forms.append(chats.stored_form(chats.parse(structure)))
         except ValueError as error:
-            raise step.error(f"returned a wrong `structure` for {locate(document)}: {error}.") from None
+            raise operation.error(f"returned a wrong `structure` for {locate(document)}: {error}.") from None
     return forms

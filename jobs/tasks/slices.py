@@ -1,6 +1,6 @@
-"""Deals the rows of a query over the whole corpus out to a file for each shard."""
+"""Deals rows about the whole corpus out to a file for each shard."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
@@ -9,21 +9,29 @@ from calve.sql.duck import Database
 from calve.tables.batching import by_label
 from calve.tables.files import ShardFile, ShardWriter
 
+SLICES = "changes"
+"""The work folder of a `Sql` phase's result."""
+Conform = Callable[[pa.Table], pa.Table]
 _BATCH_ROWS = 2048
 
 
+def query_slices(
+    database: Database, query: str, folder: StoredPath, schema: pa.Schema, conform: Conform | None = None
+) -> list[ShardFile]:
+    return write_slices(
+        folder, schema, conform, "shard", map(pa.table, database.sql(query).to_arrow_reader(_BATCH_ROWS))
+    )
+
+
 def write_slices(
-    database: Database,
-    query: str,
-    folder: StoredPath,
-    schema: pa.Schema,
-    conform: Callable[[pa.Table], pa.Table] = lambda rows: rows,
-) -> Iterator[ShardFile]:
-    """The query is ordered by its column `shard`."""
-    reader = database.sql(query).to_arrow_reader(_BATCH_ROWS)
-    for shard, pieces in by_label((rows["shard"].to_numpy(), pa.table(rows).drop_columns("shard")) for rows in reader):
+    folder: StoredPath, schema: pa.Schema, conform: Conform | None, by: str, tables: Iterable[pa.Table]
+) -> list[ShardFile]:
+    """The rows are in order of their shard, which is the column `by`."""
+    files = []
+    for shard, pieces in by_label((rows[by].to_numpy(), rows.drop_columns(by)) for rows in tables):
         with ShardWriter(folder, shard, schema) as writer:
             for rows in pieces:
-                writer.write(conform(rows))
+                writer.write(conform(rows) if conform else rows)
         assert writer.file is not None
-        yield writer.file
+        files.append(writer.file)
+    return files

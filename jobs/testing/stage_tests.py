@@ -15,7 +15,6 @@ from calve.jobs.planning.plan import PlannedStage, plan_stages
 from calve.jobs.progress import Progress
 from calve.jobs.runner.dispatch import Dispatcher
 from calve.jobs.runner.execute import execute_stage
-from calve.jobs.tasks.step import WriteTarget
 from calve.jobs.testing.stage_test_file import Row, StageTest, find_test_files, read_tests, typed_value
 from calve.sql.duck import Stored, scratch_folder
 from calve.tables import chats
@@ -32,6 +31,7 @@ from calve.tables.columns import (
 from calve.tables.content import TextWriter, content_ids
 from calve.tables.files import ShardFile, read_file, write_shard_file
 from calve.tables.json_text import to_json
+from calve.tables.write_target import WriteTarget
 from calve.transforms.readers.lookups import read_lookup
 
 _TOLERANCE = 1e-6

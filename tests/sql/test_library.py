@@ -6,15 +6,15 @@ from datetime import datetime
 import duckdb
 import pyarrow as pa
 import pytest
-from helpers import ROOT, prose
+from helpers import LIBRARY, ROOT, prose
 
 from calve import UsageError
 from calve.catalog.errors import Place
 from calve.jobs.spec.located_yaml import read_value
 from calve.sql.duck import session
 from calve.sql.parsing import SqlText
-from calve.sql.rule import LIBRARY, compile_rule, read_header
-from calve.transforms.builtin import builtin
+from calve.sql.rule import compile_rule, read_header
+from calve.transforms.installed_stages import installed_stage
 
 
 def apply(name, columns, /, **parameters):
@@ -32,7 +32,7 @@ def apply(name, columns, /, **parameters):
 def signals(texts, *stages, **columns):
     columns = {name: pa.nulls(len(texts), pa.string()) for name in ("content_type", "text_format")} | columns
     for name in stages:
-        columns |= builtin(name).function(pa.table({"text": texts}))
+        columns |= installed_stage(name).function(pa.table({"text": texts}))
     return columns
 
 
@@ -131,7 +131,7 @@ def test_revision_date_takes_the_first_field_that_is_a_date():
 
     def dates(metadata, **options):
         rows = pa.table({"id": metadata, "metadata": metadata})
-        return builtin("revision_date").function(rows, **options)["revision_date"].to_pylist()
+        return installed_stage("revision_date").function(rows, **options)["revision_date"].to_pylist()
 
     assert dates(list(found)) == list(found.values())
     assert dates(['{"a": {"b": 2000}}'], fields=["a.b"]) == [datetime(2000, 1, 1)]

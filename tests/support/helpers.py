@@ -14,7 +14,10 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 import calve
 from calve.cli import main
+from calve.transforms.installed_stages import STAGES, rule_file
 
+LIBRARY = {name: path for name in STAGES.names() if (path := rule_file(name))}
+BUILT_INS = [name for name in STAGES.names() if name not in LIBRARY]
 ROOT = Path(__file__).resolve().parents[2]
 REAL_DATA = Path(os.environ.get("CALVE_TEST_DATA", ROOT.parent / "shared" / "data"))
 _WORDS = """

@@ -1,24 +1,22 @@
-"""What a model stage is made of: a model whose outputs are remembered, and a way to turn those into columns."""
+"""What a model implements, so that calve can run it on any engine and remember its outputs."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
+from annotated_types import Interval
 
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import fingerprint
-from calve.tables.columns import Column
-
-if TYPE_CHECKING:  # `make check-gpu` runs models where there is no DuckDB.
-    from calve.sql.duck import Database
 
 Vector = npt.NDArray[np.float32]
 Settings = Mapping[str, Any]
 """Options that change a model's speed, and its outputs no more than other hardware would."""
+MaxErrors = Annotated[float, Interval(ge=0, le=1)]
+MAX_ERRORS = 0.05
 RUN_BEGAN = "run_began"
 """The setting that tells a model on a server when the run began, in seconds since 1970."""
 NOTICES = logging.getLogger("calve.models")
@@ -27,20 +25,6 @@ NOTICES = logging.getLogger("calve.models")
 
 class ModelBroken(CalveError):
     """Every later call in this process would fail too, as after a CUDA fault. The worker saves it and ends."""
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a built-in gets in a parameter named `context`."""
-
-    stage: str
-    job_folder: Path
-
-    @property
-    def column(self) -> str:
-        """The stage's name, as the start of a column's."""
-        letters = "".join(each if each.isascii() and each.isalnum() else "_" for each in self.stage.lower())
-        return f"_{letters}" if letters[0].isdigit() else letters
 
 
 @dataclass(frozen=True)
@@ -99,28 +83,12 @@ class Model(Protocol):
     def load(self, hardware: Hardware, settings: Settings) -> Runner: ...
 
 
-class Decision(Protocol):
-    """Judges all the documents by their vectors."""
-
-    def __call__(self, database: "Database", inference: "Inference", scratch: Path) -> str:
-        """A query of `id` and the columns that the stage writes, given `documents` and `calve_vectors`."""
-
-
 @dataclass(frozen=True)
-class Inference:
+class Infer:
+    """The phase that gets a model's output for every document that a stage sees. An output is computed only once."""
+
     model: Model
-    writes: tuple[Column, ...]
-    rows: Callable[[Output], Sequence[Mapping[str, Any]]] | None = None
-    """A document's columns as one row, or if the stage `adds_rows`, a row for each new document."""
-    review: Callable[[Sequence[Output], Fields], Sequence[Output]] | None = None
-    """Goes over stored outputs before `rows` does. It can ask for what the model read of some of their documents."""
-    decision: Decision | None = None
-    adds_rows: bool = False
-    prefer: str | None = None
-    target: str | None = None
-    """For a `decision`: an ordering and a predicate, which the planner compiles."""
     max_errors: float = 0
-    error_column: str = ""
     settings: Settings = field(default_factory=dict, repr=False)
     """Those that the job gives."""
 

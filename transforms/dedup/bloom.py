@@ -2,15 +2,18 @@
 
 import hashlib
 import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from calve.catalog.errors import CalveError
-from calve.sql.duck import Database
+from calve.sql.duck import Database, quote_text
+from calve.transforms.api.operation import Sql
 from calve.transforms.dedup.clusters import by_document, store_by_id
-from calve.transforms.dedup.methods import REFERENCE_MARK, Bloom, MinHash
+from calve.transforms.dedup.methods import REFERENCE_MARK, MinHash
+from calve.transforms.dedup.operation import Dedup
 from calve.transforms.extras import require
 
 _BATCH_ROWS = 1 << 16
@@ -19,6 +22,34 @@ _LEAST_CAPACITY = 1000
 
 class Saturated(CalveError):
     """The filter may not be as large as the corpus needs."""
+
+
+@dataclass(frozen=True)
+class Bloom:
+    false_positive_rate: float
+    max_megabytes: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class BloomDedup(Dedup):
+    """A document is dropped if Bloom filters have seen one of its bands in an earlier one."""
+
+    signature: MinHash
+    bloom: Bloom
+
+    def last_phase(self, phase: Sql) -> Sql:
+        return replace(phase, memory="least")
+
+    def compare(self, database: Database, scratch: Path) -> str:
+        try:
+            find_seen(database, self.signature, self.bloom, str(self.prefer), scratch)
+        except Saturated as error:
+            raise self.error(f"cannot run: {error}") from None
+        return f"""
+            SELECT id, coalesce(calve_keys.seen_bands, 0) AS seen_bands,
+                CASE WHEN calve_keys.seen_bands > 0 THEN {quote_text(self.reason)} END AS filter_reason
+            FROM documents LEFT JOIN calve_keys USING (id)
+        """
 
 
 def bloom_library() -> Any:

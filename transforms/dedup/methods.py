@@ -1,9 +1,7 @@
-"""What a dedup stage is made of: a signature of each document, and a method that compares the signatures."""
+"""The kinds of signature that dedup stages compare. Their fields are part of stored keys."""
 
 from dataclasses import dataclass
 
-from calve.catalog.storage import StoredPath
-from calve.sql.duck import Stored
 from calve.tables.columns import Column
 
 REFERENCE_MARK = "@"
@@ -42,54 +40,3 @@ class Wording:
 @dataclass(frozen=True)
 class Url:
     """The canonical form of a document's URL."""
-
-
-@dataclass(frozen=True)
-class Clusters:
-    """Equal signatures, or equal bands, make clusters. The first of each is kept."""
-
-    size_column: str
-    min_jaccard: float | None = None
-    drop: bool = True
-
-
-@dataclass(frozen=True)
-class Bloom:
-    """A document is dropped if Bloom filters have seen one of its bands in an earlier one."""
-
-    false_positive_rate: float
-    max_megabytes: float
-
-
-@dataclass(frozen=True)
-class Repeats:
-    """Lines that enough documents have are cut out of them."""
-
-    min_documents: int
-    min_share: float
-    keep_first: bool
-    group: str | None
-
-
-@dataclass(frozen=True)
-class Reference:
-    """Another corpus at one snapshot, whose valid documents count as seen already."""
-
-    corpus: str
-    documents: Stored
-    content: Stored
-    folder: StoredPath
-    follows_main: bool
-
-
-@dataclass(frozen=True)
-class Dedup:
-    reason: str
-    writes: tuple[Column, ...]
-    prefer: str
-    signature: MinHash | Lines | Wording | Url | None
-    """Without one, documents are compared by `content_id`."""
-    method: Clusters | Bloom | Repeats
-    against: str | None = None
-    reference: Reference | None = None
-    """What `against` names. The planner fills it in."""

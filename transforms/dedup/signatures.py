@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from calve.tables import chats
 from calve.tables.json_text import to_json
-from calve.transforms.dedup.methods import Lines, MinHash, Wording
+from calve.transforms.dedup.methods import Lines, MinHash, Url, Wording
 from calve.transforms.dedup.wording import wording_key
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -17,8 +17,8 @@ _TELLING_ANSWER = 100
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")  # With `digits: false`, numbers are all alike.
 
 
-def signature_schema(signature: MinHash | Lines | Wording) -> pa.Schema:
-    if isinstance(signature, Wording):
+def signature_schema(signature: MinHash | Lines | Wording | Url) -> pa.Schema:
+    if isinstance(signature, Wording | Url):
         return pa.schema([("id", pa.string()), ("calve_key", pa.string())])
     if isinstance(signature, Lines):
         return pa.schema([("id", pa.string()), ("hashes", pa.list_(pa.field("element", pa.uint64())))])

@@ -1,7 +1,7 @@
 """Chooses where a stage's language model runs."""
 
 from calve.catalog.errors import UsageError
-from calve.transforms.api.models import Context
+from calve.transforms.api.context import Context
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import find_model
 from calve.transforms.models.llm import Backend

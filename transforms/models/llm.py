@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Protocol
 from annotated_types import Interval
 
 from calve.catalog.storage import fingerprint
-from calve.transforms.api.models import Hardware, Item, Output, Runner, Settings, describe_error
+from calve.transforms.api.models import MAX_ERRORS, Hardware, Item, MaxErrors, Output, Runner, Settings, describe_error
 from calve.transforms.api.option_marks import Mark
 from calve.transforms.models.prompts import render, variables
 from calve.transforms.models.reasoning import endings, fenced_part
@@ -44,8 +44,9 @@ def settings(
     draft_model: str | None = None,
     context_tokens: Count | None = None,
     retry_errors: bool | None = None,
+    max_errors: MaxErrors = MAX_ERRORS,
 ) -> None:
-    """The options that every stage with such a model takes: four for a server, six for vLLM, and one for both."""
+    """The options that every stage with such a model takes. Some are for a server alone, and some for vLLM."""
 
 
 @dataclass(frozen=True)

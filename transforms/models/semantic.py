@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from calve.sql.duck import Database
 from calve.tables.batching import by_label
-from calve.transforms.api.models import Inference
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.legibility import Reader
 from calve.transforms.models.likeness import LEAST_WORDS, is_edited_copy, similarity
 from calve.transforms.models.torch_model import Transformer
@@ -24,7 +23,7 @@ _SAMPLE = 1000
 
 
 def find_duplicates(
-    database: Database, inference: Inference, scratch: Path, *, threshold: float, clusters: int | None, seed: int
+    database: Database, inference: Inference, *, threshold: float, clusters: int | None, seed: int
 ) -> str:
     assign_clusters(database, clusters or max(1, math.ceil(count_vectors(database) / _CLUSTER_SIZE)), seed)
     assert isinstance(inference.model, Transformer)

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
-from calve.transforms.api.models import Context
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import MAX_ERRORS, MaxErrors
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import ModelFiles, find_model
 from calve.transforms.models.torch_model import Task, Transformer
@@ -21,6 +22,7 @@ def settings(
     batch_size: Count | None = None,
     batch_tokens: Count | None = None,
     precision: Literal["float32", "float16", "bfloat16", "int8"] | None = None,
+    max_errors: MaxErrors = MAX_ERRORS,
 ) -> None:
     """The options that every stage with such a model takes."""
 

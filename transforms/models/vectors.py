@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,8 +9,10 @@ import pyarrow as pa
 from annotated_types import Interval
 
 from calve.sql.duck import Database
-from calve.transforms.api.models import Context, Inference, Vector
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Vector
 from calve.transforms.extras import require_installed
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.torch_model import Transformer
 from calve.transforms.models.transformer import find_transformer
 from calve.transforms.selection.importance import NO_TARGET
@@ -67,14 +68,14 @@ def read_batches(database: Database, query: str, rows: int = _BATCH_ROWS) -> Ite
         yield from (pa.table(batch) for batch in cursor.sql(query).to_arrow_reader(rows))
 
 
-def weigh_clusters(database: Database, inference: Inference, scratch: Path, *, clusters: int | None, seed: int) -> str:
+def weigh_clusters(database: Database, inference: Inference, *, clusters: int | None, seed: int) -> str:
     """The log of a cluster's share of the target over its share of the rest. Each count gets half a document more."""
     database.execute(f"""
         CREATE TABLE calve_sides AS SELECT id, coalesce({inference.target}, false) AS is_target FROM documents
     """)
     ((targets, total),) = database.sql("SELECT count(*) FILTER (is_target), count(*) FROM calve_sides").fetchall()
     if total and targets in (0, total):
-        raise ValueError(NO_TARGET.format(targets=targets, total=total))
+        raise inference.error(f"cannot run: {NO_TARGET.format(targets=targets, total=total)}")
     assign_clusters(database, clusters or max(2, min(math.isqrt(targets) * 2, 10_000)), seed)
     return """
         SELECT id, calve_cluster AS embedding_cluster, round(weight, 9) AS importance FROM calve_clusters JOIN (

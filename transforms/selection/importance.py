@@ -1,16 +1,28 @@
 """DSIR: how much likelier a text's words and pairs of words are in a target than in the rest of the corpus."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from calve.sql.duck import Database, parquet_scan
 from calve.tables.columns import Column
+from calve.tables.content import batches
+from calve.tables.files import read_file, write_shard_file
+from calve.tables.receipts import Receipt
+from calve.transforms.api.context import Planner
+from calve.transforms.api.operation import Files, Map, Operation, Phases, Shard, Sql
+from calve.transforms.operations.rows import matches, seen_rows
 
 WEIGHT = Column("importance", "double", "The log of how much likelier the document is in the target than elsewhere.")
 NO_TARGET = "`target` must pick some of the documents, but it picks {targets:,} of {total:,}."
-COUNTS_SCHEMA = pa.schema([("bucket", pa.int64()), ("inside", pa.int64()), ("outside", pa.int64())])
+_COUNTS = pa.schema([("bucket", pa.int64()), ("inside", pa.int64()), ("outside", pa.int64())])
 _SMOOTHING = 1e-8
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -18,10 +30,55 @@ Numbers = npt.NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Importance:
+class Importance(Operation):
     target: str
     buckets: int
     min_words: int
+
+    def bind(self, planner: Planner) -> Self:
+        target = planner.predicate("target", self.target)
+        return replace(self, target=target, reads=("id", "text"), writes=(WEIGHT,), is_global=True, has_one_slice=True)
+
+    def phases(self, shards: Sequence[Shard]) -> Phases:
+        counted = yield Map("counts", "count", self._count, shards)
+        targets = sum(receipt.documents_seen for receipt in counted.receipts)
+        total = sum(receipt.documents_in for receipt in counted.receipts)
+        if total and targets in (0, total):
+            raise self.error(f"cannot run: {NO_TARGET.format(targets=targets, total=total)}")
+        return (yield Sql(partial(_sums, counted.files), counted.files, schema=_COUNTS)).files
+
+    def _count(self, shard: Shard) -> Receipt:
+        """`documents_seen` counts those of the target."""
+        rows = read_file(shard.documents.path)
+        seen = seen_rows(shard, self.reads, rows)
+        is_target = matches(shard, rows, seen, self.target, self.reads)
+        sides = [seen.filter(is_target), seen.filter(pc.invert(is_target))]
+        counts = [np.zeros(self.buckets, np.int64) for _ in sides]
+        for side, total in zip(sides, counts, strict=True):
+            for batch in batches(side, shard.content, ["id", "text"]):
+                total += np.bincount(_features(batch["text"], self.buckets)[0], minlength=self.buckets)
+        table = pa.table([np.arange(self.buckets), *counts], schema=_COUNTS)
+        file = write_shard_file(shard.target.work_folder / "counts", shard.documents.shard, _COUNTS, table)
+        return Receipt([file], documents_in=seen.num_rows, documents_seen=sides[0].num_rows)
+
+    def apply(self, shard: Shard, seen: pa.Table) -> Iterator[pa.Table]:
+        assert shard.slice is not None
+        counts = read_file(shard.slice.path)
+        inside, outside = (counts[name].to_numpy() for name in ("inside", "outside"))
+        ratios = np.log(inside / max(inside.sum(), 1) + _SMOOTHING)
+        ratios -= np.log(outside / max(outside.sum(), 1) + _SMOOTHING)
+        for batch in batches(seen, shard.content, ["id", "text"]):
+            features, owners, lengths = _features(batch["text"], self.buckets)
+            # The last digits of a logarithm depend on the maths library.
+            weights = np.bincount(owners, ratios.round(9)[features], len(lengths)).round(6)
+            yield pa.table({"id": batch["id"], WEIGHT.name: pa.array(weights, "double", mask=lengths < self.min_words)})
+
+
+def _sums(counts: Files, database: Database, scratch: Path) -> str:
+    return f"""
+        SELECT 0 AS shard, bucket, sum(inside)::BIGINT AS inside, sum(outside)::BIGINT AS outside
+        FROM {parquet_scan([file.path for file in counts])} GROUP BY bucket ORDER BY bucket
+    """
 
 
 def _features(texts: pa.ChunkedArray, buckets: int) -> tuple[Numbers, Numbers, Numbers]:
@@ -34,17 +91,3 @@ def _features(texts: pa.ChunkedArray, buckets: int) -> tuple[Numbers, Numbers, N
     is_pair = owners[1:] == owners[:-1]
     hashes = np.concatenate([words, (words[:-1] * _MIX + words[1:])[is_pair]])
     return (hashes % np.uint64(buckets)).astype(np.int64), np.concatenate([owners, owners[1:][is_pair]]), lengths
-
-
-def count_features(texts: pa.ChunkedArray, buckets: int) -> Numbers:
-    return np.bincount(_features(texts, buckets)[0], minlength=buckets)
-
-
-def weigh(texts: pa.ChunkedArray, counts: pa.Table, method: Importance) -> pa.Array:
-    """`counts` has a row for each bucket, in order."""
-    inside, outside = (counts[name].to_numpy() for name in ("inside", "outside"))
-    ratios = np.log(inside / max(inside.sum(), 1) + _SMOOTHING) - np.log(outside / max(outside.sum(), 1) + _SMOOTHING)
-    features, owners, lengths = _features(texts, method.buckets)
-    # The last digits of a logarithm depend on the maths library.
-    weights = np.bincount(owners, ratios.round(9)[features], len(lengths)).round(6)
-    return pa.array(weights, pa.float64(), mask=lengths < method.min_words)

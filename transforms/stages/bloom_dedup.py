@@ -5,8 +5,8 @@ from typing import Annotated
 from annotated_types import Interval
 
 from calve.tables.columns import Column
-from calve.transforms.dedup.bloom import bloom_library
-from calve.transforms.dedup.methods import FILTER_REASON, Bloom, Dedup, MinHash
+from calve.transforms.dedup.bloom import Bloom, BloomDedup, bloom_library
+from calve.transforms.dedup.methods import FILTER_REASON, MinHash
 from calve.transforms.stages.near_dedup import Size, Threshold, shape
 
 VERSION = MinHash.version
@@ -24,9 +24,11 @@ def bloom_dedup(
     false_positive_rate: Annotated[float, Interval(ge=1e-15, le=0.01)] = 1e-6,
     max_megabytes: Annotated[float, Interval(gt=0)] = 4000,
     against: str | None = None,
-) -> Dedup:
+) -> BloomDedup:
     bloom_library()
     minhash = MinHash(*shape(bands, rows, threshold), ngram, digits, seed)
     seen = Column("seen_bands", "long", "How many of its MinHash bands an earlier document has.")
-    method = Bloom(false_positive_rate, max_megabytes)
-    return Dedup("near_duplicate", (seen, FILTER_REASON), prefer, minhash, method, against)
+    bloom, writes = Bloom(false_positive_rate, max_megabytes), (seen, FILTER_REASON)
+    return BloomDedup(
+        reason="near_duplicate", writes=writes, prefer=prefer, signature=minhash, against=against, bloom=bloom
+    )

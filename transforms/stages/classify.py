@@ -4,8 +4,10 @@ from functools import partial
 from typing import Any
 
 from calve.tables.columns import Column
-from calve.transforms.api.models import Context, Inference, Output
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Output
 from calve.transforms.models import transformer
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.scores import Combine, Scoring, scoring_of
 from calve.transforms.models.transformer import Count, Length, find_transformer
 
@@ -29,7 +31,7 @@ def classify(
     writes = [Column(f"{context.column}_score", "double", f"{meaning}, by {found.name}.")]
     if len(scoring.labels) > 1:
         writes.append(Column(f"{context.column}_label", "string", f"The likeliest label, by {found.name}."))
-    return Inference(found, tuple(writes), partial(_rows, scoring, [column.name for column in writes]))
+    return Inference(found, writes=tuple(writes), rows=partial(_rows, scoring, [column.name for column in writes]))
 
 
 def _rows(scoring: Scoring, names: list[str], output: Output) -> list[dict[str, Any]]:

@@ -3,8 +3,9 @@
 from functools import partial
 
 from calve.tables.columns import Column
-from calve.transforms.api.models import Context, Inference
+from calve.transforms.api.context import Context
 from calve.transforms.models import transformer
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.transformer import Count, Length
 from calve.transforms.models.vectors import Seed, find_encoder, weigh_clusters
 from calve.transforms.selection.importance import WEIGHT
@@ -28,4 +29,4 @@ def cluster_weights(
 ) -> Inference:
     found = find_encoder(context, model, prefix, max_tokens, windows)
     decision = partial(weigh_clusters, clusters=clusters, seed=seed)
-    return Inference(found, (_CLUSTER, WEIGHT), decision=decision, target=target)
+    return Inference(found, writes=(_CLUSTER, WEIGHT), decision=decision, target=target)

@@ -3,8 +3,10 @@
 from typing import Any
 
 from calve.tables.columns import Column
-from calve.transforms.api.models import Context, Inference, Output
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Output
 from calve.transforms.models import transformer
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.transformer import Count, Length, find_transformer
 
 VERSION = 1
@@ -21,7 +23,9 @@ def embed(
     windows: Count = 1,
 ) -> Inference:
     found = find_transformer(model, context, "embed", max_tokens, windows, prefix)
-    return Inference(found, (Column("embedding", "list<float>", "The text's embedding, of length 1."),), _rows)
+    return Inference(
+        found, writes=(Column("embedding", "list<float>", "The text's embedding, of length 1."),), rows=_rows
+    )
 
 
 def _rows(output: Output) -> list[dict[str, Any]]:

@@ -7,13 +7,18 @@ from typing import Any
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.tables.columns import Column
-from calve.transforms.api.models import Context, Inference, Output
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import MAX_ERRORS, MaxErrors, Output
 from calve.transforms.hub import find_model
 from calve.transforms.models.fasttext_format import read_labels
 from calve.transforms.models.fasttext_model import FastText
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.trained import POSITIVE, RECORD
 
 VERSION = 1
+
+
+def settings(*, max_errors: MaxErrors = MAX_ERRORS) -> None: ...
 
 
 def fasttext(context: Context, *, model: str, label: str | None = None, file: str | None = None) -> Inference:
@@ -37,7 +42,7 @@ def fasttext(context: Context, *, model: str, label: str | None = None, file: st
         Column(f"{context.column}_label", "string", f"The likeliest label, by {files.name}."),
     )
     rows = partial(_rows, context.column, label, record.get("range") or (0, 1))
-    return Inference(FastText(files, chosen, is_normalised=bool(record)), writes, rows)
+    return Inference(FastText(files, chosen, is_normalised=bool(record)), writes=writes, rows=rows)
 
 
 def _model_file(folder: Path, model: str, file: str | None) -> str:

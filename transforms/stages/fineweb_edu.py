@@ -5,8 +5,10 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.tables.columns import Column
-from calve.transforms.api.models import Context, Inference, Output
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Output
 from calve.transforms.models import transformer
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.scores import Scoring, scoring_of
 from calve.transforms.models.transformer import Count, find_transformer
 
@@ -25,7 +27,7 @@ def fineweb_edu(
     scoring = scoring_of(found, None, "mean")
     if len(scoring.labels) != 1:
         raise UsageError(f"'{model}' has {len(scoring.labels)} labels, and a grade is one number. Use `classify`.")
-    return Inference(found, _WRITES, partial(_rows, scoring))
+    return Inference(found, writes=_WRITES, rows=partial(_rows, scoring))
 
 
 def _rows(scoring: Scoring, output: Output) -> list[dict[str, Any]]:

@@ -7,9 +7,11 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.tables.columns import Column
-from calve.transforms.api.models import Context, Inference, Output
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Output
 from calve.transforms.models import llm
 from calve.transforms.models.backends import find_backend
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.llm import Address, Key, Llm, Sampling, Temperature
 from calve.transforms.models.prompts import read_prompt
 from calve.transforms.models.rubric import as_columns, column_type, read_schema
@@ -47,7 +49,7 @@ def judge(
         for name, described in rubric["properties"].items()
     )
     asked = Llm(backend, template, Sampling(max_tokens, temperature, 1, rubric, enable_thinking), seed)
-    return Inference(asked, writes, partial(_rows, rubric, [column.name for column in writes]))
+    return Inference(asked, writes=writes, rows=partial(_rows, rubric, [column.name for column in writes]))
 
 
 def _meaning(described: Any) -> str:

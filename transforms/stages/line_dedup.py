@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from annotated_types import Interval
 
 from calve.tables.columns import TEXT, Column
-from calve.transforms.dedup.methods import FILTER_REASON, Dedup, Lines, Repeats
+from calve.transforms.dedup.methods import FILTER_REASON, Lines
+from calve.transforms.dedup.repeats import LineDedup
 
 VERSION = Lines.version
 _WRITES = (
@@ -25,6 +26,15 @@ def line_dedup(
     keep_first: bool = True,
     prefer: str = "id",
     group: str | None = None,
-) -> Dedup:
-    method = Repeats(min_documents, min_share, keep_first, group)
-    return Dedup("only_repeated_lines", _WRITES, prefer, Lines(unit == "paragraph", min_words), method)
+) -> LineDedup:
+    return LineDedup(
+        reason="only_repeated_lines",
+        reads=("id", "source", group or "id"),
+        writes=_WRITES,
+        prefer=prefer,
+        signature=Lines(unit == "paragraph", min_words),
+        min_documents=min_documents,
+        min_share=min_share,
+        keep_first=keep_first,
+        group=group,
+    )

@@ -6,7 +6,8 @@ from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
 from calve.tables.columns import Column
-from calve.transforms.dedup.methods import DUPLICATE_OF, FILTER_REASON, Clusters, Dedup, MinHash
+from calve.transforms.dedup.methods import DUPLICATE_OF, FILTER_REASON, MinHash
+from calve.transforms.dedup.survivors import ClusterDedup
 
 VERSION = MinHash.version
 DEFAULT_BANDS, DEFAULT_ROWS = 14, 8
@@ -29,10 +30,18 @@ def near_dedup(
     min_jaccard: Annotated[float, Interval(gt=0, le=1)] | None = None,
     mode: Literal["drop", "mark"] = "drop",
     against: str | None = None,
-) -> Dedup:
+) -> ClusterDedup:
     minhash, drop = MinHash(*shape(bands, rows, threshold), ngram, digits, seed), mode == "drop"
     writes = (_SIZE, *([_JACCARD] if min_jaccard else []), *([DUPLICATE_OF, FILTER_REASON] if drop else [_CLUSTER]))
-    return Dedup("near_duplicate", writes, prefer, minhash, Clusters(_SIZE.name, min_jaccard, drop), against)
+    return ClusterDedup(
+        reason="near_duplicate",
+        writes=writes,
+        prefer=prefer,
+        signature=minhash,
+        against=against,
+        size_column=_SIZE.name,
+        min_jaccard=min_jaccard,
+    )
 
 
 def shape(bands: int | None, rows: int | None, threshold: float | None) -> tuple[int, int]:

@@ -5,8 +5,10 @@ from functools import partial
 from typing import Any
 
 from calve.tables.columns import Column
-from calve.transforms.api.models import Context, Inference, Output
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Output
 from calve.transforms.models import transformer
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.transformer import Count, Length, find_transformer
 
 VERSION = 1
@@ -18,7 +20,7 @@ def perplexity(
 ) -> Inference:
     found = find_transformer(model, context, "perplexity", max_tokens, windows)
     column = Column(context.column, "double", f"Perplexity under {found.name}. NULL for a text of under two tokens.")
-    return Inference(found, (column,), partial(_rows, column.name))
+    return Inference(found, writes=(column,), rows=partial(_rows, column.name))
 
 
 def _rows(column: str, output: Output) -> list[dict[str, Any]]:

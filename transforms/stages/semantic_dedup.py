@@ -7,9 +7,10 @@ from typing import Annotated
 from annotated_types import Interval
 
 from calve.tables.columns import Column
-from calve.transforms.api.models import Context, Inference
+from calve.transforms.api.context import Context
 from calve.transforms.dedup.methods import DUPLICATE_OF, FILTER_REASON
 from calve.transforms.models import transformer
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.semantic import find_duplicates
 from calve.transforms.models.torch_model import ALL_WINDOWS
 from calve.transforms.models.transformer import Count
@@ -38,4 +39,5 @@ def semantic_dedup(
 ) -> Inference:
     found = replace(find_encoder(context, model, prefix, None, ALL_WINDOWS), by_sentence=True)
     decision = partial(find_duplicates, threshold=threshold, clusters=clusters, seed=seed)
-    return Inference(found, (_SIMILARITY, _NOTE, DUPLICATE_OF, FILTER_REASON), decision=decision, prefer=prefer)
+    writes = _SIMILARITY, _NOTE, DUPLICATE_OF, FILTER_REASON
+    return Inference(found, writes=writes, decision=decision, prefer=prefer)

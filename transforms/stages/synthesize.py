@@ -11,10 +11,12 @@ from annotated_types import Interval
 from calve.catalog.storage import fingerprint
 from calve.tables.columns import Column
 from calve.tables.derived_ids import SYNTHETIC_MODEL
-from calve.transforms.api.models import Context, Fields, Inference, Output
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Fields, Output
 from calve.transforms.dedup.methods import FILTER_REASON
 from calve.transforms.models import llm
 from calve.transforms.models.backends import find_backend
+from calve.transforms.models.inference import Inference
 from calve.transforms.models.llm import Address, Key, Llm, Sampling, Temperature
 from calve.transforms.models.prompts import read_prompt
 from calve.transforms.models.reasoning import TAG, answer_in, lacks_opening
@@ -56,9 +58,8 @@ def synthesize(
         SYNTHETIC_MODEL: backend.name,
         "synthetic_prompt": f"{Path(prompt).stem}@{fingerprint(template)[:8]}",
     }
-    return Inference(
-        asked, _WRITES, partial(_rows, shared, keep_cut_off), partial(_without_reasoning, template), adds_rows=True
-    )
+    rows, review = partial(_rows, shared, keep_cut_off), partial(_without_reasoning, template)
+    return Inference(asked, writes=_WRITES, rows=rows, review=review, adds_rows=True)
 
 
 def _without_reasoning(template: str, outputs: Sequence[Output], fields: Fields) -> list[Output]:

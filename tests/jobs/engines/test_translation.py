@@ -7,6 +7,7 @@ from datetime import datetime
 
 import pyarrow as pa
 import pytest
+from helpers import BUILT_INS, LIBRARY
 from pyiceberg.catalog import load_catalog
 
 from calve.catalog.errors import Place
@@ -16,10 +17,10 @@ from calve.jobs.spec.located_yaml import read_value
 from calve.sql.dialects.translation import translate
 from calve.sql.duck import session
 from calve.sql.parsing import SqlText, parse, to_sql
-from calve.sql.rule import LIBRARY, compile_rule, read_header
+from calve.sql.rule import compile_rule, read_header
 from calve.sql.trino_client import trino_batches
 from calve.tables.columns import DOCUMENT_COLUMNS, Column, arrow_schema, cast_column
-from calve.transforms.builtin import NAMES, builtin
+from calve.transforms.installed_stages import installed_stage
 
 TEXTS = [
     *("", " ", "MIT", "cc by 4.0", "(MIT OR GPL-2.0) AND ISC", "GPL-3.0 WITH x OR Apache-2.0", "\u00a0mit\n", "a\vb"),
@@ -47,7 +48,7 @@ TRAPS = {
 
 @pytest.fixture(scope="module")
 def rows():
-    declared = [column for name in NAMES for column in getattr(builtin(name).function, "writes", ())]
+    declared = [column for name in BUILT_INS for column in getattr(installed_stage(name).function, "writes", ())]
     mentioned = set(re.findall(r"\w+", " ".join(path.read_text() for path in LIBRARY.values())))
     columns = {column.name: column for column in (*declared, *DOCUMENT_COLUMNS) if column.name in mentioned}
     columns |= {name: Column(name, kind) for name, kind in OTHERS.items()}

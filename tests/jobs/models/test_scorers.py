@@ -12,7 +12,8 @@ from helpers import computed, prose
 from toxicity_model import toxicity_model
 
 from calve import CalveError, UsageError
-from calve.transforms.api.models import Context, Hardware, Item
+from calve.transforms.api.context import Context
+from calve.transforms.api.models import Hardware, Item
 from calve.transforms.hub import ModelFiles, download
 from calve.transforms.models.torch_model import Transformer
 from calve.transforms.models.transformer import find_transformer

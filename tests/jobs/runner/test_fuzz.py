@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 import pytest
-from helpers import numbered
+from helpers import LIBRARY, numbered
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -16,7 +16,7 @@ from calve.jobs.export.options import check_declared
 from calve.jobs.spec.job_file import load_job
 from calve.jobs.spec.located_yaml import read_value, read_yaml
 from calve.sql.parsing import SqlText
-from calve.sql.rule import LIBRARY, compile_rule, read_header
+from calve.sql.rule import compile_rule, read_header
 from calve.tables.json_text import to_json
 
 PLACE = Place("typed", 1)

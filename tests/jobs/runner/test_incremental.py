@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 from helpers import Project, computed, numbered, prose
 
-from calve.jobs.tasks import signatures as signing
+from calve.transforms.dedup import signature_files
 
 STEPS = 4
 # Each stage in the forms that an edit chooses among. All of them work in any order.
@@ -181,8 +181,10 @@ def test_any_edits_give_the_rows_of_a_run_from_scratch(project, small_shards, se
 
 
 def test_a_document_comes_back_and_only_new_texts_are_signed(project, small_shards, monkeypatch):
-    signed, sign = [], signing.signatures_of
-    monkeypatch.setattr(signing, "signatures_of", lambda batch, *rest: signed.append(len(batch)) or sign(batch, *rest))
+    signed, sign = [], signature_files.signatures_of
+    monkeypatch.setattr(
+        signature_files, "signatures_of", lambda batch, *rest: signed.append(len(batch)) or sign(batch, *rest)
+    )
     run = partial(project.run, "{use: near_dedup, with: {prefer: n DESC}}", source="columns: {n: n}")
     verdict = partial(project.values, "SELECT filter_reason FROM documents WHERE source_id = 'old'")
     project.records("data/a.jsonl", [*numbered(30), {"id": "old", "text": prose(99, 20), "n": 1}])

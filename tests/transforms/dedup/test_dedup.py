@@ -15,8 +15,8 @@ from text_strategies import batches
 
 import calve
 from calve import CalveError, UsageError
-from calve.jobs.tasks import reduce
-from calve.transforms.dedup.methods import Bloom, Lines, MinHash
+from calve.jobs.tasks import whole_corpus
+from calve.transforms.dedup.methods import Lines, MinHash
 from calve.transforms.dedup.repeated_lines import cut_repeats
 from calve.transforms.dedup.wording import wording, wording_key
 from calve.transforms.kernels import character_classes as classes
@@ -171,7 +171,7 @@ def test_bloom_dedup_keeps_the_first_and_refuses_to_saturate(project, small_shar
 
 @pytest.mark.heavy
 def test_bloom_errors_are_few_and_the_same_every_time(tmp_path):
-    from calve.transforms.dedup.bloom import new_index
+    from calve.transforms.dedup.bloom import Bloom, new_index
 
     def errors(folder):
         index, generator = new_index(20_000, MinHash(2, 8, 5, True, 1), Bloom(0.01, 1), folder), random.Random(1)
@@ -183,9 +183,9 @@ def test_bloom_errors_are_few_and_the_same_every_time(tmp_path):
 
 
 def test_a_dedup_that_runs_out_of_its_lean_memory_is_tried_with_more(project, monkeypatch):
-    tried, attempt = [], reduce._reduce
-    monkeypatch.setattr(reduce, "_BYTES_PER_THREAD", 400_000)
-    monkeypatch.setattr(reduce, "_reduce", lambda *given: tried.append(given[2]) or attempt(*given))
+    tried, attempt = [], whole_corpus._attempt
+    monkeypatch.setattr(whole_corpus, "_BYTES_PER_THREAD", 400_000)
+    monkeypatch.setattr(whole_corpus, "_attempt", lambda *given: tried.append(given[2]) or attempt(*given))
     project.records("data/a.jsonl", named(a=words(0, 200), b=words(0, 201), c=words(500, 700)))
     project.run("{use: near_dedup, with: {prefer: source_id}}")
     assert project.rows(VERDICTS) == [("b", "near_duplicate", "a")]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calve import UsageError
-from calve.transforms.api.models import Context
+from calve.transforms.api.context import Context
 from calve.transforms.models.fasttext_format import END_OF_LINE, write_linear
 from calve.transforms.stages.fasttext import fasttext
 

@@ -289,6 +289,6 @@ def test_one_far_off_cell_does_not_take_all_memory():
 
 
 def test_json_lines_need_no_other_reader():
-    code = "import sys, calve.jobs.tasks.compute, calve.jobs.tasks.ingest; print(*sys.modules)"
+    code = "import sys, calve.jobs.tasks.chain, calve.jobs.tasks.ingest; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numba", "resiliparse", "w3lib", "pypdfium2", "calve.transforms.readers.memory_cap"} & set(loaded)

@@ -8,27 +8,27 @@ from dataclasses import replace
 
 from calve.catalog.storage import fingerprint
 from calve.jobs.planning.plan import PlannedStage
-from calve.jobs.tasks.step import Where
 from calve.tables.derived_ids import SYNTHETIC_MODEL
-from calve.transforms.api.models import Inference
-from calve.transforms.dedup.methods import Dedup
+from calve.transforms.api.operation import Where
 
 
 def in_two_passes(stage: PlannedStage) -> tuple[PlannedStage, PlannedStage] | None:
     """None unless this is a dedup stage after a `synthesize`."""
-    step, operation = stage.step, stage.step.operation
+    operation = stage.operation
     has_synthetic = any(column.name == SYNTHETIC_MODEL for column in stage.columns)
-    if not has_synthetic or not isinstance(operation, Dedup | Inference) or operation.prefer is None:
+    if not has_synthetic or operation.prefer is None:
         return None
-    where = step.where or Where("true", ("id",))
+    where = operation.where or Where("true", ("id",))
     originals = Where(f"({where.predicate}) AND {SYNTHETIC_MODEL} IS NULL", _with_mark(where.reads))
-    ranked = replace(operation, prefer=f"{SYNTHETIC_MODEL} IS NOT NULL, {operation.prefer}")
-    rest = replace(step, operation=ranked, reads=_with_mark(step.reads), spares_originals=True)
+    prefer = f"{SYNTHETIC_MODEL} IS NOT NULL, {operation.prefer}"
+    rest = replace(operation, prefer=prefer, reads=_with_mark(operation.reads), spares_originals=True)
     return (
         replace(
-            stage, step=replace(step, where=originals), definition_id=fingerprint(stage.definition_id, "originals")
+            stage,
+            operation=replace(operation, where=originals),
+            definition_id=fingerprint(stage.definition_id, "originals"),
         ),
-        replace(stage, step=rest, definition_id=fingerprint(stage.definition_id, "synthetic")),
+        replace(stage, operation=rest, definition_id=fingerprint(stage.definition_id, "synthetic")),
     )
 
 

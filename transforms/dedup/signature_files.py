@@ -1,67 +1,56 @@
 """One shard's signatures for a dedup stage."""
 
-from dataclasses import dataclass, replace
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.storage import fingerprint
-from calve.jobs.tasks.shard import ShardTask, seen_rows, without_chats
 from calve.tables import receipts
 from calve.tables.content import batches, chat_ids
 from calve.tables.files import ShardWriter, read_file, write_shard_file
 from calve.tables.receipts import Receipt
-from calve.transforms.dedup.methods import Dedup, Lines, MinHash, Url, Wording
+from calve.transforms.api.operation import Shard
+from calve.transforms.dedup.methods import Lines, MinHash, Url, Wording
 from calve.transforms.dedup.signatures import signature_schema, signatures_of
+from calve.transforms.operations.rows import seen_rows, without_chats
 from calve.transforms.text.urls import canonical_url
 
 SIGNATURES = "signatures"
 """The work folder of each shard's signed texts, which later runs add to."""
 
 
-@dataclass(frozen=True)
-class SignTask:
-    shard: ShardTask
-    mark: str
-    """Goes before each id."""
-
-
-def sign_shard(task: SignTask) -> Receipt:
-    """A file of the signatures of the rows that the stage sees. A row that has none is left out."""
-    shard = task.shard
-    assert isinstance(shard.step.operation, Dedup) and shard.step.operation.signature is not None
-    signature = shard.step.operation.signature
-    seen = seen_rows(replace(shard, step=replace(shard.step, reads=("id", "url"))), read_file(shard.documents.path))
+def sign_shard(signature: MinHash | Lines | Wording | Url, mark: str, shard: Shard) -> Receipt:
+    """A file of the signatures of the rows that the stage sees, with `mark` before each id. Some rows have none."""
+    seen = seen_rows(shard, ["url"])
     if isinstance(signature, Url):
         keys = pa.array(map(canonical_url, seen["url"].to_pylist()), pa.string())
         rows = pa.table({"id": seen["id"], "calve_key": keys})
     else:
-        seen = without_chats(seen, shard.content) if isinstance(signature, Lines) else seen
-        signed = signed_texts(task, pc.unique(seen["content_id"]), signature)
+        seen = without_chats(shard, seen) if isinstance(signature, Lines) else seen
+        signed = signed_texts(shard, mark, pc.unique(seen["content_id"]), signature)
         rows = signed.take(pc.index_in(seen["content_id"], signed["id"]))
     if isinstance(signature, Wording):  # A chat's text is not all of it.
         is_chat = pc.is_in(seen["id"], chat_ids(seen, shard.content))
         rows = rows.set_column(1, "calve_key", pc.if_else(is_chat, seen["content_id"], rows["calve_key"]))
-    rows = rows.set_column(0, "id", pc.binary_join_element_wise(task.mark, seen["id"], ""))
+    rows = rows.set_column(0, "id", pc.binary_join_element_wise(mark, seen["id"], ""))
     with ShardWriter(shard.target.work_folder / "bands", shard.documents.shard, rows.schema) as writer:
         writer.write(rows.drop_null())
     return Receipt([writer.file] if writer.file else [])
 
 
-def signed_texts(task: SignTask, wanted: pa.Array, signature: MinHash | Lines | Wording) -> pa.Table:
+def signed_texts(shard: Shard, mark: str, wanted: pa.Array, signature: MinHash | Lines | Wording) -> pa.Table:
     """Signatures with a `content_id` for `id`, NULL for a text that has none.
 
     A shard's texts are signed only once, so loosening an earlier rule costs only the texts that it lets in.
     """
-    work, shard, schema = task.shard.target.work_folder, task.shard.documents.shard, signature_schema(signature)
-    key = fingerprint("signed texts", vars(signature), shard, task.mark)
+    work, number, schema = shard.target.work_folder, shard.documents.shard, signature_schema(signature)
+    key = fingerprint("signed texts", vars(signature), number, mark)
     files = (receipts.find(work, key, {}) or Receipt([])).files
     signed = pa.concat_tables([schema.empty_table(), *(read_file(file.path) for file in files)])
     fresh = wanted.filter(pc.invert(pc.is_in(wanted, signed["id"])))
     if not len(fresh):
         return signed
-    texts = batches(pa.table({"id": fresh, "content_id": fresh}), task.shard.content, ["id", "text", "structure"])
+    texts = batches(pa.table({"id": fresh, "content_id": fresh}), shard.content, ["id", "text", "structure"])
     found = pa.concat_tables(signatures_of(batch, signature) for batch in texts)
     added = found.take(pc.index_in(fresh, found["id"])).set_column(0, "id", fresh)
-    receipts.save(work, key, Receipt([*files, write_shard_file(work / SIGNATURES, shard, schema, added)]))
+    receipts.save(work, key, Receipt([*files, write_shard_file(work / SIGNATURES, number, schema, added)]))
     return pa.concat_tables([signed, added])

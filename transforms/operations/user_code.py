@@ -8,7 +8,7 @@ import tokenize
 import traceback
 import types
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -16,6 +16,7 @@ from pathlib import Path
 
 from calve.catalog.errors import Place, suggestion
 from calve.transforms.api.function import Transform
+from calve.transforms.api.operation import describe
 
 _own_roots: list[str] = []
 _stage_files: set[str] = set()
@@ -31,6 +32,15 @@ class UserCode:
     """The project's files that it imports."""
     load_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """New in each run, so that a process that outlives a run reads edited code again."""
+    is_calves = False
+
+    @contextmanager
+    def running(self) -> Iterator[Transform]:
+        with stdout_to_stderr():
+            yield load(self)
+
+    def failure_place(self, error: BaseException) -> Place | None:
+        return last_place(error, map(str, (self.file, *self.modules)))
 
 
 @lru_cache(maxsize=1)
@@ -43,7 +53,7 @@ def load(code: UserCode) -> Transform:
         with tokenize.open(code.file) as source, stdout_to_stderr():
             exec(compile(source.read(), code.file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        raise (failure_place(error, code) or Place(str(code.file))).error(describe(error)) from error
+        raise (code.failure_place(error) or Place(str(code.file))).error(describe(error)) from error
     found = getattr(module, code.function, None)
     if isinstance(found, Transform):
         return found
@@ -81,16 +91,11 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def failure_place(error: BaseException, code: UserCode) -> Place | None:
-    """The last line of the user's own code that the error passed through."""
-    files = {str(path) for path in (code.file, *code.modules)}
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+def last_place(error: BaseException, files: Iterable[str]) -> Place | None:
+    """The last line of those files that the error passed through."""
+    own = set(files)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in own]
     return Place(frames[-1].filename, frames[-1].lineno) if frames else None
-
-
-def describe(error: BaseException, quote: Callable[[object], str] = str) -> str:
-    is_calves = type(error).__module__.startswith("calve.")
-    return str(error) if is_calves else f"{type(error).__name__}: {quote(error)}"
 
 
 def _prepare_imports(code: UserCode) -> None:

@@ -1,0 +1,127 @@
+"""Finds what a job's stage names, and checks its options. What it gives decides when the stage must run again."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from calve.catalog.errors import Place, UsageError, suggestion
+from calve.catalog.quoting import hide_secrets
+from calve.catalog.storage import fingerprint
+from calve.jobs.planning.code_identity import project_code, without_comments
+from calve.jobs.spec.job import Job, StageSpec
+from calve.jobs.spec.job_file import read_text
+from calve.jobs.spec.located_yaml import read_value
+from calve.jobs.spec.options import Options, function_options, located, rule_options
+from calve.sql.parsing import SqlText
+from calve.sql.rule import Tables, compile_filter, compile_rule, read_header
+from calve.transforms.api.context import Context
+from calve.transforms.api.function import Transform
+from calve.transforms.api.operation import Operation
+from calve.transforms.installed_stages import STAGES, installed_stage, rule_file
+from calve.transforms.operations.call import Call, options_of
+from calve.transforms.operations.query import Query
+from calve.transforms.operations.user_code import UserCode, load
+
+
+@dataclass(frozen=True)
+class LoadedStage:
+    make: Callable[[], Operation]
+    options: Options
+    identity: Any
+    record: Mapping[str, Any]
+    """What is stored as its definition."""
+    place: Place
+    description: str = ""
+    lookups: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+    """The names of the options that change only the speed."""
+
+
+def load_stage(stage: StageSpec, job: Job, tables: Tables) -> LoadedStage:
+    name = stage.body.text
+    if stage.kind in ("keep", "drop"):
+        return _sql(stage, stage.body, {stage.kind: name}, tables)
+    if stage.kind == "sql":
+        return _sql_file(stage, job.folder / name, {}, tables)
+    if stage.kind == "python":
+        return _user_function(stage, job.folder)
+    if name not in STAGES.names():
+        raise stage.body.place.error(f"There is no built-in '{name}'. {suggestion(name, STAGES.names())}")
+    if path := rule_file(name):
+        return _sql_file(stage, path, {"use": name} if STAGES.package(name) == "calve" else {}, tables)
+    return _installed(stage, job.folder)
+
+
+def _sql_file(stage: StageSpec, path: Path, record: Mapping[str, str], tables: Tables) -> LoadedStage:
+    source = SqlText(read_text(path, stage.body.place), Place(os.path.relpath(path), 1))
+    try:
+        return _sql(stage, source, {**record, "sql": source.text}, tables)
+    except UsageError as error:
+        if stage.kind != "use" or not str(error).startswith(source.place.file):
+            raise
+        # The mistake is in the job, not in the library's file.
+        problem = str(error).removeprefix(source.place.file).partition(": ")[2].partition(" at this point")[0]
+        raise stage.body.place.error(f"{problem.rstrip('.')}. {read_header(source).description}") from None
+
+
+def _sql(stage: StageSpec, source: SqlText, record: Mapping[str, str], tables: Tables) -> LoadedStage:
+    is_filter = stage.kind in ("keep", "drop")
+    header = read_header(source, is_predicate=is_filter)
+    defaults = {name: read_value(text, source.place) for name, text in header.defaults.items()}
+    options = rule_options(stage.options, defaults, header.parameters, stage.body.place)
+    try:
+        if is_filter:
+            reason = stage.reason or (f"not_{stage.name}" if stage.kind == "keep" else stage.name)
+            record = {**record, "reason": reason}
+            rule = compile_filter(source, options.values, tables, keep=stage.kind == "keep", reason=reason)
+        else:
+            rule = compile_rule(source, options.values, tables)
+    except UsageError as error:
+        raise UsageError(hide_secrets(str(error), options.secrets)) from None
+    make = partial(Query, rule.sql, reads=rule.reads, writes=rule.writes, is_global=not rule.row_local)
+    identity = [stage.kind if is_filter else "sql", record.get("reason"), source.canonical()]
+    return LoadedStage(make, options, identity, record, source.place, header.description, rule.lookups)
+
+
+def _user_function(stage: StageSpec, folder: Path) -> LoadedStage:
+    file, colon, function = stage.body.text.rpartition(":")
+    if not colon or not function.isidentifier():
+        raise stage.body.place.error("Name a file and a function in it, such as: python: stages.py:count_citations")
+    path = Path(os.path.normpath(folder / file))
+    read_text(path, stage.body.place)
+    roots = tuple(dict.fromkeys([path.parent, Path(os.path.normpath(folder))]))
+    try:
+        files = project_code(path, roots)
+    except SyntaxError as error:
+        raise Place(str(error.filename), error.lineno).error(f"SyntaxError: {error.msg}") from None
+    modules = tuple(Path(os.path.normpath(path.parent / name)) for name in files if name != path.name)
+    code = UserCode(path, function, roots, modules)
+    digest = fingerprint({name: without_comments(text) for name, text in files.items()})
+    record = {"python": f"{path.name}:{function}", "code_sha256": digest, "code": files}
+    transform = load(code)
+    options = function_options(stage.options, transform.function, options_of(transform), stage.body.place)
+    make = partial(Call, code, options.values)
+    return LoadedStage(make, options, [function, digest], record, stage.body.place, *_declared(transform))
+
+
+def _installed(stage: StageSpec, folder: Path) -> LoadedStage:
+    name, place = stage.body.text, stage.body.place
+    found = installed_stage(name)
+    options = function_options(stage.options, *found.options(), place)
+    identity, record = [name, found.version], {"use": name, "version": found.version}
+    if not found.is_calves:  # Recorded as a user's function is, so that exports withhold its options and reasons.
+        identity, record = [*identity, found.module], {"python": f"{found.module}:{name}", "version": found.version}
+    make = partial(found.operation, Context(stage.name, folder), options.values, located(stage.options, options.values))
+    settings = tuple(each.name for each in found.settings())
+    return LoadedStage(make, options, identity, record, place, *_declared(found.function), settings)
+
+
+def _declared(function: Any) -> tuple[str, tuple[str, ...]]:
+    """Its description, and the lookups that it takes."""
+    if not isinstance(function, Transform):
+        return "", ()
+    return (inspect.getdoc(function.function) or "").partition("\n")[0], function.lookups

@@ -1,0 +1,1 @@
+"""Internal: the SQL rules that a job names with `use:`."""

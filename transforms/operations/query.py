@@ -1,0 +1,38 @@
+"""A stage that is a SQL rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from calve.sql.duck import Database, session
+from calve.transforms.api.operation import Chaining, Files, Operation, Phases, Shard, SparkCorpus, Sql
+
+
+@dataclass(frozen=True)
+class Query(Operation):
+    sql: str
+
+    def answer(self, rows: pa.Table) -> pa.Table:
+        with session({**self.lookups, "documents": rows}) as database:
+            result = database.sql(self.sql).to_arrow_table()
+        return result.rename_columns([name.lower() for name in result.column_names])
+
+    def phases(self, shards: Sequence[Shard]) -> Phases:
+        return (yield Sql(self._query)).files
+
+    def _query(self, database: Database, scratch: Path) -> str:
+        return self.sql
+
+    @property
+    def chaining(self) -> Chaining:
+        return "ends" if self.is_global else "runs"
+
+    @property
+    def runs_on_spark(self) -> bool:
+        return self.is_global
+
+    def on_spark(self, spark: SparkCorpus, inputs: Files) -> Any:
+        return spark.translated(self.sql)
