@@ -17,6 +17,8 @@ from calve.jobs.explore.view import RecordedStage
 from calve.sql.duck import quote_name, quote_text
 from calve.sql.parsing import SqlText, parse
 from calve.tables.columns import INGEST
+from calve.transforms.api.operation import Operation
+from calve.transforms.operations.changes import check_ids
 
 FINAL, OUTCOMES = "calve_final", "calve_outcomes"
 LOST, GAINED = "was IS NULL AND now IS NOT NULL", "was IS NOT NULL AND now IS NULL"
@@ -224,11 +226,8 @@ def _check_ids(bench: TrialDatabase, rule: CompiledRule, returned: str, given: s
     """A run would refuse such a rule, and counts of it would be wrong."""
     if rule.query.row_local and _returns_rows_as_they_come(rule):
         return
-    place = rule.reading.source.place.file
-    for (found,) in bench.rows(f"SELECT id FROM {returned} GROUP BY id HAVING count(*) > 1 LIMIT 1"):
-        raise CalveError(f"{place} returned document {found} more than once. Does a join match it several times?")
-    for (found,) in bench.rows(f"SELECT id FROM {returned} ANTI JOIN {given} USING (id) LIMIT 1"):
-        raise CalveError(f"{place} returned the id {found!r}, which is not one of the documents that it was given.")
+    queries = f"SELECT id FROM {returned}", f"SELECT id FROM {given} SEMI JOIN {returned} USING (id)"
+    check_ids(Operation(name=rule.name), *(bench.database.sql(query).to_arrow_table()["id"] for query in queries))
 
 
 def _returns_rows_as_they_come(rule: CompiledRule) -> bool:
