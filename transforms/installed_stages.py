@@ -27,9 +27,7 @@ from calve.transforms.api.operation import Operation
 from calve.transforms.api.option_marks import Mark
 from calve.transforms.operations.call import Call, options_of
 from calve.transforms.operations.user_code import last_place, stdout_to_stderr
-from calve.transforms.plugins import Registry
-
-STAGES = Registry("calve.stages", "stage")
+from calve.transforms.plugins import STAGES
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Registry:
         return _load(self, name, kind)
 
 
+STAGES = Registry("calve.stages", "stage")
 READERS = Registry("calve.readers", "reader")
 FORMATS = Registry("calve.formats", "export format")
 ENGINES = Registry("calve.engines", "engine")

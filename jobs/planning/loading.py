@@ -21,10 +21,11 @@ from calve.sql.rule import Tables, compile_filter, compile_rule, read_header
 from calve.transforms.api.context import Context
 from calve.transforms.api.function import Transform
 from calve.transforms.api.operation import Operation
-from calve.transforms.installed_stages import STAGES, installed_stage, rule_file
+from calve.transforms.installed_stages import installed_stage, rule_file
 from calve.transforms.operations.call import Call, options_of
 from calve.transforms.operations.query import Query
 from calve.transforms.operations.user_code import UserCode, load
+from calve.transforms.plugins import STAGES
 
 
 @dataclass(frozen=True)

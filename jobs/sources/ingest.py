@@ -20,9 +20,8 @@ from calve.tables.purged import PURGED, Keys
 from calve.tables.purged import key as purge_key
 from calve.tables.receipts import Work
 from calve.tables.side_tables import purged_keys, rows_for
-from calve.transforms.readers.plugin import plugins_for
-
 from calve.tables.write_target import WriteTarget
+from calve.transforms.readers.plugin import plugins_for
 
 
 @dataclass(frozen=True)
