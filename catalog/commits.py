@@ -1,7 +1,5 @@
 """The one way that calve changes a table's metadata."""
 
-import random
-import time
 from collections.abc import Callable, Sequence
 
 from pydantic import Field
@@ -9,17 +7,10 @@ from pyiceberg.exceptions import BadRequestError, CommitFailedException
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
-from pyiceberg.table.update import (
-    AssertLastAssignedFieldId,
-    AssertRefSnapshotId,
-    SetSnapshotRefUpdate,
-    TableRequirement,
-    TableUpdate,
-)
+from pyiceberg.table.update import AssertLastAssignedFieldId, AssertRefSnapshotId, SetSnapshotRefUpdate, TableUpdate
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from calve.catalog.errors import CalveError, ConflictError
-
-_ATTEMPTS = 20
 
 
 class _AssertSameCounters(AssertLastAssignedFieldId):
@@ -47,31 +38,40 @@ def commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> None:
     The commit asserts that `main`, and every ref that it sets, are as `decide` saw them. After a lost race `decide`
     is asked again on fresh metadata, so a stale decision is never replayed; it may raise to give up.
     """
-    for attempt in range(_ATTEMPTS):
-        metadata = table.refresh().metadata
-        updates = tuple(decide())
-        if not updates:
-            return
-        refs = {MAIN_BRANCH} | {update.ref_name for update in updates if isinstance(update, SetSnapshotRefUpdate)}
-        requirements: tuple[TableRequirement, ...] = (
-            _AssertSameCounters(
-                last_assigned_field_id=metadata.last_column_id,
-                schema_count=len(metadata.schemas),
-                next_sequence_number=metadata.next_sequence_number(),
-            ),
-            *(AssertRefSnapshotId(ref=ref, snapshot_id=ref_target(metadata, ref)) for ref in sorted(refs)),
-        )
-        try:
-            response = table.catalog.commit_table(table, requirements, updates)
-        except (CommitFailedException, BadRequestError) as error:
-            # A REST catalog calls a sequence number that another writer has taken a bad request.
-            if isinstance(error, BadRequestError) and table.refresh().metadata == metadata:
-                raise CalveError(f"The catalog refused a commit to {'.'.join(table.name())}: {error}") from error
-            time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
-        else:
-            table.metadata, table.metadata_location = response.metadata, response.metadata_location
-            return
-    raise ConflictError(f"Other writers keep changing {'.'.join(table.name())}. Run again when they have finished.")
+    try:
+        _try_commit(table, decide)
+    except CommitFailedException:
+        name = ".".join(table.name())
+        raise ConflictError(f"Other writers keep changing {name}. Run again when they have finished.") from None
+
+
+@retry(
+    retry=retry_if_exception_type(CommitFailedException),
+    stop=stop_after_attempt(20),
+    wait=wait_random_exponential(0.05, max=1),
+    reraise=True,
+)
+def _try_commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> None:
+    metadata = table.refresh().metadata
+    if not (updates := tuple(decide())):
+        return
+    refs = {MAIN_BRANCH} | {update.ref_name for update in updates if isinstance(update, SetSnapshotRefUpdate)}
+    requirements: tuple[AssertLastAssignedFieldId | AssertRefSnapshotId, ...] = (
+        _AssertSameCounters(
+            last_assigned_field_id=metadata.last_column_id,
+            schema_count=len(metadata.schemas),
+            next_sequence_number=metadata.next_sequence_number(),
+        ),
+        *(AssertRefSnapshotId(ref=ref, snapshot_id=ref_target(metadata, ref)) for ref in sorted(refs)),
+    )
+    try:
+        response = table.catalog.commit_table(table, requirements, updates)
+    except BadRequestError as error:
+        # A REST catalog calls a sequence number that another writer has taken a bad request.
+        if table.refresh().metadata != metadata:
+            raise CommitFailedException from error
+        raise CalveError(f"The catalog refused a commit to {'.'.join(table.name())}: {error}") from error
+    table.metadata, table.metadata_location = response.metadata, response.metadata_location
 
 
 def ref_target(metadata: TableMetadata, name: str) -> int | None:

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.exceptions import NotInstalledError, RESTError
+from tenacity import retry, retry_if_exception_message, stop_after_attempt
 
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.outages import guard, is_unreachable, unreachable, without_passwords
@@ -14,6 +15,10 @@ from calve.catalog.read_only import ReadOnlyCatalog
 from calve.catalog.storage import to_location, user_path
 
 _NAME = "calve"
+# Two first runs race to create the catalog's two tables, and a run can lose both races.
+_despite_races = retry(
+    retry=retry_if_exception_message(match="(?s).*already exists.*"), stop=stop_after_attempt(3), reraise=True
+)
 
 
 class NoWarehouse(UsageError):
@@ -53,17 +58,15 @@ def connect(
     return Connection(ReadOnlyCatalog(_NAME, database) if read_only else _open_sqlite(database), folder)
 
 
-def _open_named(name: str, races: int = 2) -> Catalog:
+def _open_named(name: str) -> Catalog:
     from sqlalchemy.exc import SQLAlchemyError
 
     try:
         # A stage can outlast a pooled connection.
-        catalog = load_catalog(name, pool_pre_ping="true")
+        catalog = _despite_races(load_catalog)(name, pool_pre_ping="true")
         catalog.properties.setdefault("s3.request-timeout", "60")  # pyarrow's 3 seconds are too few for a busy store.
         return guard(catalog)
     except (ValueError, ImportError, NotInstalledError, SQLAlchemyError, RESTError, OSError) as error:
-        if races and "already exists" in str(error):
-            return _open_named(name, races - 1)
         if is_unreachable(error):
             raise unreachable(name, error) from None
         hint = ' In calve\'s folder, run: pip install ".[postgres]"' if "psycopg" in str(error) else ""
@@ -71,16 +74,13 @@ def _open_named(name: str, races: int = 2) -> Catalog:
         raise UsageError(f"Cannot open catalog '{name}' from PyIceberg's configuration: {problem}{hint}") from None
 
 
-def _open_sqlite(database: Path, races: int = 2) -> Catalog:
+def _open_sqlite(database: Path) -> Catalog:
     from pyiceberg.catalog.sql import SqlCatalog
     from sqlalchemy.exc import DatabaseError
 
     database.parent.mkdir(parents=True, exist_ok=True)
     try:
         uri = f"sqlite:///{quote(str(database))}?timeout=60"
-        return guard(SqlCatalog(_NAME, uri=uri, warehouse=to_location(database.parent)))
+        return guard(_despite_races(SqlCatalog)(_NAME, uri=uri, warehouse=to_location(database.parent)))
     except DatabaseError as error:
-        # Two first runs race to create the catalog's two tables, and a run can lose both races.
-        if races and "already exists" in str(error):
-            return _open_sqlite(database, races - 1)
         raise CalveError(f"Cannot open {database}: {error.orig}") from error

@@ -1,18 +1,17 @@
 """Rides out a catalog's short outages, and words the longer ones."""
 
 import re
-import time
 from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from typing import Any, NoReturn
 
 from pyiceberg import exceptions
 from pyiceberg.catalog import Catalog
+from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from calve.catalog.errors import StorageError
 from calve.catalog.s3 import is_outage, outage
 
-PAUSES = (0.5, 1, 2, 4, 8)
+_READ_ATTEMPTS = 6
 _READS = ("load_table", "list_tables", "list_namespaces")
 # These may have taken effect although no answer came, so only the next run can tell how to go on.
 _WRITES = ("commit_table", "create_table", "create_namespace")
@@ -31,23 +30,22 @@ def guard(catalog: Catalog) -> Catalog:
 
 
 def _guarded(method: Callable[..., Any], catalog: str, *, is_read: bool) -> Callable[..., Any]:
-    @wraps(method)
-    def call(*arguments: Any, **options: Any) -> Any:
-        pauses = iter(PAUSES if is_read else ())
-        while True:
-            try:
-                return method(*arguments, **options)
-            except Exception as error:
-                if not is_unreachable(error) and not (isinstance(error, OSError) and is_outage(error)):
-                    raise
-                if (pause := next(pauses, None)) is None:
-                    raise outage(error) if is_outage(error) else unreachable(catalog, error) from None
-            time.sleep(pause)
+    def give_up(state: RetryCallState) -> NoReturn:
+        error = state.outcome and state.outcome.exception()
+        assert isinstance(error, Exception)
+        raise outage(error) if is_outage(error) else unreachable(catalog, error) from None
 
-    return call
+    return retry(
+        retry=retry_if_exception(
+            lambda error: is_unreachable(error) or (isinstance(error, OSError) and is_outage(error))
+        ),
+        stop=stop_after_attempt(_READ_ATTEMPTS if is_read else 1),
+        wait=wait_exponential(0.5),
+        retry_error_callback=give_up,
+    )(method)
 
 
-def is_unreachable(error: Exception) -> bool:
+def is_unreachable(error: BaseException) -> bool:
     from requests import RequestException
     from sqlalchemy.exc import InterfaceError, OperationalError
 

@@ -4,7 +4,6 @@ import getpass
 import os
 from collections.abc import Generator
 from contextlib import closing
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
@@ -41,13 +40,7 @@ def trino_batches(sql: str, schema: pa.Schema, address: str | None) -> Generator
         ):
             cursor.execute(sql)
             while rows := cursor.fetchmany(_BATCH_ROWS):
-                columns = zip(*rows, strict=True)
-                yield pa.RecordBatch.from_arrays(
-                    [_column(*each) for each in zip(columns, schema.types, strict=True)], schema=schema
-                )
+                columns = map(pa.array, zip(*rows, strict=True))
+                yield pa.RecordBatch.from_arrays(list(map(cast_column, columns, schema.types)), schema=schema)
     except (trino.exceptions.Error, trino.exceptions.HttpError, OSError) as error:
         raise CalveError(f"Trino failed: {getattr(error, 'message', error)}") from None
-
-
-def _column(values: tuple[Any, ...], kind: pa.DataType) -> pa.Array:
-    return cast_column(pa.array(values), kind)

@@ -80,10 +80,9 @@ WRITABLE = frozenset(
     {"filter_reason", "text", "structure", "duplicate_of", "license", "category", "content_type", "text_format"}
 )
 """The reserved columns that a stage may return."""
-OPAQUE = frozenset(
-    {"id", "shard", "source", "raw_content_id", "content_id", "parent_id", "duplicate_of"}
-    | {"is_valid", "filter_stage", "filter_reason"}
-)
+VERDICT_NAMES = frozenset({"is_valid", "filter_stage", "filter_reason", "duplicate_of"})
+"""The columns that say whether and why a document was dropped."""
+OPAQUE = VERDICT_NAMES | {"id", "shard", "source", "raw_content_id", "content_id", "parent_id"}
 """calve's own bookkeeping. Every other column may hold what a record said."""
 PLACEHOLDER = re.compile(r"<[A-Z][A-Z\d_]+(?:_[a-z2-7]{12})?>")
 """What `pii` puts in the place of a value."""

@@ -7,9 +7,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.table import Table
+from pyiceberg.table.snapshots import Snapshot
 
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file, write_shard_file
+from calve.tables.history import definition_id
 from calve.tables.schemas import file_schema
 from calve.tables.snapshots import append_files, data_folder, files_of
 
@@ -59,3 +61,10 @@ def store_definitions(table: Table, definitions: Mapping[str, Mapping[str, Any]]
 
 def load_definitions(table: Table, definition_ids: Collection[str]) -> dict[str, dict[str, Any]]:
     return {row["definition_id"]: json.loads(row["definition"]) for row in rows_for(table, definition_ids)}
+
+
+def definitions_of(corpus: CorpusTables, snapshots: Sequence[Snapshot]) -> list[dict[str, Any]]:
+    """Each snapshot's stage as it was defined. Empty for one that no stage made."""
+    ids = [definition_id(snapshot) or "" for snapshot in snapshots]
+    found = load_definitions(corpus.definitions, set(ids))
+    return [found.get(each, {}) for each in ids]

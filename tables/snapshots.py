@@ -44,7 +44,7 @@ def commit_files(
     summary: Mapping[str, str],
 ) -> Snapshot:
     """Commits a child of `parent` that holds exactly `files`, and points `branch` at it."""
-    snapshot_id = table.metadata.new_snapshot_id()
+    snapshot_id, parent_id = table.metadata.new_snapshot_id(), parent.snapshot_id if parent else None
     before = {_shard_file(entry): entry for entry in _entries(table, parent)}
     wanted = set(files)
     added = [file for file in files if file not in before]
@@ -52,10 +52,10 @@ def commit_files(
     removed = [entry for file, entry in before.items() if file not in wanted]
     manifests = _write_manifest(table, snapshot_id, added, kept, removed)
     properties = {**_counts("added", added), **_counts("deleted", list(map(_shard_file, removed)))}
-    properties |= {**_counts("total", files), **summary}
+    overwrite = Summary(Operation.OVERWRITE, **properties | {**_counts("total", files), **summary})
 
     def decide() -> list[TableUpdate]:
-        snapshot = _child(table, snapshot_id, parent, schema_id, manifests, Summary(Operation.OVERWRITE, **properties))
+        snapshot = _snapshot(table, snapshot_id, parent_id, schema_id, manifests, overwrite)
         return [AddSnapshotUpdate(snapshot=snapshot), set_branch(branch, snapshot_id)]
 
     commit(table, decide)
@@ -73,10 +73,10 @@ def append_files(table: Table, choose: Callable[[list[ShardFile]], Sequence[Shar
         added = choose(stored)
         if parent is not None and not added:
             return []
-        snapshot_id = table.metadata.new_snapshot_id()
+        snapshot_id, parent_id = table.metadata.new_snapshot_id(), table.metadata.current_snapshot_id
         manifests = _write_manifest(table, snapshot_id, added, [], []) + (parent.manifests(table.io) if parent else [])
         summary = Summary(Operation.APPEND, **_counts("added", added), **_counts("total", [*stored, *added]))
-        snapshot = _child(table, snapshot_id, parent, table.metadata.current_schema_id, manifests, summary)
+        snapshot = _snapshot(table, snapshot_id, parent_id, table.metadata.current_schema_id, manifests, summary)
         return [AddSnapshotUpdate(snapshot=snapshot), set_branch(MAIN_BRANCH, snapshot_id)]
 
     commit(table, decide)
@@ -87,14 +87,14 @@ def whole_snapshot(
     files: Sequence[ShardFile],
     snapshot_id: int,
     parent_id: int | None,
-    sequence_number: int,
+    position: int,
     schema_id: int,
     summary: Mapping[str, str],
 ) -> Snapshot:
-    """A snapshot to commit, whose manifest lists `files` and says nothing of any earlier ones."""
+    """The snapshot at `position` in a commit, whose manifest lists `files` and says nothing of any earlier ones."""
     manifests = _write_manifest(table, snapshot_id, files, [], [])
     whole = Summary(Operation.OVERWRITE, **_counts("added", files), **_counts("total", files), **summary)
-    return _snapshot(table, snapshot_id, parent_id, sequence_number, schema_id, manifests, whole)
+    return _snapshot(table, snapshot_id, parent_id, schema_id, manifests, whole, position)
 
 
 def _entries(table: Table, snapshot: Snapshot | None) -> list[ManifestEntry]:
@@ -156,29 +156,16 @@ def _write_manifest(
     return [writer.to_manifest_file()]
 
 
-def _child(
-    table: Table,
-    snapshot_id: int,
-    parent: Snapshot | None,
-    schema_id: int,
-    manifests: list[ManifestFile],
-    summary: Summary,
-) -> Snapshot:
-    parent_id = parent.snapshot_id if parent else None
-    return _snapshot(
-        table, snapshot_id, parent_id, table.metadata.next_sequence_number(), schema_id, manifests, summary
-    )
-
-
 def _snapshot(
     table: Table,
     snapshot_id: int,
     parent_id: int | None,
-    sequence_number: int,
     schema_id: int,
     manifests: list[ManifestFile],
     summary: Summary,
+    position: int = 0,
 ) -> Snapshot:
+    sequence_number = table.metadata.next_sequence_number() + position
     location = table.location_provider().new_metadata_location(f"snap-{snapshot_id}-0-{uuid.uuid4()}.avro")
     output = table.io.new_output(location)
     with write_manifest_list(2, output, snapshot_id, parent_id, sequence_number, "deflate") as writer:

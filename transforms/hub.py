@@ -3,8 +3,8 @@
 import importlib.util
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -48,22 +48,11 @@ class ModelFiles:
 @lru_cache
 def _completed(files: ModelFiles) -> Path:
     """The hub's client fills a folder file by file, so one that exists may be half of a model."""
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
     # The planner's path is CACHE/REPOSITORY/snapshots/COMMIT.
-    with _no_progress_bars():
+    with disable_progress_bars():
         return download(files.name, files.revision, files.path.parents[2] if files.path.exists() else None).path
-
-
-@contextmanager
-def _no_progress_bars() -> Iterator[None]:
-    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
-
-    was_quiet = are_progress_bars_disabled()
-    disable_progress_bars()
-    try:
-        yield
-    finally:
-        if not was_quiet:
-            enable_progress_bars()
 
 
 def find_model(name: str, job_folder: Path, cache: Path | None = None) -> ModelFiles:
@@ -92,13 +81,14 @@ def _installed(name: str) -> Path | None:
 
 def download(repository: str, revision: str | None, cache: Path | None = None) -> ModelFiles:
     from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     def fetch(revision: str | None, ignored: Sequence[str]) -> Path:
         return Path(snapshot_download(repository, revision=revision, ignore_patterns=[*ignored], cache_dir=cache))
 
     try:
         is_cached = isinstance(try_to_load_from_cache(repository, "config.json", cache, revision), str)
-        with _no_progress_bars() if is_cached else nullcontext():
+        with disable_progress_bars() if is_cached else nullcontext():
             folder = fetch(revision, [*_OTHER_FORMATS, "*.bin"])
             if not any(folder.glob("*.safetensors")):
                 fetch(folder.name, _OTHER_FORMATS)

@@ -9,7 +9,7 @@ import click
 from calve.api import delivery
 from calve.catalog.errors import UsageError
 from calve.cli import display
-from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, shared_options, workers_option
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, workers_option
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -58,8 +58,6 @@ _node = click.option("--node", metavar="I/N", help="Take only the share of node 
 @click.option("--creator", metavar="NAME", help="State who made the export there too.")
 @click.option("--allow-unredacted", is_flag=True, help="Export a snapshot that the job's pii stage has not passed.")
 @engine_options
-@shared_options
-@click.pass_obj
 def export(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     """Write a snapshot as shards to train on, with a manifest."""
     given = {name: value for name, value in options.items() if value is not False and value != ()}
@@ -80,8 +78,6 @@ def export(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
 
 @calve.command(epilog="Example: calve exports --recipient acme")
 @click.option("--recipient", metavar="NAME", help="List only what this recipient got.")
-@shared_options
-@click.pass_obj
 def exports(shared: GlobalOptions, recipient: str | None) -> None:
     """List who got which export."""
     records = shared.open().exports(recipient=recipient)
@@ -113,8 +109,6 @@ def print_records(records: "Iterable[ExportRecord]") -> None:
 @_node
 @click.option("--reproduce", is_flag=True, help="Also build the samples again from the warehouse, and compare.")
 @workers_option
-@shared_options
-@click.pass_obj
 def verify(
     shared: GlobalOptions, folder: str, key: str | None, node: str | None, reproduce: bool, workers: int | None
 ) -> None:
@@ -141,8 +135,6 @@ def verify(
 @click.argument("destination", metavar="TO")
 @_key
 @_node
-@shared_options
-@click.pass_obj
 def stage(shared: GlobalOptions, source: str, destination: str, key: str | None, node: str | None) -> None:
     """Copy an export between folders and S3, checking each file."""
     result = delivery.stage_export(source, destination, key=key, node=node, progress=True)
@@ -155,8 +147,6 @@ def stage(shared: GlobalOptions, source: str, destination: str, key: str | None,
 
 @calve.command(epilog="Example: calve keygen keys/maker")
 @click.argument("file", metavar="FILE")
-@shared_options
-@click.pass_obj
 def keygen(shared: GlobalOptions, file: str) -> None:
     """Make a key pair for signing exports. FILE gets the private key, and FILE.pub the public one."""
     from calve.jobs.export.manifest_signature import generate_keys

@@ -8,7 +8,7 @@ import click
 from calve import wording
 from calve.cli import prose
 from calve.cli.prose import heading, say, table
-from calve.cli.shared import REF_HELP, GlobalOptions, calve, shared_options
+from calve.cli.shared import REF_HELP, GlobalOptions, calve
 from calve.wording import documents
 
 if TYPE_CHECKING:
@@ -25,8 +25,6 @@ _COLOURS = {"added": "green", "removed": "red", "rewritten": "yellow", "rescored
 @calve.command(epilog="Example: calve why https://example.org/tides")
 @click.argument("document", metavar="DOC")
 @click.option("--at", metavar="REF", help=REF_HELP)
-@shared_options
-@click.pass_obj
 def why(shared: GlobalOptions, document: str, at: str | None) -> None:
     """Show what each stage did to a document. DOC is its id, URL or source id."""
     shared.show(shared.open().why(document, at=at), _print_stories)
@@ -97,8 +95,6 @@ def _print_step(step: "StageEffect", story: "DocumentHistory", width: int) -> No
 @click.option(
     "--samples", type=click.IntRange(0, 1000), default=3, metavar="N", help="Show N of each kind.  [default: 3]"
 )
-@shared_options
-@click.pass_obj
 def diff(shared: GlobalOptions, old: str | None, new: str | None, samples: int) -> None:
     """Compare the documents and the jobs of two versions.
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from calve import wording
 from calve.cli.delivery import print_records
-from calve.cli.shared import GlobalOptions, calve, shared_options
+from calve.cli.shared import GlobalOptions, calve
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -26,12 +27,9 @@ _yes = click.option("--yes", is_flag=True, help="Really delete. Without this, on
 @click.option("--older-than", type=float, metavar="DAYS", help="Remove only the versions that are at least this old.")
 @click.option("--model-outputs", is_flag=True, help="Also forget all that models have computed. Versions keep theirs.")
 @_yes
-@shared_options
-@click.pass_obj
 def gc(shared: GlobalOptions, /, **options: Any) -> None:
     """Delete what no version, export or unfinished run needs."""
-    result = shared.open().gc(**options)
-    shared.show(result, _print_cleanup)
+    shared.show(shared.open().gc(**options), _print_cleanup)
 
 
 @calve.command(epilog="Example: calve purge https://example.org/sealed --reason 'order 24-117' --yes")
@@ -41,15 +39,12 @@ def gc(shared: GlobalOptions, /, **options: Any) -> None:
 @click.option("--unredacted", is_flag=True, help="Erase all that has not passed a pii stage, now and after each run.")
 @click.option("--reason", metavar="TEXT", help="Record this as the reason for the purge.")
 @_yes
-@shared_options
-@click.pass_obj
 def purge(shared: GlobalOptions, /, documents: Sequence[str], **options: Any) -> None:
     """Erase documents from every version, and keep them out.
 
     A DOC is an id, a URL or a source id. Its copies go too, here and in the corpora that were made from this one.
     """
-    result = shared.open().purge(*documents, **options)
-    shared.show(result, partial(_print_purge, is_of_texts=options["unredacted"]))
+    shared.show(shared.open().purge(*documents, **options), partial(_print_purge, is_of_texts=options["unredacted"]))
 
 
 def _print_cleanup(result: "Cleanup") -> None:
@@ -83,7 +78,7 @@ def _print_purge(result: "Purge", is_of_texts: bool) -> None:
 
 def _print_erasure(result: "Purge", is_of_texts: bool) -> None:
     count, copies = len(result.documents), sum(each.is_copy for each in result.documents)
-    what = "all unredacted text" if is_of_texts else f"{count:,} document{'s' * (count != 1)}"
+    what = "all unredacted text" if is_of_texts else wording.documents(count)
     print(f"{'Erased' if result.done else 'Would erase'} {what} from {_some(result.versions) or 'unpublished runs'}.")
     print(f"{len(result.snapshots):,} snapshots {'have' if result.done else 'would get'} new ids.")
     _print_documents([each for each in result.documents if not each.is_copy])

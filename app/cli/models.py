@@ -9,16 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from calve.api import models
-from calve.cli.shared import (
-    REF_HELP,
-    GlobalOptions,
-    calve,
-    engine_options,
-    input_option,
-    read_settings,
-    set_option,
-    shared_options,
-)
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, input_option, read_settings, set_option
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -44,8 +35,6 @@ if TYPE_CHECKING:
 @click.option("--epochs", type=int, metavar="N", help="Train a transformer for this many passes.  [default: 3]")
 @click.option("--held-out", type=float, default=0.2, show_default=True, metavar="SHARE", help="Test on this share.")
 @click.option("--seed", type=int, default=0, metavar="N", help="Pick the held-out texts and order the rest by this.")
-@shared_options
-@click.pass_obj
 def train(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     """Train a classifier on the rows of queries."""
     shared.show(shared.open().train(folder, progress=True, **options), _print_trained)
@@ -79,20 +68,15 @@ def _print_trained(result: "TrainedModel") -> None:
     "--tolerance", type=float, default=0.1, show_default=True, help="Let outputs move by this share of their spread."
 )
 @engine_options
-@shared_options
-@click.pass_obj
 def tune(shared: GlobalOptions, /, stage: str, settings: Sequence[str], **options: Any) -> None:
     """Find a model stage's fastest settings, and save them."""
-    result = shared.open().tune(stage, settings=read_settings(settings), progress=True, **options)
-    shared.show(result, _print_tuning)
+    shared.show(shared.open().tune(stage, settings=read_settings(settings), progress=True, **options), _print_tuning)
 
 
 @calve.command(epilog="Example: calve fetch job.yaml models/")
 @click.argument("job")
 @click.argument("folder", metavar="[DIR]", required=False)
 @set_option
-@shared_options
-@click.pass_obj
 def fetch(shared: GlobalOptions, job: str, folder: str | None, settings: Sequence[str]) -> None:
     """Download a job's models and tokenizers, to run it offline."""
     found = models.fetch(job, folder, settings=read_settings(settings))

@@ -7,7 +7,7 @@ import click
 
 from calve.api import projects
 from calve.cli import display
-from calve.cli.shared import GlobalOptions, calve, shared_options
+from calve.cli.shared import GlobalOptions, calve
 from calve.terminal import printable
 
 
@@ -15,8 +15,6 @@ from calve.terminal import printable
 @click.argument("folder", metavar="DIR")
 @click.option("--input", "inputs", multiple=True, required=True, metavar="PATH", help="Add a source. Repeatable.")
 @click.option("--recipe", default="fineweb", show_default=True, metavar="NAME", help="Start from this recipe.")
-@shared_options
-@click.pass_obj
 def init(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     """Write a job file for your data, with rules to edit."""
     files = list(map(str, projects.init(folder, corpus=shared.corpus, **options)))

@@ -8,7 +8,7 @@ import click
 
 from calve.catalog.errors import UsageError
 from calve.cli import display
-from calve.cli.shared import REF_HELP, GlobalOptions, calve, shared_options
+from calve.cli.shared import REF_HELP, GlobalOptions, calve
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 )
 @click.option("--address", metavar="URL", help="Use this Spark master or Trino URL.  [default: local; $CALVE_TRINO]")
 @click.option("--explain", is_flag=True, help="Print plain SQL for Spark or Trino, and run nothing.")
-@shared_options
-@click.pass_obj
 def sql(shared: GlobalOptions, /, query: str, format: str | None, explain: bool, **options: Any) -> None:
     """Query a corpus at any version. QUERY is one SELECT, or - for stdin."""
     if shared.json and format:
@@ -50,8 +48,6 @@ def sql(shared: GlobalOptions, /, query: str, format: str | None, explain: bool,
 
 @calve.command(epilog="Example: calve connect trino --catalog lake > etc/catalog/lake.properties")
 @click.argument("engine", type=click.Choice(["spark", "trino"]))
-@shared_options
-@click.pass_obj
 def connect(shared: GlobalOptions, engine: str) -> None:
     """Print the settings that lead Spark or Trino to this catalog."""
     settings = shared.open().engine_settings(engine)
@@ -61,18 +57,13 @@ def connect(shared: GlobalOptions, engine: str) -> None:
 
 
 @calve.command(epilog="Example: calve log --corpus web")
-@shared_options
-@click.pass_obj
 def log(shared: GlobalOptions) -> None:
     """List the versions and their stages, newest first."""
-    versions = shared.open().log()
-    shared.show(versions, _print_log)
+    shared.show(shared.open().log(), _print_log)
 
 
 @calve.command(epilog="Example: calve columns --at v1/ingest")
 @click.option("--at", metavar="REF", help=REF_HELP)
-@shared_options
-@click.pass_obj
 def columns(shared: GlobalOptions, at: str | None) -> None:
     """List the documents' columns. Each has its type, its meaning and the stage that adds it."""
     shared.show(shared.open().columns(at=at), _print_columns)

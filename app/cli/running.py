@@ -9,16 +9,7 @@ import click
 from calve.api.running import run_tests
 from calve.catalog.errors import CalveError, UsageError
 from calve.cli import display, run_display
-from calve.cli.shared import (
-    REF_HELP,
-    GlobalOptions,
-    calve,
-    engine_options,
-    input_option,
-    read_settings,
-    set_option,
-    shared_options,
-)
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, input_option, read_settings, set_option
 
 _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be read of damaged sources.")
 
@@ -36,8 +27,6 @@ _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be re
 @click.option("--accept-drift", is_flag=True, help="Publish although signals have drifted.")
 @click.option("--accept-loss", is_flag=True, help="Publish although most of a source, or a column's values, vanished.")
 @click.option("--allow-unredacted", is_flag=True, help="Let errors quote documents, although the job redacts them.")
-@shared_options
-@click.pass_obj
 def run(shared: GlobalOptions, /, job: str, settings: Sequence[str], **options: Any) -> None:
     """Run a job, and publish the result as a version.
 
@@ -53,21 +42,15 @@ def run(shared: GlobalOptions, /, job: str, settings: Sequence[str], **options: 
 @set_option
 @_salvage
 @click.option("--price", type=float, metavar="AMOUNT", help="Estimate the models' cost at this price per GPU-hour.")
-@shared_options
-@click.pass_obj
 def plan(shared: GlobalOptions, /, job: str, settings: Sequence[str], **options: Any) -> None:
     """Show what a run would reuse and compute, and why."""
-    result = shared.open().plan(job, settings=read_settings(settings), **options)
-    shared.show(result, run_display.print_plan)
+    shared.show(shared.open().plan(job, settings=read_settings(settings), **options), run_display.print_plan)
 
 
 @calve.command(epilog="Example: calve status --corpus web")
-@shared_options
-@click.pass_obj
 def status(shared: GlobalOptions) -> None:
     """Show the runs that are going, or that failed or died."""
-    result = shared.open().status()
-    shared.show(result, run_display.print_status)
+    shared.show(shared.open().status(), run_display.print_status)
 
 
 class _TestsFailed(CalveError):
@@ -82,8 +65,6 @@ class _TestsFailed(CalveError):
 
 @calve.command(epilog="Example: calve test rules/short.test.yaml")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@shared_options
-@click.pass_obj
 def test(shared: GlobalOptions, paths: Sequence[str]) -> None:
     """Test rules and stages on rows that you make up.
 
@@ -102,8 +83,6 @@ def test(shared: GlobalOptions, paths: Sequence[str]) -> None:
 @click.argument("name", required=False)
 @click.option("--at", metavar="REF", help=REF_HELP)
 @click.option("--delete", is_flag=True, help="Remove the tag or branch NAME. No data is deleted.")
-@shared_options
-@click.pass_obj
 def tag(shared: GlobalOptions, name: str | None, at: str | None, delete: bool) -> None:
     """Give a snapshot a name. Without NAME, list the tags and branches."""
     if name is None and (delete or at):
@@ -121,9 +100,6 @@ def tag(shared: GlobalOptions, name: str | None, at: str | None, delete: bool) -
 
 @calve.command(epilog="Example: calve rollback v3")
 @click.argument("ref")
-@shared_options
-@click.pass_obj
 def rollback(shared: GlobalOptions, ref: str) -> None:
     """Make an earlier version current again. Later ones stay readable."""
-    result = shared.open().rollback(ref)
-    shared.show(result, run_display.print_rollback)
+    shared.show(shared.open().rollback(ref), run_display.print_rollback)

@@ -49,21 +49,26 @@ class GlobalOptions:
             for_people(result)
 
 
-def shared_options(command: Callable[..., None]) -> Callable[..., None]:
+def _global_options() -> list[click.Parameter]:
     def remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
         if value:
             setattr(context.ensure_object(GlobalOptions), str(parameter.name), value)
 
     options: dict[str, dict[str, Any]] = {
-        "--debug": {"is_flag": True, "help": "Show an error's traceback."},
-        "--json": {"is_flag": True, "help": "Print the result, or the error, as one JSON value."},
-        "--corpus": {"metavar": "NAME", "help": "Work on this corpus. It may be left out if there is only one."},
-        "--catalog": {"metavar": "NAME", "help": "Use this catalog from PyIceberg's settings, not a --warehouse."},
         "--warehouse": {"metavar": "DIR", "help": "Keep the data here.  [default: $CALVE_WAREHOUSE or ./warehouse]"},
+        "--catalog": {"metavar": "NAME", "help": "Use this catalog from PyIceberg's settings, not a --warehouse."},
+        "--corpus": {"metavar": "NAME", "help": "Work on this corpus. It may be left out if there is only one."},
+        "--json": {"is_flag": True, "help": "Print the result, or the error, as one JSON value."},
+        "--debug": {"is_flag": True, "help": "Show an error's traceback."},
     }
-    for flag, settings in options.items():
-        command = click.option(flag, expose_value=False, callback=remember, **settings)(command)
-    return command
+    return [click.Option([flag], expose_value=False, callback=remember, **each) for flag, each in options.items()]
+
+
+class _Command(click.Command):
+    """Takes the global options too, and its function gets their values as its first argument."""
+
+    def __init__(self, *, callback: Callable[..., None], params: list[click.Parameter], **others: Any) -> None:
+        super().__init__(callback=click.pass_obj(callback), params=[*params, *_global_options()], **others)
 
 
 def engine_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -82,9 +87,12 @@ def engine_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="calve", prog_name="calve")
-@shared_options
 def calve() -> None:
     """Curate LLM training data on Apache Iceberg."""
+
+
+calve.params += _global_options()
+calve.command_class = _Command
 
 
 def read_settings(texts: Sequence[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from calve.cli import display
-from calve.cli.shared import REF_HELP, GlobalOptions, calve, shared_options
+from calve.cli.shared import REF_HELP, GlobalOptions, calve
 from calve.terminal import printable
 
 
@@ -16,8 +16,6 @@ from calve.terminal import printable
 @click.option("--at", metavar="REF", help=REF_HELP)
 @click.option("--no-text", is_flag=True, help="Leave out all text, addresses and file names of documents.")
 @click.option("--allow-unredacted", is_flag=True, help="Also show documents that the job's pii stage has not seen.")
-@shared_options
-@click.pass_obj
 def report(shared: GlobalOptions, file: str, at: str | None, no_text: bool, allow_unredacted: bool) -> None:
     """Write a version's report as one HTML file. FILE is report.html by default."""
     path = shared.open().report(file, at=at, text=not no_text, allow_unredacted=allow_unredacted)
@@ -28,8 +26,6 @@ def report(shared: GlobalOptions, file: str, at: str | None, no_text: bool, allo
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Listen on this port, not any free one."
 )
-@shared_options
-@click.pass_obj
 def ui(shared: GlobalOptions, port: int) -> None:
     """Explore a corpus in a browser. It changes nothing."""
     with shared.open().ui(port=port) as url, suppress(KeyboardInterrupt):

@@ -10,7 +10,7 @@ from calve import wording
 from calve.catalog.errors import Place, UsageError
 from calve.cli import prose
 from calve.cli.prose import heading, say, table
-from calve.cli.shared import REF_HELP, GlobalOptions, calve, read_settings, set_option, shared_options
+from calve.cli.shared import REF_HELP, GlobalOptions, calve, read_settings, set_option
 from calve.tables.json_text import to_json
 from calve.wording import documents, rounded, share
 
@@ -42,8 +42,6 @@ Examples:
     "--samples", type=click.IntRange(0, 1000), metavar="N", help="Show N documents on each side.  [default: 3]"
 )
 @click.option("--lookup", "lookups", multiple=True, metavar="NAME=PATH", help="Supply a rule's lookup. Repeatable.")
-@shared_options
-@click.pass_obj
 def try_rule(
     shared: GlobalOptions,
     /,

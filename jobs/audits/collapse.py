@@ -15,7 +15,7 @@ from calve.sql.snapshots import stored_at
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.tables.purged import PURGED
-from calve.tables.side_tables import load_definitions
+from calve.tables.side_tables import definitions_of
 
 HANDFUL = 5
 """A first run on fewer documents has nothing to lose, and says nothing about its rules."""
@@ -40,11 +40,9 @@ class _Size:
 def source_losses(corpus: CorpusTables, published: Snapshot, ingest: Snapshot, threads: int) -> list[str]:
     """What a run's ingest lacks that the last version's had."""
     before = history.lineage(corpus.documents, published)[0]
-    ids = [history.definition_id(each) or "" for each in (before, ingest)]
-    if ids[0] == ids[1]:
+    if history.definition_id(before) == history.definition_id(ingest):
         return []
-    definitions = load_definitions(corpus.definitions, ids)
-    old, new = ({source["name"]: source for source in definitions[each]["sources"]} for each in ids)
+    old, new = ({each["name"]: each for each in job["sources"]} for job in definitions_of(corpus, [before, ingest]))
     was, now = _sizes(corpus, before), _sizes(corpus, ingest)
     version = version_of(corpus.documents.metadata, published.snapshot_id) or "the last version"
     # A new `where` is meant to change which records become documents.

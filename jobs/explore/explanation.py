@@ -14,7 +14,7 @@ from calve.jobs.explore.edits import text_edits
 from calve.jobs.explore.samples import Pick, Sample, fetch_samples, find_rows, in_parallel, read_texts
 from calve.jobs.explore.view import Label, RecordedStage, SnapshotView
 from calve.tables import purged
-from calve.tables.columns import DOCUMENT_COLUMNS, INGEST, WRITABLE, arrow_schema
+from calve.tables.columns import DOCUMENT_COLUMNS, INGEST, VERDICT_NAMES, WRITABLE, arrow_schema
 from calve.tables.side_tables import all_rows
 
 _MOST_STORIES = 5
@@ -22,9 +22,8 @@ _MOST_VERSIONS_SEARCHED = 3
 _LONGEST_TEXT = 20_000
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _IDENTITY = ("id", "source", "source_id", "url", "origin", "license", "parent_id")
-_VERDICT = ("is_valid", "filter_stage", "filter_reason", "duplicate_of")
 # Told apart from the values that stages write.
-_STRUCTURAL = {column.name for column in DOCUMENT_COLUMNS} - WRITABLE | set(_VERDICT)
+_STRUCTURAL = {column.name for column in DOCUMENT_COLUMNS} - WRITABLE | VERDICT_NAMES
 
 Row = Mapping[str, Any]
 
@@ -130,7 +129,7 @@ def _story(view: SnapshotView, shard: int, document: str) -> DocumentHistory:
 
     def row_at(position: int) -> Row | None:
         files, columns = reads[position]
-        changing = [name for name in columns if name not in _STRUCTURAL or name in (*_VERDICT, "content_id")]
+        changing = [name for name in columns if name not in _STRUCTURAL or name in (*VERDICT_NAMES, "content_id")]
         names = [*(_IDENTITY if position == 0 else ()), *changing]
         return next(iter(find_rows(files, "id", [document], list(dict.fromkeys(names)))), None)
 

@@ -10,7 +10,7 @@ from calve.jobs.explore.difference import Difference, compare
 from calve.jobs.explore.histograms import Histogram, histogram
 from calve.jobs.explore.rules import read_rule, stored_rule
 from calve.jobs.explore.samples import Pick, Sample, fetch_samples
-from calve.jobs.explore.trial_database import TrialDatabase, measure_of, open_workbench
+from calve.jobs.explore.trial_database import TrialDatabase, measure_of, open_trial_database
 from calve.jobs.explore.view import Label, RecordedStage, SnapshotView
 from calve.sql.conditions import Condition
 from calve.sql.duck import quote_name, quote_text
@@ -60,7 +60,7 @@ def overview(view: SnapshotView, *, text: bool) -> Overview:
     if not view.stages:
         raise UsageError(f"No job made {view.label.version}. Choose a version from `calve log`.")
     columns, previous = view.columns(), view.previous()
-    with open_workbench(view, [stage.snapshot for stage in view.stages]) as database:
+    with open_trial_database(view, [stage.snapshot for stage in view.stages]) as database:
         verdicts = [found for stage in view.stages if (found := _verdicts(database, stage, text))]
         bounded = {each.measure for found in verdicts for each in found.histograms}
         numbers = [name for name, column in columns.items() if column.type in ("long", "double", "float")]

@@ -11,7 +11,7 @@ from calve.jobs.explore.proposal import Options, TrialProposal, propose
 from calve.jobs.explore.replay import FINAL, GAINED, LOST, OUTCOMES, Addition, Replayed, Revision
 from calve.jobs.explore.rules import read_rule, stored_rule
 from calve.jobs.explore.samples import Sample, fetch_samples
-from calve.jobs.explore.trial_database import TrialDatabase, measure_of, open_workbench
+from calve.jobs.explore.trial_database import TrialDatabase, measure_of, open_trial_database
 from calve.jobs.explore.trial_samples import choose_samples
 from calve.jobs.explore.view import Label, SnapshotView
 from calve.sql.conditions import Condition, Threshold
@@ -112,7 +112,7 @@ def try_rule(view: SnapshotView, request: TrialRequest) -> Trial:
         raise UsageError("The number of samples cannot be negative.")
     proposal = propose(view, request.rule, request.keep, request.settings or {}, request.sweep, request.values)
     lookups = proposal.read_lookups(view, request.lookups or {})
-    with open_workbench(view, [stage.before for stage in proposal.stages], lookups) as database:
+    with open_trial_database(view, [stage.before for stage in proposal.stages], lookups) as database:
         try:
             return _try(database, proposal, request)
         except UnknownColumn as error:
@@ -132,8 +132,8 @@ def _try(database: TrialDatabase, proposal: TrialProposal, request: TrialRequest
     )
     replays = replayer.replay(proposal.options)
     replayed = replays[0]
-    standing = _standing(database)
-    sources = _effects(database, standing)
+    totals = _tally(database, f"{FINAL} WHERE is_valid", "calve_tokens")
+    sources = _effects(database, totals)
     total = _sum(sources)
     changed = ", ".join(map(quote_text, proposal.rules))
     picks, near = choose_samples(database, replays, proposal, request.samples)
@@ -163,7 +163,7 @@ def _try(database: TrialDatabase, proposal: TrialProposal, request: TrialRequest
         sweep=None,
         token_estimate="",
     )
-    sweep = _sweep(database, replayer, replays, proposal, request.values, standing) if is_swept else None
+    sweep = _sweep(database, replayer, replays, proposal, request.values, totals) if is_swept else None
     return replace(trial, sweep=sweep, token_estimate=database.tokens.explanation())
 
 
@@ -178,17 +178,13 @@ def _tally(database: TrialDatabase, rows: str, tokens: str) -> dict[str, tuple[i
     return {source: (int(count), round(total)) for source, (count, total) in sums.items()}
 
 
-def _standing(database: TrialDatabase) -> dict[str, tuple[int, int]]:
-    return _tally(database, f"{FINAL} WHERE is_valid", "calve_tokens")
-
-
-def _effects(database: TrialDatabase, standing: Mapping[str, tuple[int, int]]) -> dict[str, Effect]:
+def _effects(database: TrialDatabase, totals: Mapping[str, tuple[int, int]]) -> dict[str, Effect]:
     lost, gained = (_tally(database, f"{OUTCOMES} WHERE {which}", "tokens") for which in (LOST, GAINED))
     unscored = dict(database.rows(f"SELECT source, count(waiting) FROM {OUTCOMES} WHERE {GAINED} GROUP BY ALL"))
     none = (0, 0)
     return {
-        name: Effect(*standing.get(name, none), *lost.get(name, none), *gained.get(name, none), unscored.get(name, 0))
-        for name in sorted({*standing, *gained})
+        name: Effect(*totals.get(name, none), *lost.get(name, none), *gained.get(name, none), unscored.get(name, 0))
+        for name in sorted({*totals, *gained})
     }
 
 
@@ -224,7 +220,7 @@ def _sweep(
     replays: Sequence[Replayed],
     proposal: TrialProposal,
     values: Sequence[Any],
-    standing: Mapping[str, tuple[int, int]],
+    totals: Mapping[str, tuple[int, int]],
 ) -> Sweep:
     assert proposal.swept is not None
     stage, option = proposal.swept
@@ -240,7 +236,7 @@ def _sweep(
     def effect(value: Any) -> Effect:
         options: Options = {**proposal.options, stage: {**proposal.options.get(stage, {}), option: value}}
         replayer.replay(options, overlap=False)
-        return _sum(_effects(database, standing))
+        return _sum(_effects(database, totals))
 
     return Sweep(stage, option, current, tuple(Point(value, effect(value)) for value in values))
 

@@ -88,10 +88,10 @@ def measure_of(condition: Condition) -> str:
 
 
 @contextmanager
-def open_workbench(
+def open_trial_database(
     view: SnapshotView, snapshots: Iterable[Snapshot | None] = (), lookups: Mapping[str, pa.Table] | None = None
 ) -> Iterator[TrialDatabase]:
-    """A workbench that may read the view's own snapshot, `snapshots`, and text."""
+    """One that may read the view's own snapshot, `snapshots`, and text."""
     paths = paths_of(view.stored(), *map(view.stored, snapshots))
     paths += [file.path for files in view.content.values() for file in files]
     with spilling_database(set(paths), None, threads=None) as database:

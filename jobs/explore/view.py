@@ -18,7 +18,7 @@ from calve.tables.columns import Column
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, by_shard
 from calve.tables.schemas import columns_at
-from calve.tables.side_tables import load_definitions
+from calve.tables.side_tables import definitions_of
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,8 @@ class SnapshotView:
     @cached_property
     def stages(self) -> list[RecordedStage]:
         snapshots = history.lineage(self.corpus.documents, self.snapshot)
-        ids = [history.definition_id(snapshot) or "" for snapshot in snapshots]
-        definitions = load_definitions(self.corpus.definitions, ids)
-        return [
-            RecordedStage(history.stage_name(snapshot) or "", snapshot, before, definitions.get(definition_id, {}))
-            for snapshot, before, definition_id in zip(snapshots, [None, *snapshots], ids, strict=False)
-        ]
+        stages = zip(snapshots, [None, *snapshots], definitions_of(self.corpus, snapshots), strict=False)
+        return [RecordedStage(history.stage_name(at) or "", at, before, own) for at, before, own in stages]
 
     def stage(self, name: str) -> RecordedStage:
         named = {stage.name: stage for stage in self.stages}

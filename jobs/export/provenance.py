@@ -8,19 +8,18 @@ from calve.catalog.errors import CalveError
 from calve.jobs.disclosure.public_job import PrivateTerms, public_source, public_stage
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
-from calve.tables.side_tables import load_definitions
+from calve.tables.side_tables import definitions_of
 
 
 def job_of(corpus: CorpusTables, snapshot: Snapshot) -> list[dict[str, Any]]:
     """The definitions of the stages that made a snapshot, from ingest on."""
-    ids = [history.definition_id(stage) or "" for stage in history.lineage(corpus.documents, snapshot)]
-    definitions = load_definitions(corpus.definitions, ids)
-    if not ids or any(each not in definitions for each in ids) or "sources" not in definitions[ids[0]]:
+    definitions = definitions_of(corpus, history.lineage(corpus.documents, snapshot))
+    if not definitions or not all(definitions) or "sources" not in definitions[0]:
         raise CalveError(
             f"Snapshot {snapshot.snapshot_id} has no whole record of a job, so its manifest could not say how it was "
             "made. Export a version from `calve log`."
         )
-    return [definitions[each] for each in ids]
+    return definitions
 
 
 def source_names(corpus: CorpusTables, snapshot: Snapshot) -> list[str]:

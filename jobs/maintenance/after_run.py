@@ -37,6 +37,6 @@ def _erase_unredacted(corpus: CorpusTables) -> Mapping[int, int]:
         main = table.current_snapshot()
         assert main is not None
         edit = Blanking(inventory, spared=history.before_compaction(table, main).snapshot_id)
-        rewrite = plan_rewrite(table, inventory.kept, edit)
+        rewrite = plan_rewrite(inventory, edit)
         erase([Erasure(corpus, rewrite, UNREDACTED, "The standing order, after a run")], frozenset())
     return rewrite.new_ids

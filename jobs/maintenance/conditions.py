@@ -15,14 +15,13 @@ from calve.jobs.maintenance.erasure import has_unredacted_order
 from calve.jobs.maintenance.inventory import Inventory, is_erased
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.query import run_query
-from calve.tables.columns import CONTENT_NAMES
+from calve.tables.columns import CONTENT_NAMES, VERDICT_NAMES
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
 from calve.tables.purged import EMPTY_TEXT_ID
 from calve.tables.schemas import columns_at
 from calve.tables.snapshots import files_of
 
-_VERDICT = {"is_valid", "filter_stage", "filter_reason", "duplicate_of"}
 _SAME_IN_DERIVED = {*CONTENT_NAMES, "url"}
 
 
@@ -74,7 +73,7 @@ def _ids_anywhere(inventory: Inventory, condition: exp.Expr) -> set[str]:
     snapshots = {each.snapshot_id: each for lineage in inventory.lineages for each in lineage.snapshots}
     columns = {id: {column.name for column in columns_at(table, each)} for id, each in snapshots.items()}
     reads = _reads(condition) & set().union(*columns.values())
-    if reads & _VERDICT:  # Every document is valid at some stage, so a verdict is that of a whole run.
+    if reads & VERDICT_NAMES:  # Every document is valid at some stage, so a verdict is that of a whole run.
         ends = {lineage.snapshots[-1].snapshot_id for lineage in inventory.lineages}
         ends |= {table.metadata.refs[name].snapshot_id for name in versions(table.metadata)}
         snapshots = {id: each for id, each in snapshots.items() if id in ends}

@@ -38,7 +38,7 @@ def collect_garbage(
     corpus: CorpusTables, keep: int | None, older_than: float | None, *, model_outputs: bool, yes: bool
 ) -> Cleanup:
     if keep is not None and keep < 1:
-        raise UsageError("--keep is at least 1: the current version always stays.")
+        raise UsageError("--keep-versions is at least 1: the current version always stays.")
     if older_than is not None and not 0 <= older_than < 100_000:
         raise UsageError("--older-than is a number of days.")
     with deleting(corpus) if yes else nullcontext():

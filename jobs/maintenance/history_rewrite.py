@@ -15,6 +15,7 @@ from calve.catalog.errors import ConflictError
 from calve.catalog.refs import REPLACES_KEY
 from calve.catalog.storage import fingerprint
 from calve.jobs.maintenance.edits import Edit, EditedRows, picked_in
+from calve.jobs.maintenance.inventory import Inventory
 from calve.jobs.maintenance.retention import removal
 from calve.tables import history
 from calve.tables.columns import INGEST, NO_ROW
@@ -39,9 +40,9 @@ class HistoryRewrite:
         return {str(old): str(new) for old, new in self.new_ids.items()}
 
 
-def plan_rewrite(table: Table, kept: Sequence[Snapshot], edit: Edit) -> HistoryRewrite:
+def plan_rewrite(inventory: Inventory, edit: Edit) -> HistoryRewrite:
     """Nothing is written. A snapshot that the edit leaves alone keeps its id, unless a stage before it changes."""
-    held = {snapshot.snapshot_id: files_of(table, snapshot) for snapshot in kept}
+    table, kept, held = inventory.corpus.documents, inventory.kept, inventory.files
     distinct = sorted({file for files in held.values() for file in files}, key=lambda file: file.shard)
     files = {file: found for file in distinct if (found := picked_in(edit, file)).rows}
     picked: dict[int, EditedRows] = {}
@@ -77,8 +78,7 @@ def carry_out(table: Table, rewrite: HistoryRewrite) -> None:
             if old.snapshot_id in new_ids and history.stage_name(old) is not None:
                 files = list(filter(None, (edited.get(file, file) for file in files_of(table, old))))
                 ids = new_ids[old.snapshot_id], parents.get(old.parent_snapshot_id or 0)
-                number = table.metadata.next_sequence_number() + len(updates)
-                new = whole_snapshot(table, files, *ids, number, old.schema_id or 0, _summary(old, rewrite))
+                new = whole_snapshot(table, files, *ids, len(updates), old.schema_id or 0, _summary(old, rewrite))
                 updates.append(AddSnapshotUpdate(snapshot=new))
                 parents[old.snapshot_id] = new.snapshot_id
         for name, ref in refs.items():

@@ -16,7 +16,7 @@ from calve.tables.content import with_text
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, by_shard, read_file
 from calve.tables.purged import EMPTY_TEXT_ID, IDENTITY
-from calve.tables.side_tables import load_definitions
+from calve.tables.side_tables import definitions_of
 from calve.tables.snapshots import files_of
 
 _COLUMNS = (*IDENTITY, "shard", "origin", "content_id", "text_format")
@@ -40,15 +40,10 @@ class Inventory:
     def __init__(self, corpus: CorpusTables) -> None:
         self.corpus, table = corpus, corpus.documents.refresh()
         self.kept = kept_snapshots(table)
-        ids = {each.snapshot_id: history.definition_id(each) or "" for each in self.kept}
-        definitions = load_definitions(corpus.definitions, set(ids.values()))
-        files = {each.snapshot_id: files_of(table, each) for each in self.kept}
+        definitions = dict(zip((s.snapshot_id for s in self.kept), definitions_of(corpus, self.kept), strict=True))
+        self.files = files = {each.snapshot_id: files_of(table, each) for each in self.kept}
         self.lineages = [
-            Lineage(
-                stages,
-                [files[each.snapshot_id] for each in stages],
-                [definitions.get(ids[each.snapshot_id], {}) for each in stages],
-            )
+            Lineage(stages, [files[s.snapshot_id] for s in stages], [definitions[s.snapshot_id] for s in stages])
             for last in last_snapshots(self.kept)
             if files[last.snapshot_id] or history.stage_name(last)
             for stages in [history.lineage(table, last) or [last]]

@@ -12,7 +12,7 @@ from calve.catalog.refs import Ref, versions
 from calve.jobs.export.records import PIN, ExportRecord, digests_holding, export_records
 from calve.jobs.maintenance.blanking import Blanking
 from calve.jobs.maintenance.conditions import derived_ids_where, ids_where, redacted_columns
-from calve.jobs.maintenance.edits import Edit, Removal
+from calve.jobs.maintenance.edits import Removal
 from calve.jobs.maintenance.erasure import DOCUMENTS, UNREDACTED, UPSTREAM, Erasure, erase
 from calve.jobs.maintenance.history_rewrite import HistoryRewrite, plan_rewrite
 from calve.jobs.maintenance.inventory import Inventory
@@ -130,7 +130,7 @@ def _plan_removal(
         found[corpus.name] = follow(own, records, in_derived(own, found, frozenset(), gone))
     for each in held[1:]:
         found[each.corpus.name] = follow(each, in_derived(each, found, for_other_corpora(keys), gone))
-    return order, [(each, _replay(each.inventory, Removal(each.by_file))) for each in found.values()]
+    return order, [(each, plan_rewrite(each.inventory, Removal(each.by_file))) for each in found.values()]
 
 
 def _keys_in_derived(held: Sequence[Inventory], request: PurgeRequest, names: Set[str]) -> Keys:
@@ -161,7 +161,7 @@ def _plan_blanking(held: Sequence[Inventory]) -> list[tuple[Targets, HistoryRewr
         edits[corpus.name] = edit = Blanking(inventory, dict(edits) if is_derived else None)
         if not is_derived and not edit.has_redaction:
             raise UsageError("No version has a `pii` stage, so --unredacted would erase every text. Run one first.")
-        rewrite, main = _replay(inventory, edit), corpus.documents.current_snapshot()
+        rewrite, main = plan_rewrite(inventory, edit), corpus.documents.current_snapshot()
         if main and rewrite.picked[main.snapshot_id].valid:
             how = f"on a redacted version of '{held[0].corpus.name}'" if is_derived else "with a `pii` stage"
             raise UsageError(
@@ -170,10 +170,6 @@ def _plan_blanking(held: Sequence[Inventory]) -> list[tuple[Targets, HistoryRewr
             )
         planned.append((Targets(inventory), rewrite))
     return planned
-
-
-def _replay(inventory: Inventory, edit: Edit) -> HistoryRewrite:
-    return plan_rewrite(inventory.corpus.documents, inventory.kept, edit)
 
 
 def _describe(targets: Targets, rewrite: HistoryRewrite, order: Order, *, done: bool) -> Purge:

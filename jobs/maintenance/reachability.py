@@ -76,11 +76,8 @@ def reachable_from(
 def spare_texts(corpus: CorpusTables, reachable: Reachable) -> Iterator[tuple[ShardFile, pa.Array]]:
     """Each content file with texts that no kept row names, and the `content_id`s of those."""
     # Uncommitted rows may name any text of their shard.
-    busy = {
-        new_file.shard
-        for path in reachable.unfinished
-        for new_file in _documents_files(corpus, reachable.receipts[path])
-    }
+    written = (file for path in reachable.unfinished for file in reachable.receipts[path].files)
+    busy = {file.shard for file in written if not is_under(file.path, corpus.work_folder)}
     for shard, files in corpus.content_files().items():
         if shard not in busy:
             named = pa.array([], pa.string())
@@ -121,10 +118,6 @@ def spare_files(corpus: CorpusTables, reachable: Reachable, committed: set[str],
             if is_purge or is_own or time.time() - entry.modified > _FOREIGN_GRACE_SECONDS:
                 spare[path] = entry.size
     return spare
-
-
-def _documents_files(corpus: CorpusTables, receipt: Receipt) -> list[ShardFile]:
-    return [file for file in receipt.files if not is_under(file.path, corpus.work_folder)]
 
 
 def _manifests(table: Table, snapshots: Iterable[Snapshot]) -> dict[str, ManifestFile]:

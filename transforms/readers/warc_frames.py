@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from calve.transforms.readers.chunks import Chunks, as_file
 from calve.transforms.readers.compressed import DamagedMember
-from calve.transforms.readers.problems import BadFile, BadRecord
+from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord
 from calve.transforms.readers.raw import Reading
 
 _LONGEST_LINE, _MOST_HEADERS = 64 << 10, 200
 _WARC_START = re.compile(rb"WARC/\d\.\d+\r?\n")
 _ARC_START = re.compile(rb"(?m)^([a-z]+:[^\n]+?) [\d.:a-f]+ (\d{14}) (\S+) (?:[^\n]* )?(\d{1,18})\r?\n")
-_CUT_SHORT = "it ends in the middle of a record"
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def _frame(line: bytes, stream: _Stream, start: re.Pattern[bytes], reading: Read
     opening = start.match(line)
     if opening is None:
         if not line.endswith(b"\n") and b"WARC/1.0\r\n".startswith(line[:7]):
-            raise BadFile(_CUT_SHORT)
+            raise BadFile(CUT_SHORT)
         stream.put_back(line[1:])
         raise _damaged("no record starts where one should")
     headers = _warc_headers(stream) if start is _WARC_START else _arc_headers(opening)
@@ -116,7 +115,7 @@ def _frame(line: bytes, stream: _Stream, start: re.Pattern[bytes], reading: Read
             stream.put_back(block[swallowed.start() :] + b"\r\n" * ends)
             raise _damaged("it is shorter than its Content-Length")
         if len(block) < length:
-            raise BadFile(_CUT_SHORT)
+            raise BadFile(CUT_SHORT)
         if ends < (2 if start is _WARC_START else 1):
             raise _damaged("it does not end where its Content-Length says")
     return WarcFrame(headers, block)
@@ -138,7 +137,7 @@ def _warc_headers(stream: _Stream) -> dict[str, str]:
     for _ in range(_MOST_HEADERS):
         line = stream.line()
         if not line:
-            raise BadFile(_CUT_SHORT)
+            raise BadFile(CUT_SHORT)
         if _WARC_START.search(line):
             stream.put_back(line)
             break
