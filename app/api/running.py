@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -38,6 +38,7 @@ class Running(CorpusBase):
         branch: str | None = None,
         sample: int | None = None,
         until: str | None = None,
+        recompute: Sequence[str] = (),
         salvage: bool = False,
         accept_drift: bool = False,
         accept_loss: bool = False,
@@ -51,6 +52,7 @@ class Running(CorpusBase):
         publishes. `salvage` keeps all that can be read of damaged sources. An `engine` (local, ray or spark, with its
         cluster's `address`) takes all the work, in place of the job's pools. `accept_loss` publishes although most of
         a source has vanished. In a corpus that has a `pii` stage, errors quote documents only with `allow_unredacted`.
+        The stages named in `recompute` are computed again although nothing has changed.
         """
         from calve.jobs.disclosure.gate import withholding
         from calve.jobs.engines.pools import EnginePools
@@ -65,7 +67,7 @@ class Running(CorpusBase):
             raise UsageError("A sample needs at least one record.")
         is_pilot = sample is not None or until is not None
         options = RunOptions(os.fspath(job), tag, branch, is_pilot, accept_drift, accept_loss)
-        loaded = self._load(job, inputs, settings, salvage)
+        loaded = self._load(job, inputs, settings, salvage, recompute)
         options = replace(options, is_withholding=not allow_unredacted and self._is_guarded(loaded))
         with withholding(options.is_withholding), EnginePools(loaded.pools, engine, address, workers) as pools:
             plan = plan_job(loaded, pools.spread)
@@ -86,6 +88,7 @@ class Running(CorpusBase):
         *,
         inputs: Inputs = (),
         settings: Mapping[str, Any] | None = None,
+        recompute: Sequence[str] = (),
         salvage: bool = False,
         price: float | None = None,
     ) -> RunPlan:
@@ -99,7 +102,7 @@ class Running(CorpusBase):
 
         if price is not None and not 0 <= price < float("inf"):
             raise UsageError("--price is a number, 0 or more.")
-        loaded = self._load(job, inputs, settings, salvage)
+        loaded = self._load(job, inputs, settings, salvage, recompute)
         with withholding(self._is_guarded(loaded)):
             plan = plan_job(loaded)
             return preview(*self._corpus_of(loaded), plan, price)
@@ -156,10 +159,18 @@ class Running(CorpusBase):
             return True
         return (corpus := self._corpus_of(job)[1]) is not None and is_guarded(corpus)
 
-    def _load(self, job: PathLike, inputs: Inputs, settings: Mapping[str, Any] | None, salvage: bool) -> Job:
+    def _load(
+        self,
+        job: PathLike,
+        inputs: Inputs,
+        settings: Mapping[str, Any] | None,
+        salvage: bool,
+        recompute: Sequence[str] = (),
+    ) -> Job:
         from calve.jobs.export.options import check_declared
-        from calve.jobs.spec.job_file import load_job
+        from calve.jobs.spec.job_file import load_job, with_recomputations
         from calve.tables.corpus import check_corpus_name
+        from calve.tables.recomputations import recomputations
 
         loaded = load_job(job, input_paths(inputs), settings)
         check_declared(loaded)
@@ -167,7 +178,9 @@ class Running(CorpusBase):
         if name is not None:
             check_corpus_name(name)
         sources = tuple(replace(source, salvage=source.salvage or salvage) for source in loaded.sources)
-        return replace(loaded, corpus=name, sources=sources, connect=partial(self._connect, create=False))
+        loaded = replace(loaded, corpus=name, sources=sources, connect=partial(self._connect, create=False))
+        corpus, asked = self._corpus_of(loaded)[1], [recompute] if isinstance(recompute, str) else recompute
+        return with_recomputations(loaded, recomputations(corpus.documents) if corpus else {}, asked)
 
 
 def run_tests(*paths: PathLike) -> list[StageTestResult]:

@@ -4,8 +4,10 @@ import gc
 import io
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 
@@ -26,15 +28,23 @@ from calve.cli.shared import GlobalOptions, calve
 from calve.terminal import printable
 
 FAILED, BAD_USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+_SECONDS_FOR_THREADS = 5
 
 
 def start() -> int:
     """As a program of its own. Most of a short command's objects are modules', which the collector need not search."""
     gc.set_threshold(200_000)
-    try:
-        return main()
-    finally:
-        gc.freeze()
+    status = main()
+    gc.freeze()
+    # A user's file, once imported, may have left a function that prints at exit, or a thread that never ends.
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    os.dup2(2, 1)
+    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        leaving = threading.Timer(_SECONDS_FOR_THREADS, os._exit, [status])
+        leaving.daemon = True
+        leaving.start()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

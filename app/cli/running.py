@@ -1,6 +1,8 @@
 """The commands that run jobs and move refs."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -11,6 +13,9 @@ from calve.catalog.errors import CalveError, UsageError
 from calve.cli import display, run_display
 from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, input_option, read_settings, set_option
 
+_recompute = click.option(
+    "--recompute", multiple=True, metavar="STAGE", help="Compute this stage again, although nothing has changed."
+)
 _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be read of damaged sources.")
 
 
@@ -23,6 +28,7 @@ _salvage = click.option("--salvage", is_flag=True, help="Keep all that can be re
 @click.option("--branch", metavar="NAME", help="Put the result on this branch, and leave main alone.")
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Run a pilot on N records, unpublished.")
 @click.option("--until", metavar="STAGE", help="Run a pilot that stops after this stage, unpublished.")
+@_recompute
 @_salvage
 @click.option("--accept-drift", is_flag=True, help="Publish although signals have drifted.")
 @click.option("--accept-loss", is_flag=True, help="Publish although most of a source, or a column's values, vanished.")
@@ -32,7 +38,8 @@ def run(shared: GlobalOptions, /, job: str, settings: Sequence[str], **options: 
 
     JOB is a job file or the name of a recipe. Only what changed is computed, and a stopped run goes on where it was.
     """
-    result = shared.open().run(job, settings=read_settings(settings), progress=True, **options)
+    with redirect_stdout(sys.stderr):  # For the threads that a user's file may start.
+        result = shared.open().run(job, settings=read_settings(settings), progress=True, **options)
     shared.show(result, run_display.print_run)
 
 
@@ -40,6 +47,7 @@ def run(shared: GlobalOptions, /, job: str, settings: Sequence[str], **options: 
 @click.argument("job")
 @input_option
 @set_option
+@_recompute
 @_salvage
 @click.option("--price", type=float, metavar="AMOUNT", help="Estimate the models' cost at this price per GPU-hour.")
 def plan(shared: GlobalOptions, /, job: str, settings: Sequence[str], **options: Any) -> None:

@@ -27,7 +27,7 @@ from calve.jobs.engines.protocol import (
     Task,
     WorkerDied,
 )
-from calve.jobs.tasks.remote_call import RemoteCall, unpack
+from calve.jobs.tasks.remote_call import Isolated, RemoteCall, unpack
 
 _STDERR = 2
 
@@ -48,12 +48,12 @@ def visible_gpus() -> list[str]:
 
 
 class LocalEngine:
-    """Workers start when first needed and stay for the whole run. With one worker, tasks run in this process."""
+    """Workers start when first needed and stay for the whole run. With one, calve's own tasks run in this process."""
 
     def __init__(self, workers: int | None = None) -> None:
         self.workers = workers or available_cores()
         self.places: set[str] = set()
-        self._crew = _Crew([ONE_THREAD] * self.workers, restarts=0)
+        self._crew = _Crew([ONE_THREAD if self.workers > 1 else {}] * self.workers, restarts=0)
         self._model_crew = _Crew([], restarts=0)
 
     def close(self) -> None:
@@ -75,10 +75,15 @@ class LocalEngine:
             self._model_crew = _Crew(_environments(allocation), MODEL_RESTARTS)
             with closing(self._model_crew) as crew:
                 yield from crew.map(function, tasks)
-        elif self.workers == 1:
+        elif self.workers == 1 and (not isinstance(function, Isolated) or _is_debugged()):
             yield from enumerate(map(function, tasks))
         else:
             yield from self._crew.map(function, tasks)
+
+
+def _is_debugged() -> bool:
+    monitoring = getattr(sys, "monitoring", None)
+    return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))
 
 
 def _environments(allocation: Allocation) -> list[Mapping[str, str]]:
@@ -146,7 +151,7 @@ class _Crew:
         with theirs:
             process = subprocess.Popen(
                 command,
-                stdin=subprocess.DEVNULL,
+                stdin=None if len(self._environments) == 1 and os.isatty(0) else subprocess.DEVNULL,  # For pdb.
                 stdout=_STDERR,
                 pass_fds=[theirs.fileno()],
                 env=environment,
@@ -167,5 +172,7 @@ class _Crew:
 
 
 def _died(status: int) -> WorkerDied:
-    how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-    return WorkerDied(f"a worker {how}. If memory ran out, use fewer --workers. Finished shards are kept.")
+    if status == -signal.SIGKILL:
+        return WorkerDied("a worker was killed. If memory ran out, use fewer --workers. Finished shards are kept.")
+    how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+    return WorkerDied(f"a worker {how} in the middle of a task. Finished shards are kept.")

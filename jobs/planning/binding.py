@@ -33,6 +33,8 @@ class Binder:
         self.identity, self.record = loaded.identity, dict(loaded.record)
         self.compiled: list[Compiled] = []
         self.warnings: list[str] = []
+        self.recomputed = stage.recomputed
+        self.pin({"recomputed": stage.recomputed} if stage.recomputed else {})
 
     def bind(self) -> Operation:
         try:

@@ -13,6 +13,7 @@ from calve.jobs.engines.pools import CPU, EnginePools
 from calve.jobs.engines.protocol import Engine, Resources
 from calve.jobs.planning.plan import PlannedStage
 from calve.jobs.progress import Progress
+from calve.jobs.tasks.remote_call import Isolated
 from calve.tables import receipts
 from calve.tables.receipts import Done, Receipt, Work
 from calve.transforms.api.operation import Content, Map
@@ -27,6 +28,7 @@ class Dispatcher:
     work_folder: StoredPath
     pool: str | None = None
     """The pool that the stage names."""
+    isolates: bool = False
     began: float = field(default_factory=time.time)
 
     def engine(self, kind: str = CPU) -> Engine:
@@ -70,7 +72,8 @@ class Dispatcher:
             engine, allocation = (
                 self.pools.allocate(resources, self.pool, uses_gpu=False) if resources else (self.engine(kind), None)
             )
-            perform = partial(receipts.perform, function, self.work_folder)
+            perform: Callable[[Any], Receipt] = partial(receipts.perform, function, self.work_folder)
+            perform = Isolated(perform) if self.isolates else perform
             for position, receipt in engine.map(perform, [(work[at].key, work[at].task) for at in missing], allocation):
                 found[missing[position]] = receipt
                 computed += receipt.documents_seen

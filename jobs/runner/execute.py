@@ -55,7 +55,8 @@ def execute_stage(
     links: tuple[Link, ...] = (),
 ) -> Done:
     # A model's stage names a pool for the model. The rest of its work must not hold that pool's nodes.
-    dispatcher = replace(dispatcher, pool=None if stage.operation.infer else stage.pool)
+    pool = None if stage.operation.infer else stage.pool
+    dispatcher = replace(dispatcher, pool=pool, isolates=stage.operation.is_foreign)
     job = _Job(dispatcher, corpus, stage, documents, content, target, links)
     if (passes := in_two_passes(stage)) is None:
         return _execute(job)

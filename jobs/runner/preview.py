@@ -158,7 +158,9 @@ def _why(corpus: CorpusTables, scheduled: Schedule, at: int, before: Mapping[str
         changes = changes_between(load_definitions(corpus.definitions, [before[name]])[before[name]], definition)
         if name == INGEST:
             changes += _file_changes(rows_for(corpus.source_files, [before[name]]), scheduled.ingest)
-        yield from changes or [Change("the sources' order or reader changed" if at == 0 else "a secret changed")]
+        yield from changes or [
+            Change("the sources' order or reader changed" if at == 0 else "a secret or a variable changed")
+        ]
     if at and (previous := scheduled.names[at - 1]) in before and previous != [*before][[*before].index(name) - 1]:
         yield Change(f"now follows '{previous}'")
 

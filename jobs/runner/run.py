@@ -39,6 +39,7 @@ from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.history import StageResult
 from calve.tables.locking import writing
 from calve.tables.receipts import Done
+from calve.tables.recomputations import store_recomputations
 from calve.tables.schemas import register_schemas
 from calve.tables.side_tables import store_definitions
 from calve.tables.snapshots import commit_files, files_of
@@ -123,6 +124,8 @@ def run_plan(
         scheduled = schedule(corpus, plan, ingest, publishes=options.destination == MAIN_BRANCH)
         _check_names(corpus.documents, options, scheduled)
         _check_engines(pools, scheduled)
+        counts = {stage.name: stage.definition.get("pins", {}).get("recomputed", 0) for stage in plan.stages}
+        store_recomputations(corpus.documents, counts)
         run = _Run(corpus, scheduled, options, Dispatcher(pools, recorder, corpus.work_folder), recorder, began_at)
         for warning in plan.warnings:
             run.warn(warning)

@@ -34,6 +34,8 @@ class StageSpec:
     reason: str | None
     resources: Resources | None = None
     pool: str | None = None
+    recomputed: int = 0
+    """How often it has been asked to be computed again, in this corpus."""
 
 
 @dataclass(frozen=True)

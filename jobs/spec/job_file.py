@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -132,6 +132,15 @@ def check_distinct(what: str, names: Sequence[tuple[str, Place]]) -> None:
         if name in seen:
             raise place.error(f"Another {what} is named '{name}'. Give each its own `name:` in the job file.")
         seen.add(name)
+
+
+def with_recomputations(job: Job, earlier: Mapping[str, int], asked: Collection[str]) -> Job:
+    names = [stage.name for stage in job.stages]
+    for name in asked:
+        if name not in names:
+            raise UsageError(f"--recompute {name}: The job has no such stage. {suggestion(name, names)}")
+    stages = (replace(each, recomputed=earlier.get(each.name, 0) + (each.name in asked)) for each in job.stages)
+    return replace(job, stages=tuple(stages))
 
 
 def with_settings(stages: Sequence[StageSpec], settings: Mapping[str, Option]) -> tuple[StageSpec, ...]:

@@ -31,6 +31,8 @@ class Options:
     """What the stage gets."""
     recorded: dict[str, Any] = field(default_factory=dict)
     """What is stored: a secret by its variable's name, a file by its name and hash, a private value by its hash."""
+    files: list[Path] = field(default_factory=list)
+    """The files and folders among the values."""
     secrets: dict[str, str] = field(default_factory=dict)
     unrecorded_secrets: dict[str, str] = field(default_factory=dict)
 
@@ -40,10 +42,10 @@ class Options:
         return self.secrets | self.unrecorded_secrets
 
     def identity(self) -> str:
-        return fingerprint(self.recorded, _slow_hash(self.secrets) if self.secrets else None)
+        return fingerprint(self.recorded, slow_hash(self.secrets) if self.secrets else None)
 
 
-def _slow_hash(value: Any) -> str:
+def slow_hash(value: Any) -> str:
     # Slow on purpose: it is stored, and must not make a weak secret or a listed name easy to guess.
     return hashlib.scrypt(fingerprint(value).encode(), salt=b"calve", n=2**14, r=8, p=1).hex()
 
@@ -88,11 +90,12 @@ def function_options(
             value = _validate(expanded, parameter, function, option.place)
         files: list[Path] = []
         options.values[parameter.name] = value = _resolve_paths(value, option, files)
+        options.files += files
         if (files or has_secret or value != parameter.default) and Mark.UNRECORDED not in marks:
             as_written = [option.value, *files] if files else option.value
             recorded = _recorded(as_written if has_secret else value)
             private = Mark.PRIVATE in marks
-            options.recorded[parameter.name] = {"scrypt": _slow_hash(recorded)[:32]} if private else recorded
+            options.recorded[parameter.name] = {"scrypt": slow_hash(recorded)[:32]} if private else recorded
     return options
 
 
@@ -135,6 +138,12 @@ def _validate(value: Any, parameter: inspect.Parameter, function: Callable[..., 
         is_key = problem["type"] in ("missing", "extra_forbidden")
         detail = f"{problem['msg']}: '{problem['loc'][-1]}'" if is_key else problem["msg"]
         raise place.error(f"'{parameter.name}' has a wrong value. {detail}.") from None
+
+
+def strings_of(value: Any) -> set[str]:
+    found: set[str] = set()
+    _walk(value, lambda item: found.add(item) if isinstance(item, str) else None)
+    return found
 
 
 def _walk(value: Any, change: Callable[[Any], Any]) -> Any:

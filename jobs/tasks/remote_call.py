@@ -47,6 +47,16 @@ class RemoteCall:
         return self.function(task)
 
 
+@dataclass(frozen=True)
+class Isolated:
+    """A function that should not be called in the driver's process, even where others are."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, task: Any) -> Any:
+        return self.function(task)
+
+
 def unpack(outcome: Outcome) -> Any:
     result, error = outcome
     if error is not None:

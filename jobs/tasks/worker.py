@@ -1,5 +1,6 @@
 """A worker process of the local engine: `python -m calve.jobs.tasks.worker SOCKET_DESCRIPTOR DRIVER_PID`."""
 
+import faulthandler
 import os
 import subprocess
 import sys
@@ -29,6 +30,12 @@ def exit_with(driver: int) -> None:
     os._exit(1)
 
 
+def keep_from_children(descriptor: int) -> None:
+    """A child that held it open would hide this process's death. A fork inherits it whatever its flags."""
+    os.set_inheritable(descriptor, False)
+    os.register_at_fork(after_in_child=lambda: os.dup2(os.open(os.devnull, os.O_RDWR), descriptor, False))
+
+
 def take_children_along() -> None:
     """However this process ends, all that it has started ends too. vLLM's engine would go on holding the GPU.
 
@@ -36,14 +43,16 @@ def take_children_along() -> None:
     """
     if os.getpgrp() != os.getpid():
         os.setpgid(0, 0)
-    reading, _ = os.pipe()
+    reading, writing = os.pipe()
+    keep_from_children(writing)
     quiet = subprocess.DEVNULL
     _guards.append(subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=reading, stdout=quiet, stderr=quiet))
     os.close(reading)
 
 
 if __name__ == "__main__":
-    os.set_inheritable(int(sys.argv[1]), False)  # Or a child would hide this process's death from the driver.
+    keep_from_children(int(sys.argv[1]))
+    faulthandler.enable()
     take_children_along()
     threading.Thread(target=exit_with, args=(int(sys.argv[2]),), daemon=True).start()
     serve(Connection(int(sys.argv[1])))

@@ -50,14 +50,14 @@ class StageTestResult:
 def run_test_files(paths: Sequence[str]) -> list[StageTestResult]:
     results = []
     for path in find_test_files(paths):
-        with scratch_folder(None) as scratch:
+        with scratch_folder(None) as scratch, EnginePools(workers=1) as pools:
             for number, test in enumerate(read_tests(path, scratch)):
-                problems = tuple(_problems(test, scratch / str(number)))
+                problems = tuple(_problems(test, scratch / str(number), pools))
                 results.append(StageTestResult(test.name, str(test.place), problems))
     return results
 
 
-def _problems(test: StageTest, folder: Path) -> Iterator[str]:
+def _problems(test: StageTest, folder: Path, pools: EnginePools) -> Iterator[str]:
     columns = DOCUMENT_COLUMNS + test.columns
     lookups = {name: read_lookup(lookup.path, lookup.place) for name, lookup in test.job.lookups.items()}
     try:
@@ -68,7 +68,7 @@ def _problems(test: StageTest, folder: Path) -> Iterator[str]:
     expected = [_values(row, final) for row in test.expected]
     given = _given_rows(test, columns)
     try:
-        found = _run(given, columns, stages, folder)
+        found = _run(given, columns, stages, folder, pools)
     except CalveError as error:
         yield str(error)
         return
@@ -120,7 +120,7 @@ def _given_rows(test: StageTest, columns: Sequence[Column]) -> pa.Table:
 
 
 def _run(
-    given: pa.Table, columns: tuple[Column, ...], stages: Sequence[PlannedStage], folder: Path
+    given: pa.Table, columns: tuple[Column, ...], stages: Sequence[PlannedStage], folder: Path, pools: EnginePools
 ) -> list[dict[str, Any]]:
     """The given rows in their order, and after them any that the stages derived."""
     content_schema = arrow_schema(CONTENT_COLUMNS)
@@ -129,7 +129,7 @@ def _run(
     assert writer.file is not None
     texts: list[ShardFile] = [writer.file]
     documents = Stored(columns, (write_shard_file(folder, 0, arrow_schema(columns), given),))
-    dispatcher = Dispatcher(EnginePools(workers=1), Progress(), folder)
+    dispatcher = Dispatcher(pools, Progress(), folder)
     for stage in stages:
         target = WriteTarget(folder, arrow_schema(stage.columns), folder, content_schema, folder)
         done = execute_stage(

@@ -62,6 +62,10 @@ class Planner(Protocol):
     def raw_fields(self) -> Mapping[tuple[str, str], list[tuple[str, ...]]]:
         """For a source and a column, the raw fields of other names that it is made from."""
 
+    @property
+    def recomputed(self) -> int:
+        """How often the user has asked for the stage to be computed again. A cache of its own must heed that."""
+
     def ordering(self, option: str, sql: str) -> str:
         """Compiles an option's ORDER BY list. The stage then reads what that reads."""
 

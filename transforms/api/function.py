@@ -1,5 +1,6 @@
 """The contract of a Python stage. The built-in transforms keep the same one as users' code."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
@@ -20,6 +21,7 @@ class Transform:
     writes: tuple[Column, ...]
     per: Per
     lookups: tuple[str, ...]
+    untracked: tuple[str, ...]
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         return self.function(*arguments, **options)
@@ -48,6 +50,7 @@ def stage(
     writes: Mapping[str, str | tuple[str, str]],
     per: Per = "batch",
     lookups: Sequence[str] = (),
+    untracked: Sequence[str] = (),
 ) -> Callable[[Callable[..., Any]], Transform]:
     """Makes a function a stage. Its parameters after the first are the stage's options.
 
@@ -57,15 +60,17 @@ def stage(
     per: "document" gets a dict and returns a dict or None. "batch" gets some documents as an Arrow table, and
         "corpus" gets all of them; both return an Arrow table or a dict of columns.
     lookups: lookups of the job, which it gets as Arrow tables in parameters of the same names.
+    untracked: files, folders and environment variables that it reads, but whose changes must not run it again.
     """
     if per not in get_args(Per):
         raise UsageError(f"per='{per}' is not known. {suggestion(str(per), get_args(Per))}")
-    if isinstance(reads, str) or isinstance(lookups, str):
-        raise UsageError("`reads` and `lookups` are lists of names, such as reads=['text'].")
+    if any(isinstance(names, str) for names in (reads, lookups, untracked)):
+        raise UsageError("`reads`, `lookups` and `untracked` are lists of names, such as reads=['text'].")
     if not isinstance(writes, Mapping):
         raise UsageError("`writes` maps columns to types, such as writes={'citations': 'long'}.")
     columns = declared_columns(writes)
-    return lambda function: Transform(function, tuple(dict.fromkeys(["id", *reads])), columns, per, tuple(lookups))
+    given = tuple(dict.fromkeys(["id", *reads]))
+    return lambda function: Transform(function, given, columns, per, tuple(lookups), tuple(map(os.fspath, untracked)))
 
 
 def declared_columns(writes: Writes) -> tuple[Column, ...]:

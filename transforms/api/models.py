@@ -91,10 +91,11 @@ class Infer:
     max_errors: float = 0
     settings: Settings = field(default_factory=dict, repr=False)
     """Those that the job gives."""
+    recomputed: int = 0
 
     @property
     def model_id(self) -> str:
-        return fingerprint(self.model.identity())[:32]
+        return fingerprint(self.model.identity(), *filter(None, [self.recomputed]))[:32]
 
     @property
     def retries_errors(self) -> bool:

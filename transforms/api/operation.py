@@ -91,6 +91,11 @@ class Operation:
     def chaining(self) -> Chaining:
         return "ends"
 
+    @property
+    def is_foreign(self) -> bool:
+        """It runs code that is not calve's, which gets a process of its own in case it ends that."""
+        return not type(self).__module__.startswith("calve.")
+
     def warm(self, shard: Shard, rows: pa.Table) -> None:
         """Does and stores such work on the rows' texts as its phases will find done."""
 

@@ -49,7 +49,7 @@ class Inference(Operation):
         )
         if any(column.name == error.name for column in self.writes):
             raise UsageError(f"The stage keeps its errors in '{error.name}', so its schema cannot have `error`.")
-        infer, described = Infer(self.model, max_errors, settings), self.model.identity()
+        infer, described = Infer(self.model, max_errors, settings, planner.recomputed), self.model.identity()
         if "prompt" in described:
             planner.keep_code("prompt", described["prompt"])
         planner.pin({"model": self.model.name, "model_revision": described["revision"], "model_id": infer.model_id})

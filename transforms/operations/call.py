@@ -81,6 +81,10 @@ class Call(Operation):
     def chaining(self) -> Chaining:
         return "runs" if self.code.is_calves and not self.is_global else "ends"
 
+    @property
+    def is_foreign(self) -> bool:
+        return not self.code.is_calves
+
     def explain(self, error: BaseException) -> str:
         place = self.code.failure_place(error)
         return f"{type(error).__name__}: {quoted(error)} (at {place})" if place else super().explain(error)

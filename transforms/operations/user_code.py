@@ -4,19 +4,22 @@ import ctypes
 import hashlib
 import os
 import sys
+import time
 import tokenize
 import traceback
 import types
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from calve.catalog.errors import Place, suggestion
+from calve.catalog.errors import CalveError, Place, suggestion
+from calve.catalog.quoting import quoted
 from calve.transforms.api.function import Transform
 from calve.transforms.api.operation import describe
+from calve.transforms.operations.file_reads import watching
 
 _own_roots: list[str] = []
 _stage_files: set[str] = set()
@@ -32,15 +35,32 @@ class UserCode:
     """The project's files that it imports."""
     load_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """New in each run, so that a process that outlives a run reads edited code again."""
+    inputs: tuple[Path, ...] = field(default=(), compare=False)
+    """The files and folders that it may read."""
+    planned_at: float = field(default_factory=time.time)
+    """A later file is the stage's own doing."""
     is_calves = False
+
+    @property
+    def files(self) -> set[str]:
+        return set(map(str, (self.file, *self.modules)))
+
+    def watching(self) -> AbstractContextManager[set[Path]]:
+        return watching(self.files, self.roots, self.planned_at)
 
     @contextmanager
     def running(self) -> Iterator[Transform]:
-        with stdout_to_stderr():
+        with stdout_to_stderr(), self.watching() as read:
             yield load(self)
+        for path in sorted(read):
+            if {path, *path.parents}.isdisjoint(self.inputs):
+                raise CalveError(
+                    f"it read {quoted(path)}, and calve could not tell when that changes. Take the file or its folder "
+                    "as an option annotated `Path`. If it never changes a result, list it in @calve.stage(untracked=)."
+                )
 
     def failure_place(self, error: BaseException) -> Place | None:
-        return last_place(error, map(str, (self.file, *self.modules)))
+        return last_place(error, self.files)
 
 
 @lru_cache(maxsize=1)
@@ -50,7 +70,7 @@ def load(code: UserCode) -> Transform:
     module.__file__ = str(code.file)
     sys.modules[module.__name__] = module
     try:
-        with tokenize.open(code.file) as source, stdout_to_stderr():
+        with tokenize.open(code.file) as source, stdout_to_stderr(), _staying_alive():
             exec(compile(source.read(), code.file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise (code.failure_place(error) or Place(str(code.file))).error(describe(error)) from error
@@ -89,6 +109,17 @@ def stdout_to_stderr() -> Iterator[None]:
         ctypes.CDLL(None).fflush(None)
         os.dup2(saved, 1)
         os.close(saved)
+
+
+@contextmanager
+def _staying_alive() -> Iterator[None]:
+    """The driver imports the file too, to plan the job, and no other process would report its end."""
+    real, own = os._exit, os.getpid()
+    os._exit = lambda status: sys.exit(status) if os.getpid() == own else real(status)
+    try:
+        yield
+    finally:
+        os._exit = real
 
 
 def last_place(error: BaseException, files: Iterable[str]) -> Place | None:

@@ -9,7 +9,6 @@ from collections import Counter
 
 import fasttext
 import numpy as np
-import pyarrow as pa
 import pytest
 import spies
 import threadpoolctl
@@ -19,7 +18,6 @@ from calve import CalveError, UsageError
 from calve.transforms.models import train_fasttext
 from calve.transforms.models.fasttext_format import END_OF_LINE, pair_buckets, word_hash, write_linear
 from calve.transforms.models.trained import SIGNIFICANCE, Examples, p_value
-from calve.transforms.selection.importance import Importance, count_features, weigh
 from calve.transforms.stages.language import default_model
 
 LAW = "court plaintiff statute appeal hereby judgment défense"
@@ -146,12 +144,12 @@ def test_any_fasttext_model_scores_as_in_the_library_and_a_fatal_text_is_marked(
         project.run("{use: fasttext, with: {model: job.yaml}}")
 
 
-def test_dsir_weights_are_sums_of_log_ratios():
+def test_dsir_weights_are_sums_of_log_ratios(project, small_shards):
     def features(text):
         words = re.findall(r"\w+", text.lower())
         return [*words, *itertools.pairwise(words)]
 
-    sides = [legal(1, 30), legal(2, 9)], [prose(3), prose(4)]
+    sides = [legal(1, 30), legal(2, 9)], [prose(3), prose(4), "Too short."]
     counted = [Counter(each for text in side for each in features(text)) for side in sides]
     shares = [{key: count / side.total() for key, count in side.items()} for side in counted]
     texts = [*sides[0], *sides[1]]
@@ -161,10 +159,11 @@ def test_dsir_weights_are_sums_of_log_ratios():
         )
         for text in texts
     ]
-    inside, outside = (count_features(pa.chunked_array([side]), 2**22) for side in sides)
-    counts = pa.table({"inside": inside, "outside": outside})
-    found = weigh(pa.chunked_array([[*texts, "Too short.", ""]]), counts, Importance("", 2**22, 3))
-    assert found.to_pylist() == [*map(pytest.approx, expected), None, None]
+    rows = [{"id": str(at), "text": text, "n": at} for at, text in enumerate(texts)]
+    project.records("data/a.jsonl", rows)
+    options = f"target: n < {len(sides[0])}, buckets: {2**22}, min_words: 3"
+    project.run(f"{{use: dsir, with: {{{options}}}}}", source=N)
+    assert project.values("SELECT importance FROM documents ORDER BY n") == [*map(pytest.approx, expected[:-1]), None]
 
 
 def test_resampling_draws_what_is_like_the_target(project, small_shards):
