@@ -3,7 +3,10 @@
 The names in `__all__` are public. Every submodule is internal.
 """
 
+import ast
 import importlib
+import inspect
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -71,42 +74,14 @@ __all__ = [
     "verify",
 ]
 
-# Imported on first use: PyIceberg alone takes over a second, which neither `calve --help` nor a worker should pay.
-_HOMES = {
-    "api": ("Corpus",),
-    "api.delivery": ("stage_export", "verify"),
-    "api.models": ("fetch",),
-    "api.projects": ("init",),
-    "api.running": ("run_tests",),
-    "catalog.errors": ("AuditError", "CalveError", "ConflictError", "StorageError", "UsageError", "VerificationError"),
-    "jobs.explore.dictionary": ("ColumnEntry",),
-    "jobs.explore.difference": ("Difference",),
-    "jobs.explore.explanation": ("Explanation",),
-    "jobs.explore.trial": ("Trial",),
-    "jobs.export.formats.plugin": ("export_format",),
-    "jobs.export.records": ("ExportRecord",),
-    "jobs.maintenance.gc": ("Cleanup",),
-    "jobs.maintenance.purge": ("Purge",),
-    "jobs.models.fetching": ("Fetched",),
-    "jobs.models.training": ("TrainedModel",),
-    "jobs.models.tuning": ("Tuning",),
-    "jobs.runner.preview": ("RunPlan",),
-    "jobs.runner.run": ("RunResult",),
-    "jobs.runner.status": ("Status",),
-    "jobs.testing.stage_tests": ("StageTestResult",),
-    "tables.export_manifest": ("Export",),
-    "tables.history": ("StageResult", "Version"),
-    "tables.versioning": ("NamedRef", "Rollback"),
-    "transforms.api.function": ("stage",),
-    "transforms.readers.plugin": ("reader",),
-}
-
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(importlib.import_module(f"calve.{module}"), name)
-    raise AttributeError(f"module 'calve' has no attribute '{name}'")
+    """Runs one of the imports above. PyIceberg alone takes over a second, which `calve --help` should not pay."""
+    if name not in __all__:
+        raise AttributeError(f"module 'calve' has no attribute '{name}'")
+    nodes = ast.walk(ast.parse(inspect.getsource(sys.modules[__name__])))
+    homes = {each.name: node.module for node in nodes if isinstance(node, ast.ImportFrom) for each in node.names}
+    return globals().setdefault(name, getattr(importlib.import_module(str(homes[name])), name))
 
 
 def __dir__() -> list[str]:

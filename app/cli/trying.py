@@ -100,13 +100,10 @@ def _print_trial(trial: "Trial") -> None:
         prose.samples(title + nearest, chosen, colour)
     say()
     if trial.settings and not trial.is_new and all(setting.is_option for setting in trial.settings):
-        flags = " ".join(f"--set {s.stage}.{s.option}={_as_argument(s.new)}" for s in trial.settings)
+        values = {f"{s.stage}.{s.option}": s.new if isinstance(s.new, str) else to_json(s.new) for s in trial.settings}
+        flags = " ".join(f"--set {key}={shlex.quote(value)}" for key, value in values.items())
         say(f"To apply it: calve run JOB {flags}", wrap=False, dim=True)
     say(f"Nothing was committed. {trial.token_estimate}", dim=True)
-
-
-def _as_argument(value: Any) -> str:
-    return shlex.quote(value if isinstance(value, str) else to_json(value))
 
 
 def _print_proposal(trial: "Trial") -> None:

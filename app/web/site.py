@@ -22,6 +22,7 @@ from calve.web.pages import render
 MOST_ROWS = 200
 _LONGEST_CELL = 2000
 _REMEMBERED = 16
+_FORMS = {"/document": "document.html", "/sql": "sql.html", "/try": "trial.html"}
 _FIRST_QUERY = (
     "SELECT filter_stage, filter_reason, count(*) AS documents\nFROM documents\nGROUP BY ALL\nORDER BY 3 DESC"
 )
@@ -47,35 +48,32 @@ class Site:
                 return 404, render("problem.html", site=site, problem="There is no such page.")
             view = SnapshotView(corpus, query.get("at") or None)
             site["at"] = view.label.version
-            template, values = pages[path](view, query)
-            return 200, render(template, site=site, problem=None, **values)
+            return 200, render(_FORMS.get(path, "overview.html"), site=site, problem=None, **pages[path](view, query))
         except CalveError as error:
-            template = {"/document": "document.html", "/sql": "sql.html", "/try": "trial.html"}.get(
-                path, "problem.html"
-            )
+            template = _FORMS.get(path, "problem.html")
             return 400 if isinstance(error, UsageError) else 500, render(template, site=site, problem=str(error))
 
-    def _overview(self, view: SnapshotView, _: Query) -> tuple[str, dict[str, Any]]:
+    def _overview(self, view: SnapshotView, _: Query) -> dict[str, Any]:
         previous = view.previous()
         key = view.label, previous and previous.label
         if len(self.overviews) > _REMEMBERED:
             self.overviews.clear()
         report = self.overviews.get(key) or self.overviews.setdefault(key, overview(view, text=True))
-        return "overview.html", {"report": report}
+        return {"report": report}
 
 
-def _document(view: SnapshotView, query: Query) -> tuple[str, dict[str, Any]]:
-    return "document.html", {"found": explain(view, query["doc"]) if query.get("doc") else None}
+def _document(view: SnapshotView, query: Query) -> dict[str, Any]:
+    return {"found": explain(view, query["doc"]) if query.get("doc") else None}
 
 
-def _sql(view: SnapshotView, query: Query) -> tuple[str, dict[str, Any]]:
+def _sql(view: SnapshotView, query: Query) -> dict[str, Any]:
     text = query.get("q") or _FIRST_QUERY
     with run_query(view.corpus.connection, view.corpus, text, view.snapshot.snapshot_id) as batches:
         slices = (batch.slice(0, MOST_ROWS + 1) for batch in batches)
         every = (row for batch in slices for row in zip(*(each.to_pylist() for each in batch.columns), strict=True))
         rows, names = list(itertools.islice(every, MOST_ROWS + 1)), batches.schema.names
     cells = [[(_cell(value), type(value) in (int, float)) for value in row] for row in rows[:MOST_ROWS]]
-    return "sql.html", {"text": text, "names": names, "rows": cells, "is_cut": len(rows) > MOST_ROWS}
+    return {"text": text, "names": names, "rows": cells, "is_cut": len(rows) > MOST_ROWS}
 
 
 def _cell(value: Any) -> str:
@@ -83,7 +81,7 @@ def _cell(value: Any) -> str:
     return text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
 
 
-def _trial(view: SnapshotView, query: Query) -> tuple[str, dict[str, Any]]:
+def _trial(view: SnapshotView, query: Query) -> dict[str, Any]:
     """Only numbers, for rules that the job has. A typed rule could name a file."""
     try:
         settings = {name: json.loads(value) for name, value in query.items() if "." in name}
@@ -94,4 +92,4 @@ def _trial(view: SnapshotView, query: Query) -> tuple[str, dict[str, Any]]:
     trial = try_rule(view, TrialRequest(settings=settings))
     flags = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
     command = shlex.join(["calve", "try", "--corpus", trial.corpus, "--at", trial.version, *flags])
-    return "trial.html", {"trial": trial, "command": command}
+    return {"trial": trial, "command": command}

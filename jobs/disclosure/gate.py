@@ -27,7 +27,7 @@ from calve.tables import history
 from calve.tables.corpus import CorpusTables, corpus_names, open_corpus
 from calve.tables.derivation import SourceRecord, corpus_read, reads_documents
 from calve.tables.history import StageResult
-from calve.tables.side_tables import load_definitions
+from calve.tables.side_tables import definitions_of, load_definitions
 
 PII = "pii"
 COMPUTED_REASON = "(a computed reason)"
@@ -105,8 +105,8 @@ def is_guarded(corpus: CorpusTables) -> bool:
 def clearance(corpus: CorpusTables, snapshot: Snapshot) -> Clearance:
     if (required := _required_redactions(corpus)) is None:
         return Clearance()
-    table, definitions = corpus.documents, _definitions(corpus)
-    stages = [definitions.get(history.definition_id(each), {}) for each in history.lineage(table, snapshot)]
+    table = corpus.documents
+    stages = definitions_of(corpus, history.lineage(table, snapshot))
     own = [at for at, stage in enumerate(stages) if is_redaction(stage)]
     start = history.before_compaction(table, snapshot).snapshot_id
     # A version is a whole job's result. Anything else may have stopped between two redactions.
@@ -209,12 +209,8 @@ def _required_redactions(corpus: CorpusTables) -> list[str] | None:
     """Those of the last job that had any. A warehouse that does not record them has its stages' definitions."""
     if (recorded := corpus.documents.metadata.properties.get(_REDACTIONS)) is not None:
         return list(json.loads(recorded))
-    return _redactions_in(_definitions(corpus).values())
-
-
-def _definitions(corpus: CorpusTables) -> dict[str | None, Definition]:
     ids = {history.definition_id(snapshot) or "" for snapshot in corpus.documents.snapshots()}
-    return dict(load_definitions(corpus.definitions, ids).items())
+    return _redactions_in(load_definitions(corpus.definitions, ids).values())
 
 
 def _unnamed_sources(table: Table) -> set[str]:

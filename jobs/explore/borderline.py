@@ -111,17 +111,11 @@ def _with_values(
     found = database.records(f"SELECT *, {trip_flags(conditions)} AS calve_trips FROM {seen} WHERE id IN ({ids})")
     rows = {row["id"]: row for row in found}
 
-    def values(row: Mapping[str, Any], reason: str | None) -> dict[str, Any]:
-        relevant = tripped(conditions, row["calve_trips"], reason) if reason else []
+    picks = []
+    for each in chosen:
+        row = rows.get(each["id"], {})
+        relevant = tripped(conditions, row["calve_trips"], each["reason"]) if row and each["reason"] else []
         plain = [name for name in row if name not in _HOUSEKEEPING and not name.startswith("calve_")][:_MOST_VALUES]
-        return shown_values([*relevant, *([focus] if focus else [])], row) or {name: row[name] for name in plain}
-
-    return [
-        Pick(
-            each["shard"],
-            each["id"],
-            each["note"],
-            values(rows[each["id"]], each["reason"]) if each["id"] in rows else {},
-        )
-        for each in chosen
-    ]
+        values = shown_values([*relevant, *([focus] if focus else [])], row) or {name: row[name] for name in plain}
+        picks.append(Pick(each["shard"], each["id"], each["note"], values))
+    return picks

@@ -184,15 +184,10 @@ def _tally(old: pa.Table, new: pa.Table, scores: Sequence[str], samples: int) ->
         if not len(positions):
             continue
         present, dropped = (old, new) if kind == "removed" else (new, old)
-        keys = pa.table([present["source"], dropped["filter_stage"], dropped["filter_reason"]], _STATE[:3])
-        for group in (
-            keys.take(positions)
-            .group_by(keys.column_names, use_threads=False)
-            .aggregate([([], "count_all")])
-            .to_pylist()
-        ):
-            source, stage, reason, count = (group[name] for name in (*keys.column_names, "count_all"))
-            tally.groups[kind, source, stage, reason] += count
+        keys = dropped.select(["filter_stage", "filter_reason"]).append_column("source", present["source"])
+        counted = keys.take(positions).group_by(keys.column_names, use_threads=False).aggregate([([], "count_all")])
+        for group in counted.to_pylist():
+            tally.groups[kind, group["source"], group["filter_stage"], group["filter_reason"]] += group["count_all"]
         # A purged document has no row to show.
         positions = positions.filter(present["shard"].take(positions).is_valid().combine_chunks())
         if samples and len(positions):

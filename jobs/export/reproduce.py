@@ -1,6 +1,5 @@
 """Builds an export's samples again from the warehouse, and compares them with its manifest."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from pyiceberg.table.snapshots import Snapshot
@@ -43,7 +42,10 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
     with scratch_folder(corpus.work_folder) as scratch:
         built = build(request, encoder, BuildContext(engine, progress, scratch, None), columns)
     stated = {IN_PART: built.contents.get(IN_PART), **manifest}  # Not every manifest counts these.
-    problems = list(_differences(corpus, snapshot, manifest))
+    problems = []
+    stages = [history.definition_id(stage) for stage in history.lineage(corpus.documents, snapshot)]
+    if stages != [stage["definition_id"] for stage in manifest["funnel"]]:
+        problems.append("the snapshot was made by other stages than the manifest says")
     if (digest := content_digest(built.folders)) != manifest["digest"]:
         problems.append(f"the warehouse gives the digest {digest}, not {manifest['digest']}")
     elif differing := [key for key, value in built.contents.items() if stated.get(key) != value]:
@@ -71,9 +73,3 @@ def _snapshot(corpus: CorpusTables, folder: Path, manifest: Manifest) -> Snapsho
             "files. Give the export's --warehouse, or run its job here."
         )
     return stages[-1]
-
-
-def _differences(corpus: CorpusTables, snapshot: Snapshot, manifest: Manifest) -> Iterator[str]:
-    stages = [history.definition_id(stage) for stage in history.lineage(corpus.documents, snapshot)]
-    if stages != [stage["definition_id"] for stage in manifest["funnel"]]:
-        yield "the snapshot was made by other stages than the manifest says"

@@ -93,10 +93,10 @@ def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
         redacted = redacted_columns(held[0], request.where) if request.where else ()
         if yes:
             kinds = [UNREDACTED, *[UPSTREAM] * len(held)] if request.unredacted else [DOCUMENTS] * len(held)
-            erasures = [
-                Erasure(each, rewrite, kind, request.reason, *_recorded(result))
-                for each, (_, rewrite), kind, result in zip(family, planned, kinds, results, strict=False)
-            ]
+            erasures = []
+            for each, (_, rewrite), kind, result in zip(family, planned, kinds, results, strict=False):
+                ids, exports = [one.id for one in result.documents], sorted({one.export_id for one in result.exports})
+                erasures.append(Erasure(each, rewrite, kind, request.reason, ids, exports))
             erase(erasures, order.keys - purged_keys(corpus))
     derived = tuple(each for each in results[1:] if each.snapshots)
     # Only here, so that the same command still finishes a purge that was cut short.
@@ -194,7 +194,3 @@ def _describe(targets: Targets, rewrite: HistoryRewrite, order: Order, *, done: 
         rewrite.withdrawn,
         tuple(exports),
     )
-
-
-def _recorded(result: Purge) -> tuple[list[str], list[str]]:
-    return [each.id for each in result.documents], sorted({each.export_id for each in result.exports})
