@@ -10,11 +10,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from calve.api import Corpus
-    from calve.api.delivery import stage_export, verify
-    from calve.api.models import fetch
-    from calve.api.projects import init
-    from calve.api.running import run_tests
+    from calve.api import Corpus, fetch, init, run_tests, stage_export, verify
     from calve.catalog.errors import AuditError, CalveError, ConflictError, StorageError, UsageError, VerificationError
     from calve.jobs.explore.dictionary import ColumnEntry
     from calve.jobs.explore.difference import Difference

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from calve.api.running import run_tests
+from calve.api import run_tests
 from calve.catalog.errors import CalveError, UsageError
 from calve.cli import display, run_display
 from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, input_option, read_settings, set_option

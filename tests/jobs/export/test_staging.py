@@ -6,7 +6,7 @@ import pytest
 from exported import contents, flip
 
 import calve
-from calve.api.delivery import stage_export
+from calve.api import stage_export
 
 
 @pytest.fixture

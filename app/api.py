@@ -1,0 +1,643 @@
+"""The Python API. The command line is a thin layer over it.
+
+Each method imports what it needs, so that a query does not wait for the machinery of a run.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from calve.catalog.errors import UsageError
+from calve.progress import showing_progress, warn
+from calve.wording import documents
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from calve.catalog.connection import Connection
+    from calve.jobs.engines.protocol import Engine, Pool
+    from calve.jobs.explore.dictionary import ColumnEntry
+    from calve.jobs.explore.difference import Difference
+    from calve.jobs.explore.explanation import Explanation
+    from calve.jobs.explore.trial import Trial
+    from calve.jobs.explore.view import SnapshotView
+    from calve.jobs.export.records import ExportRecord
+    from calve.jobs.export.staging import Staged
+    from calve.jobs.maintenance.gc import Cleanup
+    from calve.jobs.maintenance.purge import Purge
+    from calve.jobs.models.fetching import Fetched
+    from calve.jobs.models.training import TrainedModel
+    from calve.jobs.models.tuning import Tuning
+    from calve.jobs.runner.preview import RunPlan
+    from calve.jobs.runner.run import RunResult
+    from calve.jobs.runner.status import Status
+    from calve.jobs.spec.job import Job
+    from calve.jobs.testing.stage_tests import StageTestResult
+    from calve.tables.corpus import CorpusTables
+    from calve.tables.export_manifest import Export
+    from calve.tables.history import Version
+    from calve.tables.versioning import NamedRef, Rollback
+
+PathLike = str | os.PathLike[str]
+Inputs = Sequence[PathLike] | PathLike
+Ref = str | int | datetime
+_TUNING_BRANCH = "tuning"
+_RECORDS_PER_DOCUMENT = 4
+"""Earlier stages drop some."""
+_PURGED_SHOWN = 5
+_WORTH_A_WORKER = 16 << 20
+
+
+class Corpus:
+    """A corpus in a warehouse or a catalog. Nothing is opened or created until a method needs it.
+
+    `name` may be left out when the job names the corpus, or when there is only one. `warehouse` is a folder, by
+    default $CALVE_WAREHOUSE or ./warehouse; `catalog` instead names a catalog in PyIceberg's configuration.
+    """
+
+    def __init__(
+        self, name: str | None = None, *, warehouse: PathLike | None = None, catalog: str | None = None
+    ) -> None:
+        self.name = name
+        self._warehouse, self._catalog = warehouse, catalog
+
+    def __repr__(self) -> str:
+        return f"Corpus({self.name!r}, warehouse={self._warehouse!r}, catalog={self._catalog!r})"
+
+    def run(
+        self,
+        job: PathLike,
+        *,
+        inputs: Inputs = (),
+        settings: Mapping[str, Any] | None = None,
+        engine: str | None = None,
+        address: str | None = None,
+        workers: int | None = None,
+        tag: str | None = None,
+        branch: str | None = None,
+        sample: int | None = None,
+        until: str | None = None,
+        recompute: Sequence[str] = (),
+        salvage: bool = False,
+        accept_drift: bool = False,
+        accept_loss: bool = False,
+        allow_unredacted: bool = False,
+        progress: bool = False,
+    ) -> RunResult:
+        """Runs a job file or a built-in recipe, and publishes a version if anything changed and the audits pass.
+
+        `inputs` replace the job's sources, and `settings` change options: {"gopher_quality.min_words": 30}.
+        With `branch` the result goes there, and `main` stays. `sample` or `until` makes the run a pilot, which never
+        publishes. `salvage` keeps all that can be read of damaged sources. An `engine` (local, ray or spark, with its
+        cluster's `address`) takes all the work, in place of the job's pools. `accept_loss` publishes although most of
+        a source has vanished. In a corpus that has a `pii` stage, errors quote documents only with `allow_unredacted`.
+        The stages named in `recompute` are computed again although nothing has changed.
+        """
+        from calve.jobs.disclosure.gate import withholding
+        from calve.jobs.engines.pools import EnginePools
+        from calve.jobs.maintenance.after_run import run_under_orders
+        from calve.jobs.planning.plan import plan_job
+        from calve.jobs.planning.schedule import up_to
+        from calve.jobs.runner.run import RunOptions, run_plan
+        from calve.jobs.sources.sampling import sample_sources
+        from calve.tables.corpus import open_or_create_corpus
+
+        if sample is not None and sample < 1:
+            raise UsageError("A sample needs at least one record.")
+        is_pilot = sample is not None or until is not None
+        options = RunOptions(os.fspath(job), tag, branch, is_pilot, accept_drift, accept_loss)
+        loaded = self._load(job, inputs, settings, salvage, recompute)
+        options = replace(options, is_withholding=not allow_unredacted and self._is_guarded(loaded))
+        with withholding(options.is_withholding), EnginePools(loaded.pools, engine, address, workers) as pools:
+            plan = plan_job(loaded, pools.spread)
+            plan = plan if until is None else up_to(plan, until)
+            if sample is not None:
+                # A few records say nothing about drift.
+                audits = replace(plan.audits, drifts=())
+                plan = replace(plan, sources=sample_sources(plan.sources, sample), audits=audits)
+            connection = self._connect(create=True)
+            corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
+            self.name = corpus.name
+            with showing_progress(progress) as watcher:
+                return run_under_orders(corpus, plan, partial(run_plan, corpus, plan, pools, watcher, options))
+
+    def plan(
+        self,
+        job: PathLike,
+        *,
+        inputs: Inputs = (),
+        settings: Mapping[str, Any] | None = None,
+        recompute: Sequence[str] = (),
+        salvage: bool = False,
+        price: float | None = None,
+    ) -> RunPlan:
+        """What `run` would do with the same arguments, and why. Nothing is written.
+
+        `price` is that of an hour of a GPU, or of a worker that has none.
+        """
+        from calve.jobs.disclosure.gate import withholding
+        from calve.jobs.planning.plan import plan_job
+        from calve.jobs.runner.preview import preview
+
+        if price is not None and not 0 <= price < float("inf"):
+            raise UsageError("--price is a number, 0 or more.")
+        loaded = self._load(job, inputs, settings, salvage, recompute)
+        with withholding(self._is_guarded(loaded)):
+            plan = plan_job(loaded)
+            return preview(*self._corpus_of(loaded), plan, price)
+
+    def status(self) -> Status:
+        """The current version, and the runs that are going, or that ended without finishing."""
+        from calve.catalog.refs import versions
+        from calve.jobs.runner.status import Status, unfinished_runs
+
+        corpus = self._open()[1]
+        newest = next(reversed(versions(corpus.documents.metadata)), None)
+        return Status(corpus.name, newest, tuple(unfinished_runs(corpus.work_folder)))
+
+    def tag(self, name: str, *, at: Ref | None = None) -> NamedRef:
+        """Gives a snapshot a name that never moves. By default it is `main`'s."""
+        from calve.tables.versioning import tag_snapshot
+
+        return tag_snapshot(self._open()[1].documents, name, at)
+
+    def refs(self) -> list[NamedRef]:
+        """The tags and branches, besides `main`, the versions and their stages."""
+        from calve.tables.versioning import named_refs
+
+        return named_refs(self._open()[1].documents)
+
+    def delete_ref(self, name: str) -> NamedRef:
+        """Removes the name of a tag or a branch, and no data."""
+        from calve.tables.versioning import delete_ref
+
+        return delete_ref(self._open()[1].documents, name)
+
+    def rollback(self, ref: Ref) -> Rollback:
+        """Publishes an earlier version's snapshot again, as the next version. Nothing is computed or lost."""
+        from calve.tables.versioning import roll_back
+
+        return roll_back(self._open()[1].documents, ref)
+
+    def train(
+        self,
+        folder: PathLike,
+        *,
+        positive: str | None = None,
+        negative: str | None = None,
+        score: str | None = None,
+        at: Ref | None = None,
+        kind: str = "fasttext",
+        base: str | None = None,
+        epochs: int | None = None,
+        held_out: float = 0.2,
+        seed: int = 0,
+        progress: bool = False,
+    ) -> TrainedModel:
+        """Trains a classifier into a new folder, for a `fasttext` stage or, of `kind` transformer, a `classify` stage.
+
+        `positive` and `negative` are queries that return `text`. `score` is instead a column, or a query that returns
+        `text` and `score`. Check the result's `is_better_than_chance` before you use the model.
+        """
+        from calve.jobs.models.training import Recipe, train
+        from calve.tables.locking import writing
+
+        recipe = Recipe(positive, negative, score, kind, base, epochs, held_out, seed)
+        corpus = self._open()[1]
+        with writing(corpus), showing_progress(progress) as watcher:
+            return train(corpus, Path(folder), at, recipe, watcher)
+
+    def tune(
+        self,
+        stage: str,
+        *,
+        job: PathLike = "job.yaml",
+        inputs: Inputs = (),
+        settings: Mapping[str, Any] | None = None,
+        sample: int = 256,
+        tolerance: float = 0.1,
+        engine: str | None = None,
+        address: str | None = None,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Tuning:
+        """Times a model stage's settings on `sample` documents, and saves the best for its model and device."""
+        from calve.catalog.publish import remove_ref
+        from calve.catalog.refs import resolve
+        from calve.jobs.engines.pools import EnginePools
+        from calve.jobs.models.tuning import model_stage, tune
+        from calve.jobs.planning.plan import plan_job
+        from calve.tables.columns import INGEST
+        from calve.tables.locking import writing
+
+        if not tolerance >= 0:
+            raise UsageError("--tolerance is a number, 0 or more.")
+        loaded = self._load(job, inputs, settings, salvage=False)
+        plan = plan_job(loaded)
+        at = model_stage(plan, stage)
+        pilot = self.run(
+            job,
+            inputs=inputs,
+            settings=settings,
+            engine=engine,
+            address=address,
+            workers=workers,
+            branch=_TUNING_BRANCH,
+            sample=_RECORDS_PER_DOCUMENT * sample,
+            until=plan.stages[at - 1].name if at else INGEST,
+            progress=progress,
+        )
+        corpus = self._open()[1]
+        with (
+            writing(corpus),
+            showing_progress(progress) as watcher,
+            EnginePools(loaded.pools, engine, address, workers) as pools,
+        ):
+            remove_ref(corpus.documents, _TUNING_BRANCH)
+            given = resolve(corpus.documents.metadata, pilot.snapshot_id)
+            return tune(corpus, plan.stages[at], given, pools, watcher, sample, tolerance)
+
+    def sql(self, query: str, *, at: Ref | None = None, engine: str = "duckdb", address: str | None = None) -> pa.Table:
+        """A query's result. `at` is a snapshot id, a version, VERSION/STAGE, a tag or a time; by default, `main`.
+
+        The query is in DuckDB's SQL, also when the `engine` is spark or trino, whose `address` may be given.
+        """
+        with self.sql_batches(query, at=at, engine=engine, address=address) as batches:
+            return batches.read_all()
+
+    @contextmanager
+    def sql_batches(
+        self, query: str, *, at: Ref | None = None, engine: str = "duckdb", address: str | None = None
+    ) -> Iterator[pa.RecordBatchReader]:
+        """Like `sql`, for results that do not fit in memory: `with corpus.sql_batches(query) as batches: ...`."""
+        self._warn_of_purges(at)
+        if engine == "duckdb":
+            from calve.sql.query import run_query
+
+            if address is not None:
+                raise UsageError("--address goes with --engine spark or --engine trino.")
+            with run_query(*self._open(read_only=True), query, at) as batches:
+                yield batches
+        else:
+            from calve.jobs.engines.queries import query_engine
+
+            with query_engine(*self._open(), query, at, engine, address, warn) as batches:
+                yield batches
+
+    def explain(self, query: str, *, engine: str, at: Ref | None = None, address: str | None = None) -> str:
+        """The query as plain SQL for spark or trino, with each table pinned to a snapshot id."""
+        from calve.jobs.engines.queries import plain_sql
+
+        return plain_sql(*self._open(), query, at, engine, address, warn).translated.sql
+
+    def engine_settings(self, engine: str) -> dict[str, str]:
+        """What leads spark or trino to this catalog. Each secret stands as an environment variable's name."""
+        from calve.jobs.engines.queries import settings_for
+
+        return settings_for(self._connect(create=False), engine)
+
+    def log(self) -> list[Version]:
+        """The published versions and their stages, newest first."""
+        from calve.tables.history import version_log
+
+        return version_log(self._open(read_only=True)[1].documents)
+
+    def columns(self, *, at: Ref | None = None) -> list[ColumnEntry]:
+        """The columns of `documents`, with their meanings and the stages that add them."""
+        from calve.jobs.explore.dictionary import column_dictionary
+
+        return column_dictionary(self._view(at))
+
+    def try_rule(
+        self,
+        rule: PathLike | None = None,
+        *,
+        keep: bool = False,
+        settings: Mapping[str, Any] | None = None,
+        sweep: str | bool = False,
+        values: Sequence[Any] = (),
+        at: Ref | None = None,
+        samples: int = 3,
+        lookups: Mapping[str, PathLike] | None = None,
+    ) -> Trial:
+        """What a rule would drop, or what other `settings` of the job's rules would lose and gain.
+
+        `rule` is a .sql file, a SELECT, or a predicate that says what to drop, or with `keep` what to keep. `sweep`
+        names an option to try at each of `values`, or at values that suit the data.
+        """
+        from calve.catalog.storage import user_path
+        from calve.jobs.explore.trial import TrialRequest, try_rule
+
+        paths = {name: user_path(path) for name, path in (lookups or {}).items()}
+        text = None if rule is None else os.fspath(rule)
+        return try_rule(self._view(at), TrialRequest(text, keep, settings, sweep, values, samples, paths))
+
+    def why(self, document: str, *, at: Ref | None = None) -> Explanation:
+        """What each stage did to the documents that have this id, URL or source id."""
+        from calve.jobs.explore.explanation import explain
+
+        return explain(self._view(at), str(document))
+
+    def diff(self, old: Ref | None = None, new: Ref | None = None, *, samples: int = 3) -> Difference:
+        """How two snapshots differ. By default `new` is `main`, and `old` is the version before `new`."""
+        from calve.jobs.explore.difference import compare_refs
+
+        return compare_refs(self._open(read_only=True)[1], old, new, samples)
+
+    def report(
+        self,
+        path: PathLike = "report.html",
+        *,
+        at: Ref | None = None,
+        text: bool = True,
+        allow_unredacted: bool = False,
+    ) -> Path:
+        """Writes one self-contained HTML file. Without `text`, it holds nothing that a document's author wrote.
+
+        Of a corpus that has a `pii` stage it shows only redacted documents, unless `allow_unredacted`.
+        """
+        from calve.web.report import write_report
+
+        write_report(self._view(at), Path(path), text=text, allow_unredacted=allow_unredacted)
+        return Path(path)
+
+    @contextmanager
+    def ui(self, *, port: int = 0) -> Iterator[str]:
+        """Serves the read-only local page while the block runs: `with corpus.ui() as url: ...`."""
+        from calve.web.server import SiteServer
+        from calve.web.site import Site
+
+        self.name = self._open(read_only=True)[1].name
+        with SiteServer(Site(lambda: self._open(read_only=True)[1]), port) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            try:
+                yield server.url
+            finally:
+                server.shutdown()
+
+    def export(
+        self,
+        folder: PathLike,
+        *,
+        at: Ref | None = None,
+        job: PathLike | None = None,
+        name: str | None = None,
+        engine: str | None = None,
+        address: str | None = None,
+        workers: int | None = None,
+        progress: bool = False,
+        **options: Any,
+    ) -> Export:
+        """Writes a snapshot's valid documents as an artifact, pins the snapshot, and records the delivery.
+
+        `options` are those of `calve export`, as in format="mds", tokenizer="openai-community/gpt2", readers=8.
+        With `job`, they replace values of the export that the job file declares under `name`.
+        """
+        from calve.jobs.export.export import export_snapshot
+        from calve.jobs.export.options import declared_options, read_options
+        from calve.jobs.spec.job_file import load_job
+        from calve.tables.locking import writing
+
+        if "://" in os.fspath(folder):
+            raise UsageError(f"An export is written to a local folder. `calve stage` then copies it to {folder}.")
+        pools: Sequence[Pool] = ()
+        if job is not None:
+            loaded = load_job(job, needs_sources=False)
+            pools = loaded.pools
+            chosen, self.name = declared_options(loaded, name, options), self.name or loaded.corpus
+        elif name is not None:
+            raise UsageError("--name picks one of the exports that a job declares. Give the job with --job.")
+        else:
+            chosen = read_options(options)
+        corpus = self._open()[1]
+        size = sum(file.size for files in corpus.content_files().values() for file in files)
+        with (
+            writing(corpus),
+            showing_progress(progress) as watcher,
+            _engine(workers, size, pools, engine, address) as chosen_engine,
+        ):
+            return export_snapshot(corpus, Path(folder), at, chosen, chosen_engine, watcher)
+
+    def exports(self, *, recipient: str | None = None) -> list[ExportRecord]:
+        """Who got what, newest first."""
+        from calve.jobs.export.records import export_records
+
+        return [each for each in reversed(export_records(self._open()[1])) if recipient in (None, each.recipient)]
+
+    def reproduce(
+        self, folder: PathLike, *, key: PathLike | None = None, workers: int | None = None, progress: bool = False
+    ) -> Export:
+        """Verifies an export, and then builds its samples again. Raises VerificationError if they differ."""
+        from calve.jobs.export.reproduce import reproduce
+
+        export = verify(folder, key=key, workers=workers, progress=progress)
+        self.name = self.name or export.manifest["corpus"]
+        corpus = self._open()[1]
+        with showing_progress(progress) as watcher, _engine(workers, _size_of(folder)) as engine:
+            reproduce(corpus, Path(folder), export.manifest, engine, watcher)
+        return export
+
+    def gc(
+        self,
+        *,
+        keep_versions: int | None = None,
+        older_than: float | None = None,
+        model_outputs: bool = False,
+        yes: bool = False,
+    ) -> Cleanup:
+        """Deletes the snapshots, files and texts that no version, tag, export or unfinished run needs.
+
+        Versions go too if they are not among the newest `keep_versions`, and are `older_than` so many days. What
+        models have computed stays, unless `model_outputs` is set.
+        """
+        from calve.jobs.maintenance.gc import collect_garbage
+
+        return collect_garbage(self._open()[1], keep_versions, older_than, model_outputs=model_outputs, yes=yes)
+
+    def purge(
+        self,
+        *documents: str,
+        where: str | None = None,
+        at: Ref | None = None,
+        unredacted: bool = False,
+        reason: str | None = None,
+        yes: bool = False,
+    ) -> Purge:
+        """Erases documents and their copies from every version, here and in derived corpora, and keeps them out.
+
+        They are named by id, URL or source id, or by a condition `where`, which looks at every version or only `at`
+        one. With `unredacted`, all that has not passed a `pii` stage is erased instead, and again after each run.
+        """
+        from calve.jobs.maintenance.purge import PurgeRequest, purge
+
+        request = PurgeRequest(list(map(str, documents)), where, at, unredacted, reason)
+        return purge(self._open()[1], request, yes=yes)
+
+    def _connect(self, *, create: bool, read_only: bool = False) -> Connection:
+        from calve.catalog.connection import connect
+
+        return connect(self._warehouse, self._catalog, create=create, read_only=read_only)
+
+    def _open(self, *, read_only: bool = False) -> tuple[Connection, CorpusTables]:
+        from calve.tables.corpus import open_corpus
+
+        connection = self._connect(create=False, read_only=read_only)
+        return connection, open_corpus(connection, self.name)
+
+    def _corpus_of(self, job: Job) -> tuple[str, CorpusTables | None]:
+        """The name of the corpus that a job writes, and its tables if it is there yet."""
+        from calve.catalog.connection import NoWarehouse
+        from calve.tables.corpus import corpus_names, open_corpus
+
+        try:
+            connection = self._connect(create=False)
+        except NoWarehouse:
+            connection = None
+        name = job.corpus or _default_name(connection, job.name)
+        return name, open_corpus(connection, name) if connection and name in corpus_names(connection) else None
+
+    def _is_guarded(self, job: Job) -> bool:
+        from calve.jobs.disclosure.gate import PII, is_guarded
+
+        if any((stage.kind, stage.body.text) == ("use", PII) for stage in job.stages):
+            return True
+        return (corpus := self._corpus_of(job)[1]) is not None and is_guarded(corpus)
+
+    def _load(
+        self,
+        job: PathLike,
+        inputs: Inputs,
+        settings: Mapping[str, Any] | None,
+        salvage: bool,
+        recompute: Sequence[str] = (),
+    ) -> Job:
+        from calve.jobs.export.options import check_declared
+        from calve.jobs.spec.job_file import load_job, with_recomputations
+        from calve.tables.corpus import check_corpus_name
+        from calve.tables.recomputations import recomputations
+
+        loaded = load_job(job, _input_paths(inputs), settings)
+        check_declared(loaded)
+        name = self.name or loaded.corpus
+        if name is not None:
+            check_corpus_name(name)
+        sources = tuple(replace(source, salvage=source.salvage or salvage) for source in loaded.sources)
+        loaded = replace(loaded, corpus=name, sources=sources, connect=partial(self._connect, create=False))
+        corpus, asked = self._corpus_of(loaded)[1], [recompute] if isinstance(recompute, str) else recompute
+        return with_recomputations(loaded, recomputations(corpus.documents) if corpus else {}, asked)
+
+    def _warn_of_purges(self, ref: Ref | None) -> None:
+        """A purge takes documents out of an export's snapshot, but not out of what was delivered."""
+        if isinstance(ref, str) and ref.startswith("export/"):
+            from calve.jobs.export.records import purged_since
+
+            if ids := purged_since(self._open(read_only=True)[1], ref):
+                shown = ", ".join([*ids[:_PURGED_SHOWN], *["..."] * (len(ids) > _PURGED_SHOWN)])
+                warn(f"{ref} was delivered with {documents(len(ids))} more, purged and so not counted: {shown}")
+
+    def _view(self, at: Ref | None) -> SnapshotView:
+        from calve.jobs.explore.view import SnapshotView
+
+        return SnapshotView(self._open(read_only=True)[1], at)
+
+
+def run_tests(*paths: PathLike) -> list[StageTestResult]:
+    """Runs the unit tests in some files or folders, by default the current one. It needs no catalog."""
+    from calve.jobs.testing.stage_tests import run_test_files
+
+    return run_test_files([os.fspath(path) for path in paths])
+
+
+def fetch(job: PathLike, folder: PathLike | None = None, *, settings: Mapping[str, Any] | None = None) -> list[Fetched]:
+    """Downloads every model and tokenizer that a job names, into `folder` or else into the Hugging Face cache."""
+    from calve.jobs.models import fetching
+    from calve.jobs.spec.job_file import load_job
+
+    loaded = load_job(job, (), settings, needs_sources=False)
+    return list(fetching.fetch(loaded, None if folder is None else Path(folder).absolute()))
+
+
+def verify(
+    folder: PathLike,
+    *,
+    key: PathLike | None = None,
+    node: str | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Export:
+    """Checks an export's files, counts and digest, offline. Raises VerificationError with each difference.
+
+    `key` is the public key that must have signed it. `node`, such as "0/8", checks a share that `stage_export` made.
+    """
+    from calve.jobs.export.verify import verify_export
+
+    if "://" in os.fspath(folder):
+        raise UsageError(f"Only a local folder can be verified. `calve stage` checks each file as it copies {folder}.")
+    with showing_progress(progress) as watcher, _engine(workers, _size_of(folder)) as engine:
+        trusted = None if key is None else Path(key)
+        return verify_export(Path(folder), key=trusted, node=node, engine=engine, progress=watcher)
+
+
+def stage_export(
+    source: PathLike,
+    destination: PathLike,
+    *,
+    key: PathLike | None = None,
+    node: str | None = None,
+    progress: bool = False,
+) -> Staged:
+    """Copies an export between folders or s3:// URLs, checking each file. Run again, it goes on where it stopped."""
+    from calve.jobs.export.staging import stage
+
+    with showing_progress(progress) as watcher:
+        trusted = None if key is None else Path(key)
+        return stage(os.fspath(source), os.fspath(destination), key=trusted, node=node, progress=watcher)
+
+
+def init(folder: PathLike, *, inputs: Inputs, recipe: str = "fineweb", corpus: str | None = None) -> list[Path]:
+    """Looks at the data, and writes a job file and the recipe's rules to edit. Returns the files, the job first."""
+    from calve.jobs.sources.new_project import write_project
+
+    return write_project(Path(folder), _input_paths(inputs), recipe, corpus)
+
+
+def _input_paths(inputs: Inputs) -> list[str]:
+    return [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+
+
+def _default_name(connection: Connection | None, job_name: str) -> str:
+    """The only corpus there is, or else one named after the job."""
+    from calve.tables.corpus import corpus_names
+
+    names = corpus_names(connection) if connection else []
+    own = re.sub(r"[^a-z0-9_]|^(?=[0-9])", "_", job_name.lower())
+    if len(names) > 1 and own not in names:
+        raise UsageError(f"There are several corpora in {connection}. Give --corpus: {', '.join(names)} or a new one.")
+    return names[0] if len(names) == 1 else own
+
+
+def _size_of(folder: PathLike) -> int:
+    return sum(path.stat().st_size for path in Path(folder, "data").rglob("*") if path.is_file())
+
+
+@contextmanager
+def _engine(
+    workers: int | None, size: int, pools: Sequence[Pool] = (), engine: str | None = None, address: str | None = None
+) -> Iterator[Engine]:
+    from calve.jobs.engines.local import available_cores
+    from calve.jobs.engines.pools import SHUFFLE, EnginePools
+
+    if workers is None and engine in (None, "local") and not pools:
+        # A small job is done before a worker would have started.
+        workers = min(available_cores(), 1 + size // _WORTH_A_WORKER)
+    with EnginePools(pools, engine, address, workers) as engines:
+        yield engines.engine_for(SHUFFLE)
