@@ -10,13 +10,13 @@ from typing import Any
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.quoting import hide_secrets
-from calve.catalog.storage import file_sha256, fingerprint, user_path
+from calve.catalog.storage import fingerprint
 from calve.jobs.planning.code_identity import project_code, without_comments
-from calve.jobs.planning.side_inputs import named_files, named_variables, strings_in
+from calve.jobs.planning.side_inputs import side_inputs
 from calve.jobs.spec.job import Job, StageSpec
 from calve.jobs.spec.job_file import read_text
 from calve.jobs.spec.located_yaml import read_value
-from calve.jobs.spec.options import Options, function_options, located, rule_options, slow_hash, strings_of
+from calve.jobs.spec.options import Options, function_options, located, rule_options, slow_hash
 from calve.sql.parsing import SqlText
 from calve.sql.rule import Tables, compile_filter, compile_rule, read_header
 from calve.transforms.api.context import Context
@@ -103,25 +103,19 @@ def _user_function(stage: StageSpec, folder: Path) -> LoadedStage:
     modules = tuple(Path(os.path.normpath(path.parent / name)) for name in files if name != path.name)
     code = UserCode(path, function, roots, modules)
     digest = fingerprint({name: without_comments(text) for name, text in files.items()})
-    record: dict[str, Any] = {"python": f"{path.name}:{function}", "code_sha256": digest, "code": files}
+    record: dict[str, Any] = {"python": f"{path.name}:{function}", "code_sha256": digest}
     with code.watching() as read_on_import:
         transform = load(code)
     options = function_options(stage.options, transform.function, options_of(transform), stage.body.place)
-    strings = (strings_in(files.values()) | strings_of(options.values)) - set(transform.untracked)
-    declared = {
-        each.resolve() for each in (*options.files, *(path.parent / user_path(name) for name in transform.untracked))
-    }
-    named = read_on_import | named_files(strings, [*roots, Path.cwd()])
-    sides = sorted(file for file in named if declared.isdisjoint([file, *file.parents]))
-    hashes = {os.path.relpath(file, path.parent.resolve()): file_sha256(file) for file in sides}
-    variables = {k: v for k, v in named_variables(files.values(), strings).items() if k not in transform.untracked}
-    identity = [function, digest]
-    if hashes or variables:
-        # By name and not by path, so that the folder that the job is in does not matter.
-        identity += [fingerprint(sorted((Path(name).name, sha) for name, sha in hashes.items())), slow_hash(variables)]
-        record["code"] = files | {name: f"sha256 {sha}" for name, sha in hashes.items()}
-        record |= {"environment": sorted(variables)} if variables else {}
-    make = partial(Call, replace(code, inputs=(*declared, *sides)), options.values)
+    sides = side_inputs(code, files.values(), options, transform.untracked, read_on_import)
+    identity = [
+        function,
+        digest,
+        *([sides.hashes, slow_hash(sides.variables)] if sides.hashes or sides.variables else []),
+    ]
+    record["code"] = files | {name: f"sha256 {sha}" for name, sha in sides.hashes.items()}
+    record |= {"environment": list(sides.variables)} if sides.variables else {}
+    make = partial(Call, replace(code, inputs=sides.readable), options.values)
     return LoadedStage(make, options, identity, record, stage.body.place, *_declared(transform))
 
 

@@ -7,17 +7,42 @@ computed is seen when it is opened: on import it joins these, and in a call it i
 import ast
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from calve.catalog.storage import file_sha256, user_path
+from calve.jobs.spec.options import Options, strings_of
 from calve.transforms.operations.file_reads import VOLATILE
+from calve.transforms.operations.user_code import UserCode
 
 _WRITER = re.compile(r"(write|save)\w*|to_(csv|json|parquet|pickle)|dump|touch|unlink|remove|\w*Handler|basicConfig")
 _WRITING_MODE = re.compile(r"[wax][bt+]{0,2}")
 _WORD = re.compile(r"""[^\s'"(),;=<>|]+""")
 
 
-def strings_in(sources: Iterable[str]) -> set[str]:
+@dataclass(frozen=True)
+class SideInputs:
+    hashes: Mapping[str, str]
+    """By path from the stage's folder."""
+    variables: Mapping[str, str]
+    readable: tuple[Path, ...]
+    """Those files, and the files and folders that the stage declares."""
+
+
+def side_inputs(
+    code: UserCode, sources: Collection[str], options: Options, untracked: Collection[str], read_on_import: set[Path]
+) -> SideInputs:
+    folder, strings = code.file.parent.resolve(), _strings_in(sources) | strings_of(options.values)
+    declared = {each.resolve() for each in (*options.files, *(folder / user_path(name) for name in untracked))}
+    named = read_on_import | _named_files(strings, [*code.roots, Path.cwd()])
+    files = sorted(file for file in named if declared.isdisjoint([file, *file.parents]))
+    variables = {name: value for name, value in _named_variables(sources, strings).items() if name not in untracked}
+    hashes = {os.path.relpath(file, folder): file_sha256(file) for file in files}
+    return SideInputs(hashes, variables, (*declared, *files))
+
+
+def _strings_in(sources: Iterable[str]) -> set[str]:
     """The string literals, but for docstrings and for those that seem to name a file that is written, such as a log."""
     nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
     writing = [part for node in nodes if _is_writing(node) for part in ast.walk(node)]
@@ -30,7 +55,7 @@ def strings_in(sources: Iterable[str]) -> set[str]:
     return {text for node in nodes if node not in left_out and (text := _text(node))}
 
 
-def named_files(strings: Collection[str], folders: Sequence[Path]) -> set[Path]:
+def _named_files(strings: Collection[str], folders: Sequence[Path]) -> set[Path]:
     """A name is a string or a word of one, as in a query or a command. It needs a dot or a slash to count."""
     names = {name for text in strings for name in (text, *_WORD.findall(text)) if len(name) < 1024 and "\0" not in name}
     bases, found = {Path(os.path.abspath(folder)) for folder in folders}, set()
@@ -41,7 +66,7 @@ def named_files(strings: Collection[str], folders: Sequence[Path]) -> set[Path]:
     return {Path(path).resolve() for path in found if not path.startswith(VOLATILE) and not path.endswith(".py")}
 
 
-def named_variables(sources: Iterable[str], strings: Collection[str]) -> dict[str, str]:
+def _named_variables(sources: Iterable[str], strings: Collection[str]) -> dict[str, str]:
     """Those that are set. A string such as "LIMIT_" stands for every name that it may be a part of."""
     if not any(re.search(r"environ|getenv|expandvars", source) for source in sources):
         return {}

@@ -117,16 +117,16 @@ def _run_phases(job: _Job) -> Done:
         while True:
             if isinstance(phase, Map):
                 done = dispatcher.map(stage, phase, job.content)
-            elif isinstance(phase, Sql):
-                done = _run_sql(job, phase, key)
             else:
                 paid = done = model_outputs(dispatcher, job.corpus, stage, phase, shards, job.content)
                 if any(each.notes for each in done.receipts):  # With errors, it holds until they are tried again.
                     key = fingerprint(key, [file.digest for file in done.files])
             phase = phases.send(done)
     except StopIteration as end:
-        receipts.save(dispatcher.work_folder, key, Receipt(end.value))
-        return replace(paid, receipts=[Receipt(end.value)])
+        last = end.value
+    slices = Receipt(_run_sql(job, last, key).files if isinstance(last, Sql) else last)
+    receipts.save(dispatcher.work_folder, key, slices)
+    return replace(paid, receipts=[slices])
 
 
 def _run_sql(job: _Job, phase: Sql, key: str) -> Done:

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pyiceberg.schema import Schema
 from pyiceberg.table import Table
@@ -22,7 +23,7 @@ from calve.jobs.engines.pools import SHUFFLE, EnginePools
 from calve.jobs.engines.protocol import WorkerDied
 from calve.jobs.engines.spark_engine import SparkEngine
 from calve.jobs.engines.spark_sql import check_on_spark
-from calve.jobs.planning.plan import Plan
+from calve.jobs.planning.plan import Plan, PlannedStage
 from calve.jobs.planning.schedule import Schedule, schedule
 from calve.jobs.progress import Progress
 from calve.jobs.runner.chains import ChainedWork, chained_work, links_after
@@ -168,8 +169,10 @@ def _run_stages(run: _Run) -> None:
     store_definitions(run.corpus.definitions, scheduled.definitions)
     schemas = register_schemas(table, scheduled.columns)
     targets = [target_of(run.corpus, schema) for schema in schemas]
+    stages = (partial(_transform, run, scheduled.plan.stages[at:], targets[at + 1 :]) for at in range(len(targets) - 1))
+    computations = [partial(_ingest, run, targets[0]), *stages]
     for at in range(len(run.snapshots), len(schemas)):
-        _take(run, *_commit_stage(run, at, schemas[at], targets))
+        _take(run, *_commit_stage(run, computations[at], schemas[at]))
 
 
 def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
@@ -200,11 +203,11 @@ def _check_losses(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
         run.warn(loss)
 
 
-def _commit_stage(run: _Run, at: int, schema: Schema, targets: Sequence[WriteTarget]) -> tuple[Snapshot, StageResult]:
-    started = time.monotonic()
-    name, parent = run.schedule.names[at], run.snapshots[-1] if at else run.began_at
+def _commit_stage(run: _Run, compute: Callable[[], Done], schema: Schema) -> tuple[Snapshot, StageResult]:
+    started, at = time.monotonic(), len(run.snapshots)
+    name, parent = run.schedule.names[at], [run.began_at, *run.snapshots][-1]
     try:
-        done = _execute(run, at, parent, targets)
+        done = compute()
     except WorkerDied as error:
         raise CalveError(f"Stage '{run.recorder.status.step.partition(':')[0]}' failed: {error}") from None
     # Texts go first, so that no snapshot of `documents` ever names one that is not there.
@@ -221,16 +224,18 @@ def _commit_stage(run: _Run, at: int, schema: Schema, targets: Sequence[WriteTar
     return snapshot, history.stage_result(snapshot)
 
 
-def _execute(run: _Run, at: int, parent: Snapshot, targets: Sequence[WriteTarget]) -> Done:
-    if at == 0:
-        done = execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, targets[0])
-        for warning in encoding_warnings(run.schedule.ingest, done):
-            run.warn(warning)
-        return done
-    plan, documents = run.schedule.plan, stored_at(run.corpus.documents, parent)
-    stages, content = plan.stages[at - 1 :], run.corpus.content_files()
-    links = links_after(stages, targets[at:], {audit.stage for audit in plan.audits.bounds})
-    return execute_stage(run.dispatcher, run.corpus, stages[0], documents, content, targets[at], links)
+def _ingest(run: _Run, target: WriteTarget) -> Done:
+    done = execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, target)
+    for warning in encoding_warnings(run.schedule.ingest, done):
+        run.warn(warning)
+    return done
+
+
+def _transform(run: _Run, stages: Sequence[PlannedStage], targets: Sequence[WriteTarget]) -> Done:
+    """The first of the `stages`, with as many of the others as can be chained to it."""
+    documents, content = stored_at(run.corpus.documents, run.snapshots[-1]), run.corpus.content_files()
+    links = links_after(stages, targets, {audit.stage for audit in run.schedule.plan.audits.bounds})
+    return execute_stage(run.dispatcher, run.corpus, stages[0], documents, content, targets[0], links)
 
 
 def _result(run: _Run, name: str, done: Done, seconds: float) -> StageResult:

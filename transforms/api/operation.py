@@ -80,7 +80,7 @@ class Operation:
         raise NotImplementedError
 
     def phases(self, shards: Sequence[Shard]) -> Phases:
-        """On the driver: yields work and is sent its result, so it can loop. It returns the slices."""
+        """On the driver: yields work and is sent its result, so it can loop. It returns the slices, or their query."""
         raise NotImplementedError
 
     def apply(self, shard: Shard, seen: pa.Table) -> Iterator[pa.Table]:
@@ -151,7 +151,7 @@ class Map:
 
 @dataclass(frozen=True)
 class Sql:
-    """A query over the whole corpus, whose rows are dealt out to the shards. A stage has at most one, at its end.
+    """A query over the whole corpus, whose rows are dealt out to the shards. It is a stage's last phase.
 
     Its database has the lookups, `documents` (the rows that the stage sees) and `calve_seen` (their id and shard).
     """
@@ -170,7 +170,7 @@ class Sql:
     """`lean` starts with what narrow rows need, since DuckDB fills what it is given."""
 
 
-Phases = Generator[Map | Sql | Infer, Done, Files]
+Phases = Generator[Map | Infer, Done, Sql | Files]
 
 
 class SparkCorpus(Protocol):

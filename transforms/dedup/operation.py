@@ -55,7 +55,7 @@ class Dedup(Operation):
                 signed += (
                     yield Map("signatures", "sign", partial(sign_shard, self.signature, mark), own, (mark,))
                 ).files
-        return (yield self.last_phase(Sql(partial(self._query, signed), signed, reference))).files
+        return self.last_phase(Sql(partial(self._query, signed), signed, reference))
 
     def _query(self, signed: Files, database: Database, scratch: Path) -> str:
         if signed:

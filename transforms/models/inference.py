@@ -69,7 +69,7 @@ class Inference(Operation):
     def phases(self, shards: Sequence[Shard]) -> Phases:
         assert self.infer is not None
         outputs = (yield self.infer).files
-        return (yield Sql(partial(self._decide, outputs), outputs)).files if self.decision and outputs else outputs
+        return Sql(partial(self._decide, outputs), outputs) if self.decision and outputs else outputs
 
     def _decide(self, outputs: Files, database: Database, scratch: Path) -> str:
         assert self.decision and self.error_column

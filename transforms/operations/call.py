@@ -70,7 +70,8 @@ class Call(Operation):
             return transform(rows, **options)
 
     def phases(self, shards: Sequence[Shard]) -> Phases:
-        return (yield Sql(self._on_all)).files
+        yield from ()
+        return Sql(self._on_all)
 
     def _on_all(self, database: Database, scratch: Path) -> str:
         rows = database.sql("FROM documents ORDER BY id").to_arrow_table()

@@ -21,7 +21,8 @@ class Query(Operation):
         return result.rename_columns([name.lower() for name in result.column_names])
 
     def phases(self, shards: Sequence[Shard]) -> Phases:
-        return (yield Sql(self._query)).files
+        yield from ()
+        return Sql(self._query)
 
     def _query(self, database: Database, scratch: Path) -> str:
         return self.sql

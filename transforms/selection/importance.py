@@ -45,7 +45,7 @@ class Importance(Operation):
         total = sum(receipt.documents_in for receipt in counted.receipts)
         if total and targets in (0, total):
             raise self.error(f"cannot run: {NO_TARGET.format(targets=targets, total=total)}")
-        return (yield Sql(partial(_sums, counted.files), counted.files, schema=_COUNTS)).files
+        return Sql(partial(_sums, counted.files), counted.files, schema=_COUNTS)
 
     def _count(self, shard: Shard) -> Receipt:
         """`documents_seen` counts those of the target."""

@@ -36,7 +36,7 @@ RANKS = """
 
         def phases(self, shards):
             counts = (yield Map("counts", "rank counts", count, shards)).files
-            return (yield Sql(partial(self.query, counts), counts)).files
+            return Sql(partial(self.query, counts), counts)
 
         def query(self, counts, database, scratch):
             total = f"SELECT sum(n) FROM {parquet_scan([file.path for file in counts])}"
