@@ -8,6 +8,11 @@ from typing import Literal, NamedTuple
 
 Script = Literal["level", "raised", "lowered"]
 BULLET = "•"
+TEX_ESCAPES = str.maketrans(
+    {sign: f"\\{sign}" for sign in "{}%&#$_"}
+    | {"\\": "\\backslash ", "−": "-", "\xa0": " "}
+    | dict.fromkeys("\u2061\u2062\u2063\u2064\u200b", "")
+)
 _BOX = re.compile("[☐❏❐❑❒☑☒🗹]")
 _WIDEST_SPAN = 100  # A few bytes can ask for any number of empty cells, in every row that follows.
 _DEEPEST_ITEM = 8

@@ -9,7 +9,7 @@ from calve.tables.export_manifest import Manifest
 
 
 @dataclass(frozen=True)
-class Part:
+class ExportPart:
     """An export, or one node's share of it."""
 
     folders: list[Manifest]
@@ -18,10 +18,10 @@ class Part:
     """Files that list the shards, and so differ in a share."""
 
 
-def part_of(manifest: Manifest, node: str | None) -> Part:
+def part_of(manifest: Manifest, node: str | None) -> ExportPart:
     """With `node` "I/N", every Nth shard from the Ith on, and all the files that belong to no shard."""
     if node is None:
-        return Part(manifest["folders"], manifest["files"], {})
+        return ExportPart(manifest["folders"], manifest["files"], {})
     match = re.fullmatch(r"([0-9]+)/([0-9]+)", node)
     if not match or int(match[1]) >= int(match[2]):
         raise UsageError(f"'{node}' does not name a node. Write I/N, where I is from 0 to N - 1, as in 0/8.")
@@ -39,7 +39,7 @@ def part_of(manifest: Manifest, node: str | None) -> Part:
     left_out = (_shard_files(manifest["folders"]) - _shard_files(folders)) | set(rewritten)
     if not set(files).issuperset(rewritten):
         raise UsageError("The manifest does not list an index for each folder. Check the export with `calve verify`.")
-    return Part(folders, [file for path, file in files.items() if path not in left_out], rewritten)
+    return ExportPart(folders, [file for path, file in files.items() if path not in left_out], rewritten)
 
 
 def _shard_files(folders: list[Manifest]) -> set[str]:

@@ -76,6 +76,7 @@ class _Bucket:
     def __init__(self, location: str) -> None:
         self.location: Path | str = location
         self._root = location.removeprefix("s3://").rstrip("/")
+        # pyarrow cannot abandon an upload, and would publish a copy that failed its check.
         s3fs = require("s3fs", extra="s3", purpose="Staging to or from S3")
         self._store: Any = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
 

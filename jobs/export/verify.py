@@ -15,7 +15,7 @@ from calve.catalog.storage import file_sha256
 from calve.jobs.engines.protocol import Engine
 from calve.jobs.export.formats import find_format
 from calve.jobs.export.manifest_signature import public_key, signature_problems
-from calve.jobs.export.node_files import Part, part_of
+from calve.jobs.export.node_files import ExportPart, part_of
 from calve.jobs.export.samples import Digest, dtype_of, flat, shard_digest
 from calve.jobs.progress import Progress
 from calve.tables.columns import Column
@@ -73,7 +73,9 @@ def _read(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() else None
 
 
-def _file_problems(folder: Path, manifest: Manifest, part: Part, engine: Engine, progress: Progress) -> Iterator[str]:
+def _file_problems(
+    folder: Path, manifest: Manifest, part: ExportPart, engine: Engine, progress: Progress
+) -> Iterator[str]:
     progress.begin("checking files", sum(file["bytes"] for file in part.files))
     found = {}
     for position, problem in engine.map(_file_problem, [(folder, file) for file in part.files]):
@@ -98,7 +100,9 @@ def _file_problem(task: tuple[Path, Manifest]) -> str | None:
     return None if is_same else f"{file['path']} was changed"
 
 
-def _shard_problems(folder: Path, manifest: Manifest, part: Part, engine: Engine, progress: Progress) -> list[str]:
+def _shard_problems(
+    folder: Path, manifest: Manifest, part: ExportPart, engine: Engine, progress: Progress
+) -> list[str]:
     if (format := manifest["format"]) not in FORMATS.names():
         package = manifest.get("format_package", "that has it")
         return [

@@ -67,7 +67,7 @@ class Node:
         return SqlText(text, self.place.down(1 if self.raw.style in ("|", ">") else 0))
 
     def value(self, depth: int = 0) -> Any:
-        """The value by YAML 1.2's rules. PyYAML's older ones read `no`, Norwegian's code, as false."""
+        """PyYAML would read `no`, Norwegian's code, as false, and ruamel.yaml the postcode 00501 as a number."""
         if depth > _DEEPEST:
             raise self.place.error("This value is nested too deeply.")
         if isinstance(self.raw, yaml.MappingNode):

@@ -69,6 +69,7 @@ class RemoteFile:
             from huggingface_hub import HfFileSystem
 
             return HfFileSystem()
+        # pyarrow's listings have no ETags, so it would take a request for each file to learn what has changed.
         s3fs = require("s3fs", extra="s3", purpose="Reading from S3")
         return s3fs.S3FileSystem(anon=self.is_anonymous, use_listings_cache=False)
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote, unquote_plus
 
 from calve.transforms import notation
 from calve.transforms.html.parsing import TOKEN, attributes_in
+from calve.transforms.notation import TEX_ESCAPES
 
 _DEEPEST = 100
 _DELIMITED = re.compile(r"(\$\$|\\\[)(.+?)(?:\$\$|\\\])|(?:\$|\\\()(.+?)(?:\$|\\\))", re.DOTALL)
@@ -15,11 +16,6 @@ _SAYS_TEX = re.compile(r"(?<![a-z])(?:la|mime|math)?tex(?![a-z])", re.IGNORECASE
 _SAYS_MATH = re.compile(r"(?<![a-z])(?:(?:la|mime|math)?tex|math|equation)(?![a-z])", re.IGNORECASE)
 _TEX_QUERY = re.compile(
     r"[?&](?:latex|tex|math|formula|chl)=([^&]+)|tex[\w.]{0,20}\?([^=&]*\\.*|[^&]+)$", re.IGNORECASE
-)
-_ESCAPES = str.maketrans(
-    {sign: f"\\{sign}" for sign in "{}%&#$_"}
-    | {"\\": "\\backslash ", "−": "-", "\xa0": " "}
-    | dict.fromkeys("\u2061\u2062\u2063\u2064\u200b", "")
 )
 _FUNCTIONS = {"sin", "cos", "tan", "cot", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "exp", "log", "ln"}
 _FUNCTIONS |= {"lim", "max", "min", "sup", "inf", "det", "gcd"}
@@ -91,7 +87,7 @@ def _read_mathml(markup: bytes) -> tuple[str, str]:
             if stack[-1].name == "annotation":
                 own += text if "tex" in stack[-1].attributes.get("encoding", "").lower().replace("text", "") else ""
             elif text.strip():
-                stack[-1].children.append(text.translate(_ESCAPES))
+                stack[-1].children.append(text.translate(TEX_ESCAPES))
         elif not token["name"]:
             continue
         elif not token["slash"] and len(stack) >= _DEEPEST:
@@ -119,7 +115,7 @@ def _translated(element: _Open) -> str:
         return f"\\sqrt{{{inside}}}"
     if name == "mfenced":
         opening, closing = attributes.get("open", "("), attributes.get("close", ")")
-        return f"{opening.translate(_ESCAPES)}{', '.join(children)}{closing.translate(_ESCAPES)}"
+        return f"{opening.translate(TEX_ESCAPES)}{', '.join(children)}{closing.translate(TEX_ESCAPES)}"
     if name in ("mtr", "mlabeledtr"):
         return " & ".join(children[name == "mlabeledtr" :])
     if name == "mtable":

@@ -16,7 +16,7 @@ _WORD_SIGNS = ("CJK", "HANGUL SYLLABLE")
 """The starts of the names of characters that mean something alone."""
 
 
-class Reader:
+class Legibility:
     def __init__(self, folder: Path) -> None:
         from transformers import AutoTokenizer
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from calve.sql.duck import Database
 from calve.tables.batching import by_label
 from calve.transforms.models.inference import Inference
-from calve.transforms.models.legibility import Reader
+from calve.transforms.models.legibility import Legibility
 from calve.transforms.models.likeness import LEAST_WORDS, is_edited_copy, similarity
 from calve.transforms.models.torch_model import Transformer
 from calve.transforms.models.vectors import as_matrix, assign_clusters, count_vectors, read_batches
@@ -27,7 +27,7 @@ def find_duplicates(
 ) -> str:
     assign_clusters(database, clusters or max(1, math.ceil(count_vectors(database) / _CLUSTER_SIZE)), seed)
     assert isinstance(inference.model, Transformer)
-    reader = Reader(inference.model.files.here())
+    reader = Legibility(inference.model.files.here())
     _find_unreadable(database, reader)
     _find_nearest(database, str(inference.prefer))
     _review(database, reader, threshold)
@@ -48,7 +48,7 @@ def find_duplicates(
     )
 
 
-def reason_to_keep(reader: Reader, threshold: float, one: str, other: str, cosine: float) -> str | None:
+def reason_to_keep(reader: Legibility, threshold: float, one: str, other: str, cosine: float) -> str | None:
     """For two texts whose cosine is above the threshold. None if one is a copy of the other."""
     words, others = one.casefold().split(), other.casefold().split()
     if words == others:
@@ -63,7 +63,7 @@ def reason_to_keep(reader: Reader, threshold: float, one: str, other: str, cosin
     return None if corrected > threshold else "distinct"
 
 
-def _find_unreadable(database: Database, reader: Reader) -> None:
+def _find_unreadable(database: Database, reader: Legibility) -> None:
     """Makes `calve_unreadable`, by the middle of each text, where boilerplate is least likely."""
     database.execute("CREATE TABLE calve_unreadable (id VARCHAR)")
     query = f"""
@@ -116,7 +116,7 @@ def _nearest(members: pa.Table) -> pa.Table:
     return pa.table({"id": members["id"], "calve_cluster": members["calve_cluster"], "place": places, **found})
 
 
-def _review(database: Database, reader: Reader, threshold: float) -> None:
+def _review(database: Database, reader: Legibility, threshold: float) -> None:
     """Makes `calve_notes`. Only a pair above the threshold can go, so no other pair's texts need be read."""
     database.execute(f"""
         CREATE TABLE calve_notes (id VARCHAR, note VARCHAR);

@@ -130,6 +130,7 @@ def _unquoted(line: str, dialect: _Dialect) -> list[str]:
 
 
 def _sniff(start: str, likeliest: str, reading: Reading) -> _Dialect:
+    """DuckDB's `sniff_csv` splits a single column of prose at its commas, and is misled by a title."""
     declared = _DECLARED.match(start)
     separators = declared[1] if declared else dict.fromkeys(likeliest + _SEPARATORS + _ONE_COLUMN)
     return max((_try(start, separator, reading) for separator in separators), key=lambda tried: tried[0])[1]

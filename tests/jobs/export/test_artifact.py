@@ -36,7 +36,7 @@ def reseal(manifest, key=None):
 def test_a_flipped_byte_in_any_file_fails(signed):
     positions = random.Random(0)
     for name, data in contents("out").items():
-        for position in (0, len(data) - 1, *positions.sample(range(len(data)), 3)):
+        for position in (0, len(data) - 1, *positions.sample(range(len(data)), 3)) if data else ():
             flip(Path("out", name), position)
             with pytest.raises(calve.VerificationError, match=name.replace("SUMS.sig", "SUMS")):
                 calve.verify("out")

@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, prose
 
 from calve.transforms.hub import download
-from calve.transforms.models.legibility import Reader
+from calve.transforms.models.legibility import Legibility
 
 pytestmark = pytest.mark.models
 PARAGRAPHS = [json.loads(line)["original"] for line in (ROOT / "benchmarks/paraphrases.jsonl").read_text().splitlines()]
@@ -72,7 +72,7 @@ def test_a_language_that_is_read_in_fragments_is_not_judged(project):
 
 
 def test_a_multilingual_model_reads_other_languages():
-    reader = Reader(download("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", None).path)
+    reader = Legibility(download("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", None).path)
     assert [text for text in FOREIGN + FINNISH if not (reader.can_read(text) and reader.knows_words(text))] == []
 
 

@@ -5,14 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from calve.transforms.fonts import signs_of
+from calve.transforms.notation import TEX_ESCAPES
 from calve.transforms.readers.word.package import Event, Settings, is_on
 from calve.transforms.readers.word.styles import is_shown, note_setting
 
-_ESCAPES = str.maketrans(
-    {sign: f"\\{sign}" for sign in "{}%#$_&"}
-    | {"\\": "\\backslash ", "−": "-", "\xa0": " "}
-    | dict.fromkeys("\u2061\u2062\u2063\u2064\u200b", "")
-)
 _FUNCTION = re.compile(r"(?:arc)?(?:sin|cos|tan)|(?:sin|cos|tan)h|cot|sec|csc|exp|log|ln|lim|max|min|sup|inf|det|gcd")
 _COMMAND = re.compile(r"\\[a-z]+$")
 _OPERATORS = {"∑": "sum", "∏": "prod", "∐": "coprod", "∫": "int", "∬": "iint", "∭": "iiint", "∮": "oint"}
@@ -91,7 +87,7 @@ def _tex(element: _Element) -> str:
             return f"{{}}{_scripts(element)}{part('e')}"
         case "nary":
             sign = settings.get("chr") or "∫"
-            operator = f"\\{_OPERATORS[sign]}" if sign in _OPERATORS else sign.translate(_ESCAPES)
+            operator = f"\\{_OPERATORS[sign]}" if sign in _OPERATORS else sign.translate(TEX_ESCAPES)
             return f"{operator}{_scripts(element)} {part('e')}"
         case "limLow":
             return f"{_base(part('e'))}_{{{part('lim')}}}"
@@ -101,11 +97,11 @@ def _tex(element: _Element) -> str:
             return f"{part('fName')} {part('e')}"
         case "d":
             marks = (("begChr", "("), ("sepChr", "|"), ("endChr", ")"))
-            opening, between, closing = (settings.get(key, usual)[:1].translate(_ESCAPES) for key, usual in marks)
+            opening, between, closing = (settings.get(key, usual)[:1].translate(TEX_ESCAPES) for key, usual in marks)
             return _joined([opening, between.join(element.all("e")), closing])
         case "acc" | "groupChr":
             sign = settings.get("chr") or ("\u0302" if element.name == "acc" else "⏟")
-            command = _ACCENTS.get(sign, f"overset{{{sign.translate(_ESCAPES)}}}")
+            command = _ACCENTS.get(sign, f"overset{{{sign.translate(TEX_ESCAPES)}}}")
             return f"\\{command}{{{inside}}}"
         case "bar":
             return f"\\{'over' if settings.get('pos') == 'top' else 'under'}line{{{inside}}}"
@@ -121,7 +117,7 @@ def _tex(element: _Element) -> str:
 
 
 def _run(text: str, settings: Settings) -> str:
-    text = text.translate(signs_of(settings.get("font", ""))).translate(_ESCAPES)
+    text = text.translate(signs_of(settings.get("font", ""))).translate(TEX_ESCAPES)
     if not text or not is_shown(settings, on_paper=False):
         return ""
     if _FUNCTION.fullmatch(text):
