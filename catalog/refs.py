@@ -71,15 +71,15 @@ def resolve(metadata: TableMetadata, ref: Ref) -> Snapshot:
         ids = [str(snapshot.snapshot_id) for snapshot in metadata.snapshots]
         near = [f"v{name}"] if f"v{name}" in metadata.refs else difflib.get_close_matches(name, ids, cutoff=0.7)
         raise UsageError(f"There is no snapshot {name}. {_offer(near or _nearest(metadata, ''))}")
-    if re.match(r"[0-9]{4}-", name):
-        return as_of(metadata, parse_timestamp(name))
     head, _, stage = name.rpartition("/")
-    if last := metadata.snapshot_by_name(head):
-        stages = _stages_up_to(metadata, last)
+    if head in metadata.refs or re.fullmatch(r"-?[0-9]+|[0-9]{4}-[^/]*", head):
+        stages = _stages_up_to(metadata, resolve(metadata, head))
         if stage in stages:
             return stages[stage]
         near = difflib.get_close_matches(stage, stages) or list(reversed(stages))
         raise UsageError(f"{head} has no stage '{stage}'. {_offer([f'{head}/{other}' for other in near])}")
+    if re.match(r"[0-9]{4}-", name):
+        return as_of(metadata, parse_timestamp(name))
     if PUBLISHED + (version := name.partition("/")[0]) in metadata.properties:
         raise UsageError(f"{version} was removed by `calve gc`. {_offer(_nearest(metadata, name))}")
     raise UsageError(f"There is no version, tag or branch '{name}'. {_offer(_nearest(metadata, name))}")

@@ -75,6 +75,16 @@ def test_a_branch_leaves_main_alone_and_its_work_is_reused(project):
     assert (published.version, set(computed(published).values())) == ("v2", {0})
 
 
+def test_a_stage_can_follow_a_snapshot_id_or_a_time(versioned):
+    first = versioned.corpus.log()[-1]
+    for ref in (first.snapshot_id, first.published_at.isoformat()):
+        assert [versioned.values(KEPT, f"{ref}/{stage}") for stage in ("ingest", "keep")] == [[10], [8]]
+        with pytest.raises(calve.UsageError, match=r"has no stage 'kep'\. Did you mean '.*/keep'"):
+            versioned.values(KEPT, f"{ref}/kep")
+    with pytest.raises(calve.UsageError, match="There is no snapshot 123"):
+        versioned.values(KEPT, "123/keep")
+
+
 def test_tags_never_move_and_versions_cannot_be_deleted(versioned):
     corpus = versioned.corpus
     assert corpus.tag("release", at="v1").version == "v1"
