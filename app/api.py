@@ -342,7 +342,7 @@ class Corpus:
         return try_rule(self._view(at), TrialRequest(text, keep, settings, sweep, values, samples, paths))
 
     def why(self, document: str, *, at: Ref | None = None) -> Explanation:
-        """What each stage did to the documents that have this id, URL or source id."""
+        """What each stage did to the documents that have this id, URL, source id or origin."""
         from calve.jobs.explore.explanation import explain
 
         return explain(self._view(at), str(document))

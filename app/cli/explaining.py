@@ -26,7 +26,7 @@ _COLOURS = {"added": "green", "removed": "red", "rewritten": "yellow", "rescored
 @click.argument("document", metavar="DOC")
 @click.option("--at", metavar="REF", help=REF_HELP)
 def why(shared: GlobalOptions, document: str, at: str | None) -> None:
-    """Show what each stage did to a document. DOC is its id, URL or source id."""
+    """Show what each stage did to a document. DOC is its id, URL, source id or origin."""
     shared.show(shared.open().why(document, at=at), _print_stories)
 
 

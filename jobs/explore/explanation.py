@@ -77,14 +77,14 @@ def explain(view: SnapshotView, key: str) -> Explanation:
     found = _search(view, key)
     if not found:
         more = _purge_of(view, key) or _elsewhere(view, key)
-        raise UsageError(f"{view.label.version} has no document whose id, URL or source id is '{key}'.{more}")
+        raise UsageError(f"{view.label.version} has no document whose id, URL, source id or origin is '{key}'.{more}")
     stories = tuple(_story(view, row["shard"], row["id"]) for row in found[:_MOST_STORIES])
     return Explanation(**vars(view.label), matches=len(found), documents=stories)
 
 
 def _search(view: SnapshotView, key: str) -> list[dict[str, Any]]:
     """The rows that have the key in the likeliest column that has it at all."""
-    columns = ["url", "source_id"] if "://" in key else ["source_id", "url"]
+    columns = ["url", "source_id", "origin"] if "://" in key else ["source_id", "origin", "url"]
     for column, value in [*([("id", key.lower())] if _UUID.fullmatch(key) else []), *((name, key) for name in columns)]:
         if found := _rows_with(view, column, value):
             return sorted(found, key=lambda row: (not row["is_valid"], row["id"]))

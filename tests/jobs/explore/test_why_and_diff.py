@@ -65,6 +65,11 @@ def test_why_shows_edits_and_the_duplicate(history):
     assert copy.duplicate_of.source_id == "long" and copy.duplicate_of.text == copy.text
 
 
+def test_why_finds_a_document_by_the_origin_that_it_shows(history):
+    found = story(history, "long")
+    assert found.origin.startswith("a.jsonl:") and story(history, found.origin).id == found.id
+
+
 def test_why_says_where_a_missing_document_is(history):
     with pytest.raises(calve.UsageError, match="v2 has one: use --at v2"):
         history.corpus.why("short")
