@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from calve.catalog.counting import amount
 from calve.tables.json_text import as_text, to_json
 
 _LONGEST_VALUE = 80
 
 
 def documents(count: int) -> str:
-    return f"{count:,} document{'s' * (count != 1)}"
+    return amount(count, "documents")
 
 
 def share(part: float, whole: float) -> str:

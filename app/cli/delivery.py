@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from calve import api
+from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
 from calve.cli import display
 from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, workers_option
@@ -188,8 +189,8 @@ def _export_data(export: "Export") -> dict[str, Any]:
 def _print_export(verb: str, export: "Export") -> None:
     data = _export_data(export)
     source = " ".join(filter(None, [data["corpus"], data["version"], f"(snapshot {export.snapshot_id})"]))
-    tokens = f", {data['tokens']:,} tokens," if data["tokens"] else ""
-    shards = f"{data['shards']:,} {data['format']} shard{'s' * (data['shards'] != 1)}"
-    size = f"{export.documents:,} documents{tokens} in {shards}"
+    tokens = f", {amount(data['tokens'], 'tokens')}," if data["tokens"] else ""
+    shards = amount(data["shards"], "shards", kind=data["format"])
+    size = f"{amount(export.documents, 'documents')}{tokens} in {shards}"
     print(printable(f"{verb} {export.path}: {size}, from {source}."))
     print(printable(f"Digest: {export.digest}"))

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from decimal import Decimal
 from typing import IO, TYPE_CHECKING, Any
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
 from calve.tables.json_text import as_cell, to_json_line
 from calve.terminal import printable, table_lines
@@ -40,11 +41,12 @@ def note_lines(stage: "StageResult") -> Iterator[str]:
         counted = {note.removeprefix(NO_ROW): notes.pop(note) for note in stage.notes if note.startswith(NO_ROW)}
         total = sum(counted.values())
         rows = stage.documents_in - total
-        bad = f"; {rows - stage.documents_out:,} of the rows are bad records" if rows > stage.documents_out else ""
+        unread = rows - stage.documents_out
+        bad = f"; {unread:,} of the rows {'is a bad record' if unread == 1 else 'are bad records'}" if unread else ""
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.items())
-        sums = f"{stage.documents_in:,} records read = {rows:,} rows written + {total:,} counted"
+        sums = f"{amount(stage.documents_in, 'records')} read = {amount(rows, 'rows')} written + {total:,} counted"
         yield f"{INGEST}: {sums}{f' ({reasons})' if reasons else ''}{bad}"
-    yield from (printable(f"{stage.name}: {count:,} {note}") for note, count in notes.items())
+    yield from (printable(f"{stage.name}: {amount(count, note)}") for note, count in notes.items())
 
 
 def print_rows(batches: "pa.RecordBatchReader", format: str) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from calve import wording
+from calve.catalog.counting import amount
 from calve.cli.delivery import print_records
 from calve.cli.shared import GlobalOptions, calve
 from calve.terminal import printable, table_lines
@@ -48,10 +49,11 @@ def purge(shared: GlobalOptions, /, documents: Sequence[str], **options: Any) ->
 
 
 def _print_cleanup(result: "Cleanup") -> None:
-    counts = f"{result.snapshots:,} snapshots, {result.files:,} files and {result.texts:,} texts"
+    snapshots, files = amount(result.snapshots, "snapshots"), amount(result.files, "files")
+    counts = f"{snapshots}, {files} and {amount(result.texts, 'texts')}"
     print(f"{'Deleted' if result.done else 'Would delete'} {counts}: about {result.bytes / 1e6:,.1f} MB.")
     if result.model_outputs:
-        print(f"Among them are {result.model_outputs:,} outputs of models, which a later run would compute again.")
+        print(f"That includes {amount(result.model_outputs, 'model outputs')}, which a later run would compute again.")
     print(f"Versions that go: {_some(result.versions) or 'none. --keep-versions N and --older-than DAYS choose some'}.")
     print(printable(f"Kept: {_some(result.kept) or 'nothing is published yet'}."))
     if not result.done:
@@ -80,7 +82,7 @@ def _print_erasure(result: "Purge", is_of_texts: bool) -> None:
     count, copies = len(result.documents), sum(each.is_copy for each in result.documents)
     what = "all unredacted text" if is_of_texts else wording.documents(count)
     print(f"{'Erased' if result.done else 'Would erase'} {what} from {_some(result.versions) or 'unpublished runs'}.")
-    print(f"{len(result.snapshots):,} snapshots {'have' if result.done else 'would get'} new ids.")
+    print(f"{amount(len(result.snapshots), 'snapshots')} {'got' if result.done else 'would get'} a new id.")
     _print_documents([each for each in result.documents if not each.is_copy])
     if copies:
         print(f"\nCopies and revisions that go with {'it' if count - copies == 1 else 'them'}:")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from calve import api
+from calve.catalog.counting import amount
 from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, input_option, read_settings, set_option
 from calve.terminal import printable, table_lines
 
@@ -42,10 +43,11 @@ def train(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
 
 def _print_trained(result: "TrainedModel") -> None:
     source = f"{result.version} (snapshot {result.snapshot_id})" if result.version else f"snapshot {result.snapshot_id}"
-    left_out = f" {result.left_out:,} empty, repeated or contradictory rows were left out." * bool(result.left_out)
-    print(printable(f"Trained {result.path} on {result.examples:,} texts of {source}.{left_out}"))
+    left_out = f" Left out {amount(result.left_out, 'rows')} as empty, repeated or contradictory."
+    trained = f"Trained {result.path} on {amount(result.examples, 'texts')} of {source}."
+    print(printable(trained + left_out * bool(result.left_out)))
     measured = ", ".join(f"{name} {value:.3f}" for name, value in result.figures.items() if value is not None)
-    print(f"On {result.held_out:,} held-out texts: {measured}.")
+    print(f"On {amount(result.held_out, 'held-out texts')}: {measured}.")
     if not result.is_better_than_chance:
         print(
             f"The model is no better than chance, as far as these texts can show (p = {result.p_value:.2f}). "

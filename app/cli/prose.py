@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from calve.catalog.counting import amount
 from calve.terminal import printable, table_lines
 from calve.wording import values
 
@@ -54,7 +55,7 @@ def edits(lines: Sequence[str], *, indent: int, most: int) -> None:
         line = line if len(line) <= room else line[: room - 1] + "…"
         say(line, indent=indent, wrap=False, fg=_EDIT_COLOURS.get(line[:1]))
     if len(lines) > most:
-        say(f"({len(lines) - most:,} more lines with --json)", indent=indent, dim=True)
+        say(f"({amount(len(lines) - most, 'more lines')} with --json)", indent=indent, dim=True)
 
 
 def samples(title: str, chosen: Sequence["Sample"], colour: str) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from calve.catalog.counting import amount
 from calve.cli.display import note_lines
 from calve.terminal import printable, table_lines
 
@@ -36,7 +37,7 @@ def print_run(result: RunResult) -> None:
         if set(stage.ran_on) - {"local"}:
             print(printable(f"{stage.name}: ran on {'; '.join(stage.ran_on)}"))
     what = f"{result.corpus} {result.version} (snapshot {result.snapshot_id})"
-    size = f"{result.stages[-1].documents_out:,} documents"
+    size = amount(result.stages[-1].documents_out, "documents")
     if result.version is None:
         print(f"\nNot published: branch {result.branch} (snapshot {result.snapshot_id}) holds {size}.")
         print(f'Read it with: calve sql --corpus {result.corpus} --at {result.branch} "SELECT ..."')
@@ -73,12 +74,14 @@ def print_plan(plan: RunPlan) -> None:
 
 
 def _estimate(stage: str, model: Estimate) -> str:
-    count = "an unknown number of" if model.documents is None else f"{'up to ' * model.at_most}{model.documents:,}"
+    count = "an unknown number of documents"
+    if model.documents is not None:
+        count = "up to " * model.at_most + amount(model.documents, "documents")
     if model.worker_hours is None:
-        return f"the model has {count} documents to do. `calve tune {stage}` measures how long that takes."
+        return f"the model has {count} to do. `calve tune {stage}` measures how long that takes."
     hours = f"{model.gpu_hours:,.2f} GPU-hours" if model.gpu_hours else f"{model.worker_hours:,.2f} worker-hours"
     cost = "" if model.cost is None else f", costing {model.cost:,.2f}"
-    return f"{count} documents at {model.documents_per_second:,.1f} a second on {model.device}: {hours}{cost}."
+    return f"{count} at {model.documents_per_second:,.1f} a second on {model.device}: {hours}{cost}."
 
 
 def print_status(status: Status) -> None:
@@ -104,7 +107,7 @@ def _facts(run: RunStatus) -> dict[str, str]:
     facts = {
         "started": moment(run.started_at),
         "stopped": "" if is_running else moment(run.updated_at),
-        "step": f"{run.step} ({run.stages_done} of {len(run.stages)} stages done)",
+        "step": f"{run.step} ({run.stages_done} of {amount(len(run.stages), 'stages')} done)",
         "shards": ", ".join(filter(None, shards)),
         "error": run.error or "",
         "so far": f'calve sql --at {run.run_branch} "SELECT ..."' if run.run_branch else "",

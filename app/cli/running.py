@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from calve.api import run_tests
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError, UsageError
 from calve.cli import display, run_display
 from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, input_option, read_settings, set_option
@@ -83,7 +84,7 @@ def test(shared: GlobalOptions, paths: Sequence[str]) -> None:
     if not shared.json:
         run_display.print_tests(results)
     if failed := sum(bool(result.problems) for result in results):
-        raise _TestsFailed(f"{failed} of {len(results)} tests failed.", tests)
+        raise _TestsFailed(f"{failed} of {amount(len(results), 'tests')} failed.", tests)
     display.print_json({"tests": tests}) if shared.json else print(f"{len(results)} passed.")
 
 

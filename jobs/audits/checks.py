@@ -6,6 +6,7 @@ from itertools import groupby
 import duckdb
 from pyiceberg.table.snapshots import Snapshot
 
+from calve.catalog.counting import amount
 from calve.catalog.quoting import hide_secrets, quoted
 from calve.catalog.refs import version_of
 from calve.jobs.audits.drift import Drift, measure_drift
@@ -38,8 +39,9 @@ def bounds_problems(bounds: Sequence[DropBounds], result: StageResult) -> Iterat
             limit = f"max_dropped is {audit.most:g}" if share > audit.most else f"min_dropped is {audit.least:g}"
             reasons = ", ".join(f"{reason} {count:,}" for reason, count in list(result.dropped.items())[:3])
             yield (
-                f"{audit.place}: Stage '{result.name}' dropped {dropped:,} of {result.documents_in:,} documents "
-                f"({share:.1%}), and {limit}." + (f" Reasons: {reasons}." if reasons else "")
+                f"{audit.place}: Stage '{result.name}' dropped {dropped:,} of "
+                f"{amount(result.documents_in, 'documents')} ({share:.1%}), and {limit}."
+                + (f" Reasons: {reasons}." if reasons else "")
             )
 
 
@@ -59,7 +61,7 @@ def query_problems(corpus: CorpusTables, audit: QueryAudit, snapshot: Snapshot, 
             ((count,),) = database.sql(f"SELECT count(*) FROM ({audit.sql})").fetchall()
             if not count:
                 return
-            problem = f"found {count:,} bad row{'s' * (count != 1)}. {audit.description}".strip()
+            problem = f"found {amount(count, 'bad rows')}. {audit.description}".strip()
             problem += "".join(f"\n  {row}" for row in _first_rows(database, audit.sql))
         except duckdb.Error as error:
             problem = f"could not run: {explain_error(error)}"

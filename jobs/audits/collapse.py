@@ -8,6 +8,7 @@ from typing import Any
 
 from pyiceberg.table.snapshots import Snapshot
 
+from calve.catalog.counting import amount
 from calve.catalog.refs import version_of
 from calve.jobs.sources.ingest import listing_of
 from calve.sql.duck import paths_of, quote_name, select_stored, spilling_database
@@ -100,7 +101,7 @@ def _emptied_columns(
         if not now[name][column] and had > max(-added, 0):
             yield f"Source '{name}' gives no value for the column '{column}', which had {had:,}"
         elif column not in _USUAL_FIELDS and added >= _FEW and now[name][column] <= had == was[name]["id"]:
-            yield f"Source '{name}' has {added:,} more documents without '{column}', which every document had"
+            yield f"Source '{name}' has {amount(added, 'more documents')} without '{column}', which every document had"
 
 
 def _is_mapped(source: Mapping[str, Any], column: str) -> bool:

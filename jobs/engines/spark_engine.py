@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
 from calve.catalog.quoting import quoted
 from calve.jobs.engines.protocol import Allocation, Pool, Resources, Result, Task, WorkerDied
@@ -80,7 +81,7 @@ class SparkEngine:
             if waiting:
                 context.cancelJobsWithTag(tag)
         if waiting:
-            raise WorkerDied(f"Spark lost the results of {len(waiting):,} tasks. Finished work is kept.")
+            raise WorkerDied(f"Spark lost the results of {amount(len(waiting), 'tasks')}. Finished work is kept.")
 
     @contextmanager
     def shuffling(self) -> Iterator[Any]:

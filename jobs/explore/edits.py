@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
+from calve.catalog.counting import amount
+
 _MOST_LINES = 200
 _LONG_LINE = 160
 _CONTEXT_WORDS = 6
@@ -18,11 +20,11 @@ def text_edits(old: str, new: str) -> list[str]:
     old_lines, new_lines = ([line for line in lines if line.strip()] for lines in (before, after))
     lines = list(_edits(old_lines, new_lines, [*numbers, len(before) + 1]))
     if blank := len(after) - len(new_lines) - (len(before) - len(old_lines)):
-        lines.append(f"@ {abs(blank):,} blank line{'s' * (abs(blank) > 1)} {'added' if blank > 0 else 'removed'}")
+        lines.append(f"@ {amount(abs(blank), 'blank lines')} {'added' if blank > 0 else 'removed'}")
     elif not lines and old != new:
         lines.append("@ only blank lines changed")
     rest = len(lines) - _MOST_LINES
-    return lines if rest <= 0 else [*lines[:_MOST_LINES], f"@ and {rest:,} more lines"]
+    return lines if rest <= 0 else [*lines[:_MOST_LINES], f"@ and {amount(rest, 'more lines')}"]
 
 
 def _edits(old: list[str], new: list[str], numbers: list[int]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from calve.catalog.counting import amount
 from calve.jobs.explore.view import SnapshotView
 from calve.jobs.planning.definition_changes import Change, changed_files, changes_between, option_changes
 from calve.tables.columns import INGEST
@@ -46,7 +47,7 @@ def _file_changes(old: SnapshotView, new: SnapshotView) -> list[Change]:
     )
     return [
         Change(
-            f"{len(names):,} {what} file{'s' * (len(names) > 1)}: "
+            f"{amount(len(names), what + ' files')}: "
             + ", ".join([*sorted(names)[:_NAMED_FILES], *["..."] * (len(names) > _NAMED_FILES)])
         )
         for what, names in changed_files(before, after).items()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
 from calve.jobs.explore.borderline import busiest, nearest_dropped, nearest_kept
 from calve.jobs.explore.difference import Difference, compare
@@ -119,7 +120,7 @@ def _mix(database: TrialDatabase, column: str) -> list[GroupCount]:
     shares = [GroupCount(*row) for row in database.rows(f"{query} GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1")]
     if len(rest := shares[_MOST_GROUPS - 1 :]) > 1:
         others = GroupCount(
-            f"{len(rest):,} others", sum(each.documents for each in rest), sum(each.kept for each in rest)
+            amount(len(rest), "others"), sum(each.documents for each in rest), sum(each.kept for each in rest)
         )
         return [*shares[: _MOST_GROUPS - 1], others]
     return shares

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import pyarrow.parquet as pq
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError
 from calve.jobs.engines.protocol import Engine
 from calve.jobs.engines.spark_engine import SparkEngine
@@ -149,7 +150,7 @@ def _spill(request: ExportRequest, encoder: Encoder | None, place: BuildContext)
 
 def _nothing_to_export(request: ExportRequest, empty: int, other_groups: Sequence[str]) -> CalveError:
     if empty:
-        return CalveError(f"The tokenizer gives no tokens for any of the {empty:,} documents. Is it the right one?")
+        return CalveError(f"The tokenizer gives no tokens for the {amount(empty, 'documents')}. Is it the right one?")
     if other_groups:
         return CalveError(f"No document is in a group of the mix. The groups are: {', '.join(other_groups)}.")
     if request.options.where or request.selection.groups:
@@ -192,7 +193,7 @@ def _shard_count(request: ExportRequest, encoder: Encoder | None, folder: Folder
     if samples < options.readers:
         raise CalveError(
             f"{options.readers:,} readers need a shard each, but {_path(folder)} would have only "
-            f"{samples:,} sample{'s' * (samples != 1)}. Give fewer --readers."
+            f"{amount(samples, 'samples')}. Give fewer --readers."
         )
     width = 0 if encoder is None or options.as_text else 2 if encoder.dtype == "uint16" else 4
     carried = 0 if options.sequence_length and not options.columns else folder.bytes

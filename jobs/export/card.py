@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from calve.catalog.counting import amount
 from calve.jobs.disclosure.gate import PII, is_text_only
 from calve.jobs.export import chat_losses
 from calve.jobs.export.card_statistics import Figures
@@ -35,8 +36,9 @@ def unit_of(manifest: Manifest) -> str:
 
 
 def summary(manifest: Manifest) -> str:
-    amount = f"{manifest['tokens']:,} tokens" if "tokens" in manifest else f"{manifest['bytes']:,} bytes of text"
-    return f"{manifest['documents']:,} documents, {amount}, as {manifest['samples']:,} {manifest['format']} samples."
+    size = amount(manifest["tokens"], "tokens") if "tokens" in manifest else amount(manifest["bytes"], "bytes of text")
+    samples = amount(manifest["samples"], "samples", kind=manifest["format"])
+    return f"{amount(manifest['documents'], 'documents')}, {size}, as {samples}."
 
 
 def card_text(manifest: Manifest, figures: Figures, changes: Changes | None) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
 from calve.jobs.export.formats import mds
 from calve.tables.export_manifest import Manifest
@@ -30,8 +31,8 @@ def part_of(manifest: Manifest, node: str | None) -> ExportPart:
         raise UsageError("An Iceberg table is read whole, so it has no shares. Leave --node out.")
     if uneven := next((folder for folder in manifest["folders"] if len(folder["shards"]) % nodes), None):
         raise UsageError(
-            f"{uneven['path']} has {len(uneven['shards']):,} shards, which {nodes:,} nodes cannot share evenly. "
-            f"Export with --readers {nodes}, or a multiple."
+            f"{uneven['path']} has {amount(len(uneven['shards']), 'shards')}, which {nodes:,} nodes cannot share "
+            f"evenly. Export with --readers {nodes}, or a multiple."
         )
     folders: list[Manifest] = [{**folder, "shards": folder["shards"][rank::nodes]} for folder in manifest["folders"]]
     files = {file["path"]: file for file in manifest["files"]}

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.storage import file_sha256
 from calve.jobs.engines.protocol import Engine
@@ -137,9 +138,9 @@ def _shard_problem(check: _ShardCheck) -> str | None:
     except _UNREADABLE as error:
         return f"{name} cannot be read: {error}"
     if samples.rows != shard["samples"]:
-        return f"{name} holds {samples.rows} samples, not {shard['samples']}"
+        return f"{name} holds {amount(samples.rows, 'samples')}, not {shard['samples']}"
     if arrays and not 0 <= tokens - shard["tokens"] < (check.sequence_length or 1):  # The last sample may be padded.
-        return f"{name} holds {tokens} tokens, not {shard['tokens']}"
+        return f"{name} holds {amount(tokens, 'tokens')}, not {shard['tokens']}"
     return None if shard_digest(samples, index) == shard["digest"] else f"{name} does not have its digest"
 
 

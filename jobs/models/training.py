@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.catalog.publish import add_tag
 from calve.catalog.refs import Ref, version_of
@@ -92,10 +93,11 @@ def train(corpus: CorpusTables, folder: Path, at: Ref | None, recipe: Recipe, pr
     is_test = np.array([is_held_out(text, recipe.held_out, recipe.seed) for text in everything.texts], bool)
     learned, tested = everything.picked(~is_test), everything.picked(is_test)
     if len(learned.texts) < _FEWEST_EXAMPLES or not tested.texts or learned.targets.min() == learned.targets.max():
-        both = f"--positive and --negative overlap in {overlap:,} texts, which are left out. " if overlap else ""
+        both = f"Left out {amount(overlap, 'texts')} in which --positive and --negative overlap. " if overlap else ""
         raise UsageError(
-            f"{both}The queries give {len(everything.texts):,} distinct texts with {len(set(everything.targets))} "
-            f"distinct answers. Training needs {_FEWEST_EXAMPLES} or more with different answers, and some to hold out."
+            f"{both}The queries give {amount(len(everything.texts), 'distinct texts')} with "
+            f"{amount(len(set(everything.targets)), 'distinct answers')}. "
+            f"Training needs {_FEWEST_EXAMPLES} or more with different answers, and some to hold out."
         )
     folder.absolute().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.absolute().parent) as parent:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pyiceberg.table.snapshots import Snapshot
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.jobs.engines.pools import EnginePools
 from calve.jobs.engines.protocol import WorkerDied
@@ -120,7 +121,7 @@ def _sample(
         for batch in batches(seen_rows(task, names), task.content, names):
             rows, size = rows + batch.to_pylist(), size + batch.nbytes
     if len(rows) <= WARM_UP_DOCUMENTS:
-        raise UsageError(f"Only {len(rows)} documents of the sample reach '{stage.name}'. Raise --sample.")
+        raise UsageError(f"Only {amount(len(rows), 'documents')} of the sample reached '{stage.name}'. Raise --sample.")
     picked = sorted(rows, key=lambda row: row["id"])[:count]
     return [Item(row["id"], row) for row in picked], size * len(picked) // len(rows)
 

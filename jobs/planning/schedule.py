@@ -10,6 +10,7 @@ from typing import Any
 from pyiceberg.table import Table
 from pyiceberg.table.snapshots import Snapshot
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import ConflictError, UsageError, suggestion
 from calve.catalog.refs import from_millis, versions
 from calve.catalog.storage import fingerprint
@@ -104,4 +105,4 @@ def _what_it_did(snapshot: Snapshot) -> str:
     deleted = sum(int(summary.get(key, 0)) for key in ("deleted-records", "added-position-deletes"))
     operation = snapshot.summary.operation.value if snapshot.summary else "commit"
     added = int(summary.get("added-records", 0))
-    return f"{operation}{f' by {engine}' * bool(engine)}: {deleted:,} rows deleted, {added:,} added"
+    return f"{operation}{f' by {engine}' * bool(engine)}: {amount(deleted, 'rows')} deleted, {added:,} added"

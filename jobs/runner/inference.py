@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from calve.catalog.counting import amount
 from calve.catalog.quoting import quoted
 from calve.catalog.storage import remove
 from calve.jobs.engines.pools import SHUFFLE, EnginePools
@@ -153,7 +154,7 @@ def _check_errors(stage: PlannedStage, infer: Infer, errors: int, seen: int, fil
         example = next(found[0].as_py() for found in groups if len(found))
         retry = f" To ask again about a remembered error, add --set {stage.name}.retry_errors=true."
         raise stage.operation.error(
-            f"has errors on {errors:,} of {seen:,} documents, and `max_errors` allows {allowed * 100:g}%. "
+            f"has errors on {errors:,} of {amount(seen, 'documents')}, and `max_errors` allows {allowed * 100:g}%. "
             f"The first is: {quoted(example)}\nFinished work is kept, and the next run computes only the rest."
             + retry
             * (infer.model.runs_on in ("server", "vllm"))

@@ -6,6 +6,7 @@ from typing import Any
 
 from pyiceberg.schema import Schema
 
+from calve.catalog.counting import amount
 from calve.catalog.publish import next_version
 from calve.catalog.refs import version_of
 from calve.jobs.planning.definition_changes import Change, changed_files, changes_between
@@ -74,7 +75,7 @@ def preview(name: str, corpus: CorpusTables | None, plan: Plan, price: float | N
         why = list(_why(corpus, scheduled, at, before)) if corpus and before else []
         if at == len(scheduled.reused) and scheduled.retried:
             errors = errors_to_retry(scheduled.plan.stages[at - 1], scheduled.retried[0])
-            why.append(Change(f"tries {errors:,} document{'s' * (errors != 1)} with an error again"))
+            why.append(Change(f"tries {amount(errors, 'documents')} with an error again"))
         if shards.unknown and not why:
             why = [Change(_plain_reason(scheduled, at, has_version=bool(before)))]
         counts = len(shards.known) + shards.unknown, shards.unknown, shards.estimated
@@ -171,7 +172,7 @@ def _file_changes(listing: Sequence[Mapping[str, Any]], ingest: PlannedIngest) -
         lines = [f"{_MARKS[kind]} {source}: {path}" for source, path in sorted(keys)[:_LISTED_FILES]]
         if len(keys) > _LISTED_FILES:
             lines.append(f"{_MARKS[kind]} and {len(keys) - _LISTED_FILES:,} more")
-        yield Change(f"{len(keys):,} {kind} file{'s' * (len(keys) != 1)}", "\n".join(lines))
+        yield Change(amount(len(keys), f"{kind} files"), "\n".join(lines))
 
 
 def _plain_reason(scheduled: Schedule, at: int, *, has_version: bool) -> str:

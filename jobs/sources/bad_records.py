@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError
 from calve.catalog.quoting import field_name, quoted
 from calve.jobs.sources.plan import PlannedSource
@@ -34,7 +35,7 @@ def check_bad_records(source: PlannedSource, receipts: Sequence[Receipt]) -> Non
         rows = _first_rows(receipts, DAMAGED_FILE)
         shown = quoted if source.options.plugins else str  # A plug-in's words may quote a document.
         lines = [f"Cannot read {row['origin'].rpartition(':')[0]} {shown(_detail(row))}." for row in rows]
-        more = [f"And {bad[DAMAGED_FILE] - len(rows):,} more files."] if bad[DAMAGED_FILE] > len(rows) else []
+        more = [f"And {amount(bad[DAMAGED_FILE] - len(rows), 'more files')}."] if bad[DAMAGED_FILE] > len(rows) else []
         advice = f"Mend source '{source.name}', or to keep all that could be read, {salvage}."
         raise CalveError("\n".join([*lines, *more, advice]))
     count = sum(tally["records"] for tally in tallies)
@@ -47,9 +48,8 @@ def check_bad_records(source: PlannedSource, receipts: Sequence[Receipt]) -> Non
         reason = bad.most_common(1)[0][0]
         reasons = ", ".join(f"{name} {number:,}" for name, number in bad.most_common())
         examples = [f"  {row['origin']}: {reason}: {_detail(row)}" for row in _first_rows(receipts, reason)]
-        summary = (
-            f"Source '{source.name}' has {bad.total():,} bad records of {count:,} ({reasons}), and allows {allowed:,}."
-        )
+        total = amount(bad.total(), "bad records")
+        summary = f"Source '{source.name}' has {total} of {count:,} ({reasons}), and allows {allowed:,}."
         advice = f"Check its `fields`, raise its `max_bad_records`, or to allow any number, {salvage}."
         raise CalveError("\n".join([summary, *examples, advice]))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
+from calve.catalog.counting import amount
 from calve.catalog.storage import fingerprint
 from calve.jobs.tasks.slices import query_slices
 from calve.sql.duck import (
@@ -108,7 +109,7 @@ def gather_results(task: MatchTask) -> Receipt:
         """
         ((without, errors, lasting),) = database.sql(counts).fetchall()
         if without > errors:
-            raise task.operation.error(f"has no output for {without - errors:,} documents. Run again to compute them.")
+            raise task.operation.error(f"has no output for {amount(without - errors, 'documents')}. Run the job again.")
         query = "SELECT shard, id, output, vector, error, is_lasting FROM calve_results ORDER BY shard, id"
         files = query_slices(database, query, task.target.work_folder / "results", _RESULTS_SCHEMA)
         return Receipt(files, notes=dict(+Counter({ERRORS: errors - lasting, LASTING_ERRORS: lasting})))

@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.jobs.engines.pools import EnginePools
 from calve.jobs.planning.plan import PlannedStage, plan_stages
@@ -73,7 +74,7 @@ def _problems(test: StageTest, folder: Path, pools: EnginePools) -> Iterator[str
         yield str(error)
         return
     if len(found) != len(expected):
-        yield f"{len(found)} rows came out, dropped ones included, but `expect` has {len(expected)}."
+        yield f"{amount(len(found), 'rows')} came out, dropped ones included, but `expect` has {len(expected)}."
         return
     for number, (row, wanted, nodes) in enumerate(zip(found, expected, test.expected, strict=True), 1):
         for name, value in wanted.items():

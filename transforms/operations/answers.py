@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError, suggestion
 from calve.catalog.quoting import quoted
 from calve.tables.columns import CONTENT_NAMES, cast_column, type_name
@@ -89,7 +90,8 @@ def _conform(operation: Operation, result: Any, rows: pa.Table) -> pa.Table:
     for field, column in zip(schema, columns, strict=True):
         if len(column) != len(columns[0]):
             raise CalveError(
-                f"it returned {len(column)} values of '{field.name}' for {len(columns[0])} documents. "
+                f"it returned {amount(len(column), 'values')} of '{field.name}' "
+                f"for {amount(len(columns[0]), 'documents')}. "
                 "To answer for only some, return their `id` too."
             )
     return pa.table(columns, schema=schema)

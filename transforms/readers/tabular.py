@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from calve.catalog.counting import amount
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading, broken
 from calve.transforms.readers.text_fields import is_record_field
@@ -75,7 +76,7 @@ class Table:
             self._reading.notes["repeated header rows passed over"] += 1
             return None
         if not self.fits(row):
-            detail = f"it has {len(row)} cells, and the header has {len(self._names)}"
+            detail = f"it has {amount(len(row), 'cells')}, and the header has {len(self._names)}"
             return broken(key, BadRecord("invalid_csv", detail), source_text)
         fields = dict.fromkeys(self._names) | {n: cell for n, cell in zip(self._names, row, strict=False) if cell != ""}
         for name in self._unnamed:

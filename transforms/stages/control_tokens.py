@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError
 from calve.tables import chats
 from calve.transforms.api.function import Prepared, stage
@@ -25,7 +26,7 @@ def control_tokens(
     tokens = chosen if isinstance(chosen, list) else [chosen] * len(turns)
     if len(tokens) != len(turns) or not all(isinstance(token, str | None) for token in tokens):
         raise CalveError(
-            f"'{column}' should be a string, or a list of one for each of the {len(turns)} assistant turns."
+            f"'{column}' should be a string, or a list of {amount(len(turns), 'strings')}: one for each assistant turn."
         )
     for turn, token in zip(turns, tokens, strict=True):
         if token:

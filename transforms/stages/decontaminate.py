@@ -11,6 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 from annotated_types import Interval
 
+from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
 from calve.tables import chats
 from calve.transforms.api.function import Prepared, stage
@@ -112,8 +113,9 @@ def prepare(benchmarks: list[Path | Benchmark], mode: _Mode, ngram: int, min_wor
         }
         if counts["texts_skipped"]:
             warnings.append(
-                f"{counts['texts_skipped']:,} of the {own.num_rows:,} texts of '{name}' are {too_short}, "
-                f"which leaves out {counts['items_skipped']:,} of its {count:,} items."
+                f"{counts['texts_skipped']:,} of the {amount(own.num_rows, 'texts')} of '{name}' "
+                f"{'is' if counts['texts_skipped'] == 1 else 'are'} {too_short}, "
+                f"which leaves out {counts['items_skipped']:,} of its {amount(count, 'items')}."
             )
     writes = {"drop": ["filter_reason"], "cut": ["filter_reason", "text"], "mark": []}[mode]
     return Prepared(

@@ -133,7 +133,7 @@ def test_documents_with_no_tokens_are_counted(project):
     outcome = project.cli("export", "out", "--tokenizer", "words")
     assert [row["input_ids"] for row in samples("out")] == [[2, 3, 1]] and "1 of the documents" in outcome.err
     assert calve.verify("out").manifest["documents_without_tokens"] == 1
-    with pytest.raises(calve.CalveError, match="no tokens for any"):
+    with pytest.raises(calve.CalveError, match="no tokens for the"):
         project.corpus.export("none", tokenizer="words", where="text = 'xx'")
 
 

@@ -106,7 +106,7 @@ def test_fitting_uses_one_thread(tmp_path, monkeypatch):
         ({}, "Say what to learn"),
         ({"positive": POSITIVE}, "Say what to learn"),
         ({"score": "SELECT text FROM documents"}, "must return `text` and a number named `score`"),
-        ({"positive": POSITIVE, "negative": POSITIVE}, "--positive and --negative overlap in .* give 0 distinct texts"),
+        ({"positive": POSITIVE, "negative": POSITIVE}, "--positive and --negative overlap.* give 0 distinct texts"),
         ({"score": "m"}, "no column 'm'"),
     ],
 )

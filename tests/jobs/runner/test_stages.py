@@ -144,7 +144,7 @@ def test_a_rule_that_fails_names_the_document(project):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("{'a': [1]}", "1 values of 'a' for"),
+        ("{'a': [1]}", "1 value of 'a' for"),
         ("{'b': [1]}", "returned 'b', which is not among its `writes`"),
         ("{}", "did not return 'a'"),
         ("[1]", "returned a list"),

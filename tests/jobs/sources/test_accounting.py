@@ -71,7 +71,7 @@ def test_a_source_allows_only_so_many_bad_records(project, bad, allowance, passe
     if passes:
         assert project.run(source=source).stages[0].dropped == {"invalid_json": bad}
     else:
-        with pytest.raises(calve.CalveError, match=rf"'docs' has {bad} bad records.*\n  a.jsonl:2001: invalid_json"):
+        with pytest.raises(calve.CalveError, match=rf"'docs' has {bad} bad record.*\n  a.jsonl:2001: invalid_json"):
             project.run(source=source)
 
 
