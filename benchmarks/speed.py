@@ -1,4 +1,4 @@
-"""Runs calve and its peers on the same real text, and prints the table of docs/performance.md."""
+"""Runs calve and its peers on the same real text, and prints the figures for docs/performance.md."""
 
 import argparse
 import sys
