@@ -28,8 +28,8 @@ class Binder:
     def __init__(self, stage: StageSpec, loaded: LoadedStage, job: Job, tables: Tables) -> None:
         self._stage, self._loaded, self._job, self._tables = stage, loaded, job, tables
         self.context, self.documents = Context(stage.name, job.folder), tables[DOCUMENTS]
-        self.options = located(stage.options, loaded.options.values)
-        self.settings = {name: self.options[name] for name in loaded.settings if self.options[name] is not None}
+        self.options: Mapping[str, Any] = located(stage.options, loaded.options.values)
+        self.settings: Mapping[str, Any] = {k: v for k in loaded.settings if (v := self.options[k]) is not None}
         self.identity, self.record = loaded.identity, dict(loaded.record)
         self.compiled: list[Compiled] = []
         self.warnings: list[str] = []
@@ -45,7 +45,6 @@ class Binder:
             is_placed = error.place is not None and error.place.file in in_job
             raise (UsageError(message) if is_placed else place.error(message)) from None
 
-    @property
     def raw_fields(self) -> dict[tuple[str, str], list[tuple[str, ...]]]:
         return {
             (source.name, name): paths

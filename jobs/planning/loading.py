@@ -114,7 +114,7 @@ def _user_function(stage: StageSpec, folder: Path) -> LoadedStage:
         *([sides.hashes, slow_hash(sides.variables)] if sides.hashes or sides.variables else []),
     ]
     record["code"] = files | {name: f"sha256 {sha}" for name, sha in sides.hashes.items()}
-    record |= {"environment": list(sides.variables)} if sides.variables else {}
+    record["code"] |= {f"${name}": "is set" for name in sides.variables}
     make = partial(Call, replace(code, inputs=sides.readable), options.values)
     return LoadedStage(make, options, identity, record, stage.body.place, *_declared(transform))
 

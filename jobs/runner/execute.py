@@ -28,14 +28,14 @@ from calve.transforms.api.operation import Content, Map, Sql, shards_of
 
 
 @dataclass(frozen=True)
-class _Job:
+class StageRun:
     dispatcher: Dispatcher
     corpus: CorpusTables | None
     stage: PlannedStage
     documents: Stored
     content: Content
     target: WriteTarget
-    links: tuple[Link, ...]
+    links: tuple[Link, ...] = ()
 
 
 def target_of(corpus: CorpusTables, schema: Schema) -> WriteTarget:
@@ -45,19 +45,11 @@ def target_of(corpus: CorpusTables, schema: Schema) -> WriteTarget:
     )
 
 
-def execute_stage(
-    dispatcher: Dispatcher,
-    corpus: CorpusTables | None,
-    stage: PlannedStage,
-    documents: Stored,
-    content: Content,
-    target: WriteTarget,
-    links: tuple[Link, ...] = (),
-) -> Done:
+def execute_stage(job: StageRun) -> Done:
+    stage, content = job.stage, job.content
     # A model's stage names a pool for the model. The rest of its work must not hold that pool's nodes.
     pool = None if stage.operation.infer else stage.pool
-    dispatcher = replace(dispatcher, pool=pool, isolates=stage.operation.is_foreign)
-    job = _Job(dispatcher, corpus, stage, documents, content, target, links)
+    job = replace(job, dispatcher=replace(job.dispatcher, pool=pool, isolates=stage.operation.is_foreign))
     if (passes := in_two_passes(stage)) is None:
         return _execute(job)
     first = _execute(replace(job, stage=passes[0]))
@@ -78,7 +70,7 @@ def _as_one(first: Receipt, second: Receipt) -> Receipt:
     return replace(first, files=second.files, texts=[*first.texts, *second.texts], dropped=dropped, notes=notes)
 
 
-def _execute(job: _Job) -> Done:
+def _execute(job: StageRun) -> Done:
     stage, operation = job.stage, job.stage.operation
     sliced = _run_phases(job) if operation.is_global else Done([], 0)
     work = shard_work(stage, job.documents.files, sliced.files, job.content, job.target)
@@ -104,7 +96,7 @@ def slices_key(stage: PlannedStage, files: Sequence[ShardFile]) -> str:
     return fingerprint("reduce", stage.definition_id, [file.digest for file in files])
 
 
-def _run_phases(job: _Job) -> Done:
+def _run_phases(job: StageRun) -> Done:
     """Its one receipt holds the slices. What it counts as computed is a model's work."""
     dispatcher, stage = job.dispatcher, job.stage
     key, paid = slices_key(stage, job.documents.files), Done([], 0)
@@ -129,7 +121,7 @@ def _run_phases(job: _Job) -> Done:
     return replace(paid, receipts=[slices])
 
 
-def _run_sql(job: _Job, phase: Sql, key: str) -> Done:
+def _run_sql(job: StageRun, phase: Sql, key: str) -> Done:
     operation, dispatcher, label = job.stage.operation, job.dispatcher, f"{job.stage.name}: whole corpus"
     texts = stored_content(text for file in job.documents.files for text in job.content.get(file.shard, ()))
     engine = dispatcher.engine(SHUFFLE)

@@ -28,7 +28,7 @@ from calve.jobs.planning.schedule import Schedule, schedule
 from calve.jobs.progress import Progress
 from calve.jobs.runner.chains import ChainedWork, chained_work, links_after
 from calve.jobs.runner.dispatch import Dispatcher
-from calve.jobs.runner.execute import execute_stage, target_of
+from calve.jobs.runner.execute import StageRun, execute_stage, target_of
 from calve.jobs.runner.inference import model_workers
 from calve.jobs.runner.ingest import encoding_warnings, execute_ingest
 from calve.jobs.runner.status import Recorder, recording
@@ -235,7 +235,7 @@ def _transform(run: _Run, stages: Sequence[PlannedStage], targets: Sequence[Writ
     """The first of the `stages`, with as many of the others as can be chained to it."""
     documents, content = stored_at(run.corpus.documents, run.snapshots[-1]), run.corpus.content_files()
     links = links_after(stages, targets, {audit.stage for audit in run.schedule.plan.audits.bounds})
-    return execute_stage(run.dispatcher, run.corpus, stages[0], documents, content, targets[0], links)
+    return execute_stage(StageRun(run.dispatcher, run.corpus, stages[0], documents, content, targets[0], links))
 
 
 def _result(run: _Run, name: str, done: Done, seconds: float) -> StageResult:

@@ -15,7 +15,7 @@ from calve.jobs.engines.pools import EnginePools
 from calve.jobs.planning.plan import PlannedStage, plan_stages
 from calve.jobs.progress import Progress
 from calve.jobs.runner.dispatch import Dispatcher
-from calve.jobs.runner.execute import execute_stage
+from calve.jobs.runner.execute import StageRun, execute_stage
 from calve.jobs.testing.stage_test_file import Row, StageTest, find_test_files, read_tests, typed_value
 from calve.sql.duck import Stored, scratch_folder
 from calve.tables import chats
@@ -133,9 +133,8 @@ def _run(
     dispatcher = Dispatcher(pools, Progress(), folder)
     for stage in stages:
         target = WriteTarget(folder, arrow_schema(stage.columns), folder, content_schema, folder)
-        done = execute_stage(
-            dispatcher, None, replace(stage, resources=None, pool=None), documents, {0: tuple(texts)}, target
-        )
+        here = replace(stage, resources=None, pool=None)
+        done = execute_stage(StageRun(dispatcher, None, here, documents, {0: tuple(texts)}, target))
         texts += [new.file for receipt in done.receipts for new in receipt.texts if new.file]
         documents = Stored(stage.columns, tuple(done.files))
     content = {row["content_id"]: row for file in texts for row in read_file(file.path).to_pylist()}

@@ -159,7 +159,7 @@ def test_of_two_runs_one_publishes_and_the_other_says_so(project, data):
         """
         import calve
 
-        @calve.stage(reads=[], writes={}, per="corpus")
+        @calve.stage(reads=[], writes={}, per="corpus", untracked=["."])
         def race(documents):
             calve.Corpus().run("rival.yaml", workers=1)
         """,

@@ -43,28 +43,18 @@ class Context:
 class Planner(Protocol):
     """A `UsageError` that `bind` raises is reported at the stage's line."""
 
-    @property
-    def context(self) -> Context: ...
+    context: Context
+    documents: pa.Schema
+    """The columns at this point of the job."""
+    options: Mapping[str, Any]
+    """The stage's, with its `settings`, and with the paths of models made absolute."""
+    settings: Mapping[str, Any]
+    """Those of the options that change only the speed, if they have a value."""
+    recomputed: int
+    """How often the user has asked for the stage to be computed again. A cache of its own must heed that."""
 
-    @property
-    def documents(self) -> pa.Schema:
-        """The columns at this point of the job."""
-
-    @property
-    def options(self) -> Mapping[str, Any]:
-        """The stage's, with its `settings`, and with the paths of models made absolute."""
-
-    @property
-    def settings(self) -> Mapping[str, Any]:
-        """Those of the options that change only the speed, if they have a value."""
-
-    @property
     def raw_fields(self) -> Mapping[tuple[str, str], list[tuple[str, ...]]]:
         """For a source and a column, the raw fields of other names that it is made from."""
-
-    @property
-    def recomputed(self) -> int:
-        """How often the user has asked for the stage to be computed again. A cache of its own must heed that."""
 
     def ordering(self, option: str, sql: str) -> str:
         """Compiles an option's ORDER BY list. The stage then reads what that reads."""

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from calve.catalog.errors import CalveError
 from calve.sql.duck import Database, quote_text
 from calve.transforms.api.operation import Sql
 from calve.transforms.dedup.clusters import by_document, store_by_id
@@ -18,10 +17,6 @@ from calve.transforms.extras import require
 
 _BATCH_ROWS = 1 << 16
 _LEAST_CAPACITY = 1000
-
-
-class Saturated(CalveError):
-    """The filter may not be as large as the corpus needs."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ class BloomDedup(Dedup):
     def compare(self, database: Database, scratch: Path) -> str:
         try:
             find_seen(database, self.signature, self.bloom, str(self.prefer), scratch)
-        except Saturated as error:
+        except OverflowError as error:
             raise self.error(f"cannot run: {error}") from None
         return f"""
             SELECT id, coalesce(calve_keys.seen_bands, 0) AS seen_bands,
@@ -82,7 +77,7 @@ def new_index(documents: int, minhash: MinHash, bloom: Bloom, folder: Path) -> A
     capacity, rate = max(documents, _LEAST_CAPACITY), bloom.false_positive_rate / minhash.bands
     megabytes = capacity * -math.log(rate) / math.log(2) ** 2 / 8e6
     if megabytes > bloom.max_megabytes:
-        raise Saturated(
+        raise OverflowError(
             f"{documents:,} documents need a Bloom filter of {megabytes:,.3f} MB, and max_megabytes is "
             f"{bloom.max_megabytes:g}. A smaller one would saturate and drop distinct documents. "
             "Raise max_megabytes or false_positive_rate."

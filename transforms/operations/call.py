@@ -41,7 +41,7 @@ class Call(Operation):
     def bind(self, planner: Planner) -> Self:
         with self.code.running() as transform:
             writes = {column.name: column for column in transform.writes if column.name != "id"}
-            offered = {**planner.options, "job_folder": planner.context.job_folder, "raw_fields": planner.raw_fields}
+            offered = {**planner.options, "job_folder": planner.context.job_folder, "raw_fields": planner.raw_fields()}
             names = inspect.signature(self.prepare).parameters if self.prepare else ()
             prepared = self.prepare(**{name: offered[name] for name in names}) if self.prepare else Prepared()
         writes |= {column.name: column for column in declared_columns(prepared.writes)}

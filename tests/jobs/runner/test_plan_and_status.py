@@ -15,7 +15,7 @@ STALLING_STAGE = """
     import os, time
     import calve
 
-    @calve.stage(reads=["n"], writes={})
+    @calve.stage(reads=["n"], writes={}, untracked=["STALL"])
     def stall(batch):
         if 0 not in batch["n"].to_pylist() and os.environ.get("STALL"):
             time.sleep(120)

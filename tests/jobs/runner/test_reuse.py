@@ -18,7 +18,7 @@ STALLING_STAGE = """
     import os, pathlib, time
     import calve
 
-    @calve.stage(reads=["origin"], writes={"mark": "long"})
+    @calve.stage(reads=["origin"], writes={"mark": "long"}, untracked=["STALL"])
     def stall(batch):
         if batch["origin"][0].as_py().startswith("b") and os.environ.get("STALL"):
             pathlib.Path("stalled.tmp").write_text(str(os.getpid()))
