@@ -11,6 +11,7 @@ from pyiceberg.table.update import AssertLastAssignedFieldId, AssertRefSnapshotI
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from calve.catalog.errors import CalveError, ConflictError
+from calve.catalog.storage import check_leases
 
 
 class _AssertSameCounters(AssertLastAssignedFieldId):
@@ -64,6 +65,7 @@ def _try_commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> No
         ),
         *(AssertRefSnapshotId(ref=ref, snapshot_id=ref_target(metadata, ref)) for ref in sorted(refs)),
     )
+    check_leases()
     try:
         response = table.catalog.commit_table(table, requirements, updates)
     except BadRequestError as error:

@@ -6,8 +6,9 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -143,7 +144,17 @@ def size_of(path: StoredPath) -> int | None:
     return size
 
 
+LEASE_CHECKS: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("lease_checks", default=())
+"""Each raises if a lease that this command holds has lapsed. Nothing is committed or deleted after that."""
+
+
+def check_leases() -> None:
+    for check in LEASE_CHECKS.get():
+        check()
+
+
 def remove(path: StoredPath) -> None:
+    check_leases()
     if isinstance(path, Path):
         path.unlink(missing_ok=True)
         return

@@ -13,10 +13,21 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from calve.catalog.errors import ConflictError, StorageError
-from calve.catalog.storage import StoredPath, files_under, json_path, remove, side_path, to_path, write_json
+from calve.catalog.storage import (
+    LEASE_CHECKS,
+    StoredPath,
+    files_under,
+    json_path,
+    remove,
+    side_path,
+    to_path,
+    write_json,
+)
 from calve.tables.corpus import CorpusTables
 
 RENEWAL_SECONDS, LEASE_SECONDS = 10.0, 120.0
+_TRUSTED_SHARE = 0.75
+"""Of a lease's time. The rest is for a request that is under way when it lapses."""
 
 
 def writing(corpus: CorpusTables) -> AbstractContextManager[None]:
@@ -64,15 +75,31 @@ def _leased(folder: StoredPath, is_exclusive: bool) -> Iterator[bool]:
     """Each side writes its lease and then looks for the other's, so at least one of them sees the other."""
     own, ended = json_path(folder, f"{'deleting' if is_exclusive else 'writing'}-{uuid.uuid4().hex}"), threading.Event()
 
+    renewed = time.time()  # Unlike the monotonic clock, this one goes on while a machine sleeps.
+
+    def has_lapsed() -> bool:
+        return time.time() - renewed > LEASE_SECONDS * _TRUSTED_SHARE
+
     def renew() -> None:
-        while not ended.wait(RENEWAL_SECONDS):
-            with suppress(StorageError):
+        """A lapsed lease stays so, since the other side may have come and gone meanwhile."""
+        nonlocal renewed
+        while not ended.wait(RENEWAL_SECONDS) and not has_lapsed():
+            with suppress(OSError, StorageError):
+                began = time.time()
                 write_json(own, {})
+                renewed = renewed if has_lapsed() else began
+
+    def check() -> None:
+        if has_lapsed():
+            raise StorageError(
+                "This command could not renew its lease in the object store, so it may no longer be alone there, and "
+                "has stopped. Finished work is kept: run the command again to go on."
+            )
 
     def rivals() -> list[str]:
         leases = {entry.path: entry.modified for entry in files_under(folder)}
         now = leases.pop(str(own))  # By the store's clock.
-        for path in [path for path, renewed in leases.items() if now - renewed > LEASE_SECONDS]:
+        for path in [path for path, at in leases.items() if now - at > LEASE_SECONDS]:
             remove(to_path(path))
             del leases[path]
         return [path for path in leases if is_exclusive or "deleting-" in path.rpartition("/")[2]]
@@ -80,11 +107,13 @@ def _leased(folder: StoredPath, is_exclusive: bool) -> Iterator[bool]:
     write_json(own, {})
     heart = threading.Thread(target=renew, daemon=True)
     heart.start()
+    token = LEASE_CHECKS.set((*LEASE_CHECKS.get(), check))
     try:
         while (is_taken := bool(rivals())) and not is_exclusive:
             time.sleep(1)
         yield not is_taken
     finally:
+        LEASE_CHECKS.reset(token)
         ended.set()
         heart.join()
         with suppress(StorageError):

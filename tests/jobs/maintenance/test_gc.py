@@ -11,7 +11,8 @@ STAGES = ("{sql: mark.sql, with: {mark: %s}}", "use: near_dedup")
 WAITS = """
     import os, pathlib, time, calve
 
-    @calve.stage(reads=["source_id", "text"], writes={"text": "string"}, per="document", untracked=["FAIL_AT", "STOP_AT"])
+    @calve.stage(reads=["source_id", "text"], writes={"text": "string"}, per="document",
+                 untracked=["FAIL_AT", "STOP_AT"])
     def wait(document):
         if document["source_id"] == os.environ.get("STOP_AT"):
             pathlib.Path("waiting").touch()
