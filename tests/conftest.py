@@ -48,7 +48,8 @@ def small_shards(monkeypatch):
 @pytest.fixture(scope="session")
 def real_data():
     if not REAL_DATA.is_dir():
-        pytest.skip(f"there is no real text at {REAL_DATA}; set CALVE_TEST_DATA")
+        stop = pytest.fail if "CALVE_TEST_DATA" in os.environ else pytest.skip
+        stop(f"there is no real text at {REAL_DATA}; set CALVE_TEST_DATA to its folder")
     return REAL_DATA
 
 

@@ -1,6 +1,4 @@
-"""The model that the tests of `toxicity` run: its default, or a stand-in where the hub at hand lacks that."""
-
-import warnings
+"""The default model of `toxicity`, which the hub at hand may lack, and a stand-in for tests of the stages around it."""
 
 from helpers import prose
 
@@ -29,16 +27,15 @@ OTHER = [
 ]
 
 
-def toxicity_model(folder):
+def has_default():
     try:
         download(DEFAULT, None)
-    except UsageError as error:
-        warnings.warn(f"Testing `toxicity` with a stand-in. {error}", stacklevel=2)
-        return str(_stand_in(folder / "toxicity-model"))
-    return DEFAULT
+    except UsageError:
+        return False
+    return True
 
 
-def _stand_in(folder):
+def stand_in(folder):
     """Like the default, a BERT with a sigmoid for each label. Its last layer is fitted to the sentences above."""
     import torch
     import transformers
@@ -58,4 +55,4 @@ def _stand_in(folder):
         model.classifier.bias.copy_(signs * bias)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-    return folder
+    return str(folder)

@@ -1,6 +1,6 @@
 import pytest
 from helpers import ROOT
-from toxicity_model import toxicity_model
+from toxicity_model import has_default, stand_in
 
 import calve
 
@@ -9,7 +9,8 @@ JOB = ROOT / "examples" / "clinical-assistant" / "job.yaml"
 
 @pytest.mark.models
 def test_each_planted_fault_goes_at_its_stage_and_the_rest_is_delivered(project):
-    project.corpus.run(JOB, settings={"toxicity.model": toxicity_model(project.folder)})
+    settings = {} if has_default() else {"toxicity.model": stand_in(project.folder / "toxicity-model")}
+    project.corpus.run(JOB, settings=settings)
     assert project.rows("SELECT source, filter_stage FROM documents WHERE NOT is_valid ORDER BY ALL") == [
         ("clinic_site", "coarse"),
         ("forum", "final_quality"),

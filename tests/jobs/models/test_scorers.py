@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import computed, prose
-from toxicity_model import toxicity_model
+from toxicity_model import DEFAULT, has_default
 
 from calve import CalveError, UsageError
 from calve.transforms.api.context import Context
@@ -62,12 +62,22 @@ def test_classifier(project):
     assert dict(project.rows("SELECT text, 1 - classify_score FROM documents")) == pytest.approx(expected, abs=1e-5)
 
 
-def test_toxicity_finds_abuse_at_the_end_of_a_long_text(project):
-    model = toxicity_model(project.folder)
-    expected = directly(model, "AutoModelForSequenceClassification", lambda m, x: m(**x).logits.sigmoid()[0, 0].item())
+def test_toxicity_takes_the_worst_window(project):
+    praise, abuse = "I love this wonderful, delightful book. " * 300, "You are a stupid, worthless idiot. " * 60
+    project.records("data/a.jsonl", [{"text": praise, "n": 0}, {"text": praise + abuse, "n": 1}])
+    project.run(f"{{use: toxicity, with: {{model: {SENTIMENT}, label: NEGATIVE}}}}", source="columns: {n: n}")
+    assert project.values("SELECT toxicity > 0.9 FROM documents ORDER BY n") == [False, True]
+
+
+def test_the_default_model_of_toxicity_finds_abuse_at_the_end_of_a_long_text(project):
+    if not has_default():
+        pytest.skip(f"the hub at hand does not have {DEFAULT}")
+    expected = directly(
+        DEFAULT, "AutoModelForSequenceClassification", lambda m, x: m(**x).logits.sigmoid()[0, 0].item()
+    )
     late = f"{prose(3, 400)} " + "You are a stupid, worthless idiot. " * 20
     project.records("data/b.jsonl", [late])
-    found = scored(project, f"{{use: toxicity, with: {{model: {model}}}}}", "toxicity")
+    found = scored(project, "use: toxicity", "toxicity")
     assert found.pop(late) > 0.5 and found.pop(TEXTS[-1]) >= expected.pop(TEXTS[-1]) - 1e-6
     assert found == pytest.approx(expected, abs=1e-5)
 
