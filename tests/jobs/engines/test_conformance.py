@@ -1,21 +1,30 @@
 """One job with every kind of stage gives the same rows and export, on every engine and storage."""
 
 import json
+from collections import Counter
 
 import pytest
 from helpers import Project, computed, prose, wait_for
 from ray_cluster import running_ray
+from scripted_server import said, scripted_server
+from tokenizer_files import write_tokenizer
 
 import calve
 from calve.transforms.stages.language import default_model
 
 pytestmark = pytest.mark.models
 JOB = """
-    sources: [{name: docs, path: data, columns: {n: n, score: CAST(score AS DOUBLE)}}]
+    sources: [{name: docs, path: data, columns: {n: n, score: CAST(score AS DOUBLE), kind: kind}}]
     lookups: {banned: banned.csv}
     stages:
       - {name: banned, drop: n IN (SELECT n FROM banned)}
       - {use: chunk, with: {size: 1500}}
+      - {name: known, use: exact_dedup, with: {against: other}, where: kind = 'known'}
+      - {name: nearly_known, use: near_dedup, with: {against: other, min_jaccard: 0.5}, where: kind = 'known'}
+      - {use: bloom_dedup, with: {prefer: n DESC, against: other}, where: kind = 'bloom'}
+      - {name: checked, use: near_dedup, with: {min_jaccard: 0.9, bands: 40, rows: 2}, where: kind = 'checked'}
+      - {name: menus, use: line_dedup, with: {min_share: 0.05, keep_first: false}, where: kind = 'menu'}
+      - {use: semantic_dedup, with: {prefer: n, clusters: 2}, where: kind = 'meaning'}
       - {python: "stages.py:shout", where: n % 7 = 0}
       - {use: url_dedup, with: {prefer: score DESC}}
       - {use: exact_dedup, with: {prefer: 'score / n, length(text) DESC'}}
@@ -23,12 +32,18 @@ JOB = """
       - {use: line_dedup, with: {min_documents: 3}}
       - {use: dsir, with: {target: n < 20, min_words: 1}}
       - {use: top_share, with: {score: score, share: 0.9}, where: n > 5}
+      - {use: fasttext, with: {model: MODEL, label: en}}
+      - {use: judge, with: {model: m, server: "${SERVER}"}, where: n % 4 = 0}
+      - {use: synthesize, with: {model: m, server: "${SERVER}", count: 2}, where: n % 10 = 1}
+      - {name: after_synthesis, use: exact_dedup}
+      - {python: "stages.py:longer"}
       - {sql: ranks.sql}
     exports:
       out: {format: jsonl, readers: 3, by: [half]}
+      mixed: {tokenizer: tokenizer, sequence_length: 64, readers: 2, mix_by: half, mix: {0: 3, 1: 1}, max_epochs: 2}
 """
 RANKS = """
-    SELECT id, row_number() OVER (ORDER BY length(text) DESC, score) AS place, n % 2 AS half,
+    SELECT id, row_number() OVER (ORDER BY length(text) DESC, score, id) AS place, n % 2 AS half,
         n / (SELECT count(*) FROM banned) AS ratio
     FROM documents
 """
@@ -43,13 +58,65 @@ STAGES = """
             os.rename(gate, f"{gate}-{os.getpid()}")
             time.sleep(300)
         return {"text": document["text"].upper()}
+
+    @calve.stage(reads=["id", "text"], writes={"longer": "long"}, per="corpus")
+    def longer(documents):
+        sizes = [len(text) for text in documents["text"].to_pylist()]
+        return {"id": documents["id"], "longer": [sum(other > size for other in sizes) for size in sizes]}
 """
+COPIES = 400
+"""Of one text, with one URL, and of another that differs in a word. That gives each dedup a hot key."""
+KNOWN = [prose(seed, 12) for seed in range(500, 504)]
+"""The texts of the corpus that stages run against."""
+MEANINGS = [
+    "The court dismissed the late appeal.",
+    "Stir the soup and add a little salt.",
+    "The Court dismissed  the late appeal.",
+    "The jury found the accused guilty at trial.",
+]
+
+
+def special_rows():
+    """For the stages that pick their documents by `kind`. Each gets some to change and some to leave."""
+    long = prose(600, 10)
+    return {
+        "known": [KNOWN[0], f"{KNOWN[1]} Thanks.", prose(510)],
+        "bloom": [f"{KNOWN[2]} Thanks.", prose(511, 12), f"{prose(511, 12)} Thanks.", prose(512)],
+        "checked": [long, f"{long} Thanks.", f"{long} {prose(601, 4)}", prose(602)],
+        "menu": [f"{prose(700 + n, 2)}\n{'Next page' if n < 2 else 'Home and contact'}" for n in range(80)],
+        "meaning": MEANINGS,
+        "same": [prose(800, 2)] * COPIES,
+        "same url": [f"{prose(801, 1)} {n}" for n in range(COPIES)],
+        "alike": [f"{prose(802, 10)} Copy {n}." for n in range(COPIES)],
+    }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def model_server():
+    def answer(prompt):
+        grade = {"reason": "Made up.", "score": len(prompt) % 6}
+        return said(json.dumps(grade) if "score" in prompt else prose(len(prompt) % 7, 1))
+
+    with scripted_server() as server, pytest.MonkeyPatch.context() as patch:
+        server.answer = answer
+        patch.setenv("SERVER", server.url)
+        yield
 
 
 def write_project(project):
     words = prose(99, 28).split()
+    special = [(kind, text) for kind, texts in special_rows().items() for text in texts]
     for part in range(4):
-        rows = []
+        rows = [
+            {
+                "text": text,
+                "n": n,
+                "score": 9,
+                "kind": kind,
+                "url": "https://example.org/" * (kind == "same url") or None,
+            }
+            for n, (kind, text) in list(enumerate(special, 1000))[part::4]
+        ]
         for n in range(part * 30 + 1, part * 30 + 31):
             # Each link of the chain is like its neighbours only, so its cluster takes several rounds to find.
             chain = " ".join(words[n : n + 150])
@@ -58,27 +125,45 @@ def write_project(project):
             rows.append({"text": text, "n": n, "score": score, "url": f"https://example.org/{n % 110}"})
         project.records(f"data/part{part % 2}/{part}.jsonl", rows)
     for name, text in {
-        "job.yaml": JOB,
+        "job.yaml": JOB.replace("MODEL", str(default_model())),
         "ranks.sql": RANKS,
         "stages.py": STAGES,
         "banned.csv": "n\n4\n50\n77\n",
     }.items():
         project.write(name, text)
+    write_tokenizer(project.folder / "tokenizer")
+
+
+def write_other_corpus(project, **where):
+    project.records("other/a.jsonl", KNOWN)
+    job = project.write("other.yaml", "sources: [{name: docs, path: other}]\nstages: []")
+    calve.Corpus("other", **where or {"warehouse": project.warehouse}).run(job, workers=1)
 
 
 def outcome(corpus, folder, **engine):
-    rows = corpus.sql("SELECT * EXCLUDE (shard) FROM documents ORDER BY id").to_pylist()
-    return list(map(repr, rows)), corpus.export(folder / "out", job=folder / "job.yaml", **engine).digest
+    # The last digits of an embedding depend on the batch that it was in.
+    query = "SELECT * EXCLUDE (shard) REPLACE (round(semantic_similarity, 2) AS semantic_similarity) FROM documents"
+    exports = (corpus.export(folder / name, job=folder / "job.yaml", name=name, **engine) for name in ("out", "mixed"))
+    return sorted(map(repr, corpus.sql(query).to_pylist())), [export.digest for export in exports]
 
 
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("reference"))
     write_project(project)
+    write_other_corpus(project)
     result = project.corpus.run(project.folder / "job.yaml", workers=1)
-    assert all(stage.dropped for stage in result.stages if stage.name in ("url_dedup", "exact_dedup", "top_share"))
+    dropped = {stage.name: stage.documents_lost for stage in result.stages}
+    few = {"known": 1, "nearly_known": 1, "bloom_dedup": 2, "checked": 1, "semantic_dedup": 1}
+    assert {name: dropped[name] for name in few} == few and dropped["top_share"] and dropped["after_synthesis"]
+    assert min(dropped[name] for name in ("url_dedup", "exact_dedup", "near_dedup")) > COPIES / 2
+    ends = Counter(
+        text.lower().partition("\n")[2] for text in project.values("SELECT text FROM documents WHERE kind = 'menu'")
+    )
+    assert ends["next page"] and not ends["home and contact"]
+    assert project.rows("SELECT count(judge_score) > 9, count(synthetic_model) > 9 FROM documents") == [(True, True)]
     ((largest, footers),) = project.rows(
-        "SELECT max(near_cluster_size), count_if(is_valid AND text LIKE '%All rights%') FROM documents"
+        "SELECT max(near_cluster_size), count_if(is_valid AND text LIKE '%All rights%') FROM documents WHERE n < 999"
     )
     assert largest > 20 and footers <= 1
     return outcome(project.corpus, project.folder)
@@ -87,15 +172,17 @@ def expected(tmp_path_factory):
 @pytest.mark.parametrize("engine", ["local", "ray", "spark"])
 @pytest.mark.parametrize("storage", ["disk", "s3"])
 def test_the_same_rows_and_digest(project, request, monkeypatch, expected, engine, storage):
-    monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 60_000)
+    monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 200_000)
     write_project(project)
-    corpus = project.corpus
+    where = {"warehouse": project.warehouse}
     if storage == "s3":
         request.getfixturevalue("lake")
-        corpus = calve.Corpus(f"on_{engine}", catalog="rest" if engine == "ray" else "lake")
+        where = {"catalog": "rest" if engine == "ray" else "lake"}
+    write_other_corpus(project, **where)
+    corpus = calve.Corpus(f"on_{engine}", **where)
     result = corpus.run("job.yaml", engine=engine)
     assert {stage.ran_on for stage in result.stages} == {(engine,)}
-    assert corpus.sql("SELECT count(DISTINCT shard) FROM documents")[0][0].as_py() > 2
+    assert corpus.sql("SELECT count(DISTINCT shard) FROM documents")[0][0].as_py() > 3
     assert outcome(corpus, project.folder, engine=engine) == expected
 
 
@@ -104,6 +191,7 @@ def test_spark_survives_a_killed_executor(project, expected):
     import pyspark
 
     write_project(project)
+    write_other_corpus(project)
     project.write("gate", "")
     home = {"SPARK_HOME": pyspark.__path__[0], "SPARK_SCALA_VERSION": "2.13"}
     command = "run", "job.yaml", "--corpus=test", "--engine=spark", "--address=local-cluster[2,1,1024]", "--json"
