@@ -186,15 +186,17 @@ def test_the_same_rows_and_digest(project, request, monkeypatch, expected, engin
     assert outcome(corpus, project.folder, engine=engine) == expected
 
 
-def test_spark_survives_a_killed_executor(project, expected):
+def test_spark_survives_a_killed_executor(project):
     import psutil
     import pyspark
 
-    write_project(project)
-    write_other_corpus(project)
+    project.records("data/a.jsonl", [prose(seed % 20) for seed in range(24)])
+    project.write("stages.py", STAGES)
+    undisturbed = Project(project.folder / "undisturbed")
+    undisturbed.corpus.run(project.job("python: stages.py:shout", "use: near_dedup"), workers=1)
     project.write("gate", "")
     home = {"SPARK_HOME": pyspark.__path__[0], "SPARK_SCALA_VERSION": "2.13"}
-    command = "run", "job.yaml", "--corpus=test", "--engine=spark", "--address=local-cluster[2,1,1024]", "--json"
+    command = "run", "job.yaml", "--engine=spark", "--address=local-cluster[2,1,1024]", "--json"
     with project.start(*command, **home) as driver:
         try:
             wait_for(lambda: any(project.folder.glob("gate-*")) or driver.poll() is not None, 200)
@@ -207,7 +209,7 @@ def test_spark_survives_a_killed_executor(project, expected):
         finally:
             driver.kill()
     assert driver.returncode == 0, errors
-    assert json.loads(out)["version"] == "v1" and outcome(project.corpus, project.folder) == expected
+    assert json.loads(out)["version"] == "v1" and project.everything() == undisturbed.everything()
 
 
 def test_a_run_begun_on_spark_resumes_on_the_local_engine(project, small_shards):
