@@ -40,9 +40,8 @@ class Index(NamedTuple):
     openings: Array
     """Sorted. An opening stands here once for each length of n-gram that has it."""
     letters: Array
-    powers: Array
     hashes: Array
-    """Sorted and distinct."""
+    """Sorted. An n-gram that several texts have is found at its first place."""
 
 
 class _Scratch(NamedTuple):
@@ -64,22 +63,32 @@ def grams_of(texts: pa.Array, ngram: int, min_words: int) -> BenchmarkGrams:
     """A text of fewer than `ngram` words is one n-gram. Those of digits alone, or of too few letters, are left out."""
     data, offsets, most = buffers(texts)
     arguments = data, offsets, class_table(), fold_table(), _scratch(most), ngram, min_words
-    out = np.empty((_grams(*arguments, np.empty((0, 6), uint64)), 6), uint64)
-    _grams(*arguments, out)
-    text, first_word, words = out[:, :3].T.astype(np.int32)
-    return BenchmarkGrams(text, first_word, words, out[:, 3], out[:, 4], out[:, 5].astype(np.int64))
+    out = _room_for(_grams(*arguments, _room_for(0), np.zeros(len(texts), np.bool_)))
+    _grams(*arguments, out, np.zeros(len(texts), np.bool_))
+    return out
+
+
+def has_grams(texts: pa.Array, ngram: int, min_words: int) -> Array:
+    data, offsets, most = buffers(texts)
+    found = np.zeros(len(texts), np.bool_)
+    _grams(data, offsets, class_table(), fold_table(), _scratch(most), ngram, min_words, _room_for(0), found)
+    return found
+
+
+def _room_for(count: int) -> BenchmarkGrams:
+    return BenchmarkGrams(*(np.empty(count, kind) for kind in (np.int32, np.int32, np.int32, uint64, uint64, np.int32)))
 
 
 def index_of(grams: BenchmarkGrams) -> Index:
     order = np.lexsort((grams.letters, grams.opening))
     openings, letters = grams.opening[order], grams.letters[order]
-    is_new = np.ones(len(order), np.bool_)
+    del order
+    is_new = np.ones(len(openings), np.bool_)
     is_new[1:] = (openings[1:] != openings[:-1]) | (letters[1:] != letters[:-1])
     openings, letters = openings[is_new], letters[is_new]
     bits = np.zeros(1 << min((_FILTER_BITS_PER_KEY * len(openings) // 8).bit_length(), 29), np.uint8)
-    slots = _slot.py_func(openings, uint64(8 * len(bits) - 1))  # type: ignore[attr-defined]
-    np.bitwise_or.at(bits, slots >> uint64(3), np.uint8(1) << (slots & uint64(7)).astype(np.uint8))
-    return Index(bits, openings, letters, np.power(_BASE, letters.astype(uint64)), np.unique(grams.hash))
+    _set_bits(bits, openings)
+    return Index(bits, openings, letters, np.sort(grams.hash))
 
 
 def find_grams(texts: pa.Array | pa.ChunkedArray, index: Index) -> Array:
@@ -95,8 +104,23 @@ def find_grams(texts: pa.Array | pa.ChunkedArray, index: Index) -> Array:
 
 
 @kernel
+def _set_bits(bits: Array, openings: Array) -> None:
+    for opening in openings:
+        slot = _slot(opening, uint64(8 * len(bits) - 1))
+        bits[slot >> uint64(3)] |= uint64(1) << (slot & uint64(7))
+
+
+@kernel
 def _grams(
-    data: Array, offsets: Array, table: Array, folds: Array, scratch: _Scratch, ngram: int, min_words: int, out: Array
+    data: Array,
+    offsets: Array,
+    table: Array,
+    folds: Array,
+    scratch: _Scratch,
+    ngram: int,
+    min_words: int,
+    out: BenchmarkGrams,
+    found: Array,
 ) -> int:
     prefixes, starts, count = scratch.prefixes, scratch.starts, 0
     for text in range(len(offsets) - 1):
@@ -107,11 +131,12 @@ def _grams(
             start, stop = starts[first], starts[first + size]
             if stop - start < OPENING or not _has_letter(scratch, first, first + size):
                 continue
-            if count < len(out):
-                out[count, 0], out[count, 1], out[count, 2] = text, first, size
-                out[count, 3] = prefixes[stop] - prefixes[start] * _power(stop - start)
-                out[count, 4] = prefixes[start + OPENING] - prefixes[start] * _OPENING_POWER
-                out[count, 5] = stop - start
+            if count < len(out.text):
+                out.text[count], out.first_word[count], out.words[count] = text, first, size
+                out.hash[count] = prefixes[stop] - prefixes[start] * _power(stop - start)
+                out.opening[count] = prefixes[start + OPENING] - prefixes[start] * _OPENING_POWER
+                out.letters[count] = stop - start
+            found[text] = True
             count += 1
     return count
 
@@ -147,7 +172,7 @@ def _follow(
         stop = start + index.letters[entry]
         if index.openings[entry] != opening or stop > scratch.starts[words]:
             break
-        whole = scratch.prefixes[stop] - scratch.prefixes[start] * index.powers[entry]
+        whole = scratch.prefixes[stop] - scratch.prefixes[start] * _power(stop - start)
         gram = _bisect(index.hashes, 0, len(index.hashes), whole)
         if gram == len(index.hashes) or index.hashes[gram] != whole:
             continue

@@ -1,5 +1,6 @@
 """Reads the texts of benchmarks' test items from the user's files."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,7 +54,8 @@ def read_items(benchmarks: Sequence[Path | Benchmark]) -> Items:
         seen.add(name)
         rows += ((name, *row) for row in _read(files, benchmark))
     columns = [pa.array(column, pa.large_string()) for column in zip(*rows, strict=True)]
-    return Items(pa.table(columns, names=["benchmark", "item", "field", "text"]), fingerprint(rows))
+    digest = fingerprint([hashlib.sha256(buffer).hexdigest() for column in columns for buffer in column.buffers()[1:]])
+    return Items(pa.table(columns, names=["benchmark", "item", "field", "text"]), digest)
 
 
 def _parts(given: Path | Benchmark) -> list[tuple[str, list[Path], Benchmark]]:

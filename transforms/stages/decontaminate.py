@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 from annotated_types import Interval
 
 from calve.catalog.counting import amount
@@ -20,7 +21,7 @@ from calve.transforms.selection.benchmark_items import Benchmark, Items, read_it
 if TYPE_CHECKING:
     from calve.transforms.kernels.overlap import Index
 
-VERSION = 2
+VERSION = 3
 _Numbers = npt.NDArray[Any]
 _Words = Annotated[int, Interval(ge=1, le=1000)]
 _Mode = Literal["drop", "cut", "mark"]
@@ -31,11 +32,11 @@ _LEADING_SIGNS, _TRAILING_SIGNS = re.compile(rf"(?<!\S){_SIGNS}\Z"), re.compile(
 @dataclass(frozen=True)
 class _Search:
     index: "Index"
-    uses: _Numbers
-    """The n-gram at place i of the index has the rows from uses[i] to uses[i + 1] of the next three."""
     text: _Numbers
+    """Like `first_word`, for each of the index's hashes."""
     first_word: _Numbers
     words: _Numbers
+    """For each text, the length of its n-grams."""
     findable: _Numbers
     """For each text, the words that lie in any of its n-grams."""
     names: list[tuple[str, str]]
@@ -93,13 +94,15 @@ def decontaminate(
 
 
 def prepare(benchmarks: list[Path | Benchmark], mode: _Mode, ngram: int, min_words: int, margin: int) -> Prepared:
+    from calve.transforms.kernels.overlap import has_grams
+
     if margin and mode == "drop":
         raise UsageError("`margin` widens what is cut. Add `mode: cut`, or leave it out.")
     items = read_items(benchmarks)
-    texts = items.texts.append_column("found", pa.array(_search(items, ngram, min_words).findable > 0))
+    texts = items.texts.append_column("found", pa.array(has_grams(items.texts["text"], ngram, min(ngram, min_words))))
     indexed, warnings = {}, []
     for name in texts["benchmark"].unique().to_pylist():
-        own = texts.filter(np.asarray(texts["benchmark"]) == name)
+        own = texts.filter(pc.equal(texts["benchmark"], name))
         usable, count = own.filter(own["found"]), len(own["item"].unique())
         too_short = f"too short to look for (under {min(ngram, min_words)} words or 16 letters, or only digits)"
         if not usable.num_rows:
@@ -129,34 +132,35 @@ def prepare(benchmarks: list[Path | Benchmark], mode: _Mode, ngram: int, min_wor
 
 @lru_cache(maxsize=2)
 def _search(items: Items, ngram: int, min_words: int) -> _Search:
-    from calve.transforms.kernels.overlap import grams_of, index_of
+    from calve.transforms.kernels.overlap import index_of
+    from calve.transforms.selection.own_grams import own_grams
 
-    grams = grams_of(items.texts["text"], ngram, min(ngram, min_words))
-    index, order = index_of(grams), np.argsort(grams.hash, kind="stable")
-    uses = np.append(np.searchsorted(grams.hash[order], index.hashes), len(order))
-    texts, covered = _covered(grams.text, grams.first_word, grams.words)
-    findable = np.zeros(items.texts.num_rows, np.int64)
+    grams = own_grams(items.texts, ngram, min(ngram, min_words))
+    words, findable = np.zeros((2, items.texts.num_rows), np.int32)
+    words[grams.text] = grams.words
+    texts, covered = _covered(grams.text, grams.first_word, words)
     findable[texts] = covered
+    index, order = index_of(grams), np.argsort(grams.hash, kind="stable")
     names = list(zip(items.texts["benchmark"].to_pylist(), items.texts["item"].to_pylist(), strict=True))
-    return _Search(index, uses, grams.text[order], grams.first_word[order], grams.words[order], findable, names)
+    return _Search(index, grams.text[order], grams.first_word[order], words, findable, names)
 
 
 def _covered(text: _Numbers, first_word: _Numbers, words: _Numbers) -> tuple[_Numbers, _Numbers]:
-    """The texts that these n-grams are of, and how many of the words of each lie in at least one."""
-    place = text.astype(np.int64) << 32 | first_word
-    order = np.argsort(place)
+    """The texts that these n-grams are of, and how many words of each lie in at least one. Each text's are in order."""
+    starts = np.flatnonzero(np.diff(text, prepend=np.int32(-1)))
     # All the n-grams of a text have as many words, so each adds what it reaches beyond the one before.
-    added = np.minimum(np.diff(place[order], prepend=-(1 << 32)), words[order])
-    texts, group = np.unique(text[order], return_inverse=True)
-    return texts, np.bincount(group, added).astype(np.int64)
+    added = np.minimum(np.diff(first_word, prepend=np.int32(0)), words[text])
+    added[starts] = words[text[starts]]
+    return text[starts], np.add.reduceat(added, starts)
 
 
 def _overlaps(search: _Search, grams: _Numbers, min_coverage: float) -> tuple[_Numbers, _Numbers, _Numbers]:
     """The benchmark's texts that the n-grams cover enough of, most covered first; their shares; and their n-grams."""
-    firsts = search.uses[grams]
-    sizes = search.uses[grams + 1] - firsts
-    uses = np.arange(sizes.sum()) + np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes)
-    texts, covered = _covered(search.text[uses], search.first_word[uses], search.words[uses])
+    hashes = search.index.hashes
+    sizes = np.searchsorted(hashes, hashes[grams], "right") - grams
+    uses = np.arange(sizes.sum()) + np.repeat(grams - (np.cumsum(sizes) - sizes), sizes)
+    in_order = uses[np.lexsort((search.first_word[uses], search.text[uses]))]
+    texts, covered = _covered(search.text[in_order], search.first_word[in_order], search.words)
     shares = covered / search.findable[texts]
     order = np.lexsort((-covered, -shares))[: np.count_nonzero(shares > min_coverage)]
     return texts[order], shares[order], np.repeat(grams, sizes)[np.isin(search.text[uses], texts[order])]

@@ -119,6 +119,50 @@ def test_the_files_of_a_folder_are_benchmarks_unless_it_is_named(project):
     ]
 
 
+ASK = "Read the question below with care, think it through one step at a time, and answer on the last line."
+
+
+def words_of(number, count=20):
+    return " ".join(f"word{number}x{at}" for at in range(count))
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        lambda own: {"question": f"{ASK} What {own}"},
+        lambda own: {"question": f"What {own} {ASK}"},
+        lambda own: {"instruction": ASK, "question": f"What {own}"},
+    ],
+)
+@pytest.mark.parametrize(("sharing", "others"), [(5, 0), (6, 5), (51, 200)])
+def test_a_shared_instruction_is_no_evidence(project, item, sharing, others):
+    items = [item(words_of(n)) for n in range(sharing)] + [{"question": words_of(-n)} for n in range(1, others + 1)]
+    texts = [ASK, f"{ASK} What {words_of(3, 2)} else? word3x19 {ASK}", " ".join(items[3].values()), words_of(2)]
+    rows = run(texts, [project.records("exam.jsonl", items)])
+    assert [row["matches"] for row in rows] == [None, None, ["exam:4"], ["exam:3"]]
+    assert rows[2]["overlap"] == 1
+
+
+def test_an_item_with_few_words_of_its_own_must_match_whole(project):
+    items = [f"{ASK} Add {n % 10}. {QUESTION} Take away {n // 10}." for n in range(100)]
+    rows = run([items[42], f"{ASK} Add 2. {QUESTION}"], [project.records("sums.jsonl", items)])
+    assert [row["matches"] for row in rows] == [["sums:43"], None]
+
+
+def test_a_passage_with_several_questions_and_a_repeated_item_are_still_found(project):
+    reading = [{"passage": words_of(n // 20), "question": words_of(-n - 1)} for n in range(40)]
+    benchmarks = [project.records("reading.jsonl", reading), project.records("again.jsonl", [QUESTION] * 60)]
+    benchmarks += [project.records("asks.jsonl", [f"{ASK} {words_of(n + 9)}" for n in range(9)])]
+    benchmarks += [project.records("prompts.jsonl", [ASK])]
+    rows = run([words_of(1), QUESTION[20:], ASK], benchmarks)
+    assert [(row["benchmark"], len(row["matches"])) for row in rows] == [("reading", 20), ("again", 60), ("prompts", 1)]
+
+
+def test_planning_builds_no_index(quiz, monkeypatch):
+    monkeypatch.delattr(overlap, "grams_of")
+    assert prepare([quiz], "drop", 12, 8, 0).pins["benchmarks"]["quiz"]["items"] == 5
+
+
 def test_short_texts_are_counted(quiz):
     counts = {"fields": ["question", "answer"], "items": 5, "items_skipped": 1, "texts": 10, "texts_skipped": 6}
     prepared = prepare([quiz], "drop", 13, 8, 0)
