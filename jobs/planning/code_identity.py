@@ -2,10 +2,14 @@
 
 import ast
 import io
+import itertools
 import os
+import re
 import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+_ENDS = ".py", "/__init__.py"
 
 
 def project_code(file: Path, roots: Sequence[Path]) -> dict[str, str]:
@@ -39,8 +43,25 @@ def _imported_files(source: str, file: Path, roots: Sequence[Path]) -> Iterator[
         elif isinstance(node, ast.ImportFrom):
             modules = [f"{node.module or ''}.{alias.name}".strip(".") for alias in node.names]
             bases = [file.parents[node.level - 1]] if node.level else roots
+        elif isinstance(node, ast.Call) and node.args and called(node) in ("import_module", "__import__"):
+            modules, bases = [as_pattern(node.args[0]).strip(".")], roots
         else:
             continue
         for parts in (module.split(".") for module in modules):
-            for path in (base.joinpath(*parts[:depth]) for base in bases for depth in range(1, len(parts) + 1)):
-                yield from filter(Path.is_file, (path.with_suffix(".py"), path / "__init__.py"))
+            names = ("/".join(parts[:depth]) + end for depth in range(1, len(parts) + 1) for end in _ENDS)
+            for name, base in itertools.product(names, bases):
+                yield from filter(Path.is_file, base.glob(name.lstrip("/")))
+
+
+def called(node: ast.Call) -> str:
+    return getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+
+
+def as_pattern(node: ast.AST) -> str:
+    """The text that an expression makes, with `*` for whatever is computed."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return re.sub(r"(\{\w*\}|%[sd]|\*)+", "*", node.value)
+    parts: Sequence[ast.AST] = node.values if isinstance(node, ast.JoinedStr) else []
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        parts = [node.left, node.right]
+    return re.sub(r"\*+", "*", "".join(map(as_pattern, parts))) or "*"

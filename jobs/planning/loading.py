@@ -25,7 +25,7 @@ from calve.transforms.api.operation import Operation
 from calve.transforms.installed_stages import installed_stage, rule_file
 from calve.transforms.operations.call import Call, options_of
 from calve.transforms.operations.query import Query
-from calve.transforms.operations.user_code import UserCode, load
+from calve.transforms.operations.user_code import UserCode, import_roots, load
 from calve.transforms.plugins import STAGES
 
 
@@ -96,16 +96,20 @@ def _user_function(stage: StageSpec, folder: Path) -> LoadedStage:
     path = Path(os.path.normpath(folder / file))
     read_text(path, stage.body.place)
     roots = tuple(dict.fromkeys([path.parent, Path(os.path.normpath(folder))]))
-    try:
-        files = project_code(path, roots)
-    except SyntaxError as error:
-        raise Place(str(error.filename), error.lineno).error(f"SyntaxError: {error.msg}") from None
-    modules = tuple(Path(os.path.normpath(path.parent / name)) for name in files if name != path.name)
-    code = UserCode(path, function, roots, modules)
+    while True:  # Again if the code adds a folder to `sys.path`, since what it imports from there is its own too.
+        try:
+            files = project_code(path, roots)
+        except SyntaxError as error:
+            raise Place(str(error.filename), error.lineno).error(f"SyntaxError: {error.msg}") from None
+        modules = tuple(Path(os.path.normpath(path.parent / name)) for name in files if name != path.name)
+        code = UserCode(path, function, roots, modules)
+        with code.watching() as read_on_import:
+            transform = load(code)
+        roots = import_roots()
+        if roots == code.roots or project_code(path, roots).keys() == files.keys():
+            break
     digest = fingerprint({name: without_comments(text) for name, text in files.items()})
     record: dict[str, Any] = {"python": f"{path.name}:{function}", "code_sha256": digest}
-    with code.watching() as read_on_import:
-        transform = load(code)
     options = function_options(stage.options, transform.function, options_of(transform), stage.body.place)
     sides = side_inputs(code, files.values(), options, transform.untracked, read_on_import)
     identity = [
@@ -115,7 +119,7 @@ def _user_function(stage: StageSpec, folder: Path) -> LoadedStage:
     ]
     record["code"] = files | {name: f"sha256 {sha}" for name, sha in sides.hashes.items()}
     record["code"] |= {f"${name}": "is set" for name in sides.variables}
-    make = partial(Call, replace(code, inputs=sides.readable), options.values)
+    make = partial(Call, replace(code, inputs=sides.declared, tracked=sides.found), options.values)
     return LoadedStage(make, options, identity, record, stage.body.place, *_declared(transform))
 
 

@@ -13,13 +13,14 @@ from typing import Any
 VOLATILE = ("/proc/", "/sys/", "/dev/")
 _SYSTEM = (*VOLATILE, "/etc/", "/usr/", "/System/", "/private/etc/")
 """What the standard library reads there, such as time zones, is installed like a package."""
+_EVENTS = frozenset({"open", "sqlite3.connect", "os.listdir", "os.scandir"})
 _LIBRARY = sysconfig.get_path("stdlib")
 _watches: list[tuple[Collection[str], dict[str, bool]]] = []
 
 
 @contextmanager
 def watching(code_files: Collection[str], roots: Sequence[Path], since: float) -> Iterator[set[Path]]:
-    """When it ends, the set holds the files that were read for that code and are older than `since`.
+    """When it ends, the set holds the files read and the folders listed for that code, if older than `since`.
 
     A file that a library opens counts only within the project's `roots`. Elsewhere it is the library's own business.
     """
@@ -34,11 +35,11 @@ def watching(code_files: Collection[str], roots: Sequence[Path], since: float) -
     for name, is_direct in opened.items():
         path = Path(name)
         own = [path.relative_to(root).parts for root in roots if path.is_relative_to(root)]
-        if path.suffix in (".py", ".pyc") or "site-packages" in path.parts or not path.is_file():
+        if path.suffix in (".py", ".pyc") or "site-packages" in path.parts or not path.exists():
             continue
         # Hidden folders hold libraries' caches and settings.
         is_users = is_direct and (bool(own) or not name.startswith(_SYSTEM))
-        if (is_users or any(not parts[0].startswith(".") for parts in own)) and path.stat().st_ctime < since:
+        if (is_users or any(not "".join(parts).startswith(".") for parts in own)) and path.stat().st_ctime < since:
             found.add(path.resolve())
 
 
@@ -48,13 +49,16 @@ def _install_hook() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _watches or event not in ("open", "sqlite3.connect") or isinstance(arguments[0], int):
+    if not _watches or event not in _EVENTS or isinstance(arguments[0], int):
         return
     if event == "open" and arguments[2] & (os.O_WRONLY | os.O_TRUNC):
         return
     code_files, opened = _watches[-1]
-    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1))]
     callers = [file for file in files if "site-packages" in file or not file.startswith((_LIBRARY, "<frozen"))]
+    is_listing = event.startswith("os.")
+    if is_listing and ("importlib" in files[0] or not callers or callers[0] not in code_files):
+        return
     if any(file in code_files for file in callers):
-        name = os.path.abspath(os.fsdecode(arguments[0]))
+        name = os.path.abspath(os.fsdecode(arguments[0] or "."))
         opened[name] = opened.get(name, False) or callers[0] in code_files

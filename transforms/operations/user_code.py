@@ -1,6 +1,7 @@
 """Loads a stage from a user's Python file."""
 
 import ctypes
+import faulthandler
 import hashlib
 import os
 import sys
@@ -22,6 +23,7 @@ from calve.transforms.api.operation import describe
 from calve.transforms.operations.file_reads import watching
 
 _own_roots: list[str] = []
+_own_modules: set[str] = set()
 _stage_files: set[str] = set()
 
 
@@ -36,7 +38,9 @@ class UserCode:
     load_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """New in each run, so that a process that outlives a run reads edited code again."""
     inputs: tuple[Path, ...] = field(default=(), compare=False)
-    """The files and folders that it may read."""
+    """The files that it may read, and the folders in which it may read all."""
+    tracked: tuple[Path, ...] = field(default=(), compare=False)
+    """More files, and folders that it may only list."""
     planned_at: float = field(default_factory=time.time)
     """A later file is the stage's own doing."""
     is_calves = False
@@ -53,7 +57,7 @@ class UserCode:
         with stdout_to_stderr(), self.watching() as read:
             yield load(self)
         for path in sorted(read):
-            if {path, *path.parents}.isdisjoint(self.inputs):
+            if path not in self.tracked and {path, *path.parents}.isdisjoint(self.inputs):
                 raise CalveError(
                     f"it read {quoted(path)}, and calve could not tell when that changes. Take the file or its folder "
                     "as an option annotated `Path`. If it never changes a result, list it in @calve.stage(untracked=)."
@@ -66,6 +70,7 @@ class UserCode:
 @lru_cache(maxsize=1)
 def load(code: UserCode) -> Transform:
     _prepare_imports(code)
+    before = set(sys.path)
     module = types.ModuleType(_module_name(code.file))
     module.__file__ = str(code.file)
     sys.modules[module.__name__] = module
@@ -74,6 +79,8 @@ def load(code: UserCode) -> Transform:
             exec(compile(source.read(), code.file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise (code.failure_place(error) or Place(str(code.file))).error(describe(error)) from error
+    finally:
+        _own_roots.extend(each for each in map(str, sys.path) if each not in before and "site-packages" not in each)
     found = getattr(module, code.function, None)
     if isinstance(found, Transform):
         return found
@@ -84,6 +91,11 @@ def load(code: UserCode) -> Transform:
         )
     stages = [name for name, value in vars(module).items() if isinstance(value, Transform)]
     raise Place(str(code.file)).error(f"There is no stage '{code.function}'. {suggestion(code.function, stages)}")
+
+
+def import_roots() -> tuple[Path, ...]:
+    """Those of the code that was loaded last, with the folders that it has added to `sys.path`."""
+    return tuple(dict.fromkeys(Path(os.path.abspath(each)) for each in _own_roots))
 
 
 def _module_name(file: Path) -> str:
@@ -116,10 +128,15 @@ def _staying_alive() -> Iterator[None]:
     """The driver imports the file too, to plan the job, and no other process would report its end."""
     real, own = os._exit, os.getpid()
     os._exit = lambda status: sys.exit(status) if os.getpid() == own else real(status)
+    was_enabled = faulthandler.is_enabled()
+    if not was_enabled:
+        faulthandler.enable(2)  # A crash then names the file and the line.
     try:
         yield
     finally:
         os._exit = real
+        if not was_enabled:
+            faulthandler.disable()
 
 
 def last_place(error: BaseException, files: Iterable[str]) -> Place | None:
@@ -133,6 +150,9 @@ def _prepare_imports(code: UserCode) -> None:
     for entry in _own_roots:
         if entry in sys.path:
             sys.path.remove(entry)
+    for name in _own_modules:
+        sys.modules.pop(name, None)
+    _own_modules.clear()
     _own_roots[:] = map(str, code.roots)
     sys.path[:0] = _own_roots
     for path in (code.file, *code.modules):
@@ -145,6 +165,7 @@ def _prepare_imports(code: UserCode) -> None:
             if path.is_relative_to(root):
                 name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
                 # A package's folder may be another project's, and its old submodule may hang on it.
-                for depth in range(name.count(".") + 1):
-                    sys.modules.pop(name.rsplit(".", depth)[0], None)
+                _own_modules.update(name.rsplit(".", depth)[0] for depth in range(name.count(".") + 1))
+    for name in _own_modules:
+        sys.modules.pop(name, None)
     sys.path_importer_cache.clear()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import textwrap
 
@@ -41,6 +42,10 @@ def values(project):
 def write_edition(project, name):
     project.write("lists/edition.txt", name)
     pq.write_table(pa.table({"v": [name]}), "editions.parquet")
+    project.write("lazy_edition.py", f"NAME = '{name}'")
+    project.write("common/common_edition.py", f"NAME = '{name}'")
+    shutil.rmtree("names", ignore_errors=True)
+    project.write(f"names/{name}", "")
 
 
 @pytest.mark.parametrize(
@@ -51,12 +56,21 @@ def write_edition(project, name):
         ("", """duckdb.sql("SELECT v FROM 'editions.parquet'").fetchall()[0][0]"""),
         ("", "subprocess.check_output('cat lists/edition.txt', shell=True, text=True)"),
         ("ALL = [each.read_text() for each in HERE.glob('l*/*')]", "ALL[0]"),
+        ("", "pq.read_table(f'{HERE}/editions.parquet')['v'][0].as_py()"),
+        ("", "pq.read_table(str(HERE) + '/' + 'EDITIONS'.lower() + '.parquet')['v'][0].as_py()"),
+        ("", "open('lists/%s.txt' % 'EDITION'.lower()).read()"),
+        ("", "next(HERE.glob('lists/*.txt')).read_text()"),
+        ("", "pq.read_table(os.environ['EDITIONS'])['v'][0].as_py()"),
+        ("NAMES = os.listdir('names')", "NAMES[0]"),
+        ("import importlib", "importlib.import_module('lazy_' + 'EDITION'.lower()).NAME"),
+        ("sys.path.insert(0, str(HERE / 'common'))\nimport common_edition", "common_edition.NAME"),
         ("", "os.environ['EDITION_OF_EN']"),
         ("NOW = os.getenv('EDITION_OF_' + 'en'.upper())", "NOW"),
     ],
 )
 def test_what_a_stage_reads_is_part_of_its_identity(project, monkeypatch, top, value):
     own = stage(project, f"return {{'v': {value}}}", top)
+    monkeypatch.setenv("EDITIONS", "editions.parquet")
     for edition in ("spring", "autumn"):
         write_edition(project, edition)
         monkeypatch.setenv("EDITION_OF_EN", edition)
@@ -76,7 +90,7 @@ def test_the_plan_names_the_file_and_an_export_does_not(project, monkeypatch):
     assert project.values("SELECT count(*) FROM definitions WHERE contains(definition, 'hunter2')") == [0]
 
 
-READ = "open(HERE / ('lis' + 'ts') / ('edition' + '.txt')).read()"
+READ = "open(HERE / 'stsil'[::-1] / 'txt.noitide'[::-1]).read()"
 
 
 @pytest.mark.parametrize("body", [f"return {{'v': {READ}}}", f"try:\n    {READ}\nexcept BaseException:\n    pass"])
@@ -84,6 +98,12 @@ def test_a_file_whose_name_is_computed_is_refused(project, body):
     write_edition(project, "spring")
     with pytest.raises(calve.CalveError, match=r"Stage 'f' failed: it read .*edition\.txt.*untracked"):
         project.run(stage(project, body))
+
+
+def test_a_folder_that_is_listed_in_a_call_is_refused(project):
+    write_edition(project, "spring")
+    with pytest.raises(calve.CalveError, match=r"it read .*names, and calve could not tell"):
+        project.run(stage(project, "return {'v': os.listdir('names')[0]}"))
 
 
 def test_declared_files_may_be_read(project, monkeypatch):
@@ -180,3 +200,9 @@ def test_under_a_debugger_one_worker_means_this_process(project):
     finally:
         sys.settrace(earlier)
     assert values(project) == [str(os.getpid())]
+
+
+def test_a_crash_on_import_names_the_file(project):
+    run = project.start("run", project.job(stage(project, "return None", top="ctypes.string_at(0)")), "--json")
+    out, errors = run.communicate(timeout=120)
+    assert run.returncode and not out and "own.py" in errors
