@@ -9,7 +9,7 @@ from calve.transforms.stages.c4_clean import c4_clean
 
 
 def clean(texts, **options):
-    result = pa.table(c4_clean(pa.table({"text": texts}), **options))
+    result = pa.table(c4_clean(pa.table({"text": texts, "text_format": ["plain"] * len(texts)}), **options))
     result.validate(full=True)
     return [tuple(row.values()) for row in result.to_pylist()]
 
@@ -72,3 +72,11 @@ def test_a_block_of_code_stays_or_goes_whole(fence):
 
 def test_rules_of_tildes_are_no_fences():
     assert clean(["~~~\nThis is a reply.[1]\n~~~"]) == [("This is a reply.", 2)]
+
+
+def test_a_chat_keeps_its_short_messages(project):
+    said = [{"role": "user", "content": "Chain?"}, {"role": "assistant", "content": "Yes.\nOil it once a month."}]
+    project.records("data/a.jsonl", [{"messages": said}, {"text": "Yes.\nOil it once a month."}])
+    project.run("use: c4_clean")
+    query = "SELECT contains(text, 'Chain?'), contains(text, 'Yes.'), c4_lines_removed FROM documents ORDER BY 3"
+    assert project.rows(query) == [(True, True, 0), (False, False, 1)]
