@@ -6,8 +6,8 @@ An entry names a .sql file, as `package:file.sql`, or a module that holds a func
 A function under `@stage` may have `prepare` beside it, which the planner calls with those of the stage's options that
 it names, and with `job_folder` if it names that. It raises `UsageError` for options that cannot work.
 
-Any other function turns the stage's options into an `Operation`. It may have `settings` beside it, a function whose
-parameters are further options that change only the speed.
+Any other function takes the stage's options by keyword only, and turns them into an `Operation`.
+It may have `settings` beside it, a function whose parameters are further options that change only the speed.
 """
 
 import importlib
@@ -90,4 +90,8 @@ def installed_stage(name: str) -> InstalledStage:
     found = InstalledStage(STAGES.load(name, type(sys)).__name__, name)
     if not callable(found.function) or found.version is None:
         raise UsageError(f"The module {found.module} needs a function `{name}` and a `VERSION`.")
+    if inspect.isfunction(found.function):
+        given = inspect.signature(found.function).parameters.values()
+        if any(each.name != "context" and each.kind is not each.KEYWORD_ONLY for each in given):
+            raise UsageError(f"Declare what {found.module}.{name} reads and writes, with @calve.stage.")
     return found

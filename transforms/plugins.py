@@ -5,6 +5,7 @@ a broken plug-in troubles only the jobs that use it.
 """
 
 import sys
+import traceback
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from calve.catalog.errors import CalveError, UsageError, suggestion
+from calve.catalog.errors import CalveError, Place, UsageError, suggestion
 from calve.catalog.quoting import quoted
 
 if TYPE_CHECKING:
@@ -52,6 +53,11 @@ STAGES = Registry("calve.stages", "stage")
 READERS = Registry("calve.readers", "reader")
 FORMATS = Registry("calve.formats", "export format")
 ENGINES = Registry("calve.engines", "engine")
+_HOW_TO_MAKE = {
+    "module": "A stage's entry names its module alone, with no `:function`.",
+    "Reader": "Decorate the function with @calve.reader(version=1).",
+    "Format": "Make one with calve.export_format.",
+}
 
 
 @contextmanager
@@ -63,7 +69,14 @@ def running(failure: str) -> Iterator[None]:
     except CalveError:
         raise
     except (Exception, SystemExit) as error:
-        raise CalveError(f"{failure}: {type(error).__name__}: {quoted(error)}") from error
+        frames = traceback.walk_tb(error.__traceback__)
+        theirs = [(f.f_code.co_filename, n) for f, n in frames if not _is_calves(f.f_globals.get("__name__", ""))]
+        place = f" (at {Place(*theirs[0])})" if theirs else ""
+        raise CalveError(f"{failure}: {type(error).__name__}: {quoted(error)}{place}") from error
+
+
+def _is_calves(module: str) -> bool:
+    return module.startswith("calve.") or module == "contextlib"
 
 
 @cache
@@ -86,7 +99,7 @@ def _load(registry: Registry, name: str, kind: type) -> Any:
         with redirect_stdout(sys.stderr):
             loaded = entry.load()
         if not isinstance(loaded, kind):
-            raise TypeError(f"{entry.value} is no {kind.__name__}")
+            raise TypeError(f"{entry.value} is no {kind.__name__}. {_HOW_TO_MAKE.get(kind.__name__, '')}".strip())
     except (Exception, SystemExit) as error:  # Importing runs a package's code, which can fail in any way.
         raise UsageError(
             f"The {registry.noun} '{name}' of the package {_package(entry)} cannot be loaded. "

@@ -72,7 +72,8 @@ def survey(path: str) -> Iterator[MappingProposal]:
         fields = {"text": text} | dict(
             reversed([pair for pair in found if pair[0] != "source_id" or len(pair[1]) == 1])
         )
-    taken = {"text", *(raw for field, raw in USUAL_NAMES.items() if field not in fields)}
+    taken = {"text", *(shape.text[0].lower() for shape in shapes if shape.text and not shape.is_guess)}
+    taken |= {raw for field, raw in USUAL_NAMES.items() if field not in fields}
     left = {name[0] for names in seen for name in names if name[:1] not in fields.values()}
     others = sorted(name for name in left if name.lower() not in taken)
     if shapes:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
-from calve.catalog.errors import CalveError
+from calve.catalog.errors import CalveError, UsageError
 from calve.tables.json_text import as_text
 from calve.transforms.plugins import READERS, running
 from calve.transforms.readers.chunks import Chunks
@@ -56,6 +56,8 @@ def plugins_for(path: str, format: str | None, plugins: Collection[str]) -> list
 
 def plugin_versions(paths: Iterable[str], format: str | None) -> Mapping[str, int]:
     installed = [name for name in READERS.names() if name not in BUILT_IN_FORMATS]
+    if dotted := next((name for name in installed if name.startswith(".")), None):
+        raise UsageError(f"The package {READERS.package(dotted)} must name its reader '{dotted}' without the dot.")
     needed = {name for path in paths for name in plugins_for(path, format, installed)} if installed else ()
     return {name: READERS.load(name, Reader).version for name in sorted(needed)}
 
@@ -82,7 +84,7 @@ def _lines(part: Part, reading: Reading) -> Chunks:
                     damage = BadFile(str(error))
                     break
                 if not isinstance(record, dict):
-                    raise TypeError(f"a record is a dict, not a {type(record).__name__}")
+                    raise TypeError(f"it must yield a dict for each record, but gave a {type(record).__name__}")
                 line = json.dumps(record, ensure_ascii=False, default=as_text) + "\n"
             yield line.encode(errors="backslashreplace")
     raise damage

@@ -46,15 +46,14 @@ def test_without_the_plugin_verify_says_what_it_could_not_check(project, corpus)
     assert failed.value.problems == ("data/sft/part-00000.list was changed",)
 
 
-def test_a_format_that_changes_samples_fails_verification(project, corpus):
-    with lists(project, "each | {'text': 'Other.'} for each in samples"):
-        corpus.export("out", format="lists", where="n >= 0")
-        with pytest.raises(calve.VerificationError, match="does not have its digest"):
-            calve.verify("out")
-
-
 @pytest.mark.parametrize(
-    ("written", "why"), [("itertools.islice(samples, 5)", "it left samples unwritten"), ("1 / 0", "ZeroDivisionError")]
+    ("written", "why"),
+    [
+        ("itertools.islice(samples, 5)", "it left samples unwritten"),
+        ("1 / 0", r"ZeroDivisionError.*toy\.py:\d"),
+        ("each | {'text': 'Other.'} for each in samples", "gives back others"),
+        ("list(samples) and samples", "given 6 samples, and `read` gives back 0"),
+    ],
 )
 def test_a_format_that_fails_or_stops_early_delivers_nothing(project, corpus, written, why):
     with lists(project, written), pytest.raises(calve.CalveError, match=f"`write` failed on part-00000.list: .*{why}"):

@@ -98,7 +98,12 @@ def test_a_value_error_is_damage_and_what_came_before_can_be_salvaged(project):
 
 
 @pytest.mark.parametrize(
-    ("line", "why"), [("!{}['a']", "KeyError: 'a'"), ("!sys.exit()", "SystemExit"), ("list", "a dict, not a list")]
+    ("line", "why"),
+    [
+        ("!{}['a']", "KeyError: 'a'"),
+        ("!sys.exit()", "SystemExit"),
+        ("list", "must yield a dict for each record, but gave a list"),
+    ],
 )
 def test_any_other_failure_is_the_readers_and_is_never_salvaged(project, line, why):
     project.write("data/a.lines", f"one\n{line}")
