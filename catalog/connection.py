@@ -9,8 +9,8 @@ from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.exceptions import NotInstalledError, RESTError
 from tenacity import retry, retry_if_exception_message, stop_after_attempt
 
-from calve.catalog.errors import CalveError, UsageError
-from calve.catalog.outages import guard, is_unreachable, unreachable, without_passwords
+from calve.catalog.errors import AccessRefused, CalveError, UsageError
+from calve.catalog.outages import guard, patient, without_passwords
 from calve.catalog.read_only import ReadOnlyCatalog
 from calve.catalog.storage import to_location, user_path
 
@@ -63,15 +63,23 @@ def _open_named(name: str) -> Catalog:
 
     try:
         # A stage can outlast a pooled connection.
-        catalog = _despite_races(load_catalog)(name, pool_pre_ping="true")
+        catalog = patient(_despite_races(load_catalog), name, "connect", is_repeatable=False)(
+            name, pool_pre_ping="true"
+        )
         catalog.properties.setdefault("s3.request-timeout", "60")  # pyarrow's 3 seconds are too few for a busy store.
-        return guard(catalog)
+        return _with_vended_keys(guard(catalog))
+    except AccessRefused as refusal:
+        raise UsageError(str(refusal)) from None
     except (ValueError, ImportError, NotInstalledError, SQLAlchemyError, RESTError, OSError) as error:
-        if is_unreachable(error):
-            raise unreachable(name, error) from None
         hint = ' In calve\'s folder, run: pip install ".[postgres]"' if "psycopg" in str(error) else ""
         problem = without_passwords(str(error).strip().partition("\n")[0])
         raise UsageError(f"Cannot open catalog '{name}' from PyIceberg's configuration: {problem}{hint}") from None
+
+
+def _with_vended_keys(catalog: Catalog) -> Catalog:
+    from calve.catalog.credentials import renew_vended
+
+    return renew_vended(catalog) if catalog.properties.get("uri", "").startswith("http") else catalog
 
 
 def _open_sqlite(database: Path) -> Catalog:

@@ -28,6 +28,10 @@ class StorageError(CalveError):
     """The object store or the catalog did not answer. Running again goes on from where this stopped."""
 
 
+class AccessRefused(StorageError):
+    """The object store or the catalog answered, and said no. Trying again does not help."""
+
+
 class VerificationError(CalveError):
     """An export differs from its manifest. `problems` holds one sentence per difference."""
 

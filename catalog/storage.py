@@ -6,17 +6,22 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
+from itertools import islice, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from calve.catalog.errors import UsageError
 from calve.catalog.s3 import SCHEME, S3Path, reaching
 
 StoredPath = Path | S3Path
+_Answer = TypeVar("_Answer")
+_REQUESTS_AT_ONCE = 24
+"""pyarrow's client keeps 25 connections."""
 _S3 = re.compile(r"s3[an]?://")
 
 
@@ -31,6 +36,10 @@ def to_location(path: StoredPath) -> str:
     """The Iceberg location of an absolute path."""
     # PyIceberg cuts a URI at these characters and does not decode escapes, but takes a bare path as it is.
     return str(path) if isinstance(path, S3Path) or set("#?") & set(str(path)) else f"file://{path}"
+
+
+def is_in_s3(location: str) -> bool:
+    return bool(_S3.match(location))
 
 
 def to_path(location: str) -> StoredPath:
@@ -90,7 +99,7 @@ def side_path(table: StoredPath, name: str) -> StoredPath:
     """For a table's files that are no part of it.
 
     A bucket that a REST catalog manages may take nothing but Parquet files under `data`. So in an object store they go
-    there, behind the underscore that makes Iceberg's clean-ups pass them by, and JSON is wrapped in Parquet.
+    there, behind the underscore that makes Spark's clean-ups pass them by, and JSON is wrapped in Parquet.
     """
     return table / name if isinstance(table, Path) else table / "data" / f"_{name}"
 
@@ -160,6 +169,22 @@ def remove(path: StoredPath) -> None:
         return
     with suppress(FileNotFoundError), reaching():
         path.file_system.delete_file(path.key)
+
+
+def remove_all(paths: Iterable[str]) -> None:
+    for _ in for_each(remove, paths):
+        pass
+
+
+def for_each(function: Callable[[StoredPath], _Answer], paths: Iterable[str]) -> Iterator[_Answer]:
+    """The answers, in order. An object store takes long over each request, so it is sent many at once."""
+    waiting = map(to_path, paths)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as helpers:
+        while batch := list(islice(waiting, 8 * _REQUESTS_AT_ONCE)):
+            if isinstance(batch[0], Path):
+                yield from map(function, batch)
+            else:  # A thread needs this one's context to check its leases.
+                yield from helpers.map(Context.run, [copy_context() for _ in batch], repeat(function), batch)
 
 
 def files_under(folder: StoredPath) -> list[Entry]:

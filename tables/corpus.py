@@ -11,8 +11,9 @@ from pyiceberg.table import Table
 from pyiceberg.transforms import IdentityTransform
 
 from calve.catalog.connection import Connection
-from calve.catalog.errors import CalveError, UsageError, suggestion
-from calve.catalog.s3 import S3Path, remember
+from calve.catalog.errors import AccessRefused, CalveError, UsageError, suggestion
+from calve.catalog.limits import check_catalog, check_location, check_signing
+from calve.catalog.s3 import S3Path
 from calve.catalog.storage import StoredPath, side_path, to_location, to_path
 from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, Column
 from calve.tables.content import NewTexts, without_stored
@@ -152,10 +153,25 @@ def check_corpus_name(name: str) -> None:
         raise UsageError(f"'{name}' cannot name a corpus. Use lower-case letters, digits, '_' and '-', a letter first.")
 
 
-def corpus_names(connection: Connection) -> list[str]:
+def corpus_names(connection: Connection, *, must_see_all: bool = False) -> list[str]:
+    """A shared catalog may have namespaces that are closed to this user."""
     catalog = connection.catalog
-    namespaces = (namespace for namespace in catalog.list_namespaces() if len(namespace) == 1)
-    return sorted(name for (name,) in namespaces if {(name, t) for t in _TABLES} <= set(catalog.list_tables(name)))
+
+    def is_corpus(name: str) -> bool:
+        try:
+            return {(name, table) for table in _TABLES} <= set(catalog.list_tables(name))
+        except AccessRefused as refusal:
+            if must_see_all:
+                raise AccessRefused(
+                    f"There may be a corpus in '{name}' that derives from this one. {refusal}"
+                ) from None
+        with suppress(AccessRefused, NoSuchTableError):
+            return FORMAT_KEY in catalog.load_table((name, "documents")).properties
+        return False
+
+    return sorted(
+        namespace[0] for namespace in catalog.list_namespaces() if len(namespace) == 1 and is_corpus(*namespace)
+    )
 
 
 def open_corpus(connection: Connection, name: str | None) -> CorpusTables:
@@ -173,9 +189,21 @@ def open_corpus(connection: Connection, name: str | None) -> CorpusTables:
 def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
     from sqlalchemy.exc import IntegrityError
 
-    with suppress(NamespaceAlreadyExistsError, IntegrityError):
-        connection.catalog.create_namespace(name)
-    tables = CorpusTables(connection, name, **{table: _load_or_create(connection, name, table) for table in _TABLES})
+    catalog = connection.catalog
+    is_new = (name,) not in catalog.list_namespaces()  # A user who may make tables need not be allowed namespaces.
+    if is_new or not catalog.list_tables(name):
+        check_catalog(catalog)
+    if is_new:
+        with suppress(NamespaceAlreadyExistsError, IntegrityError):
+            catalog.create_namespace(name)
+    try:
+        loaded = {table: _load_or_create(connection, name, table) for table in _TABLES}
+    except UsageError:
+        if is_new:
+            with suppress(Exception):  # The refusal matters more.
+                catalog.drop_namespace(name)
+        raise
+    tables = CorpusTables(connection, name, **loaded)
     if not tables.documents.metadata.snapshots:
         # A branch cannot take a table's first snapshot, so `main` starts with an empty one.
         append_files(tables.documents, lambda _: [])
@@ -208,9 +236,15 @@ def _load_or_create(connection: Connection, corpus: str, name: str) -> Table:
     shard = [field for field in schema.fields if field.name == "shard"]
     spec = PartitionSpec(*(PartitionField(field.field_id, 1000, IdentityTransform(), "shard") for field in shard))
     location = to_location(connection.warehouse / corpus / name) if connection.warehouse else None
-    with suppress(TableAlreadyExistsError):
+    try:
         connection.catalog.create_table((corpus, name), schema, location, spec, properties=dict(_PROPERTIES))
-    return _load(connection, corpus, name)
+        return _load(connection, corpus, name)
+    except TableAlreadyExistsError:
+        return _load(connection, corpus, name)
+    except UsageError:  # Only a table shows where a REST catalog puts it, and how it is to be reached.
+        with suppress(Exception):
+            connection.catalog.drop_table((corpus, name))
+        raise
 
 
 def _load(connection: Connection, corpus: str, name: str) -> Table:
@@ -230,12 +264,13 @@ def _load(connection: Connection, corpus: str, name: str) -> Table:
             f"Corpus '{corpus}' has format {stored_version}, and this calve reads up to {FORMAT_VERSION}. "
             "Upgrade calve."
         )
+    check_location(table)
     folder = to_path(table.location())
     if isinstance(folder, S3Path):
-        from pyiceberg.io.pyarrow import PyArrowFileIO
+        from calve.catalog.credentials import remember_keys
 
-        io = table.io if isinstance(table.io, PyArrowFileIO) else PyArrowFileIO(table.io.properties)
-        remember(folder.bucket, io.fs_by_scheme("s3", folder.bucket))
+        remember_keys(table)
+        check_signing(table)
     elif connection.warehouse and not folder.resolve().is_relative_to(connection.warehouse):
         raise CalveError(f"The catalog in {connection.warehouse} points to files in {folder}. {moved}")
     return table

@@ -26,7 +26,8 @@ def reads_documents(corpus: CorpusTables, source: SourceRecord) -> bool:
 
 def family_of(corpus: CorpusTables) -> list[CorpusTables]:
     """The corpus and all that derive from it, each after those that it reads."""
-    others = [open_corpus(corpus.connection, name) for name in corpus_names(corpus.connection) if name != corpus.name]
+    names = corpus_names(corpus.connection, must_see_all=True)
+    others = [open_corpus(corpus.connection, name) for name in names if name != corpus.name]
     reads = {other.name: _corpora_read(other, ()) for other in others}
     family, seen = [], {corpus.name}
 

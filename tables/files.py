@@ -10,14 +10,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from calve.catalog.errors import CalveError
-from calve.catalog.s3 import SCHEME, S3Path, is_outage, outage
-from calve.catalog.storage import StoredPath, draft_in, file_sha256, finish, size_of, to_path
+from calve.catalog.errors import CalveError, StorageError
+from calve.catalog.s3 import SCHEME, S3Path, is_store_failure, store_failure
+from calve.catalog.storage import StoredPath, draft_in, file_sha256, finish, for_each, size_of, to_path
 from calve.tables.batching import split_by_bytes
 
 ROW_GROUP_BYTES = 8 << 20
@@ -40,6 +40,16 @@ class ShardFile:
 
     def is_present(self) -> bool:
         return size_of(to_path(self.path)) == self.size
+
+
+def check_present(files: Sequence[ShardFile]) -> None:
+    """Before a commit. Until then no snapshot names a file, and another engine may take it for an orphan."""
+    for file, size in zip(files, for_each(size_of, [file.path for file in files]), strict=True):
+        if size != file.size:
+            raise StorageError(
+                f"{file.path} was removed before it could be committed, perhaps by another engine's removal of orphan "
+                "files. Run the command again to write it anew."
+            )
 
 
 def _repeats(field: pa.Field) -> bool:
@@ -120,17 +130,33 @@ def reading(path: str) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowInvalid) as error:
-        if is_outage(error):
-            raise outage(error) from error
+        if is_store_failure(error):
+            raise store_failure(error) from error
         raise CalveError(f"The stored file {path} is missing or damaged ({error}). Restore it from a copy.") from error
+
+
+class _RemoteParquet(pq.ParquetFile):  # type: ignore[misc]
+    """A slow stage may take longer between two row groups than the keys last that opened the file."""
+
+    def __init__(self, path: S3Path) -> None:
+        self._path = path
+        self._open(None)
+
+    def _open(self, footer: pq.FileMetaData | None) -> None:
+        self._client = self._path.file_system
+        super().__init__(
+            self._path.key, metadata=footer, filesystem=self._client, pre_buffer=True, page_checksum_verification=True
+        )
+
+    def read_row_group(self, *arguments: Any, **options: Any) -> pa.Table:
+        if self._path.file_system is not self._client:
+            self._open(self.metadata)
+        return super().read_row_group(*arguments, **options)
 
 
 def open_parquet(path: str) -> pq.ParquetFile:
     if path.startswith(SCHEME):
-        remote = S3Path(path)
-        return pq.ParquetFile(
-            remote.key, filesystem=remote.file_system, pre_buffer=True, page_checksum_verification=True
-        )
+        return _RemoteParquet(S3Path(path))
     return pq.ParquetFile(path, page_checksum_verification=True)
 
 

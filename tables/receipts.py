@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from calve.catalog.storage import Entry, StoredPath, json_files, json_path, read_json, to_path, write_json
+from calve.catalog.storage import Entry, StoredPath, for_each, json_files, json_path, read_json, write_json
 from calve.tables.content import NewTexts
 from calve.tables.files import ShardFile
 
@@ -80,7 +80,8 @@ def find(work_folder: StoredPath, key: str, content: Mapping[int, Sequence[Shard
 
 def stored(work_folder: StoredPath) -> Iterator[tuple[Entry, Receipt]]:
     entries = json_files(work_folder / "receipts")
-    return ((entry, found) for entry in entries if (found := _read(to_path(entry.path))))
+    found = for_each(_read, [entry.path for entry in entries])
+    return ((entry, receipt) for entry, receipt in zip(entries, found, strict=True) if receipt)
 
 
 def _read(path: StoredPath) -> Receipt | None:

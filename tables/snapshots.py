@@ -22,7 +22,7 @@ from pyiceberg.typedef import Record
 from calve.catalog.commits import commit, set_branch
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import StoredPath, to_location, to_path
-from calve.tables.files import ShardFile
+from calve.tables.files import ShardFile, check_present
 
 
 def data_folder(table: Table) -> StoredPath:
@@ -50,6 +50,7 @@ def commit_files(
     added = [file for file in files if file not in before]
     kept = [entry for file, entry in before.items() if file in wanted]
     removed = [entry for file, entry in before.items() if file not in wanted]
+    check_present(added)
     manifests = _write_manifest(table, snapshot_id, added, kept, removed)
     properties = {**_counts("added", added), **_counts("deleted", list(map(_shard_file, removed)))}
     overwrite = Summary(Operation.OVERWRITE, **properties | {**_counts("total", files), **summary})
@@ -73,6 +74,7 @@ def append_files(table: Table, choose: Callable[[list[ShardFile]], Sequence[Shar
         added = choose(stored)
         if parent is not None and not added:
             return []
+        check_present(added)
         snapshot_id, parent_id = table.metadata.new_snapshot_id(), table.metadata.current_snapshot_id
         manifests = _write_manifest(table, snapshot_id, added, [], []) + (parent.manifests(table.io) if parent else [])
         summary = Summary(Operation.APPEND, **_counts("added", added), **_counts("total", [*stored, *added]))

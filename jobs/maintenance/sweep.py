@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyiceberg.table import Table
 
 from calve.catalog.errors import ConflictError
-from calve.catalog.storage import remove, to_path, write_json
+from calve.catalog.storage import for_each, remove_all, write_json
 from calve.jobs.maintenance.model_outputs import erase_outputs_without_text
 from calve.jobs.maintenance.reachability import Reachable, committed_files, spare_files, spare_texts
 from calve.jobs.maintenance.retention import expire
@@ -41,10 +41,11 @@ def sweep(corpus: CorpusTables, reachable: Reachable, released: Collection[str] 
     for table in corpus.all_tables():
         expire(table)
     _check_unchanged(corpus, reachable)
-    for path in spare_files(corpus, reachable, committed, is_purge=is_purge):
-        remove(to_path(path))
+    spare = spare_files(corpus, reachable, committed, is_purge=is_purge)
+    remove_all(spare)
+    for folder in sorted(set(map(os.path.dirname, spare)), reverse=True):
         with suppress(OSError):
-            os.rmdir(os.path.dirname(path))
+            os.rmdir(folder)
 
 
 def _check_unchanged(corpus: CorpusTables, reachable: Reachable) -> None:
@@ -57,11 +58,11 @@ def _check_unchanged(corpus: CorpusTables, reachable: Reachable) -> None:
 
 def _settle_receipts(corpus: CorpusTables, reachable: Reachable) -> None:
     """Committed work has its texts in the table for as long as it is kept, in whichever file they end up."""
-    for entry, receipt in receipts.stored(corpus.work_folder):
-        if entry.path not in reachable.receipts:
-            remove(to_path(entry.path))
-        elif receipt.texts and entry.path not in reachable.unfinished:
-            write_json(to_path(entry.path), asdict(replace(receipt, texts=())))
+    stored = {entry.path: receipt for entry, receipt in receipts.stored(corpus.work_folder)}
+    remove_all(path for path in stored if path not in reachable.receipts)
+    committed = (path for path in stored if path in reachable.receipts and path not in reachable.unfinished)
+    with_texts = [path for path in committed if stored[path].texts]
+    list(for_each(lambda path: write_json(path, asdict(replace(stored[str(path)], texts=()))), with_texts))
 
 
 def _without_other_definitions(table: Table, kept: Collection[str | None]) -> Mapping[ShardFile, ShardFile | None]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import IO, Any, Protocol
 
 from calve.catalog.errors import CalveError
@@ -15,6 +16,9 @@ from calve.transforms.readers.raw import DAMAGED_FILE, RawRecord, Reading, skipp
 from calve.transforms.readers.records import file_records
 
 _REMOTE_BLOCK_BYTES = 8 << 20
+_HUB_IS_BUSY = (429, 500, 502, 503, 504)
+_HUB_PATIENCE_SECONDS = 330
+"""The hub counts requests over five minutes."""
 
 
 class Location(Protocol):
@@ -66,9 +70,7 @@ class RemoteFile:
 
     def file_system(self) -> Any:
         if self.scheme == "hf":
-            from huggingface_hub import HfFileSystem
-
-            return HfFileSystem()
+            return _patient_hub()()
         # pyarrow's listings have no ETags, so it would take a request for each file to learn what has changed.
         s3fs = require("s3fs", extra="s3", purpose="Reading from S3")
         return s3fs.S3FileSystem(anon=self.is_anonymous, use_listings_cache=False)
@@ -88,6 +90,23 @@ class RemoteFile:
         return self.file_system().info(
             self.path, refresh=True, **({"expand_info": True} if self.scheme == "hf" else {})
         )
+
+
+@cache
+def _patient_hub() -> Any:
+    """The hub's client waits out a rate limit when it reads a file, but not when it asks about one."""
+    from huggingface_hub import HfFileSystem
+    from huggingface_hub.errors import HfHubHTTPError
+    from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential_jitter
+
+    patient = retry(
+        retry=retry_if_exception(lambda e: isinstance(e, HfHubHTTPError) and e.response.status_code in _HUB_IS_BUSY),
+        stop=stop_after_delay(_HUB_PATIENCE_SECONDS),
+        wait=wait_exponential_jitter(0.25, max=60, jitter=0.25),
+        reraise=True,
+    )
+    asking = {name: patient(getattr(HfFileSystem, name)) for name in ("find", "info", "ls", "resolve_path")}
+    return type("PatientHub", (HfFileSystem,), asking)
 
 
 def remote_stamp(details: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from calve.catalog import s3
-from calve.catalog.errors import CalveError, StorageError
+from calve.catalog.errors import AccessRefused, CalveError, StorageError
 from calve.catalog.quoting import IS_WITHHOLDING
 
 Outcome = tuple[Any, BaseException | None]
@@ -17,7 +17,7 @@ _PAUSES = (1, 5)
 @dataclass(frozen=True)
 class RemoteCall:
     function: Callable[[Any], Any]
-    clients: Mapping[str, bytes] = field(repr=False)
+    clients: Mapping[str, s3.Access] = field(repr=False)
     is_withholding: bool
 
     @staticmethod
@@ -42,6 +42,9 @@ class RemoteCall:
         for pause in _PAUSES:
             try:
                 return self.function(task)
+            except AccessRefused:
+                if not s3.distrust_vended():
+                    raise
             except StorageError:
                 time.sleep(pause)
         return self.function(task)

@@ -58,7 +58,10 @@ def read_configuration():
 
 @contextmanager
 def s3_proxy(upstream):
-    """Its `fails(method, path)` decides which requests get a 503, and `requests` lists them all."""
+    """Its `fails(method, path)` decides which requests get a 503, and `requests` lists them all.
+
+    Its `admit(method, path, headers)` gives the headers to send on, or the status and the code of a refusal.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -71,9 +74,14 @@ def s3_proxy(upstream):
                 size = self.rfile.readline()
                 body += size + self.rfile.read(int(size, 16) + 2)
             status, headers, answer = 503, [("Content-Length", "0")], b""
-            if not proxy.fails(self.command, self.path):
+            admitted = proxy.admit(self.command, self.path, dict(self.headers))
+            if isinstance(admitted, tuple):
+                status, code = admitted
+                answer = b"" if self.command == "HEAD" else f"<Error><Code>{code}</Code></Error>".encode()
+                headers = [("Content-Length", str(len(answer)))]
+            elif not proxy.fails(self.command, self.path):
                 link = http.client.HTTPConnection(upstream.removeprefix("http://"))
-                link.request(self.command, self.path, body, dict(self.headers))
+                link.request(self.command, self.path, body, admitted)
                 reply = link.getresponse()
                 answer, status = reply.read(), reply.status
                 length = reply.getheader("Content-Length", "0") if self.command == "HEAD" else str(len(answer))
@@ -95,6 +103,7 @@ def s3_proxy(upstream):
 
     with Proxy(("127.0.0.1", 0), Handler) as proxy:
         proxy.requests, proxy.fails, proxy.url = [], lambda *_: False, f"http://127.0.0.1:{proxy.server_port}"
+        proxy.admit = lambda method, path, headers: headers
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:
             yield proxy

@@ -81,11 +81,21 @@ def test_s3(project, s3_server):
 
 
 class Hub(BaseHTTPRequestHandler):
-    """The hub's routes for reading the dataset `team/set`."""
+    """The hub's routes for reading the dataset `team/set`. It turns away the first request to each of its API's."""
+
+    def is_turned_away(self):
+        route = urlsplit(self.path).path
+        is_first = route.startswith("/api/datasets/team/set") and route not in self.server.asked
+        self.server.asked.add(route)
+        if is_first:
+            self.reply({}, 429)
+        return is_first
 
     def do_GET(self):
         url = urlsplit(self.path)
         path = unquote(url.path)
+        if self.is_turned_away():
+            return
         if found := re.fullmatch(r"/api/datasets/team/set/tree/main/?(.*)", path):
             below = [entry for entry in self.entries() if entry["path"].startswith(found[1] + "/" * bool(found[1]))]
             is_recursive = parse_qs(url.query).get("recursive", [""])[0].lower() == "true"
@@ -100,7 +110,8 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_POST(self):
         wanted = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())["paths"]
-        self.reply([entry for entry in self.entries() if entry["path"] in wanted])
+        if not self.is_turned_away():
+            self.reply([entry for entry in self.entries() if entry["path"] in wanted])
 
     def entries(self):
         files = [
@@ -124,6 +135,7 @@ class Hub(BaseHTTPRequestHandler):
 
 def test_the_hugging_face_hub(project):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        hub.asked = set()
         threading.Thread(target=hub.serve_forever, daemon=True).start()
 
         def start(path):
