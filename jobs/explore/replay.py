@@ -11,12 +11,14 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from calve.catalog.errors import CalveError, UsageError
+from calve.jobs.explore.families import FAMILY_COLUMNS, Families
 from calve.jobs.explore.rules import TEXT_COLUMNS, CompiledRule, Rule, bind, stored_rule
 from calve.jobs.explore.trial_database import TrialDatabase
 from calve.jobs.explore.view import RecordedStage
 from calve.sql.duck import quote_name, quote_text
 from calve.sql.parsing import SqlText, parse
 from calve.tables.columns import INGEST
+from calve.tables.derived_ids import SYNTHETIC_MODEL
 from calve.transforms.api.operation import Operation
 from calve.transforms.operations.changes import check_ids
 
@@ -53,19 +55,24 @@ class Addition:
     def __init__(self, bench: TrialDatabase, rule: Rule) -> None:
         self._bench, self._rule = bench, rule
         self._is_loaded = False
+        self._families: Families | None = None
 
     def replay(self, options: Mapping[str, Mapping[str, object]], *, overlap: bool = True) -> list[Replayed]:
         bench, view = self._bench, self._bench.view
         rule = bind(self._rule.having(options.get(self._rule.name, {})), view.columns(), bench.lookups)
         if not self._is_loaded:
             size = f"{bench.tokens.sql} AS calve_tokens"
-            bench.load(FINAL, bench.scan(), [*_STATE, *rule.reads], rule.reading.conditions, size)
+            family = FAMILY_COLUMNS if SYNTHETIC_MODEL in view.columns() else ()
+            bench.load(FINAL, bench.scan(), [*_STATE, *family, *rule.reads], rule.reading.conditions, size)
+            self._families = Families(bench, FINAL, OUTCOMES) if family else None
             self._is_loaded = True
         valid = f"(FROM {FINAL} WHERE is_valid)"
         bench.run(rule, valid, "calve_new")
         _check_ids(bench, rule, "calve_new", valid)
         bench.database.execute(_CREATE_OUTCOMES)
         self._record(rule, "calve_new", "is_valid")
+        if self._families:
+            self._families.pass_on({rule.name: FINAL})
         ((rewritten,),) = bench.rows("SELECT count(*) FROM calve_new WHERE filter_reason IS NULL")
         unjudged = self._record_overlap(rule) if overlap and rule.can_drop else 0
         return [Replayed(rule, FINAL, "calve_new", None, rewritten, unjudged)]
@@ -101,18 +108,20 @@ class Revision:
         self._loaded: dict[str, tuple[CompiledRule, list[str]]] = {}
         self._bound: dict[str, CompiledRule] = {}
         rows = {sum(file.rows for file in bench.view.stored(at).files) for at in (None, self._stages[0].before)}
-        self._has_derived_rows = len(rows) > 1
-        columns = ", ".join(["id", "shard", *_STATE, *(["parent_id"] if self._has_derived_rows else [])])
+        # Of the rows that were derived earlier, only synthetic texts have an ancestor that a rule still sees.
+        family = FAMILY_COLUMNS if len(rows) > 1 or SYNTHETIC_MODEL in bench.view.columns() else ()
+        columns = ", ".join(["id", "shard", *_STATE, *family])
         # A copy costs as much as three scans of the files.
-        kind = "TABLE" if is_repeated or self._has_derived_rows else "VIEW"
+        kind = "TABLE" if is_repeated or family else "VIEW"
         bench.create(FINAL, f"SELECT {columns}, {bench.tokens.sql} AS calve_tokens FROM {bench.scan()}", kind)
+        self._families = Families(bench, FINAL, OUTCOMES) if family else None
 
     def replay(self, options: Mapping[str, Mapping[str, object]], *, overlap: bool = True) -> list[Replayed]:
         self._bench.database.execute(_CREATE_OUTCOMES)
         rules = {name: rule.having(options.get(name, {})) for name, rule in self._rules.items()}
         replays = [self._replay_from(number, stage, rules) for number, stage in enumerate(self._stages)]
-        if self._has_derived_rows:
-            self._pass_on_to_derived_rows()
+        if self._families:
+            self._families.pass_on({each.rule.name: each.seen for each in replays})
         return replays
 
     def _bind(self, stage: RecordedStage, rule: Rule) -> CompiledRule:
@@ -182,7 +191,8 @@ class Revision:
             """,
         )
         fresh = "NULL::VARCHAR AS calve_now, NULL::VARCHAR AS calve_reason"
-        self._bench.create("calve_moved", f"SELECT *, {fresh} FROM {seen} SEMI JOIN {new}_differing USING (id)")
+        moved = self._families.with_descendants(f"{new}_differing") if self._families else f"{new}_differing"
+        self._bench.create("calve_moved", f"SELECT *, {fresh} FROM {seen} SEMI JOIN {moved} USING (id)")
         ((rewritten,),) = self._bench.rows(f"SELECT count(*) FROM {new}_differing WHERE is_rewritten")
         return int(rewritten)
 
@@ -208,18 +218,6 @@ class Revision:
             FROM calve_moved AS moved LEFT JOIN {returned} AS returned ON moved.id = returned.id
             """,
         )
-
-    def _pass_on_to_derived_rows(self) -> None:
-        """A chunk goes with the document that it was cut from, and then stands for it in the counts."""
-        added = 1
-        while added:
-            ((added,),) = self._bench.rows(f"""
-                {_FROM_FINAL}, parent.now, parent.reason, NULL
-                FROM (FROM {FINAL} ANTI JOIN {OUTCOMES} USING (id)) AS final
-                JOIN {OUTCOMES} AS parent ON final.parent_id = parent.id WHERE parent.now IS NOT NULL
-            """)
-        parents = f"SELECT parent_id FROM {FINAL} WHERE parent_id IS NOT NULL"
-        self._bench.database.execute(f"DELETE FROM {OUTCOMES} WHERE was IS NOT NULL AND id IN ({parents})")
 
 
 def _check_ids(bench: TrialDatabase, rule: CompiledRule, returned: str, given: str) -> None:
