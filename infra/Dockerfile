@@ -10,7 +10,12 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev openjdk-17-jre-headless procps tini wget \
     && rm -rf /var/lib/apt/lists/*
 COPY . /opt/calve
-RUN pip install --no-cache-dir "/opt/calve[$EXTRAS]" && useradd --create-home --uid 1000 calve
+# Every image gets the tested versions, but for those that vLLM, torch or transformers rule out.
+# Only a Ray with its extra `default` answers KubeRay's probes.
+RUN case "$EXTRAS" in *vllm* | *models* | *ner*) free='llvmlite|numba|numpy|setuptools|tokenizers' ;; *) free=setuptools ;; esac \
+    && grep -Ev "^($free)==" /opt/calve/constraints.txt >/tmp/constraints.txt \
+    && pip install --no-cache-dir --constraint /tmp/constraints.txt "/opt/calve[$EXTRAS]" "ray[default]" \
+    && useradd --create-home --uid 1000 calve
 
 ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL="" VLLM_NO_USAGE_STATS=1 HF_HUB_DISABLE_TELEMETRY=1 \
     ORT_DISABLE_TELEMETRY=1 HOME=/home/calve SPARK_HOME=/usr/local/lib/python3.11/site-packages/pyspark

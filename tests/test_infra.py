@@ -1,5 +1,6 @@
 """What can be checked of the cluster files without a cluster."""
 
+import re
 import shlex
 import subprocess
 
@@ -56,6 +57,23 @@ def test_the_image_and_the_ray_head_send_no_telemetry():
     assert {each["name"]: each["value"] for each in head["env"]} == {
         name: value for name, value in NO_TELEMETRY.items() if name.startswith("RAY_")
     }
+
+
+def test_sparks_executors_belong_to_the_drivers_pod():
+    known = {}
+    for each in pods()["driver"]["containers"][0]["env"]:  # Kubernetes fills in only the variables that come earlier.
+        value = each.get("value") or each["valueFrom"]["fieldRef"]["fieldPath"]
+        known[each["name"]] = re.sub(r"\$\((\w+)\)", lambda found: known[found[1]], value)
+    *options, program = shlex.split(known["PYSPARK_SUBMIT_ARGS"])
+    assert program == "pyspark-shell" and dict(each.split("=") for each in options[1::2]) == {
+        "spark.kubernetes.namespace": "metadata.namespace",
+        "spark.kubernetes.driver.pod.name": "metadata.name",
+    }
+
+
+def test_the_image_has_the_ray_that_the_cluster_names():
+    (ray,) = manifests("ray")
+    assert f"\nray=={ray['spec']['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
 
 
 @pytest.mark.parametrize("script", ["entrypoint", "loopback-only", "slurm.sh"])

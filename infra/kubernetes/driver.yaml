@@ -37,7 +37,16 @@ spec:
             - sh
             - -c
             - ray start --address=calve-head-svc:6379 --num-cpus=0 && exec calve run /project/job.yaml --catalog lake
-          env: [{name: SPARK_LOCAL_HOSTNAME, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]
+          env:
+            - {name: SPARK_LOCAL_HOSTNAME, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            # Executors start where the Role holds, and end with this pod, which owns them.
+            - name: PYSPARK_SUBMIT_ARGS
+              value: >-
+                --conf spark.kubernetes.namespace=$(POD_NAMESPACE)
+                --conf spark.kubernetes.driver.pod.name=$(POD_NAME)
+                pyspark-shell
           envFrom: [{secretRef: {name: calve}}]
           volumeMounts: [{name: project, mountPath: /project}]
           resources: {requests: {cpu: "2", memory: 8Gi}, limits: {memory: 8Gi}}
