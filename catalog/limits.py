@@ -25,10 +25,13 @@ def check_catalog(catalog: Catalog) -> None:
             f"Catalog '{catalog.name}' is Nessie, which keeps no branch or tag of an Iceberg table but main. "
             "calve's runs and versions need those. Use another REST catalog, PostgreSQL or Glue."
         )
-    warehouse = given.get("warehouse", "")
-    if re.search(r"^arn:[\w-]+:s3tables:|\bs3tablescatalog/", f"{warehouse} {given.get('glue.id')}"):
+    if re.search(r"^arn:[\w-]+:s3tables:|\bs3tablescatalog/", f"{given.get('warehouse')} {given.get('glue.id')}"):
         raise _refusal(catalog, _S3_TABLES)
-    if store := _named_store(warehouse):
+
+
+def check_warehouse(catalog: Catalog) -> None:
+    """For a new namespace. One that exists may have a location of its own."""
+    if store := _named_store(str(catalog.properties.get("warehouse"))):
         raise _refusal(catalog, store)
 
 

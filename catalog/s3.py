@@ -102,7 +102,11 @@ def adopt_clients(clients: Mapping[str, Access]) -> None:
 
 def distrust_vended() -> bool:
     """Has vended keys renewed at their next use, since they may end before their time. False if there are none."""
-    vended = {table: replace(access, checked_at=0, expires_at=0) for table, access in _known.items() if access.renewal}
+    vended = {
+        table: replace(access, checked_at=0, expires_at=0)
+        for table, access in known_clients().items()
+        if access.renewal
+    }
     _known.update(vended)
     return bool(vended)
 

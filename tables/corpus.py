@@ -12,7 +12,7 @@ from pyiceberg.transforms import IdentityTransform
 
 from calve.catalog.connection import Connection
 from calve.catalog.errors import AccessRefused, CalveError, UsageError, suggestion
-from calve.catalog.limits import check_catalog, check_location, check_signing
+from calve.catalog.limits import check_catalog, check_location, check_signing, check_warehouse
 from calve.catalog.s3 import S3Path
 from calve.catalog.storage import StoredPath, side_path, to_location, to_path
 from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, Column
@@ -190,10 +190,10 @@ def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
     from sqlalchemy.exc import IntegrityError
 
     catalog = connection.catalog
+    check_catalog(catalog)
     is_new = (name,) not in catalog.list_namespaces()  # A user who may make tables need not be allowed namespaces.
-    if is_new or not catalog.list_tables(name):
-        check_catalog(catalog)
     if is_new:
+        check_warehouse(catalog)
         with suppress(NamespaceAlreadyExistsError, IntegrityError):
             catalog.create_namespace(name)
     try:
