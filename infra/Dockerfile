@@ -11,10 +11,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 COPY . /opt/calve
 # Every image gets the tested versions, but for those that vLLM, torch or transformers rule out.
-# Only a Ray with its extra `default` answers KubeRay's probes.
+# Only a Ray with its extra `default` answers KubeRay's probes. Glue and signed REST catalogs need boto3.
 RUN case "$EXTRAS" in *vllm* | *models* | *ner*) free='llvmlite|numba|numpy|setuptools|tokenizers' ;; *) free=setuptools ;; esac \
     && grep -Ev "^($free)==" /opt/calve/constraints.txt >/tmp/constraints.txt \
-    && pip install --no-cache-dir --constraint /tmp/constraints.txt "/opt/calve[$EXTRAS]" "ray[default]" \
+    && pip install --no-cache-dir --constraint /tmp/constraints.txt "/opt/calve[$EXTRAS]" "ray[default]" boto3 \
     && useradd --create-home --uid 1000 calve
 
 ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL="" VLLM_NO_USAGE_STATS=1 HF_HUB_DISABLE_TELEMETRY=1 \
