@@ -113,6 +113,19 @@ def is_row_local(tree: exp.Expr) -> bool:
     return False
 
 
+def any_rows_wanted(tree: exp.Expr) -> int | None:
+    """The LIMIT of a query that any so many of its rows answer, and that can look for them a shard at a time."""
+    limit = tree.args.get("limit")
+    if not isinstance(limit, exp.Limit) or not limit.expression.is_int or limit.args.get("limit_options"):
+        return None
+    unlimited = tree.copy()
+    unlimited.set("limit", None)
+    hides_aggregate = any(re.fullmatch(_MACRO_AGGREGATES, call.name.lower()) for call in tree.find_all(exp.Anonymous))
+    if hides_aggregate or tree.find(exp.Order, exp.TableSample) or not is_row_local(unlimited):
+        return None
+    return int(limit.expression.to_py())
+
+
 def own_nodes(select: exp.Select) -> list[exp.Expr]:
     """The nodes of a SELECT that are not inside another one."""
     return list(select.walk(prune=lambda node: node is not select and isinstance(node, exp.Select)))

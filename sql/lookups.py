@@ -21,6 +21,8 @@ from calve.tables.columns import AS_WRITTEN, DOUBT
 
 _MOST_TRIED = 6
 _BOUND = "is_bound_lookup"
+WRAPPER = "is_lookup_wrapper"
+"""Marks a SELECT that is put around one of the user's tables or queries here."""
 
 Tables = Mapping[str, pa.Schema]
 _Column = tuple[str, str]
@@ -36,14 +38,16 @@ def bind_lookups(tree: exp.Expr, source: SqlText, tables: Tables) -> None:
     for table in mentions:
         name = table.name.lower()
         table.meta[_BOUND] = True
-        if len(columns := _own_columns(tables[name])) < len(tables[name]):
+        if len(columns := own_columns(tables[name])) < len(tables[name]):
             chosen = (
                 exp.column(column + AS_WRITTEN * ((name, column) in as_written), quoted=True).as_(column, quoted=True)
                 for column in columns
             )
             around = {key: table.args.pop(key, None) for key in ("alias", "joins", "pivots")}
             around["alias"] = around["alias"] or exp.TableAlias(this=exp.to_identifier(name))
-            table.replace(exp.Subquery(this=exp.select(*chosen).from_(table.copy()), **around))
+            wrapper = exp.select(*chosen).from_(table.copy())
+            wrapper.meta[WRAPPER] = True
+            table.replace(exp.Subquery(this=wrapper, **around))
     _refuse_borrowed_columns(tree, source, tables)
     for test in list(tree.find_all(exp.In)):
         _ignore_blanks(test)
@@ -58,6 +62,7 @@ def _ignore_blanks(test: exp.In) -> None:
         alias = exp.TableAlias(this=exp.to_identifier("listed"), columns=[exp.to_identifier("entry")])
         listed = exp.Subquery(this=query.this, alias=alias)
         query.set("this", exp.select("entry").from_(listed, copy=False).where("entry IS NOT NULL", copy=False))
+        query.this.meta[WRAPPER] = True
 
 
 def _is_lookup(table: exp.Table, tables: Tables) -> bool:
@@ -65,7 +70,7 @@ def _is_lookup(table: exp.Table, tables: Tables) -> bool:
     return name in tables and name != DOCUMENTS and cte_named(table) is None
 
 
-def _own_columns(schema: pa.Schema) -> list[str]:
+def own_columns(schema: pa.Schema) -> list[str]:
     return [name for name in schema.names if not name.endswith(AS_WRITTEN)]
 
 
@@ -103,7 +108,7 @@ def _conversions(tree: exp.Expr, tables: Tables, as_written: Collection[_Column]
     """The casts of columns from and to text in DuckDB's plan. Infinite if the query makes no sense with these types."""
     with session({}) as database:
         for name, schema in tables.items():
-            columns = _own_columns(schema)
+            columns = own_columns(schema)
             types = [schema.field(each + AS_WRITTEN * ((name, each) in as_written)).type for each in columns]
             database.register("no_rows", pa.schema(zip(columns, types, strict=True)).empty_table())
             database.execute(f"CREATE TEMP TABLE {quote_name(name)} AS FROM no_rows")

@@ -1,14 +1,17 @@
 """Runs users' own queries in DuckDB."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 import duckdb
 import pyarrow as pa
 
 from calve.catalog.connection import Connection
-from calve.catalog.errors import CalveError, UsageError, suggestion
+from calve.catalog.errors import CalveError, Place, UsageError, suggestion
 from calve.catalog.refs import Ref
+from calve.sql.analysis import any_rows_wanted
 from calve.sql.duck import (
     Stored,
     explain_error,
@@ -17,15 +20,19 @@ from calve.sql.duck import (
     select_stored,
     spilling_database,
 )
-from calve.sql.parsing import unknown_column
+from calve.sql.parsing import SqlText, parse, unknown_column
 from calve.sql.snapshots import stored_at
 from calve.sql.table_references import TableVersion, bind_tables
 from calve.tables.column_history import whereabouts
 from calve.tables.corpus import LATER_TABLES, TABLE_NAMES, CorpusTables
+from calve.tables.files import by_shard
 from calve.tables.history import published_snapshot
 from calve.tables.schemas import columns_at
 
 _BATCH_ROWS = 2048
+
+_Views = Mapping[str, tuple[Stored, Stored | None]]
+"""By name, the rows, and the texts to join to them."""
 
 
 @contextmanager
@@ -37,20 +44,52 @@ def run_query(connection: Connection, home: CorpusTables, query: str, at: Ref | 
     versions_read = [view.ref for view in bound.values() if view.is_home and view.rows.name == "documents"]
     paths = {path for view in views.values() for path in paths_of(*view)}
     with spilling_database(paths, None, threads=None, memory_limit=None) as database:
-        try:
-            statements = database.extract_statements(query)
-            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                raise UsageError("`calve sql` takes one SELECT. To change a corpus, add a stage to its job.")
-            for name, (table, content) in views.items():
-                if "." in name:
-                    database.execute(f"CREATE SCHEMA {quote_name(name.partition('.')[0])}")
-                database.execute(f"CREATE VIEW {name} AS {select_stored(database, table, content)}")
-            reader = database.sql(query).to_arrow_reader(_BATCH_ROWS)
-        except duckdb.Error as error:
-            for ref in versions_read:
-                _check_column(home, ref, unknown_column(error))
-            raise _query_error(error, [table for table, _ in views.values()]) from None
-        yield pa.RecordBatchReader.from_batches(reader.schema, _batches(reader))
+
+        def answer(part: _Views) -> pa.RecordBatchReader:
+            try:
+                statements = database.extract_statements(query)
+                if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+                    raise UsageError("`calve sql` takes one SELECT. To change a corpus, add a stage to its job.")
+                for name, (table, content) in part.items():
+                    if "." in name:
+                        database.execute(f"CREATE SCHEMA IF NOT EXISTS {quote_name(name.partition('.')[0])}")
+                    database.execute(f"CREATE OR REPLACE VIEW {name} AS {select_stored(database, table, content)}")
+                return database.sql(query).to_arrow_reader(_BATCH_ROWS)
+            except duckdb.Error as error:
+                for ref in versions_read:
+                    _check_column(home, ref, unknown_column(error))
+                raise _query_error(error, [table for table, _ in views.values()]) from None
+
+        limit = _limit(query, views)
+        readers = map(answer, [views] if limit is None else _growing_parts(views))
+        first = next(readers)
+        batches = (batch for reader in itertools.chain([first], readers) for batch in _batches(reader))
+        yield pa.RecordBatchReader.from_batches(first.schema, batches if limit is None else _head(batches, limit))
+
+
+def _limit(query: str, views: _Views) -> int | None:
+    """DuckDB stops a scan at a LIMIT, but would first join every document to its text."""
+    if [bool(table.files and content) for table, content in views.values()] == [True]:
+        with suppress(UsageError):  # DuckDB says what is wrong with it, if anything.
+            return any_rows_wanted(parse(SqlText(query, Place("query"))))
+    return None
+
+
+def _growing_parts(views: _Views) -> Iterator[_Views]:
+    """One file of documents, then the next four, then sixteen, and so on, each with the texts of its shards."""
+    ((name, (table, content)),) = views.items()
+    assert content is not None
+    texts, start = by_shard(content.files), 0
+    while files := table.files[start : 4 * start + 1]:
+        own = tuple(file for shard in by_shard(files) for file in texts.get(shard, ()))
+        yield {name: (replace(table, files=files), replace(content, files=own))}
+        start += len(files)
+
+
+def _head(batches: Iterator[pa.RecordBatch], count: int) -> Iterator[pa.RecordBatch]:
+    while count > 0 and (batch := next(batches, None)) is not None:
+        yield batch.slice(0, count)
+        count -= batch.num_rows
 
 
 def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:

@@ -10,6 +10,8 @@ from sqlglot import exp
 
 from calve.sql.analysis import DOCUMENTS, check_repeatable, columns_read, is_row_local, tables_read
 from calve.sql.determinism import make_deterministic
+from calve.sql.lookup_index import LookupKey
+from calve.sql.lookup_keys import lookup_keys
 from calve.sql.lookups import bind_lookups
 from calve.sql.parsing import (
     SqlText,
@@ -32,6 +34,7 @@ class Compiled:
     lookups: tuple[str, ...]
     row_local: bool
     writes: tuple[Column, ...] = ()
+    keys: tuple[LookupKey, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ def compile_where(source: SqlText, tables: Tables) -> Compiled:
     if not compiled.row_local:
         raise source.place.error("`where` judges one document at a time. Compute the rest in an earlier stage.")
     predicate = make_deterministic(tree, source, tables).args["where"].this
-    return Compiled(to_sql(predicate), compiled.reads, compiled.lookups, row_local=True)
+    return Compiled(to_sql(predicate), compiled.reads, compiled.lookups, row_local=True, keys=compiled.keys)
 
 
 def compile_ordering(source: SqlText, tables: Tables) -> Compiled:
@@ -135,7 +138,8 @@ def _compile(tree: exp.Expr, source: SqlText, tables: Tables) -> Compiled:
     result_schema(tree, source, tables)
     settled = make_deterministic(tree, source, visible)
     writes = _result_columns(tree, result_schema(settled, source, visible), source)
-    return Compiled(to_sql(settled), reads, tuple(sorted(read - {DOCUMENTS})), is_row_local(tree), writes)
+    lookups = tuple(sorted(read - {DOCUMENTS}))
+    return Compiled(to_sql(settled), reads, lookups, is_row_local(tree), writes, lookup_keys(tree, visible))
 
 
 def _result_columns(tree: exp.Expr, schema: pa.Schema, source: SqlText) -> tuple[Column, ...]:

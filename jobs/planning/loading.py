@@ -84,7 +84,7 @@ def _sql(stage: StageSpec, source: SqlText, record: Mapping[str, str], tables: T
             rule = compile_rule(source, options.values, tables)
     except UsageError as error:
         raise UsageError(hide_secrets(str(error), options.secrets)) from None
-    make = partial(Query, rule.sql, reads=rule.reads, writes=rule.writes, is_global=not rule.row_local)
+    make = partial(Query, rule.sql, rule.keys, reads=rule.reads, writes=rule.writes, is_global=not rule.row_local)
     identity = [stage.kind if is_filter else "sql", record.get("reason"), source.canonical()]
     return LoadedStage(make, options, identity, record, source.place, header.description, rule.lookups)
 

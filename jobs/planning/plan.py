@@ -18,6 +18,7 @@ from calve.jobs.planning.loading import LoadedStage, load_stage
 from calve.jobs.sources.plan import READER_VERSION, PlannedSource, plan_source, source_columns
 from calve.jobs.spec.job import Job, StageSpec
 from calve.sql.analysis import DOCUMENTS
+from calve.sql.lookup_index import DIGEST
 from calve.sql.rule import Tables, compile_where
 from calve.tables.columns import (
     DOCUMENT_COLUMNS,
@@ -111,8 +112,8 @@ def _plan_stage(
         name=stage.name,
         reads=reads,
         writes=writes,
-        where=Where(where.sql, where.reads) if where else None,
-        lookups={name: lookups[name] for name in used},
+        where=Where(where.sql, where.reads, where.keys) if where else None,
+        lookups={name: lookups[name].replace_schema_metadata({DIGEST: hashes[name]}) for name in used},
         secrets=loaded.options.hidden,
     )
     condition, read = stage.where and stage.where.canonical(), [READER_VERSION] if used else []

@@ -19,6 +19,7 @@ from calve.catalog.errors import CalveError
 from calve.catalog.quoting import hide_secrets, quoted
 from calve.catalog.storage import fingerprint
 from calve.sql.duck import Database, explain_error
+from calve.sql.lookup_index import LookupKey
 from calve.tables.columns import Column, arrow_schema
 from calve.tables.files import ShardFile, by_shard, read_row_groups
 from calve.tables.receipts import Done, Receipt
@@ -39,6 +40,7 @@ the chain."""
 class Where:
     predicate: str
     reads: tuple[str, ...]
+    keys: tuple[LookupKey, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

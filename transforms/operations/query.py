@@ -8,15 +8,17 @@ from typing import Any
 import pyarrow as pa
 
 from calve.sql.duck import Database, session
+from calve.sql.lookup_index import LookupKey, narrowed
 from calve.transforms.api.operation import Chaining, Files, Operation, Phases, Shard, SparkCorpus, Sql
 
 
 @dataclass(frozen=True)
 class Query(Operation):
     sql: str
+    keys: tuple[LookupKey, ...] = ()
 
     def answer(self, rows: pa.Table) -> pa.Table:
-        with session({**self.lookups, "documents": rows}) as database:
+        with session({**narrowed(self.lookups, self.keys, rows), "documents": rows}) as database:
             result = database.sql(self.sql).to_arrow_table()
         return result.rename_columns([name.lower() for name in result.column_names])
 

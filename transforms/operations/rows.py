@@ -25,7 +25,8 @@ def seen_rows(shard: Shard, names: Iterable[str], rows: pa.Table | None = None) 
 def matches(shard: Shard, rows: pa.Table, some: pa.Table, predicate: str, reads: Iterable[str]) -> pa.ChunkedArray:
     """For each of `some` of the shard's `rows`, whether the predicate is true of it."""
     stage, sql = shard.operation, f"SELECT id FROM documents WHERE {predicate}"
-    picker = Query(sql, name=stage.name, lookups=stage.lookups, secrets=stage.secrets)
+    keys = stage.where.keys if stage.where and stage.where.predicate == predicate else ()
+    picker = Query(sql, keys, name=stage.name, lookups=stage.lookups, secrets=stage.secrets)
     picked = [
         compute(picker, batch, partial(locate, rows))["id"].combine_chunks()
         for batch in batches(some, shard.content, list(reads))
