@@ -1,17 +1,28 @@
 """The one way that calve changes a table's metadata."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from pydantic import Field
 from pyiceberg.exceptions import BadRequestError, CommitFailedException
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.table.refs import MAIN_BRANCH, SnapshotRefType
-from pyiceberg.table.update import AssertLastAssignedFieldId, AssertRefSnapshotId, SetSnapshotRefUpdate, TableUpdate
+from pyiceberg.table.update import (
+    AssertLastAssignedFieldId,
+    AssertRefSnapshotId,
+    SetPropertiesUpdate,
+    SetSnapshotRefUpdate,
+    TableUpdate,
+)
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from calve.catalog.errors import CalveError, ConflictError
 from calve.catalog.storage import check_leases
+
+_DELETES_OLD_METADATA = "write.metadata.delete-after-commit.enabled"
+# Each metadata file repeats the whole history. The last few stay for a reader that has just been given the name of one.
+_FEW_METADATA_FILES = {_DELETES_OLD_METADATA: "true", "write.metadata.previous-versions-max": "10"}
 
 
 class _AssertSameCounters(AssertLastAssignedFieldId):
@@ -56,6 +67,8 @@ def _try_commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> No
     metadata = table.refresh().metadata
     if not (updates := tuple(decide())):
         return
+    if unset := {key: value for key, value in _FEW_METADATA_FILES.items() if key not in metadata.properties}:
+        updates += (SetPropertiesUpdate(updates=unset),)
     refs = {MAIN_BRANCH} | {update.ref_name for update in updates if isinstance(update, SetSnapshotRefUpdate)}
     requirements: tuple[AssertLastAssignedFieldId | AssertRefSnapshotId, ...] = (
         _AssertSameCounters(
@@ -74,6 +87,15 @@ def _try_commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> No
             raise CommitFailedException from error
         raise CalveError(f"The catalog refused a commit to {'.'.join(table.name())}: {error}") from error
     table.metadata, table.metadata_location = response.metadata, response.metadata_location
+    _delete_unlogged_metadata(table, metadata)
+
+
+def _delete_unlogged_metadata(table: Table, before: TableMetadata) -> None:
+    if table.properties.get(_DELETES_OLD_METADATA, "").lower() == "true":
+        logged = {entry.metadata_file for entry in table.metadata.metadata_log}
+        for location in {entry.metadata_file for entry in before.metadata_log} - logged:
+            with suppress(OSError):  # A REST catalog may have done it, and `gc` takes what is left.
+                table.io.delete(location)
 
 
 def ref_target(metadata: TableMetadata, name: str) -> int | None:

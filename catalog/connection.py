@@ -83,12 +83,13 @@ def _with_vended_keys(catalog: Catalog) -> Catalog:
 
 
 def _open_sqlite(database: Path) -> Catalog:
-    from pyiceberg.catalog.sql import SqlCatalog
     from sqlalchemy.exc import DatabaseError
+
+    from calve.catalog.sql_catalog import CachingSqlCatalog
 
     database.parent.mkdir(parents=True, exist_ok=True)
     try:
         uri = f"sqlite:///{quote(str(database))}?timeout=60"
-        return guard(_despite_races(SqlCatalog)(_NAME, uri=uri, warehouse=to_location(database.parent)))
+        return guard(_despite_races(CachingSqlCatalog)(_NAME, uri=uri, warehouse=to_location(database.parent)))
     except DatabaseError as error:
         raise CalveError(f"Cannot open {database}: {error.orig}") from error

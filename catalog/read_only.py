@@ -13,6 +13,7 @@ from pyiceberg.table import Table
 from pyiceberg.typedef import Identifier
 
 from calve.catalog.errors import CalveError
+from calve.catalog.metadata_cache import metadata_at
 
 
 class ReadOnlyCatalog(NoopCatalog):
@@ -33,7 +34,8 @@ class ReadOnlyCatalog(NoopCatalog):
         if (location := self._locations().get(identifier)) is None:
             raise NoSuchTableError(f"Table does not exist: {'.'.join(identifier)}")
         io = load_file_io({}, location)
-        return Table(identifier, FromInputFile.table_metadata(io.new_input(location)), location, io, self)
+        metadata = metadata_at(location, lambda: FromInputFile.table_metadata(io.new_input(location)))
+        return Table(identifier, metadata, location, io, self)
 
     def _locations(self) -> dict[Identifier, str]:
         query = "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = ?"

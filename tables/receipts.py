@@ -32,6 +32,8 @@ class Receipt:
     """Rows that the stage derived, such as chunks."""
     efforts: Mapping[str, Effort] = field(default_factory=dict)
     """Of each stage that the task went through. They belong to one run, and are not stored."""
+    is_partial: bool = False
+    """The task gave up, since the run is sure to fail. Such a receipt is not filed."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,14 @@ def perform(function: Callable[[Any], Receipt], work_folder: StoredPath, keyed_t
     """Runs a task and files its receipt, on the worker, so that the work survives the driver."""
     key, task = keyed_task
     receipt = function(task)
-    save(work_folder, key, receipt)
+    if not receipt.is_partial:
+        save(work_folder, key, receipt)
     return receipt
 
 
 def save(work_folder: StoredPath, key: str, receipt: Receipt) -> None:
-    write_json(_path(work_folder, key), {name: value for name, value in asdict(receipt).items() if name != "efforts"})
+    stored = {name: value for name, value in asdict(receipt).items() if name not in ("efforts", "is_partial")}
+    write_json(_path(work_folder, key), stored)
 
 
 def find(work_folder: StoredPath, key: str, content: Mapping[int, Sequence[ShardFile]]) -> Receipt | None:

@@ -15,6 +15,8 @@ class WriteTarget:
     content_folder: StoredPath
     content_schema: pa.Schema
     work_folder: StoredPath
+    last_schema: pa.Schema | None = None
+    """That of the job's last stage. A shard with no valid row is written with it, and later stages keep that file."""
 
     @cached_property
     def field_ids(self) -> list[str]:

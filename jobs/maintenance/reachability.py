@@ -100,9 +100,8 @@ def spare_files(corpus: CorpusTables, reachable: Reachable, committed: set[str],
     for table in corpus.all_tables():
         metadata = table.metadata
         needed |= _files_in(table, reachable.snapshots if table is corpus.documents else kept_snapshots(table))
-        earlier = [] if is_purge else [entry.metadata_file for entry in metadata.metadata_log]
         statistics = [each.statistics_path for each in (*metadata.statistics, *metadata.partition_statistics)]
-        needed |= {str(to_path(location)) for location in (table.metadata_location, *earlier, *statistics)}
+        needed |= {str(to_path(location)) for location in (table.metadata_location, *statistics)}
     work, spare = corpus.work_folder, {}
     if not is_purge and (outputs := corpus.existing("model_outputs")):
         uncommitted = {
@@ -110,14 +109,22 @@ def spare_files(corpus: CorpusTables, reachable: Reachable, committed: set[str],
         }
         needed |= uncommitted - committed | {entry.path for entry in files_under(output_folder(outputs).pending)}
     for table in corpus.all_tables():
+        logged = {str(to_path(entry.metadata_file)) for entry in table.metadata.metadata_log}
         for entry in files_under(to_path(table.location())):
             path = entry.path
             if path in needed or is_under(path, lock_path(corpus)) or (is_under(path, work / "runs") and not is_purge):
                 continue
             is_own = is_under(path, work) or path in committed or _OWN_FILE.fullmatch(path.rpartition("/")[2])
-            if is_purge or is_own or time.time() - entry.modified > _FOREIGN_GRACE_SECONDS:
+            is_superseded = path in logged or 0 <= _metadata_number(path) < _metadata_number(table.metadata_location)
+            if is_purge or is_own or is_superseded or time.time() - entry.modified > _FOREIGN_GRACE_SECONDS:
                 spare[path] = entry.size
     return spare
+
+
+def _metadata_number(path: str) -> int:
+    """Each commit writes the next. It is -1 for any other file."""
+    match = re.search(r"/(\d+)-[0-9a-f-]{36}(\.gz)?\.metadata\.json$", path)
+    return int(match[1]) if match else -1
 
 
 def _manifests(table: Table, snapshots: Iterable[Snapshot]) -> dict[str, ManifestFile]:

@@ -61,8 +61,13 @@ class Dispatcher:
         *,
         kind: str = CPU,
         resources: Resources | None = None,
+        check: Callable[[int, Receipt], None] = lambda at, receipt: None,
     ) -> Done:
+        """`check` gets each receipt once it is known, with the place of its work. It may raise to stop the rest."""
         found = self.find([each.key for each in work], content)
+        for at, known in enumerate(found):
+            if known is not None:
+                check(at, known)
         # Largest first, so that the cores finish together.
         missing = sorted((at for at, receipt in enumerate(found) if receipt is None), key=lambda at: -work[at].size)
         computed, documents, done = 0, 0, len(work) - len(missing)
@@ -75,6 +80,7 @@ class Dispatcher:
             perform: Callable[[Any], Receipt] = partial(receipts.perform, function, self.work_folder)
             perform = Isolated(perform) if self.isolates else perform
             for position, receipt in engine.map(perform, [(work[at].key, work[at].task) for at in missing], allocation):
+                check(missing[position], receipt)
                 found[missing[position]] = receipt
                 computed += receipt.documents_seen
                 documents += receipt.documents_in

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from calve.catalog.errors import CalveError
 from calve.jobs.runner.dispatch import Dispatcher
-from calve.jobs.sources.bad_records import check_bad_records
+from calve.jobs.sources.bad_records import bad_record_check
 from calve.jobs.sources.ingest import PlannedIngest, ingest_work
 from calve.jobs.tasks.ingest import ingest
 from calve.tables.columns import INGEST
@@ -23,12 +23,8 @@ _NAMED_FILES = 5
 
 def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: PlannedIngest, target: WriteTarget) -> Done:
     content = corpus.content_files()
-    done = dispatcher.run(INGEST, ingest, ingest_work(planned, content, target), content)
-    of_source = defaultdict(list)
-    for group, receipt in zip(planned.groups, done.receipts, strict=True):
-        of_source[group.source.name].append(receipt)
-    for source in {group.source.name: group.source for group in planned.groups}.values():
-        check_bad_records(source, of_source[source.name])
+    check = bad_record_check([group.source for group in planned.groups])
+    done = dispatcher.run(INGEST, ingest, ingest_work(planned, content, target), content, check=check)
     if not done.files:
         counted = sum((Counter(receipt.dropped) for receipt in done.receipts), Counter[str]())
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.most_common())

@@ -31,6 +31,7 @@ from calve.jobs.runner.dispatch import Dispatcher
 from calve.jobs.runner.execute import StageRun, execute_stage, target_of
 from calve.jobs.runner.inference import model_workers
 from calve.jobs.runner.ingest import encoding_warnings, execute_ingest
+from calve.jobs.runner.merging import merge_small_shards
 from calve.jobs.runner.status import Recorder, recording
 from calve.jobs.sources.ingest import plan_ingest
 from calve.sql.snapshots import stored_at
@@ -169,6 +170,7 @@ def _run_stages(run: _Run) -> None:
     store_definitions(run.corpus.definitions, scheduled.definitions)
     schemas = register_schemas(table, scheduled.columns)
     targets = [target_of(run.corpus, schema) for schema in schemas]
+    targets = [replace(target, last_schema=targets[-1].documents_schema) for target in targets]
     stages = (partial(_transform, run, scheduled.plan.stages[at:], targets[at + 1 :]) for at in range(len(targets) - 1))
     computations = [partial(_ingest, run, targets[0]), *stages]
     for at in range(len(run.snapshots), len(schemas)):
@@ -225,8 +227,9 @@ def _commit_stage(run: _Run, compute: Callable[[], Done], schema: Schema) -> tup
 
 
 def _ingest(run: _Run, target: WriteTarget) -> Done:
-    done = execute_ingest(run.corpus, run.dispatcher, run.schedule.ingest, target)
-    for warning in encoding_warnings(run.schedule.ingest, done):
+    planned = merge_small_shards(run.corpus, run.schedule.ingest, run.schedule.published)
+    done = execute_ingest(run.corpus, run.dispatcher, planned, target)
+    for warning in encoding_warnings(planned, done):
         run.warn(warning)
     return done
 

@@ -8,6 +8,7 @@ from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.storage import fingerprint
 from calve.jobs.engines.spread import Spread, in_threads
+from calve.jobs.sources.bad_records import allowance_of
 from calve.jobs.sources.placement import FileKey, Group, Listing, hash_files, place
 from calve.jobs.sources.plan import PlannedSource
 from calve.jobs.tasks.ingest import SHARDS_PER_GROUP, IngestTask
@@ -75,7 +76,8 @@ def ingest_work(
         ]
         stored = content_of.get(group.first_shard, {})
         purged = keys.get(source.name, planned.purged)
-        task = IngestTask(source.name, source.mapping, source.options, group.files, *where, stored, target, purged)
+        reading = source.name, source.mapping, source.options, group.files
+        task = IngestTask(*reading, *where, stored, target, purged, allowance_of(source))
         # The corpus's own keys need not be in it: a purge deletes the receipts of the groups that it changes.
         key = fingerprint(source.identity, inputs, where, target.field_ids, *digests.get(source.name, ()))
         work.append(Work(key, task, sum(file.size for file in group.files)))
@@ -106,9 +108,10 @@ def _latest_listing(corpus: CorpusTables) -> Listing:
     table = corpus.documents
     ingests = [snapshot for snapshot in table.snapshots() if history.stage_name(snapshot) == INGEST]
     ingests.sort(key=lambda snapshot: snapshot.sequence_number or 0, reverse=True)
-    newest = next(filter(None, (listing_of(corpus, ingest) for ingest in ingests)), {})
     main = table.current_snapshot()
     line = history.lineage(table, main) if main else []
     published = listing_of(corpus, line[0]) if line else {}
+    listings = (published if line and ingest is line[0] else listing_of(corpus, ingest) for ingest in ingests)
+    newest = next(filter(None, listings), {})
     taken = {row["first_shard"] for row in published.values()}
     return {**{key: row for key, row in newest.items() if row["first_shard"] not in taken}, **published}

@@ -44,14 +44,17 @@ def _digests(files: Sequence[SourceFile]) -> list[str]:
     return [file_sha256(Path(f.location.path)) if isinstance(f.location, LocalFile) else f.stamp for f in files]
 
 
-def _text_bytes(file: SourceFile) -> int:
+def text_bytes(file: SourceFile) -> int:
     return estimated_text_bytes(file.name, file.size) + ROW_OVERHEAD
+
+
+def shard_size(total: int) -> int:
+    return min(LARGEST_SHARD, max(SMALLEST_SHARD, total // SHARDS_IN_A_SMALL_CORPUS))
 
 
 def place(sources: Sequence[PlannedSource], earlier: Listing) -> list[Group]:
     """Files keep their groups, and new files get new ones, so a change touches only the shards of what changed."""
-    total = sum(_text_bytes(file) for source in sources for file in source.files)
-    shard_bytes = min(LARGEST_SHARD, max(SMALLEST_SHARD, total // SHARDS_IN_A_SMALL_CORPUS))
+    shard_bytes = shard_size(sum(text_bytes(file) for source in sources for file in source.files))
     last_start = max((row["first_shard"] for row in earlier.values()), default=-SHARDS_PER_GROUP)
     groups = []
     for source in sources:
@@ -61,7 +64,7 @@ def place(sources: Sequence[PlannedSource], earlier: Listing) -> list[Group]:
             if row := earlier.get((source.name, file.name)):
                 members[row["first_shard"], row["shard_bytes"]].append(file)
                 continue
-            size = _text_bytes(file)
+            size = text_bytes(file)
             if size > room:
                 last_start, room = last_start + SHARDS_PER_GROUP, shard_bytes
             room -= size

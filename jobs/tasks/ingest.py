@@ -22,12 +22,23 @@ from calve.tables.receipts import Receipt
 from calve.tables.write_target import WriteTarget
 from calve.transforms.readers.chunks import in_batches
 from calve.transforms.readers.mapping import FieldMapping, Row, map_records
-from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions, broken
+from calve.transforms.readers.raw import DAMAGED_FILE, RawRecord, Reading, ReadOptions, broken
 
 SHARDS_PER_GROUP = 100_000
 """Each group owns a range of shard numbers, since nobody knows how many it fills until it has been read."""
 # About what a row's ids and signals come to, so that tiny documents make shards of a sane number of rows.
 ROW_OVERHEAD = 400
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What a source may have wrong, as far as that can be told before all of it is read."""
+
+    damage: bool
+    bad_records: float
+
+    def is_exceeded(self, bad: Counter[str]) -> bool:
+        return bad.total() > self.bad_records or (DAMAGED_FILE in bad and not self.damage)
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,7 @@ class IngestTask:
     content: Mapping[int, Sequence[ShardFile]]
     target: WriteTarget
     purged: Keys
+    allowance: Allowance
 
 
 @dataclass
@@ -52,6 +64,7 @@ class _Tally:
     without_row: Counter[str] = field(default_factory=Counter)
     encodings: set[str] = field(default_factory=set)
     """Those that were guessed."""
+    is_given_up: bool = False
 
 
 def ingest(task: IngestTask) -> Receipt:
@@ -81,7 +94,8 @@ def ingest(task: IngestTask) -> Receipt:
     for tally in tallies:
         dropped.update(tally.dropped + tally.without_row)
         counted.update({NO_ROW + reason: count for reason, count in tally.without_row.items()})
-    return Receipt(files, texts, total, total, dict(dropped), dict(counted), [_as_data(tally) for tally in tallies])
+    records, is_partial = [_as_data(tally) for tally in tallies], any(tally.is_given_up for tally in tallies)
+    return Receipt(files, texts, total, total, dict(dropped), dict(counted), records, is_partial=is_partial)
 
 
 def _as_data(tally: _Tally) -> dict[str, object]:
@@ -104,7 +118,11 @@ def _records(task: IngestTask, tallies: Sequence[_Tally], notes: Counter[str]) -
 
 def _documents(task: IngestTask, tallies: Sequence[_Tally], notes: Counter[str]) -> Iterator[pa.Table]:
     ids: dict[int, FileIds] = {}
+    bad: Counter[str] = Counter()
     for batch in in_batches(_records(task, tallies, notes), lambda item: item[1].size):
+        if task.allowance.is_exceeded(bad):
+            tallies[batch[0][0]].is_given_up = True
+            return
         kept: list[tuple[int, Row]] = []
         results = map_records([record for _, record in batch], task.mapping, notes)
         for (position, _), result in zip(batch, results, strict=True):
@@ -134,6 +152,7 @@ def _documents(task: IngestTask, tallies: Sequence[_Tally], notes: Counter[str])
                 tallies[position].dropped -= Counter([row.get("filter_reason", "")])
                 tallies[position].without_row[PURGED] += 1
             rows = rows.filter(pc.invert(is_out))
+        bad.update(rows["filter_reason"].drop_null().to_pylist())
         if rows.num_rows:
             yield rows
 

@@ -28,10 +28,14 @@ def transform_shard(shard: Shard, rows: pa.Table) -> tuple[Receipt, pa.Table]:
     answers, texts = _store_texts(shard, rows, results)
     if answers is not None and operation.is_global:
         check_ids(operation, answers["id"], seen["id"])
-    if (answers is None or not answers.num_rows) and rows.schema.equals(schema, check_metadata=True):
+    if (answers is None or not answers.num_rows) and _has_all(rows.schema, schema):
         file, updated = shard.documents, rows
     else:
-        updated = conformed(apply_answers(operation, rows, answers, schema), schema)
+        updated = apply_answers(operation, _without_strangers(rows, schema), answers, schema)
+        if shard.target.last_schema and not pc.any(updated["is_valid"]).as_py():
+            schema = shard.target.last_schema
+            updated = apply_answers(operation, updated, None, schema)
+        updated = conformed(updated, schema)
         file = write_shard_file(shard.target.documents_folder, shard.documents.shard, schema, updated)
     dropped = Counter(updated["filter_reason"][: rows.num_rows].filter(rows["is_valid"]).drop_null().to_pylist())
     stillborn = updated["filter_reason"][rows.num_rows :].drop_null().to_pylist()
@@ -41,6 +45,18 @@ def transform_shard(shard: Shard, rows: pa.Table) -> tuple[Receipt, pa.Table]:
     counts = pc.sum(rows["is_valid"]).as_py(), seen.num_rows
     added = updated.num_rows - rows.num_rows - len(stillborn)
     return Receipt([file], texts, *counts, dict(dropped), dict(+notes), added=added), updated
+
+
+def _without_strangers(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """An empty column may have been written ahead for another job, in which it had another type."""
+    types = dict(zip(schema.names, schema.types, strict=True))
+    others = (field.name for field in rows.schema if field.type != types.get(field.name))
+    return rows.drop_columns([name for name in others if rows[name].null_count == rows.num_rows])
+
+
+def _has_all(stored: pa.Schema, wanted: pa.Schema) -> bool:
+    fields = {field.name: field for field in stored}
+    return all(field.name in fields and field.equals(fields[field.name], check_metadata=True) for field in wanted)
 
 
 def _batch_by_batch(shard: Shard, rows: pa.Table, seen: pa.Table) -> Iterator[pa.Table]:
