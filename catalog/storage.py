@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -185,6 +186,12 @@ def for_each(function: Callable[[StoredPath], _Answer], paths: Iterable[str]) ->
                 yield from map(function, batch)
             else:  # A thread needs this one's context to check its leases.
                 yield from helpers.map(Context.run, [copy_context() for _ in batch], repeat(function), batch)
+
+
+def remove_folder(folder: StoredPath) -> None:
+    """For scratch files, which no table names."""
+    with suppress(FileNotFoundError), reaching():
+        shutil.rmtree(folder) if isinstance(folder, Path) else folder.file_system.delete_dir(folder.key)
 
 
 def files_under(folder: StoredPath) -> list[Entry]:

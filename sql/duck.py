@@ -92,6 +92,11 @@ def session(tables: Mapping[str, pa.Table], database: Database | None = None) ->
         yield cursor
 
 
+def queried(query: str, **tables: pa.Table) -> pa.Table:
+    with session(tables) as database:
+        return database.sql(query).to_arrow_table()
+
+
 @contextmanager
 def scratch_folder(parent: StoredPath | None) -> Iterator[Path]:
     """In `parent` if that is on a disk, and otherwise among the system's temporary files."""

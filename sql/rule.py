@@ -25,6 +25,9 @@ from calve.sql.parsing import (
 from calve.tables.columns import Column, type_name
 
 Tables = Mapping[str, pa.Schema]
+_COLLATIONS = {"nocase": "lower", "noaccent": "strip_accents", "nfc": "nfc_normalize"} | dict.fromkeys(
+    ["binary", "c", "posix"], ""
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,10 @@ def compile_where(source: SqlText, tables: Tables) -> Compiled:
 
 
 def compile_ordering(source: SqlText, tables: Tables) -> Compiled:
-    """An ordering of documents, completed with NULLs last and then `id`. `sql` is the list of keys."""
+    """An ordering of documents, completed with NULLs last and then `id`. `sql` is a blob that sorts so.
+
+    Any engine can then compare documents that no one database has seen together.
+    """
     order = parse(source, exp.Order, prefix="ORDER BY ")
     keys = [key.this for key in order.expressions]
     if not all(key.find(exp.Column) for key in keys):
@@ -100,7 +106,30 @@ def compile_ordering(source: SqlText, tables: Tables) -> Compiled:
     compiled = _compile(tree, source, tables)
     if not compiled.row_local:
         raise source.place.error("`prefer` ranks each document by its own columns, without windows or aggregates.")
-    return Compiled(", ".join([*map(to_sql, order.expressions), "id"]), compiled.reads, compiled.lookups, True)
+    probe = exp.select(*(key.this.copy().as_(f"key_{at}") for at, key in enumerate(order.expressions)))
+    kinds = result_schema(probe.from_(DOCUMENTS), source, tables).types
+    parts = [
+        f"{_sortable(key.this, kind, source)}, "
+        f"'{'DESC' if key.args.get('desc') else 'ASC'} NULLS {'FIRST' if key.args.get('nulls_first') else 'LAST'}'"
+        for key, kind in zip(order.expressions, kinds, strict=True)
+    ]
+    return Compiled(
+        f"create_sort_key({', '.join(parts)}, id, 'ASC NULLS LAST')", compiled.reads, compiled.lookups, True
+    )
+
+
+def _sortable(key: exp.Expr, kind: pa.DataType, source: SqlText) -> str:
+    """ORDER BY heeds collations and knows a month as 30 days, but `create_sort_key` does neither."""
+    if pa.types.is_interval(kind):
+        return f"normalized_interval({to_sql(key)})"
+    if not (pa.types.is_string(kind) and key.find(exp.Collate)):
+        return to_sql(key)
+    if not isinstance(key := key.unnest(), exp.Collate):
+        raise source.place.error("In `prefer`, put COLLATE after the whole value, as in: trim(title) COLLATE nocase")
+    value = to_sql(key.this)
+    for name in re.findall(r"\w+", to_sql(key.expression).lower()):
+        value = f"{_COLLATIONS.get(name, f'icu_collate_{name}')}({value})"
+    return value
 
 
 def _bound(tree: exp.Expr, parameters: Mapping[str, Any], source: SqlText) -> exp.Expr:

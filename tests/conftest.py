@@ -45,6 +45,12 @@ def small_shards(monkeypatch):
     monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 6000)
 
 
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Makes a few dozen documents fill several parts of an exchange."""
+    monkeypatch.setattr("calve.transforms.api.exchange.PART_BYTES", 2000)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not REAL_DATA.is_dir():

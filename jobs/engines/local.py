@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import cast
 
@@ -27,7 +28,10 @@ from calve.jobs.engines.protocol import (
     Task,
     WorkerDied,
 )
-from calve.jobs.tasks.remote_call import Isolated, RemoteCall, unpack
+from calve.jobs.tasks.exchange import Ends, SendTask
+from calve.jobs.tasks.on_disk import receive_from_folders, send_to_file, split_files
+from calve.jobs.tasks.remote_call import Isolated, Outcome, RemoteCall, unpack
+from calve.sql.duck import scratch_folder
 
 _STDERR = 2
 
@@ -79,6 +83,17 @@ class LocalEngine:
             yield from enumerate(map(function, tasks))
         else:
             yield from self._crew.map(function, tasks)
+
+    def exchange(self, ends: Ends, tasks: Sequence[SendTask]) -> list[Outcome]:
+        with scratch_folder(ends.route.folder.parent) as scratch:
+            files = [scratch / f"sent-{number}.parquet" for number in range(len(tasks))]
+            splits = [
+                (files[at :: self.workers], scratch / f"split-{at}") for at in range(min(self.workers, len(files)))
+            ]
+            list(self.map(partial(send_to_file, ends), list(zip(tasks, files, strict=True))))
+            list(self.map(split_files, splits))
+            parts = [[folder / f"part={part}" for _, folder in splits] for part in range(ends.route.parts)]
+            return [outcome for _, outcome in self.map(partial(receive_from_folders, ends), parts)]
 
 
 def _is_debugged() -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from calve.catalog.errors import CalveError
+from calve.jobs.tasks.exchange import Ends, SendTask
+from calve.jobs.tasks.remote_call import Outcome
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -70,6 +72,9 @@ class Engine(Protocol):
 
         With an `allocation` the tasks are a model's: they get workers of their own, which are replaced if they die.
         """
+
+    def exchange(self, ends: Ends, tasks: Sequence[SendTask]) -> list[Outcome]:
+        """Calls `ends.send` on each task, and then `ends.receive` on the parcels of each `part`."""
 
     def allocate(self, asked: Resources, *, uses_gpu: bool) -> Allocation:
         """Raises UsageError for what the engine can never give."""

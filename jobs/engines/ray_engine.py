@@ -15,6 +15,8 @@ from dataclasses import replace
 from typing import Any
 from unittest import mock
 
+import pyarrow as pa
+
 from calve.catalog.errors import CalveError, UsageError
 from calve.jobs.engines.capacity import Machine, fit
 from calve.jobs.engines.protocol import (
@@ -27,8 +29,10 @@ from calve.jobs.engines.protocol import (
     Task,
     WorkerDied,
 )
-from calve.jobs.tasks.on_ray import Actor, run_block
-from calve.jobs.tasks.remote_call import RemoteCall, unpack
+from calve.jobs.tasks.exchange import Ends, SendTask
+from calve.jobs.tasks.on_ray import Actor, receive_block, run_block, send_block
+from calve.jobs.tasks.remote_call import Outcome, RemoteCall, unpack
+from calve.transforms.api.exchange import PART_BYTES
 from calve.transforms.extras import require
 
 _WAVE = 10_000
@@ -52,9 +56,11 @@ class RayEngine:
             os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         self._pool, self._ray = pool, require("ray", extra="ray", purpose="The Ray engine")
         require("ray.data", extra="ray", purpose="The Ray engine")
-        self._is_ours = not self._ray.is_initialized()
+        self._is_ours, self._log = not self._ray.is_initialized(), logging.getLogger("ray.data")
+        self._log_level = self._log.level
         if self._is_ours:
             self._connect()
+        self._log.setLevel(logging.CRITICAL)  # It would tell of every dataset, and quote a failed task.
         self.places: set[str] = set()
         try:
             cores = self.allocate(Resources(gpus=0), uses_gpu=False)
@@ -77,6 +83,7 @@ class RayEngine:
             raise CalveError(f"Cannot reach Ray at {address}: {error}") from None
 
     def close(self) -> None:
+        self._log.setLevel(self._log_level)
         if self._is_ours:
             self._ray.shutdown()
 
@@ -112,19 +119,31 @@ class RayEngine:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 dataset = self._dataset(RemoteCall.of(function), tasks[start : start + _WAVE], allocation)
             needs = Resources(allocation.cpus, allocation.gpus) if allocation else Resources(gpus=0)
-            for position, place, outcome in self._watched(dataset, needs):
-                self.places.add(place)
+            for position, outcome in self._watched(dataset, needs):
                 yield start + position, unpack(outcome)
 
-    def _dataset(self, call: RemoteCall, tasks: Sequence[Any], allocation: Allocation | None) -> Any:
-        import pyarrow as pa
+    def exchange(self, ends: Ends, tasks: Sequence[SendTask]) -> list[Outcome]:
+        each = {"batch_format": "pyarrow", "num_cpus": 1, "max_retries": _RETRIES}
+        each["compute"] = self._ray.data.TaskPoolStrategy(size=self._pool.workers)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            parcels = self._rows(tasks).map_batches(send_block, fn_args=[ends], batch_size=1, **each)
+            parts = parcels.groupby("part", num_partitions=ends.route.parts)
+            dataset = parts.map_groups(receive_block, fn_args=[ends], **each)
+        return [outcome for _, outcome in self._watched(dataset, Resources(gpus=0))]
 
-        data = self._ray.data
-        context = data.DataContext.get_current()
+    def _rows(self, tasks: Sequence[Any]) -> Any:
+        """A dataset with a block for each task."""
+        rows = self._ray.data.from_arrow([pa.table({"task": [pickle.dumps(each)]}) for each in enumerate(tasks)])
+        context = rows.context  # A copy, so the user's own datasets keep their settings.
         context.enable_progress_bars = context.enable_rich_progress_bars = context.print_on_execution_start = False
-        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-        rows = data.from_arrow([pa.table({"task": [pickle.dumps(each)]}) for each in enumerate(tasks)])
-        shared = {"batch_size": 1, "batch_format": "pyarrow", "label_selector": dict(self._pool.labels) or None}
+        context.execution_options.label_selector = dict(self._pool.labels) or None
+        # Through the object store, whose lost blocks Ray makes again. It does not do that for a shuffle on disk.
+        context.use_disk_based_hash_shuffle = False
+        context.shuffle_input_batch_bytes, context.shuffle_compression = PART_BYTES, "none"
+        return rows
+
+    def _dataset(self, call: RemoteCall, tasks: Sequence[Any], allocation: Allocation | None) -> Any:
+        data, rows, shared = self._ray.data, self._rows(tasks), {"batch_size": 1, "batch_format": "pyarrow"}
         if allocation is None:
             pool = data.TaskPoolStrategy(size=self._pool.workers)
             return rows.map_batches(run_block, fn_args=[call], compute=pool, num_cpus=1, max_retries=_RETRIES, **shared)
@@ -142,16 +161,15 @@ class RayEngine:
             **shared,
         )
 
-    def _watched(self, dataset: Any, needs: Resources) -> Iterator[tuple[int, str, Any]]:
+    def _watched(self, dataset: Any, needs: Resources) -> Iterator[tuple[int, Outcome]]:
         """The dataset's rows. Ray would wait for ever for a node that is gone, so this gives up."""
         arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
         abandoned = threading.Event()
 
         def drain() -> None:
             try:
-                for bundle in dataset.iter_internal_ref_bundles():
-                    for block in self._ray.get(bundle.block_refs):
-                        arrivals.put(block)
+                for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                    arrivals.put(block)
                     if abandoned.is_set():
                         return
                 arrivals.put(None)
@@ -172,7 +190,9 @@ class RayEngine:
                 if isinstance(block, BaseException):
                     raise _died(block) from block
                 fitted = time.monotonic()
-                yield from map(pickle.loads, block["outcome"].to_pylist() if len(block) else ())
+                for position, place, outcome in map(pickle.loads, block["outcome"].to_pylist() if len(block) else ()):
+                    self.places.add(place)
+                    yield position, outcome
         finally:
             abandoned.set()
 

@@ -13,19 +13,20 @@ import pyarrow as pa
 from calve.catalog.storage import StoredPath
 from calve.jobs.tasks.on_spark import read_rows, write_file, write_rows
 from calve.jobs.tasks.remote_call import RemoteCall, unpack
-from calve.tables.files import ShardFile, read_row_groups
+from calve.tables.files import ShardFile
+
+OUTCOMES = "outcome binary"
+
+
+def task_frame(spark: Any, tasks: Sequence[Any], start: int = 0) -> Any:
+    """A partition for each task, which is pickled with its position."""
+    pickled = pa.array(map(pickle.dumps, enumerate(tasks, start)), pa.binary())
+    rows = spark.createDataFrame(pa.table({"place": pa.array(range(len(tasks)), pa.int32()), "task": pickled}))
+    return rows.repartitionById(len(tasks), "place") if len(tasks) > 1 else rows
 
 
 def frame_of(spark: Any, read: Callable[[Any], Iterator[pa.Table]], tasks: Sequence[Any], schema: pa.Schema) -> Any:
-    """A partition for each task."""
-    pickled = spark.sparkContext.parallelize([(pickle.dumps(task),) for task in tasks], max(len(tasks), 1))
-    return spark.createDataFrame(pickled, "task binary").mapInArrow(
-        partial(read_rows, RemoteCall.of(read), schema), spark_schema(schema)
-    )
-
-
-def frame_of_files(spark: Any, files: Sequence[ShardFile], schema: pa.Schema) -> Any:
-    return frame_of(spark, read_row_groups, [file.path for file in files], schema)
+    return task_frame(spark, tasks).mapInArrow(partial(read_rows, RemoteCall.of(read), schema), spark_schema(schema))
 
 
 def spark_schema(schema: pa.Schema) -> Any:
@@ -36,7 +37,7 @@ def spark_schema(schema: pa.Schema) -> Any:
 
 def written(frame: Any, write: Callable[[Iterator[pa.Table]], list[ShardFile]]) -> list[ShardFile]:
     """The files that `write` makes of each partition, in the partitions' order."""
-    outcomes = frame.mapInArrow(partial(write_rows, RemoteCall.of(write)), "outcome binary").collect()
+    outcomes = frame.mapInArrow(partial(write_rows, RemoteCall.of(write)), OUTCOMES).collect()
     return [file for (outcome,) in outcomes for file in unpack(pickle.loads(outcome))]
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -22,6 +23,14 @@ SQL_SETTINGS = {"spark.sql.session.timeZone": "UTC", "spark.sql.ansi.enabled": "
 def start_spark(master: str | None, workers: int | None, settings: Mapping[str, str]) -> Any:
     """Under spark-submit, the master and the settings given there hold."""
     sql = require("pyspark.sql", extra="spark", purpose="Spark")
+    if (
+        remote := master
+        if master and master.startswith("sc://")
+        else None
+        if master
+        else os.environ.get("SPARK_REMOTE")
+    ):
+        return _connect(remote, settings)
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     if not (is_submitted or os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise UsageError("Spark needs Java 17 or later. Install it, or set JAVA_HOME.")
@@ -45,6 +54,25 @@ def start_spark(master: str | None, workers: int | None, settings: Mapping[str, 
             return (builder.master(master) if master else builder).getOrCreate()
     except Exception as error:  # Java's errors come in several wrappers.
         raise CalveError(f"Spark did not start: {summary(error)}") from None
+
+
+def _connect(address: str, settings: Mapping[str, str]) -> Any:
+    require("grpc_status", extra="spark", purpose="Spark Connect")
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+    from pyspark.sql.connect.session import SparkSession
+
+    try:
+        server = DefaultChannelBuilder(address)
+        # The client would go on trying for ten minutes.
+        socket.create_connection((server.host.strip("[]"), int(server.endpoint.rpartition(":")[2])), timeout=10).close()
+        return SparkSession.builder.remote(address).config(map={**SQL_SETTINGS, **settings}).create()
+    except Exception as error:  # The address may hold a token, and so may the error.
+        place = address.partition("/;")[0].partition(";")[0]
+        raise CalveError(f"Cannot reach Spark Connect at {place}: {summary(error).replace(address, place)}") from None
+
+
+def is_connect(session: Any) -> bool:
+    return type(session).__module__.startswith("pyspark.sql.connect")
 
 
 def summary(error: BaseException) -> str:

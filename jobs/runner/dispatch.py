@@ -9,13 +9,15 @@ from typing import Any
 
 from calve.catalog.s3 import S3Path
 from calve.catalog.storage import StoredPath, fingerprint
-from calve.jobs.engines.pools import CPU, EnginePools
+from calve.jobs.engines.exchanging import Scratch, run_exchange
+from calve.jobs.engines.pools import CPU, SHUFFLE, EnginePools
 from calve.jobs.engines.protocol import Engine, Resources
 from calve.jobs.planning.plan import PlannedStage
 from calve.jobs.progress import Progress
 from calve.jobs.tasks.remote_call import Isolated
 from calve.tables import receipts
 from calve.tables.receipts import Done, Receipt, Work
+from calve.transforms.api.exchange import Exchange
 from calve.transforms.api.operation import Content, Map
 
 _LOOKUPS_AT_ONCE = 32
@@ -51,6 +53,10 @@ class Dispatcher:
             for each in phase.shards
         ]
         return self.run(f"{stage.name}: {phase.label}", phase.function, work, content)
+
+    def exchange(self, stage: PlannedStage, phase: Exchange, scratch: Scratch) -> Done:
+        self.progress.begin(f"{stage.name}: {phase.label}", 0)
+        return run_exchange(self.engine(SHUFFLE), phase, scratch, stage.operation.error)
 
     def run(
         self,

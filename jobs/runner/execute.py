@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pyiceberg.schema import Schema
 
 from calve.catalog.storage import fingerprint
+from calve.jobs.engines.exchanging import scratch_in
 from calve.jobs.engines.pools import SHUFFLE
 from calve.jobs.engines.spark_engine import SparkEngine
 from calve.jobs.engines.spark_sql import run_on_spark
@@ -24,7 +25,9 @@ from calve.tables.receipts import Done, Receipt, Work
 from calve.tables.schemas import file_schema
 from calve.tables.snapshots import data_folder
 from calve.tables.write_target import WriteTarget
-from calve.transforms.api.operation import Content, Map, Sql, shards_of
+from calve.transforms.api.exchange import Exchange
+from calve.transforms.api.models import Infer
+from calve.transforms.api.operation import Content, Map, Sql, performed, shards_of
 
 
 @dataclass(frozen=True)
@@ -103,20 +106,21 @@ def _run_phases(job: StageRun) -> Done:
     if receipt := receipts.find(dispatcher.work_folder, key, job.content):
         return Done([receipt], 0)
     shards = shards_of(stage.operation, job.documents.files, job.content, job.target)
-    phases = stage.operation.phases(shards)
-    try:
-        phase = next(phases)
-        while True:
-            if isinstance(phase, Map):
-                done = dispatcher.map(stage, phase, job.content)
-            else:
-                paid = done = model_outputs(dispatcher, job.corpus, stage, phase, shards, job.content)
-                if any(each.notes for each in done.receipts):  # With errors, it holds until they are tried again.
-                    key = fingerprint(key, [file.digest for file in done.files])
-            phase = phases.send(done)
-    except StopIteration as end:
-        last = end.value
-    slices = Receipt(_run_sql(job, last, key).files if isinstance(last, Sql) else last)
+
+    def perform(phase: Map | Exchange | Infer) -> Done:
+        nonlocal key, paid
+        if isinstance(phase, Map):
+            return dispatcher.map(stage, phase, job.content)
+        if isinstance(phase, Exchange):
+            return dispatcher.exchange(stage, phase, scratch)
+        paid = model_outputs(dispatcher, job.corpus, stage, phase, shards, job.content, scratch)
+        if any(each.notes for each in paid.receipts):  # With errors, it holds until they are tried again.
+            key = fingerprint(key, [file.digest for file in paid.files])
+        return paid
+
+    with scratch_in(dispatcher.work_folder) as scratch:
+        last = performed(stage.operation.phases(shards), perform)
+        slices = Receipt(_run_sql(job, last, key).files if isinstance(last, Sql) else last)
     receipts.save(dispatcher.work_folder, key, slices)
     return replace(paid, receipts=[slices])
 
@@ -126,7 +130,7 @@ def _run_sql(job: StageRun, phase: Sql, key: str) -> Done:
     texts = stored_content(text for file in job.documents.files for text in job.content.get(file.shard, ()))
     engine = dispatcher.engine(SHUFFLE)
     task = SqlTask(operation, phase, job.documents, texts, job.target, engine.workers)
-    if isinstance(engine, SparkEngine) and operation.runs_on_spark:
+    if isinstance(engine, SparkEngine) and operation.global_sql:
         dispatcher.progress.begin(label, 0)
         with engine.shuffling() as spark:
             return Done([run_on_spark(spark, task)], 0)

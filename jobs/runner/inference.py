@@ -10,13 +10,15 @@ from functools import partial
 from calve.catalog.counting import amount
 from calve.catalog.quoting import quoted
 from calve.catalog.storage import remove
-from calve.jobs.engines.pools import SHUFFLE, EnginePools
+from calve.jobs.engines.exchanging import Scratch
+from calve.jobs.engines.pools import EnginePools
 from calve.jobs.engines.protocol import Allocation, Engine, Resources, WorkerDied
 from calve.jobs.planning.plan import PlannedStage
 from calve.jobs.runner.dispatch import Dispatcher
 from calve.jobs.runner.model_progress import following
 from calve.jobs.tasks.infer import Inferred, InferTask, last_fault, run_model
-from calve.jobs.tasks.model_inputs import MatchTask, find_missing, gather_results, list_inputs
+from calve.jobs.tasks.model_inputs import list_inputs
+from calve.jobs.tasks.model_matching import NO_OUTPUT, find_missing, gather_results
 from calve.jobs.tasks.news import News
 from calve.tables import model_tables
 from calve.tables.columns import ERRORS, LASTING_ERRORS, arrow_schema
@@ -25,7 +27,7 @@ from calve.tables.files import ShardFile, read_row_groups
 from calve.tables.model_outputs import OUTPUT_COLUMNS, OutputFolder
 from calve.tables.receipts import Done
 from calve.transforms.api.models import Hardware, Infer, uses_gpu
-from calve.transforms.api.operation import Content, Map, Shard
+from calve.transforms.api.operation import Content, Map, Shard, performed
 from calve.transforms.models.devices import CPU
 
 _SMALLEST_PIECE = {"torch": 16, "cpu": 2048, "server": 256, "vllm": 4096}
@@ -51,6 +53,7 @@ def model_outputs(
     infer: Infer,
     shards: Sequence[Shard],
     content: Content,
+    scratch: Scratch,
 ) -> Done:
     """Its receipt has a file for each shard, of its documents' outputs and errors, and notes on the errors.
 
@@ -70,13 +73,13 @@ def model_outputs(
 
     listing = Map("inputs", "inputs", partial(list_inputs, infer.model), shards)
     inputs, numbered = dispatcher.map(stage, listing, content).files, {each.documents.shard: each for each in shards}
-    seen, shuffler = sum(file.rows for file in inputs), dispatcher.engine(SHUFFLE)
+    seen = sum(file.rows for file in inputs)
     folder.join_abandoned()
-    matching = MatchTask(operation, infer, inputs, stored(), target, shuffler.workers)
-    ((_, missing),) = shuffler.map(find_missing, [matching])
+    exchange = partial(dispatcher.exchange, stage, scratch=scratch)
+    missing = performed(find_missing(infer, inputs, stored()), exchange)
 
     results: list[Inferred] = []
-    if missing.files:
+    if missing:
         engine, allocation = model_workers(dispatcher.pools, stage)
         profiles = model_tables.profiles(corpus, infer.profile_id) if corpus else {}
         execution, limit = uuid.uuid4().hex, max(infer.max_errors * seen, _ERRORS_BEFORE_GIVING_UP)
@@ -90,7 +93,7 @@ def model_outputs(
         )
         tasks = [
             InferTask(numbered[file.shard], infer, file, start, stop, f"{execution}-{number}", *shared)
-            for number, (file, start, stop) in enumerate(_pieces(missing.files, infer, allocation))
+            for number, (file, start, stop) in enumerate(_pieces(missing, infer, allocation))
         ]
         try:
             results = _infer(dispatcher, engine, allocation, tasks)
@@ -106,9 +109,11 @@ def model_outputs(
         if corpus is not None:
             _record_speeds(corpus, infer, allocation, results)
     errors = [each.errors for each in results if each.errors]
-    matching = replace(matching, outputs=stored(), errors=errors)
+    outputs = stored()
     _check_errors(stage, infer, sum(file.rows for file in errors), seen, errors)
-    ((_, gathered),) = shuffler.map(gather_results, [matching])
+    gathered = performed(gather_results(infer, inputs, outputs, errors, target.work_folder), exchange)
+    if without := gathered.notes.get(NO_OUTPUT):
+        raise operation.error(f"has no output for {amount(without, 'documents')}. Run the job again.")
     failed = gathered.notes.get(ERRORS, 0) + gathered.notes.get(LASTING_ERRORS, 0)
     _check_errors(stage, infer, failed, seen, gathered.files)
 

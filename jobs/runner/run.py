@@ -151,7 +151,7 @@ def _check_names(table: Table, options: RunOptions, scheduled: Schedule) -> None
 def _check_engines(pools: EnginePools, scheduled: Schedule) -> None:
     """Now, and not after days of earlier stages."""
     for stage in scheduled.plan.stages[max(len(scheduled.reused) - 1, 0) :]:
-        engine = pools.engine_for(SHUFFLE, stage.pool) if stage.operation.runs_on_spark else None
+        engine = pools.engine_for(SHUFFLE, stage.pool) if stage.operation.global_sql else None
         if isinstance(engine, SparkEngine):
             check_on_spark(engine.session, stage.operation, stage.columns)
         if stage.resources:

@@ -20,7 +20,7 @@ def in_two_passes(stage: PlannedStage) -> tuple[PlannedStage, PlannedStage] | No
         return None
     where = operation.where or Where("true", ("id",))
     originals = Where(f"({where.predicate}) AND {SYNTHETIC_MODEL} IS NULL", _with_mark(where.reads))
-    prefer = f"{SYNTHETIC_MODEL} IS NOT NULL, {operation.prefer}"
+    prefer = f"create_sort_key({SYNTHETIC_MODEL} IS NOT NULL, 'ASC NULLS LAST', {operation.prefer}, 'ASC NULLS LAST')"
     rest = replace(operation, prefer=prefer, reads=_with_mark(operation.reads), spares_originals=True)
     return (
         replace(

@@ -2,8 +2,7 @@
 
 import itertools
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -11,9 +10,10 @@ import pyarrow as pa
 from calve.catalog import s3
 from calve.catalog.errors import CalveError, StorageError
 from calve.catalog.storage import StoredPath
+from calve.jobs.tasks.exchange import Ends
 from calve.jobs.tasks.remote_call import Outcome, RemoteCall
 from calve.tables.content import batches
-from calve.tables.files import ShardFile, ShardWriter
+from calve.tables.files import ShardFile, ShardWriter, conformed
 from calve.transforms.api.operation import Shard
 from calve.transforms.operations.rows import seen_rows
 
@@ -21,38 +21,34 @@ Batches = Iterator[pa.RecordBatch]
 SHARD = "calve_shard"
 
 
-@dataclass
-class Arrivals:
-    """An accumulator's parameter, which on the driver passes each result on in place of keeping it."""
-
-    deliver: Callable[[Any], None] | None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Arrivals, (None,)
-
-    def zero(self, _: list[Any]) -> list[Any]:
-        return []
-
-    def addInPlace(self, kept: list[Any], added: list[Any]) -> list[Any]:
-        if self.deliver is None:
-            return kept + added
-        for each in added:
-            self.deliver(each)
-        return kept
+def run_partition(call: RemoteCall, tasks: Batches) -> Batches:
+    for position, task in _unpickled(tasks):
+        yield _pickled((position, call(task)))
 
 
-def run_partition(call: RemoteCall, finished: Any, tasks: Iterable[tuple[int, Any]]) -> None:
-    for position, task in tasks:
-        finished.add([(position, call(task))])
+def send_partition(ends: Ends, tasks: Batches) -> Batches:
+    for _, task in _unpickled(tasks):
+        yield from ends.send(task)
+
+
+def receive_partition(ends: Ends, parcels: Batches) -> Batches:
+    yield _pickled((0, ends.receive(parcels)))
+
+
+def _unpickled(tasks: Batches) -> list[tuple[int, Any]]:
+    return [pickle.loads(each) for batch in tasks for each in batch["task"].to_pylist()]
+
+
+def _pickled(outcome: Any) -> pa.RecordBatch:
+    return pa.RecordBatch.from_pydict({"outcome": [pickle.dumps(outcome)]})
 
 
 def read_rows(call: RemoteCall, schema: pa.Schema, tasks: Batches) -> Batches:
-    """The rows that `call`'s function gives for each pickled task. Spark has no unsigned numbers, so they wrap."""
+    """The rows that `call`'s function gives for each pickled task."""
     s3.adopt_clients(call.clients)
-    for task in (pickle.loads(each) for batch in tasks for each in batch[0].to_pylist()):
+    for _, task in _unpickled(tasks):
         for rows in call.function(task):
-            columns = [rows[field.name].cast(field.type, safe=False) for field in schema]
-            yield from pa.table(columns, schema=schema).to_batches()
+            yield from conformed(rows, schema).to_batches()
 
 
 def seen_documents(names: Sequence[str], shard: Shard) -> Iterator[pa.Table]:
@@ -72,7 +68,7 @@ def write_rows(call: RemoteCall, rows: Batches) -> Batches:
         outcome = None, error
     for _ in rows:
         pass
-    yield pa.RecordBatch.from_pydict({"outcome": [pickle.dumps(outcome)]})
+    yield _pickled(outcome)
 
 
 def write_file(folder: StoredPath, tables: Iterator[pa.Table]) -> list[ShardFile]:
@@ -82,8 +78,3 @@ def write_file(folder: StoredPath, tables: Iterator[pa.Table]) -> list[ShardFile
         for rows in itertools.chain([first], tables):
             writer.write(rows)
     return [writer.file] if writer.file else []
-
-
-def unsigned(schema: pa.Schema, rows: pa.Table) -> pa.Table:
-    """Undoes the wrapping of `read_rows`."""
-    return rows.cast(schema, safe=False)

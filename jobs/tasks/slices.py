@@ -9,8 +9,6 @@ from calve.sql.duck import Database
 from calve.tables.batching import by_label
 from calve.tables.files import ShardFile, ShardWriter
 
-SLICES = "changes"
-"""The work folder of a `Sql` phase's result."""
 Conform = Callable[[pa.Table], pa.Table]
 _BATCH_ROWS = 2048
 

@@ -1,12 +1,11 @@
 """A stage's `Sql` phase as one task in DuckDB. It leaves each shard a slice of the result."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import duckdb
 
-from calve.jobs.tasks.slices import SLICES, query_slices
+from calve.jobs.tasks.slices import query_slices
 from calve.sql.duck import (
     MEMORY_LIMIT,
     Database,
@@ -21,11 +20,10 @@ from calve.sql.duck import (
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.receipts import Receipt
 from calve.tables.write_target import WriteTarget
-from calve.transforms.api.operation import Operation, Sql
+from calve.transforms.api.operation import SLICES, Operation, Sql
 from calve.transforms.operations.answers import as_answers
 
-_LEAST = 1, "256MB"
-_BYTES_PER_THREAD, _BYTES_PER_DOCUMENT, _MOST_LEAN_BYTES = 128_000_000, 48, 1_000_000_000
+_FRUGAL = 1, "256MB"
 
 
 @dataclass(frozen=True)
@@ -39,30 +37,16 @@ class SqlTask:
 
 
 def run_sql(task: SqlTask) -> Receipt:
-    *lean, most = _allowances(task)
     try:
-        for threads, memory in lean:
-            # Arrow's readers report a lack of memory as an OSError. Any other error recurs in the last try.
-            with suppress(duckdb.Error, OSError):
-                return _attempt(task, threads, memory)
-        return _attempt(task, *most)
+        return _run(task)
     except duckdb.Error as error:
         raise task.operation.error(f"failed: {explain_error(error)}") from error
 
 
-def _allowances(task: SqlTask) -> list[tuple[int, str]]:
-    """Threads and memory, to try in turn."""
-    if task.phase.memory == "least":
-        return [_LEAST]
-    lean = _BYTES_PER_THREAD * task.threads + _BYTES_PER_DOCUMENT * sum(file.rows for file in task.documents.files)
-    first = [(task.threads, f"{lean}B")] if task.phase.memory == "lean" and lean < _MOST_LEAN_BYTES else []
-    return [*first, (task.threads, MEMORY_LIMIT)]
-
-
-def _attempt(task: SqlTask, threads: int, memory: str) -> Receipt:
+def _run(task: SqlTask) -> Receipt:
     operation, phase, folder = task.operation, task.phase, task.target.work_folder / SLICES
     paths = [*paths_of(task.documents, task.content), *(file.path for file in phase.inputs)]
-    paths += paths_of(phase.reference.documents, phase.reference.content) if phase.reference else []
+    threads, memory = _FRUGAL if phase.is_frugal else (task.threads, MEMORY_LIMIT)
     with (
         scratch_folder(task.target.work_folder) as scratch,
         connect(paths, scratch=scratch, threads=threads, memory_limit=memory) as database,
@@ -84,7 +68,7 @@ def _create_views(database: Database, task: SqlTask) -> None:
     operation, where = task.operation, task.operation.where
     for name, table in operation.lookups.items():
         database.register(name, table)
-    for view, names in {"documents": operation.reads, "calve_seen": ("id", "shard"), **task.phase.views}.items():
+    for view, names in {"documents": operation.reads, "calve_seen": ("id", "shard")}.items():
         content = task.content if {*names, *(where.reads if where else ())} & {*CONTENT_NAMES} else None
         database.execute(f"""
             CREATE VIEW {view} AS SELECT {", ".join(map(quote_name, names))}

@@ -57,7 +57,7 @@ class Planner(Protocol):
         """For a source and a column, the raw fields of other names that it is made from."""
 
     def ordering(self, option: str, sql: str) -> str:
-        """Compiles an option's ORDER BY list. The stage then reads what that reads."""
+        """Compiles an option's ORDER BY list into one value that sorts alike. The stage then reads what that reads."""
 
     def predicate(self, option: str, sql: str) -> str: ...
 

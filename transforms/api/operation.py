@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Self, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -25,8 +25,12 @@ from calve.tables.files import ShardFile, by_shard, read_row_groups
 from calve.tables.receipts import Done, Receipt
 from calve.tables.write_target import WriteTarget
 from calve.transforms.api.context import Planner, Reference
+from calve.transforms.api.exchange import Exchange
 from calve.transforms.api.models import Infer
 
+_Result = TypeVar("_Result")
+SLICES = "changes"
+"""The work folder of a global stage's result."""
 Files = Sequence[ShardFile]
 Content = Mapping[int, tuple[ShardFile, ...]]
 """The files of the table `content`, by shard."""
@@ -57,7 +61,7 @@ class Operation:
     edits: tuple[Column, ...] = ()
     """Columns that it gets and returns besides. It only takes values out of them, so they remain other stages' work."""
     prefer: str | None = None
-    """For a stage that keeps one of several documents: the SQL ordering whose first it keeps."""
+    """For a stage that keeps one of several documents: the SQL of a sort key, whose least it keeps."""
     infer: Infer | None = None
     """The phase in which it runs a model. `plan` estimates it, `tune` tunes it, and it alone gets the `resources`."""
     error_column: str | None = None
@@ -102,13 +106,9 @@ class Operation:
         """Does and stores such work on the rows' texts as its phases will find done."""
 
     @property
-    def runs_on_spark(self) -> bool:
-        """Otherwise its `Sql` phase is one task on an executor."""
-        return False
-
-    def on_spark(self, spark: SparkCorpus, inputs: Files) -> Any:
-        """The rows of its `Sql` phase, as a DataFrame. With a `schema`, their shard is `calve_shard`."""
-        raise NotImplementedError
+    def global_sql(self) -> str | None:
+        """The user's query, if that is all of its `Sql` phase. Spark then runs it, and not one task."""
+        return None
 
     def explain(self, error: BaseException) -> str:
         """What the user is told of an error that `answer` raised."""
@@ -153,7 +153,7 @@ class Map:
 
 @dataclass(frozen=True)
 class Sql:
-    """A query over the whole corpus, whose rows are dealt out to the shards. It is a stage's last phase.
+    """A query over the whole corpus in one task, whose rows are dealt out to the shards. It is a stage's last phase.
 
     Its database has the lookups, `documents` (the rows that the stage sees) and `calve_seen` (their id and shard).
     """
@@ -162,38 +162,25 @@ class Sql:
     """It may make tables, and use a scratch folder, before it gives the query."""
     inputs: Files = ()
     """Files of earlier phases, which it may read."""
-    reference: Reference | None = None
-    """Another corpus that it may read."""
     schema: pa.Schema | None = None
     """For rows that are not answers. They have a `shard` too, and are in order of it and the first field."""
-    views: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """More views of the rows that the stage sees, with their columns."""
-    memory: Literal["most", "lean", "least"] = "most"
-    """`lean` starts with what narrow rows need, since DuckDB fills what it is given."""
+    is_frugal: bool = False
+    """It gets one thread and little memory, since DuckDB fills what it is given."""
 
 
-Phases = Generator[Map | Infer, Done, Sql | Files]
+Steps = Generator[Map | Infer | Exchange, Done, _Result]
+"""Some of a stage's phases, for `yield from`."""
+Phases = Steps[Sql | Files]
 
 
-class SparkCorpus(Protocol):
-    """A Spark session with the views of a `Sql` phase. The methods give DataFrames."""
-
-    @property
-    def session(self) -> Any: ...
-
-    def translated(self, sql: str) -> Any:
-        """A user's query, from DuckDB's dialect."""
-
-    def rank(self) -> list[tuple[str, str]]:
-        """Makes `documents_ranked`, and gives the columns and directions in it that stand for `prefer`."""
-
-    def read(self, files: Files, schema: pa.Schema) -> Any: ...
-
-    def content_ids(self, reference: Reference) -> Any:
-        """The `id` and `content_id` of its valid documents."""
-
-    def components(self, edges: Any) -> Any:
-        """Edges (high, low) in which every node but a component's lowest leads straight to that one."""
+def performed(steps: Steps[_Result], perform: Callable[[Any], Done]) -> _Result:
+    try:
+        phase = next(steps)
+        while True:
+            phase = steps.send(perform(phase))
+    except StopIteration as end:
+        result: _Result = end.value
+        return result
 
 
 def shards_of(operation: Operation, files: Iterable[ShardFile], content: Content, target: WriteTarget) -> list[Shard]:

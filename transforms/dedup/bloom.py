@@ -2,17 +2,21 @@
 
 import hashlib
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from calve.sql.duck import Database, quote_text
-from calve.transforms.api.operation import Sql
-from calve.transforms.dedup.clusters import by_document, store_by_id
+from calve.sql.duck import Database, parquet_scan, quote_text
+from calve.transforms.api.operation import Files, Phases, Sql
 from calve.transforms.dedup.methods import REFERENCE_MARK, MinHash
 from calve.transforms.dedup.operation import Dedup
+from calve.transforms.dedup.rosters import Roster
+from calve.transforms.dedup.signatures import signature_schema
 from calve.transforms.extras import require
 
 _BATCH_ROWS = 1 << 16
@@ -32,10 +36,17 @@ class BloomDedup(Dedup):
     signature: MinHash
     bloom: Bloom
 
-    def last_phase(self, phase: Sql) -> Sql:
-        return replace(phase, memory="least")
+    def compare(self, rosters: Sequence[Roster]) -> Phases:
+        """One task does it, since each answer depends on all the documents before."""
+        yield from ()
+        signed = [roster.file for roster in rosters if roster.file]
+        return Sql(partial(self._query, signed), signed, is_frugal=True)
 
-    def compare(self, database: Database, scratch: Path) -> str:
+    def _query(self, signed: Files, database: Database, scratch: Path) -> str:
+        if signed:
+            database.execute(f"CREATE VIEW calve_signatures AS FROM {parquet_scan([file.path for file in signed])}")
+        else:
+            database.from_arrow(signature_schema(self.signature).empty_table()).create("calve_signatures")
         try:
             find_seen(database, self.signature, self.bloom, str(self.prefer), scratch)
         except OverflowError as error:
@@ -57,7 +68,8 @@ def find_seen(database: Database, minhash: MinHash, bloom: Bloom, prefer: str, s
         CREATE TABLE calve_bands AS SELECT calve_signatures.* FROM calve_signatures LEFT JOIN documents USING (id)
         ORDER BY starts_with(id, '{REFERENCE_MARK}') DESC, {prefer}
     """)
-    seen = by_document(database, scratch / "seen", np.int16)
+    ((count,),) = database.execute("SELECT count(*) FROM calve_bands").fetchall()
+    seen = np.asarray(np.memmap(scratch / "seen", np.int16, "w+", shape=count + 1))[:count]
     index = new_index(len(seen), minhash, bloom, scratch / "bloom")
     # Every document is inserted, so the bands are independent and only one filter need be in memory at a time.
     for band, table in enumerate(index.hashtables):
@@ -67,7 +79,13 @@ def find_seen(database: Database, minhash: MinHash, bloom: Bloom, prefer: str, s
             seen[done : done + len(hashes)] += np.fromiter(map(table.bloom_filter.add, hashes), np.bool_)
             done += len(hashes)
         table.bloom_filter.close()
-    store_by_id(database, "calve_keys", {"seen_bands": seen})
+    database.execute("CREATE TABLE calve_nodes (node BIGINT, seen_bands SMALLINT)")
+    for start in range(0, count, _BATCH_ROWS):
+        some = seen[start : start + _BATCH_ROWS]
+        database.from_arrow(pa.table([start + np.arange(len(some)), some], ["node", "seen"])).insert_into("calve_nodes")
+    database.execute(
+        "CREATE VIEW calve_keys AS SELECT id, seen_bands FROM calve_bands JOIN calve_nodes ON calve_bands.rowid = node"
+    )
 
 
 def new_index(documents: int, minhash: MinHash, bloom: Bloom, folder: Path) -> Any:

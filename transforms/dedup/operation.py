@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.sql.duck import Database, parquet_scan
 from calve.tables.files import ShardFile
 from calve.transforms.api.context import Planner, Reference
-from calve.transforms.api.operation import Chaining, Files, Map, Operation, Phases, Shard, Sql, reference_shards
+from calve.transforms.api.operation import Chaining, Map, Operation, Phases, Shard, reference_shards
 from calve.transforms.dedup.methods import DUPLICATE_IN, DUPLICATE_OF, REFERENCE_MARK, Lines, MinHash, Url, Wording
+from calve.transforms.dedup.rosters import Roster
 from calve.transforms.dedup.signature_files import sign_shard, signed_texts
-from calve.transforms.dedup.signatures import signature_schema
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,12 +25,9 @@ class Dedup(Operation):
     reference: Reference | None = None
     """The corpus that `against` names, whose valid documents count as seen already."""
 
-    def compare(self, database: Database, scratch: Path) -> str:
-        """The query of the last phase, given `calve_signatures`."""
+    def compare(self, rosters: Sequence[Roster]) -> Phases:
+        """The rosters' files hold the signatures. The stage's own shards come first."""
         raise NotImplementedError
-
-    def last_phase(self, phase: Sql) -> Sql:
-        return phase
 
     def bind(self, planner: Planner) -> Self:
         prefer, writes = planner.ordering("prefer", str(self.prefer)), self.writes
@@ -48,21 +43,14 @@ class Dedup(Operation):
                 "would run against its own corpus's main, which every run moves. "
                 f"Name a version, such as: against: {reference.corpus}@v1"
             )
-        signed: list[ShardFile] = []
-        if self.signature is not None:
-            others = reference_shards(reference, target) if reference else []
-            for mark, own in (("", shards), (REFERENCE_MARK, others)):
-                signed += (
-                    yield Map("signatures", "sign", partial(sign_shard, self.signature, mark), own, (mark,))
-                ).files
-        return self.last_phase(Sql(partial(self._query, signed), signed, reference))
-
-    def _query(self, signed: Files, database: Database, scratch: Path) -> str:
-        if signed:
-            database.execute(f"CREATE VIEW calve_signatures AS FROM {parquet_scan([file.path for file in signed])}")
-        elif self.signature is not None:
-            database.from_arrow(signature_schema(self.signature).empty_table()).create("calve_signatures")
-        return self.compare(database, scratch)
+        rosters: list[Roster] = []
+        for mark, own in (("", shards), (REFERENCE_MARK, reference_shards(reference, target) if reference else [])):
+            files: list[ShardFile | None] = [None] * len(own)
+            if self.signature is not None:
+                signed = yield Map("signatures", "sign", partial(sign_shard, self.signature, mark), own, (mark,))
+                files = [next(iter(receipt.files), None) for receipt in signed.receipts]
+            rosters += [Roster(len(rosters) + at, own[at], file, mark) for at, file in enumerate(files)]
+        return (yield from self.compare(rosters))
 
     @property
     def chaining(self) -> Chaining:

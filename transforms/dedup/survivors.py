@@ -1,17 +1,26 @@
 """Dedup in which equal signatures, or equal bands, make clusters. The first of each is kept."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from calve.sql.duck import Database, quote_text, select_stored
-from calve.transforms.api.operation import Files, SparkCorpus, Sql
-from calve.transforms.dedup.clusters import find_clusters
-from calve.transforms.dedup.methods import REFERENCE_MARK, MinHash
+from calve.sql.duck import queried, quote_text
+from calve.transforms.api.exchange import POSITION, Exchange, Side, rows_in, spread, stored
+from calve.transforms.api.operation import Phases
+from calve.transforms.dedup.clusters import MEMBERS, find_clusters
+from calve.transforms.dedup.methods import MinHash
 from calve.transforms.dedup.operation import Dedup
-from calve.transforms.dedup.signatures import signature_schema
+from calve.transforms.dedup.rosters import RANK, ROW_BYTES, Roster, from_each, seen_with, selected, to_slices
+from calve.transforms.operations.answers import as_answers
+
+_KEYS = pa.schema([("id", pa.string()), ("calve_key", pa.string())])
+_FIRSTS = pa.schema([POSITION, *_KEYS, RANK, ("documents", pa.int64())])
+"""Of each key in a shard. Those of the corpus that the stage runs against have no rank."""
+_CLUSTERS = pa.schema(
+    [POSITION, ("calve_key", pa.string()), ("survivor", pa.string()), ("held_by", pa.string()), ("size", pa.int64())]
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,94 +28,72 @@ class ClusterDedup(Dedup):
     size_column: str
     min_jaccard: float | None = None
 
-    def last_phase(self, phase: Sql) -> Sql:
-        if self.min_jaccard:
-            return replace(phase, views={"calve_own_texts": ("id", "text")})
-        return replace(phase, memory="lean")
-
-    def compare(self, database: Database, scratch: Path) -> str:
-        self._create_keys(database, scratch)
-        return self._survivors("documents", str(self.prefer))
-
-    def _create_keys(self, database: Database, scratch: Path) -> None:
-        """`calve_keys` (id, calve_key), in which the documents of a cluster have one key."""
-
-        def with_reference(own: str, column: str) -> str:
-            if self.reference is None:
-                return own
-            content = self.reference.content if column == "text" else None
-            rows = select_stored(database, self.reference.documents, content)
-            return f"{own} UNION ALL SELECT '{REFERENCE_MARK}' || id, {column} FROM ({rows}) WHERE is_valid"
-
+    def compare(self, rosters: Sequence[Roster]) -> Phases:
+        size = sum(roster.size for roster in rosters)
         if isinstance(self.signature, MinHash):
-            if self.min_jaccard is not None:
-                database.execute(f"CREATE VIEW calve_texts AS {with_reference('FROM calve_own_texts', 'text')}")
-            find_clusters(database, self.signature, self.min_jaccard, scratch)
-        elif self.signature is None:
-            own = "SELECT id, content_id AS calve_key FROM documents"
-            database.execute(f"CREATE VIEW calve_keys AS {with_reference(own, 'content_id')}")
-        else:
-            database.execute("CREATE VIEW calve_keys AS FROM calve_signatures")
+            found = yield from find_clusters(rosters, self.signature, self.min_jaccard)
+            members = {file.shard: file for file in found}
+            rosters = [replace(roster, file=members.get(roster.position)) for roster in rosters]
+        keyed = size if self.signature is None else ROW_BYTES * rows_in(roster.file for roster in rosters)
+        sides = {"firsts": Side(_FIRSTS, from_each(rosters, self._firsts), "calve_key")}
+        clusters = (yield Exchange("survivors", sides, spread(_clusters, keyed), _CLUSTERS, size)).files
+        side = stored(_CLUSTERS, clusters, POSITION.name)
+        return (yield to_slices(rosters, self._verdicts, self.answer_schema, clusters=side)).files
 
-    def _survivors(self, documents: str, ordering: str) -> str:
-        """In SQL that DuckDB and Spark read alike."""
-        other = self.reference.corpus if self.reference else ""
-        is_duplicate = "survivor <> id OR held_by IS NOT NULL"
-        columns = {
-            self.size_column: "cluster_size + coalesce(held, 0)",
-            "canonical_url": "calve_key",
-            "near_jaccard": "nullif(calve_jaccard, 0)",
-            "near_cluster": "coalesce(held_by, survivor)",
-            "duplicate_of": "coalesce(held_by, nullif(survivor, id))",
-            "duplicate_in": f"CASE WHEN held > 0 THEN {quote_text(other)} END",
-            "filter_reason": f"CASE WHEN {is_duplicate} THEN {quote_text(self.reason)} END",
-        }
+    def _firsts(self, roster: Roster) -> Iterator[pa.Table]:
         if self.signature is None:
-            members = f"(SELECT *, content_id AS calve_key FROM {documents}) AS documents"
+            rows = seen_with(roster.shard)
+            rows = rows.append_column("calve_key", rows["content_id"])
+        elif (keys := roster.read(_KEYS).drop_null()).num_rows:
+            ids = pc.utf8_slice_codeunits(keys["id"], len(roster.mark))
+            rows = seen_with(roster.shard, keys.set_column(0, "id", ids))
         else:
-            jaccard = ", near_jaccard AS calve_jaccard" if self.min_jaccard else ""
-            members = f"{documents} LEFT JOIN (SELECT id, calve_key{jaccard} FROM calve_keys) USING (id)"
-        return f"""
+            return
+        rank = "NULL::BLOB" if roster.mark else self.prefer
+        for ranked in selected(roster.shard, rows, f"id, calve_key, {rank} AS calve_rank"):
+            query = f"""
+                SELECT {roster.position} AS position, calve_key, min(calve_rank) AS calve_rank, count(*) AS documents,
+                    {"min(id)" if roster.mark else "arg_min(id, calve_rank)"} AS id
+                FROM ranked GROUP BY calve_key
+            """
+            yield queried(query, ranked=ranked)
+
+    def _verdicts(self, roster: Roster, clusters: pa.Table) -> Iterator[pa.Table]:
+        seen, other = (
+            seen_with(roster.shard).select(["id", "content_id"]),
+            self.reference.corpus if self.reference else "",
+        )
+        if self.signature is None:
+            members, keys = "(SELECT id, content_id AS calve_key FROM seen)", _KEYS.empty_table()
+        else:
+            members, keys = "seen LEFT JOIN keys USING (id)", roster.read(MEMBERS if self.min_jaccard else _KEYS)
+        columns = {
+            self.size_column: "coalesce(size, 1)",
+            "canonical_url": "calve_key",
+            "near_jaccard": "near_jaccard",
+            "near_cluster": "coalesce(held_by, survivor, id)",
+            "duplicate_of": "coalesce(held_by, nullif(survivor, id))",
+            "duplicate_in": f"CASE WHEN held_by IS NOT NULL THEN {quote_text(other)} END",
+            "filter_reason": f"CASE WHEN survivor <> id OR held_by IS NOT NULL THEN {quote_text(self.reason)} END",
+        }
+        query = f"""
             SELECT id, {", ".join(f"{columns[column.name]} AS {column.name}" for column in self.writes)}
-            FROM (
-                SELECT id, calve_key, {"calve_jaccard," if self.min_jaccard else ""}
-                    first_value(id) OVER alike AS survivor, count(*) OVER alike AS cluster_size
-                FROM {members}
-                WINDOW alike AS (
-                    PARTITION BY calve_key, CASE WHEN calve_key IS NULL THEN id END
-                    ORDER BY {ordering} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
-                )
-            ) LEFT JOIN (
-                SELECT calve_key, substr(min(id), 2) AS held_by, count(*) AS held FROM calve_keys
-                WHERE {"true" if self.reference else "false"} AND id LIKE '{REFERENCE_MARK}%' GROUP BY calve_key
-            ) USING (calve_key)
+            FROM {members} LEFT JOIN clusters USING (calve_key) ORDER BY id
         """
-
-    @property
-    def runs_on_spark(self) -> bool:
-        return self.min_jaccard is None
-
-    def on_spark(self, spark: SparkCorpus, inputs: Files) -> Any:
-        ordering = ", ".join(map(" ".join, spark.rank()))
-        if isinstance(self.signature, MinHash):
-            keys = _clusters_on_spark(spark, inputs, self.signature)
-        elif self.signature is not None:
-            keys = spark.read(inputs, signature_schema(self.signature))
-        else:
-            keys = spark.session.sql("SELECT id, content_id AS calve_key FROM documents")
-            if self.reference:
-                keys = keys.union(
-                    spark.content_ids(self.reference).selectExpr(f"'{REFERENCE_MARK}' || id", "content_id")
-                )
-        keys.createOrReplaceTempView("calve_keys")
-        return spark.session.sql(self._survivors("documents_ranked", ordering))
+        yield as_answers(self, queried(query, seen=seen, keys=keys, clusters=clusters))
 
 
-def _clusters_on_spark(spark: SparkCorpus, files: Files, minhash: MinHash) -> Any:
-    """A key for each document that shares a band. Each links to one other in its bucket, so edges stay linear."""
-    names = [f"band_{band}" for band in range(minhash.bands)]
-    bands = spark.read(files, pa.schema([("id", pa.string()), *((name, pa.int64()) for name in names)]))
-    buckets = bands.selectExpr("id", f"posexplode(array({', '.join(names)})) AS (band, hash)")
-    linked = buckets.selectExpr("id AS high", "min(id) OVER (PARTITION BY band, hash) AS low")
-    stars = spark.components(linked.where("high <> low").distinct())
-    return stars.union(stars.select("low", "low").distinct()).toDF("id", "calve_key")
+def _clusters(firsts: pa.Table) -> Iterator[pa.Table]:
+    """Those of more than one document, once for each shard that has a member."""
+    query = """
+        WITH shared AS MATERIALIZED (
+            FROM firsts
+            SEMI JOIN (SELECT calve_key FROM firsts GROUP BY ALL HAVING sum(documents) > 1) USING (calve_key)
+        )
+        FROM (SELECT DISTINCT position, calve_key FROM shared WHERE calve_rank IS NOT NULL) JOIN (
+            SELECT calve_key, arg_min(id, calve_rank) AS survivor, sum(documents)::BIGINT AS size,
+                min(id) FILTER (calve_rank IS NULL) AS held_by
+            FROM shared GROUP BY calve_key
+        ) USING (calve_key)
+    """
+    yield queried(query, firsts=firsts)

@@ -1,12 +1,6 @@
-"""Connected components over numbered nodes. `parents` may be a file mapped into memory."""
+"""Connected components over numbered nodes. At first each node is its own parent."""
 
 from calve.transforms.kernels.jit import Array, inline, kernel
-
-
-@kernel
-def reset(parents: Array) -> None:
-    for node in range(len(parents)):
-        parents[node] = node
 
 
 @kernel

@@ -3,25 +3,23 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import UsageError
-from calve.sql.duck import Database, parquet_scan, quote_name
 from calve.tables.columns import Column
 from calve.tables.content import batches
 from calve.tables.files import read_row_groups
 from calve.transforms.api.context import Planner
 from calve.transforms.api.models import Fields, Infer, Item, Model, Output
-from calve.transforms.api.operation import Files, Operation, Phases, Shard, Sql
+from calve.transforms.api.operation import Operation, Phases, Shard
 from calve.transforms.dedup.methods import DUPLICATE_OF
+from calve.transforms.dedup.rosters import Roster
 from calve.transforms.hub import find_model
 
-_FARTHEST_FIRST = "calve_closeness, id"
+_FARTHEST_FIRST = "create_sort_key(calve_closeness, 'ASC NULLS LAST', id, 'ASC NULLS LAST')"
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,8 @@ class Inference(Operation):
     """A document's columns as one row, or if the stage `adds_rows`, a row for each new document."""
     review: Callable[[Sequence[Output], Fields], Sequence[Output]] | None = None
     """Goes over stored outputs before `rows` does. It can ask for what the model read of some of their documents."""
-    decision: Callable[[Database, "Inference"], str] | None = None
-    """In place of `rows`: a query of `id` and the columns that it writes, given `documents` and `calve_vectors`."""
+    decision: Callable[["Inference", Sequence[Roster]], Phases] | None = None
+    """In place of `rows`: the phases that follow the model's. The rosters' files hold its outputs."""
     target: str | None = None
     """A predicate, for a `decision`."""
 
@@ -69,14 +67,11 @@ class Inference(Operation):
     def phases(self, shards: Sequence[Shard]) -> Phases:
         assert self.infer is not None
         outputs = (yield self.infer).files
-        return Sql(partial(self._decide, outputs), outputs) if self.decision and outputs else outputs
-
-    def _decide(self, outputs: Files, database: Database, scratch: Path) -> str:
-        assert self.decision and self.error_column
-        results = parquet_scan([file.path for file in outputs])
-        database.execute(f"CREATE VIEW calve_vectors AS SELECT id, vector FROM {results} WHERE vector IS NOT NULL")
-        errors = f"SELECT id, error AS {quote_name(self.error_column)} FROM {results}"
-        return f"FROM ({errors}) LEFT JOIN ({self.decision(database, self)}) USING (id)"
+        if not (self.decision and outputs):
+            return outputs
+        own = {file.shard: file for file in outputs}
+        rosters = [Roster(at, shard, own.get(shard.documents.shard)) for at, shard in enumerate(shards)]
+        return (yield from self.decision(self, rosters))
 
     def apply(self, shard: Shard, seen: pa.Table) -> Iterator[pa.Table]:
         """A document with an error gets that, and NULL for the rest."""

@@ -1,51 +1,78 @@
 """SemDeDup: within each cluster of embeddings, a document goes if it is too like the nearest earlier one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from calve.sql.duck import Database
-from calve.tables.batching import by_label
+from calve.tables.batching import Numbers
+from calve.tables.files import ShardFile, read_file
+from calve.transforms.api.exchange import POSITION, Exchange, Side, rows_in, stored
+from calve.transforms.api.operation import Phases
+from calve.transforms.dedup.pairs import judge_pairs
+from calve.transforms.dedup.rosters import (
+    RANK,
+    ROW_BYTES,
+    Roster,
+    from_each,
+    position_of,
+    seen_with,
+    selected,
+    to_slices,
+)
 from calve.transforms.models.inference import Inference
 from calve.transforms.models.legibility import Legibility
 from calve.transforms.models.likeness import LEAST_WORDS, is_edited_copy, similarity
 from calve.transforms.models.torch_model import Transformer
-from calve.transforms.models.vectors import as_matrix, assign_clusters, count_vectors, read_batches
+from calve.transforms.models.vectors import (
+    CLUSTER,
+    VECTOR,
+    as_matrix,
+    clustered,
+    count_documents,
+    find_centres,
+    vector_bytes,
+    with_errors,
+)
 
 _CLUSTER_SIZE = 20_000
 """Pairs within a cluster cost the square of its size, and pairs across clusters are missed."""
 _CELLS = 1 << 23
-_PAIRS_OF_TEXTS = 64
 _SAMPLE = 1000
 """The characters that the tokenizer is tried on."""
+_ID, _COSINE, _NOTE = pa.field("id", pa.string()), pa.field("cosine", pa.float64()), pa.field("note", pa.string())
+_OWN, _EARLIER = pa.field("other", pa.int64()), pa.field("one", pa.int64())
+_MEMBERS = pa.schema([_ID, CLUSTER, ("node", pa.int64()), VECTOR, RANK])
+_NEAREST = pa.schema([_ID, CLUSTER, _OWN, _EARLIER, ("nearest", pa.int64()), _COSINE])
+_PAIRS = pa.schema([CLUSTER, _OWN, _EARLIER, _COSINE])
+_NOTES = pa.schema([CLUSTER, _OWN, _NOTE])
+_VERDICTS = pa.schema([POSITION, _ID, _COSINE, _NOTE, ("duplicate_of", pa.string())])
 
 
 def find_duplicates(
-    database: Database, inference: Inference, *, threshold: float, clusters: int | None, seed: int
-) -> str:
-    assign_clusters(database, clusters or max(1, math.ceil(count_vectors(database) / _CLUSTER_SIZE)), seed)
-    assert isinstance(inference.model, Transformer)
-    reader = Legibility(inference.model.files.here())
-    _find_unreadable(database, reader)
-    _find_nearest(database, str(inference.prefer))
-    _review(database, reader, threshold)
-    database.execute("""
-        CREATE TABLE calve_similar
-        (id VARCHAR, semantic_similarity DOUBLE, semantic_note VARCHAR, duplicate_of VARCHAR);
-        INSERT INTO calve_similar SELECT id, NULL, 'unreadable', NULL FROM calve_unreadable
-    """)
-    query = f"""
-        SELECT id, calve_cluster, nearest, round(cosine, 6) AS similarity, note,
-            coalesce(cosine > {threshold} AND note IS NULL, false) AS is_duplicate
-        FROM calve_nearest LEFT JOIN calve_notes USING (id) ORDER BY calve_cluster, place
-    """
-    for members in _clusters(database, query):
-        database.from_arrow(_verdicts(members)).insert_into("calve_similar")
-    return (
-        "SELECT *, CASE WHEN duplicate_of IS NOT NULL THEN 'semantic_duplicate' END AS filter_reason FROM calve_similar"
-    )
+    inference: Inference, rosters: Sequence[Roster], *, threshold: float, clusters: int | None, seed: int
+) -> Phases:
+    model = inference.model
+    assert isinstance(model, Transformer)
+    _, vectors, _ = yield from count_documents(rosters)
+    count = clusters or max(1, math.ceil(vectors / _CLUSTER_SIZE))
+    centres = yield from find_centres(rosters, vectors, count, seed)
+    sides = {"members": Side(_MEMBERS, from_each(rosters, partial(_members, model, centres)), CLUSTER.name)}
+    receivers = dict.fromkeys(range(centres.rows if centres else 0), _nearest)
+    nearest = (yield Exchange("neighbours", sides, receivers, _NEAREST, vector_bytes(rosters))).files
+    # Only a pair above the threshold can go, so no other pair's texts need be read.
+    pairs, judge = [partial(_pairs, threshold, file) for file in nearest], partial(_notes, model, threshold)
+    notes = yield from judge_pairs(rosters, pairs, _PAIRS, rows_in(nearest), judge, _NOTES)
+    receivers = {file.shard: partial(_verdicts, threshold, file) for file in nearest}
+    places = np.array(list(receivers))
+    sides = {"notes": stored(_NOTES, notes, partial(_place_among, places))}
+    verdicts = (yield Exchange("chains", sides, receivers, _VERDICTS, ROW_BYTES * rows_in(nearest))).files
+    side = stored(_VERDICTS, verdicts, POSITION.name)
+    return (yield to_slices(rosters, _answers, inference.answer_schema, verdicts=side)).files
 
 
 def reason_to_keep(reader: Legibility, threshold: float, one: str, other: str, cosine: float) -> str | None:
@@ -63,41 +90,32 @@ def reason_to_keep(reader: Legibility, threshold: float, one: str, other: str, c
     return None if corrected > threshold else "distinct"
 
 
-def _find_unreadable(database: Database, reader: Legibility) -> None:
-    """Makes `calve_unreadable`, by the middle of each text, where boilerplate is least likely."""
-    database.execute("CREATE TABLE calve_unreadable (id VARCHAR)")
-    query = f"""
-        SELECT id, substr(text, greatest(1, (length(text) - {_SAMPLE}) // 2), {_SAMPLE}) AS text
-        FROM documents SEMI JOIN calve_vectors USING (id)
-    """
-    for rows in read_batches(database, query):
-        is_unreadable = pa.array([not reader.can_read(text) for text in rows["text"].to_pylist()], pa.bool_())
-        database.from_arrow(rows.select(["id"]).filter(is_unreadable)).insert_into("calve_unreadable")
+@cache
+def _reader(folder: Path) -> Legibility:
+    return Legibility(folder)
 
 
-def _clusters(database: Database, query: str) -> Iterator[pa.Table]:
-    for _, pieces in by_label((rows["calve_cluster"].to_numpy(), rows) for rows in read_batches(database, query)):
-        yield pa.concat_tables(pieces)
+def _members(model: Transformer, centres: ShardFile | None, roster: Roster) -> Iterator[pa.Table]:
+    """Those that the model can read, by the middle of each text, where boilerplate is least likely."""
+    middle = f"substr(text, greatest(1, (length(text) - {_SAMPLE}) // 2), {_SAMPLE})"
+    columns = f"id, {middle} AS middle, {roster.shard.operation.prefer} AS calve_rank"
+    seen = seen_with(roster.shard)
+    for rows in clustered(centres, roster):
+        own = seen.take(pc.index_in(rows["id"], seen["id"])).append_column("calve_closeness", rows["calve_closeness"])
+        for ranked in selected(roster.shard, own, columns):
+            ranked = ranked.filter(pa.array(map(_reader(model.files.here()).can_read, ranked["middle"].to_pylist())))
+            yield rows.take(pc.index_in(ranked["id"], rows["id"])).append_column(
+                RANK, ranked[RANK.name].cast(RANK.type)
+            )
 
 
-def _find_nearest(database: Database, prefer: str) -> None:
-    """Makes `calve_nearest`: each document's place in its cluster, and the earlier one that is most like it."""
-    database.execute("""
-        CREATE TABLE calve_nearest
-        (id VARCHAR, calve_cluster BIGINT, place BIGINT, nearest BIGINT, nearest_id VARCHAR, cosine DOUBLE)
-    """)
-    query = f"""
-        SELECT id, calve_cluster, calve_vector FROM documents JOIN calve_clusters USING (id)
-        JOIN (SELECT id, vector AS calve_vector FROM calve_vectors) USING (id) ANTI JOIN calve_unreadable USING (id)
-        ORDER BY calve_cluster, {prefer}
-    """
-    for members in _clusters(database, query):
-        database.from_arrow(_nearest(members)).insert_into("calve_nearest")
-
-
-def _nearest(members: pa.Table) -> pa.Table:
+def _nearest(members: pa.Table) -> Iterator[pa.Table]:
+    """A cluster's documents in order, each with the earlier one that is most like it."""
+    if not members.num_rows:
+        return
+    members = members.sort_by(RANK.name)
     # In doubles, since texts that are mostly one preamble differ only in a float's last digits.
-    vectors, count = as_matrix(members["calve_vector"]).astype(np.float64), members.num_rows
+    vectors, count = as_matrix(members["vector"]).astype(np.float64), members.num_rows
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
     nearest, cosine, places = np.zeros(count, np.int64), np.zeros(count), np.arange(count)
     step = max(1, _CELLS // count)
@@ -108,39 +126,47 @@ def _nearest(members: pa.Table) -> pa.Table:
         cosines[:, start:][np.triu_indices(stop - start)] = -np.inf
         nearest[start:stop] = cosines.argmax(1)
         cosine[start:stop] = 1 - np.square(vectors[start:stop] - vectors[nearest[start:stop]]).sum(1) / 2
-    found = {
-        "nearest": nearest,
-        "nearest_id": members["id"].take(nearest),
-        "cosine": pa.array(cosine, mask=places == 0),
-    }
-    return pa.table({"id": members["id"], "calve_cluster": members["calve_cluster"], "place": places, **found})
+    found = members["node"].take(nearest), nearest, pa.array(cosine, mask=places == 0)
+    yield pa.table([members["id"], members[CLUSTER.name], members["node"], *found], _NEAREST.names)
 
 
-def _review(database: Database, reader: Legibility, threshold: float) -> None:
-    """Makes `calve_notes`. Only a pair above the threshold can go, so no other pair's texts need be read."""
-    database.execute(f"""
-        CREATE TABLE calve_notes (id VARCHAR, note VARCHAR);
-        CREATE TABLE calve_pairs AS SELECT id, nearest_id, cosine FROM calve_nearest WHERE cosine > {threshold};
-        CREATE TABLE calve_texts AS SELECT id, text FROM documents
-        WHERE id IN (SELECT unnest([id, nearest_id]) FROM calve_pairs)
-    """)
-    query = """
-        SELECT calve_pairs.id, one.text AS one, other.text AS other, cosine FROM calve_pairs
-        JOIN calve_texts one ON one.id = calve_pairs.id JOIN calve_texts other ON other.id = nearest_id
-        WHERE one.text <> other.text
-    """
-    for pairs in read_batches(database, query, _PAIRS_OF_TEXTS):
-        notes = [reason_to_keep(reader, threshold, **pair) for pair in pairs.drop_columns("id").to_pylist()]
-        database.from_arrow(pa.table({"id": pairs["id"], "note": pa.array(notes, pa.string())})).insert_into(
-            "calve_notes"
-        )
+def _pairs(threshold: float, cluster: ShardFile) -> Iterator[pa.Table]:
+    rows = read_file(cluster.path)
+    yield rows.filter(pc.greater(rows["cosine"], threshold))
 
 
-def _verdicts(members: pa.Table) -> pa.Table:
-    nearest, is_duplicate = members["nearest"].to_numpy(), members["is_duplicate"].to_numpy()
+def _notes(
+    model: Transformer, threshold: float, pairs: pa.Table, texts: pa.Array, earlier: Numbers, own: Numbers
+) -> pa.Table:
+    reader, known = _reader(model.files.here()), texts.to_pylist()
+    notes = [
+        reason_to_keep(reader, threshold, known[at], known[other], cosine)
+        for at, other, cosine in zip(own.tolist(), earlier.tolist(), pairs["cosine"].to_pylist(), strict=True)
+    ]
+    return pairs.append_column("note", pa.array(notes, pa.string()))
+
+
+def _place_among(clusters: Numbers, rows: pa.Table) -> Numbers:
+    return np.asarray(np.searchsorted(clusters, rows[CLUSTER.name].to_numpy()))
+
+
+def _verdicts(threshold: float, cluster: ShardFile, notes: pa.Table) -> Iterator[pa.Table]:
+    members = read_file(cluster.path)
+    note, nearest = notes["note"].take(pc.index_in(members["other"], notes["other"])), members["nearest"].to_numpy()
+    is_duplicate = pc.and_(pc.greater(members["cosine"], threshold), note.is_null()).fill_null(False).to_numpy()
     # The earlier document may have gone too, so the chain is followed to one that stays.
     survivor = np.arange(members.num_rows)
     for at in np.flatnonzero(is_duplicate):
         survivor[at] = survivor[nearest[at]]
     kept_for = members["id"].take(pa.array(survivor, mask=~is_duplicate))
-    return members.select(["id", "similarity", "note"]).append_column("duplicate_of", kept_for)
+    positions = position_of(members["other"].to_numpy())
+    yield pa.table([positions, members["id"], members["cosine"], note, kept_for], _VERDICTS.names)
+
+
+def _answers(roster: Roster, verdicts: pa.Table) -> Iterator[pa.Table]:
+    columns = """
+        round(cosine, 6) AS semantic_similarity, duplicate_of,
+        CASE WHEN error IS NULL AND position IS NULL THEN 'unreadable' ELSE note END AS semantic_note,
+        CASE WHEN duplicate_of IS NOT NULL THEN 'semantic_duplicate' END AS filter_reason
+    """
+    yield with_errors(roster, columns, verdicts)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from calve.sql.duck import Database, session
 from calve.sql.lookup_index import LookupKey, narrowed
-from calve.transforms.api.operation import Chaining, Files, Operation, Phases, Shard, SparkCorpus, Sql
+from calve.transforms.api.operation import Chaining, Operation, Phases, Shard, Sql
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,5 @@ class Query(Operation):
         return "ends" if self.is_global else "runs"
 
     @property
-    def runs_on_spark(self) -> bool:
-        return self.is_global
-
-    def on_spark(self, spark: SparkCorpus, inputs: Files) -> Any:
-        return spark.translated(self.sql)
+    def global_sql(self) -> str | None:
+        return self.sql if self.is_global else None

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 from helpers import Project, computed, prose, wait_for
 from ray_cluster import running_ray
 from scripted_server import said, scripted_server
+from spark_connect import running_spark_connect
 from tokenizer_files import write_tokenizer
 
 import calve
@@ -169,21 +171,32 @@ def expected(tmp_path_factory):
     return outcome(project.corpus, project.folder)
 
 
-@pytest.mark.parametrize("engine", ["local", "ray", "spark"])
-@pytest.mark.parametrize("storage", ["disk", "s3"])
-def test_the_same_rows_and_digest(project, request, monkeypatch, expected, engine, storage):
+@contextmanager
+def running(cluster, folder):
+    """The options that send work to it."""
+    if cluster == "ray":
+        with running_ray({"num_cpus": 1}, {"num_cpus": 1}) as nodes:
+            yield {"engine": "ray", "address": nodes.address}
+    elif cluster == "connect":
+        with running_spark_connect(folder) as address:
+            yield {"engine": "spark", "address": address}
+    else:
+        yield {"engine": cluster}
+
+
+@pytest.mark.parametrize("cluster", ["local", "ray", "spark", "connect"])
+def test_the_same_rows_and_digest(project, lake, monkeypatch, expected, cluster):
     monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 200_000)
+    monkeypatch.setattr("calve.transforms.api.exchange.PART_BYTES", 100_000)
     write_project(project)
-    where = {"warehouse": project.warehouse}
-    if storage == "s3":
-        request.getfixturevalue("lake")
-        where = {"catalog": "rest" if engine == "ray" else "lake"}
+    where = {"catalog": "rest" if cluster == "ray" else "lake"}
     write_other_corpus(project, **where)
-    corpus = calve.Corpus(f"on_{engine}", **where)
-    result = corpus.run("job.yaml", engine=engine)
-    assert {stage.ran_on for stage in result.stages} == {(engine,)}
-    assert corpus.sql("SELECT count(DISTINCT shard) FROM documents")[0][0].as_py() > 3
-    assert outcome(corpus, project.folder, engine=engine) == expected
+    corpus = calve.Corpus(f"on_{cluster}", **where)
+    with running(cluster, project.folder) as engine:
+        result = corpus.run("job.yaml", **engine)
+        assert {stage.ran_on for stage in result.stages} == {(engine["engine"],)}
+        assert corpus.sql("SELECT count(DISTINCT shard) FROM documents")[0][0].as_py() > 3
+        assert outcome(corpus, project.folder, **engine) == expected
 
 
 def test_spark_survives_a_killed_executor(project):

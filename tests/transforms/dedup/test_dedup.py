@@ -15,7 +15,6 @@ from text_strategies import batches
 
 import calve
 from calve import CalveError, UsageError
-from calve.jobs.tasks import whole_corpus
 from calve.transforms.dedup.methods import Lines, MinHash
 from calve.transforms.dedup.repeated_lines import cut_repeats
 from calve.transforms.dedup.wording import wording, wording_key
@@ -180,16 +179,6 @@ def test_bloom_errors_are_few_and_the_same_every_time(tmp_path):
 
     found = errors(tmp_path / "one")
     assert found == errors(tmp_path / "two") and 0 < len(found) < 200
-
-
-def test_a_dedup_that_runs_out_of_its_lean_memory_is_tried_with_more(project, monkeypatch):
-    tried, attempt = [], whole_corpus._attempt
-    monkeypatch.setattr(whole_corpus, "_BYTES_PER_THREAD", 400_000)
-    monkeypatch.setattr(whole_corpus, "_attempt", lambda *given: tried.append(given[2]) or attempt(*given))
-    project.records("data/a.jsonl", named(a=words(0, 200), b=words(0, 201), c=words(500, 700)))
-    project.run("{use: near_dedup, with: {prefer: source_id}}")
-    assert project.rows(VERDICTS) == [("b", "near_duplicate", "a")]
-    assert tried == ["400144B", "2GB"]
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from text_strategies import batches
 
-from calve.sql.duck import connect
-from calve.tables.files import write_shard_file
-from calve.transforms.dedup.clusters import find_clusters
-from calve.transforms.dedup.methods import MinHash
-from calve.transforms.dedup.signatures import signature_schema
 from calve.transforms.kernels.minhash import band_hashes
 from calve.transforms.stages.near_dedup import near_dedup
 
@@ -59,33 +54,3 @@ def test_a_threshold_chooses_bands_as_datasketch_does():
 
     chosen, index = near_dedup(threshold=0.85).signature, MinHashLSH(threshold=0.85, num_perm=112)
     assert (chosen.bands, chosen.rows) == (index.b, index.r) != (14, 8)
-
-
-def clusters(columns, folder):
-    minhash = MinHash(len(columns), 1, 5, True, 1)
-    schema = signature_schema(minhash)
-    ids = pa.array(np.arange(len(columns[0]))).cast(pa.string())
-    file = write_shard_file(folder, 0, schema, pa.table([ids, *columns], schema=schema))
-    with connect([file.path], scratch=folder, memory_limit="200MB") as database:
-        database.read_parquet(file.path, hive_partitioning=False).create_view("calve_signatures")
-        find_clusters(database, minhash, None, folder)
-        return database.sql("SELECT calve_key AS cluster FROM calve_keys ORDER BY CAST(id AS INT)").fetchnumpy()[
-            "cluster"
-        ]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_clusters_are_the_connected_components(seed, tmp_path):
-    generator = random.Random(seed)
-    columns = [[generator.randrange(700) for _ in range(200)] for _ in range(3)]
-    groups = []
-    for node in range(200):
-        linked = [group for group in groups if any(band[node] == band[other] for band in columns for other in group)]
-        groups = [group for group in groups if group not in linked] + [{node}.union(*linked)]
-    found = clusters(columns, tmp_path)
-    assert {frozenset(np.flatnonzero(found == root).tolist()) for root in found} == set(map(frozenset, groups))
-
-
-def test_a_million_copies_are_one_cluster(tmp_path):
-    found = clusters([np.zeros(1_000_000, np.uint64)] * 2, tmp_path)
-    assert len(found) == 1_000_000 and len(set(found.tolist())) == 1

@@ -1,0 +1,75 @@
+"""An exchange gives the same rows however many parts it has, and ranks documents as ORDER BY does."""
+
+import random
+
+import pytest
+from helpers import Project, prose
+
+import calve
+
+STAGES = {
+    "exact": "{use: exact_dedup, with: {prefer: n % 7 DESC}}",
+    "url": "use: url_dedup",
+    "near": "{use: near_dedup, with: {ngram: 2, mode: mark}}",
+    "jaccard": "{use: near_dedup, with: {ngram: 2, min_jaccard: 0.8}}",
+    "lines": "{use: line_dedup, with: {min_documents: 3, min_share: 0.2, group: url}}",
+}
+
+
+def write_pages(project):
+    chance = random.Random(0)
+    rows = [
+        {
+            "text": f"{prose(chance.randrange(12), 3)}\n{chance.choice(['Home', 'Home', 'Next', f'Page {n}'])}",
+            "url": chance.choice([None, f"https://example.org/{chance.randrange(25)}"]),
+            "n": n,
+        }
+        for n in range(80)
+    ]
+    project.records("data/a.jsonl", rows)
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_many_shards_and_parts_give_the_rows_of_one(project, request, monkeypatch, name):
+    whole = Project(project.folder / "whole")
+    for each in (whole, project):
+        write_pages(each)
+        each.run(STAGES[name], source="columns: {n: n}")
+        request.getfixturevalue("small_shards"), request.getfixturevalue("small_parts")
+        monkeypatch.setattr("calve.jobs.tasks.exchange._HELD_BYTES", 0)
+    assert project.values("SELECT count(DISTINCT shard) FROM documents")[0] > 2
+    assert project.everything() == whole.everything()
+    is_changed = "near_cluster <> id" if name == "near" else "NOT is_valid OR content_id <> raw_content_id"
+    assert 5 < project.values(f"SELECT count_if({is_changed}) FROM documents")[0] < 75
+    assert not list(project.warehouse.rglob("scratch-*"))
+
+
+@pytest.mark.parametrize(
+    "prefer",
+    [
+        "score",
+        "score DESC NULLS FIRST, name",
+        "name COLLATE nocase DESC",
+        "name COLLATE nocase.noaccent",
+        "name COLLATE de",
+        "to_days(n % 2 * 45) + to_months(1 - n % 2) DESC",
+        "[name, NULL] DESC",
+    ],
+)
+def test_the_first_by_order_by_is_kept(project, small_shards, prefer):
+    chance, names, scores = random.Random(1), ["Zebra", "apple", "Äpfel", "", None], ["nan", "-0.0", "0", "-inf", None]
+    rows = [
+        {"text": prose(n % 15), "n": n, "name": chance.choice(names), "score": chance.choice(scores)} for n in range(45)
+    ]
+    project.records("data/a.jsonl", rows)
+    columns = "columns: {n: n, name: name, score: CAST(score AS DOUBLE)}"
+    project.run(f"{{use: exact_dedup, with: {{prefer: '{prefer}'}}}}", source=columns)
+    first = f"row_number() OVER (PARTITION BY content_id ORDER BY {prefer}, id) = 1"
+    assert project.values(f"SELECT is_valid = ({first}) FROM documents") == [True] * 45
+
+
+def test_a_fault_in_what_is_sent_is_the_stages_own_error(project, small_shards, small_parts):
+    write_pages(project)
+    with pytest.raises(calve.CalveError, match="Stage 'exact_dedup' failed: Conversion Error"):
+        project.run("{use: exact_dedup, with: {prefer: CAST(text AS INT)}}")
+    assert not list(project.warehouse.rglob("scratch-*"))

@@ -1,0 +1,99 @@
+"""A shard's part in a stage that compares documents: how they are numbered, ranked and answered for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from calve.sql.duck import session
+from calve.tables.batching import Numbers
+from calve.tables.columns import CONTENT_NAMES
+from calve.tables.content import batches
+from calve.tables.files import ShardFile, read_file
+from calve.transforms.api.exchange import Exchange, Rows, Side, Source
+from calve.transforms.api.operation import SLICES, Shard
+from calve.transforms.operations.rows import seen_rows
+
+RANK = pa.field("calve_rank", pa.binary())
+ROW_BYTES = 160
+"""Of a row with an id, a key and a rank."""
+_ROW_BITS = 32
+_COMPRESSION = 3
+
+
+@dataclass(frozen=True)
+class Roster:
+    """A *node* is one number for a document: the shard's position, and the document's row in the file."""
+
+    position: int
+    shard: Shard
+    file: ShardFile | None = None
+    """It has an `id` for some of the documents, with the `mark` before it."""
+    mark: str = ""
+
+    def read(self, schema: pa.Schema) -> pa.Table:
+        return read_file(self.file.path, schema.names) if self.file else schema.empty_table()
+
+    def nodes(self, rows: Numbers) -> Numbers:
+        return (self.position << _ROW_BITS) + rows
+
+    def ids(self) -> pa.ChunkedArray:
+        return self.read(pa.schema([("id", pa.string())]))["id"]
+
+    def texts(self, nodes: Numbers) -> Iterator[pa.Table]:
+        """`node` and `text`, in any order."""
+        if len(nodes):
+            ids = pc.utf8_slice_codeunits(self.ids().take(row_of(nodes)), len(self.mark))
+            stored = read_file(self.shard.documents.path, ["id", "content_id"])
+            rows = stored.take(pc.index_in(ids, stored["id"])).append_column("node", pa.array(nodes))
+            yield from (each.drop_columns("id") for each in batches(rows, self.shard.content, ["id", "node", "text"]))
+
+    @property
+    def text_bytes(self) -> int:
+        return _COMPRESSION * sum(file.size for file in self.shard.content)
+
+    @property
+    def size(self) -> int:
+        """The bytes that it takes to go through the documents that the stage sees."""
+        operation = self.shard.operation
+        reads = {*operation.reads, *(operation.where.reads if operation.where else ())}
+        return ROW_BYTES * self.shard.documents.rows + self.text_bytes * bool(reads & {*CONTENT_NAMES})
+
+
+def position_of(nodes: Numbers) -> Numbers:
+    return nodes >> _ROW_BITS
+
+
+def row_of(nodes: Numbers) -> Numbers:
+    return nodes & ((1 << _ROW_BITS) - 1)
+
+
+def seen_with(shard: Shard, more: pa.Table | None = None) -> pa.Table:
+    """The rows that the stage sees. With `more`, only those whose `id` is in that, and with its other columns."""
+    seen = seen_rows(shard, shard.operation.reads)
+    if more is None:
+        return seen
+    seen = seen.take(pc.index_in(more["id"], seen["id"]))
+    others = more.drop_columns("id")
+    return pa.table([*seen.columns, *others.columns], [*seen.column_names, *others.column_names])
+
+
+def selected(shard: Shard, rows: pa.Table, columns: str) -> Iterator[pa.Table]:
+    """SQL `columns` of some rows of `seen_with`, in batches."""
+    operation = shard.operation
+    for batch in batches(rows, shard.content, list(dict.fromkeys([*rows.column_names, *operation.reads]))):
+        with session({**operation.lookups, "documents": batch}) as database:
+            yield database.sql(f"SELECT {columns} FROM documents").to_arrow_table()
+
+
+def from_each(rosters: Sequence[Roster], source: Callable[[Roster], Rows]) -> list[Source]:
+    return [partial(source, roster) for roster in rosters]
+
+
+def to_slices(rosters: Sequence[Roster], receiver: Callable[..., Rows], schema: pa.Schema, **sides: Side) -> Exchange:
+    """A stage's last exchange. The receiver gets a shard's roster, and the rows that have its position."""
+    own = [roster for roster in rosters if not roster.mark]
+    receivers = {roster.shard.documents.shard: partial(receiver, roster) for roster in own}
+    return Exchange("verdicts", sides, receivers, schema, sum(roster.size for roster in own), SLICES)
