@@ -39,6 +39,8 @@ _WAVE = 10_000
 """Tasks in one dataset. Each is an object that the driver owns."""
 _RETRIES = 3
 _PATIENCE_SECONDS = 120
+KEEP_IDLE_WORKERS = "RAY_idle_worker_killing_time_threshold_ms", "60000"
+"""A shuffle's tasks get processes of their own, and Ray would end the others after a second."""
 
 
 class RayEngine:
@@ -76,6 +78,7 @@ class RayEngine:
             options |= {"include_dashboard": False, "labels": dict(self._pool.labels)}
             # A node that finds TPUs asks Google's metadata address about them.
             options |= {"num_cpus": self._pool.workers, "resources": {"TPU": 0}}
+            os.environ.setdefault(*KEEP_IDLE_WORKERS)
         try:
             with redirect_stdout(sys.stderr), without_api_server():
                 self._ray.init(address, **options)

@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from helpers import ROOT
 
 from calve.jobs.engines.protocol import NO_TELEMETRY
-from calve.jobs.engines.ray_engine import without_api_server
+from calve.jobs.engines.ray_engine import KEEP_IDLE_WORKERS, without_api_server
 
 
 @contextmanager
 def running_ray(*nodes):
     """Its head takes no work. Each of `nodes` is the options of another node."""
     os.environ.update(NO_TELEMETRY, RAY_ENABLE_UV_RUN_RUNTIME_ENV="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    os.environ.setdefault(*KEEP_IDLE_WORKERS)
     from ray.cluster_utils import Cluster
 
     before = os.environ.get("PYTHONPATH", "")
