@@ -19,7 +19,7 @@ from calve.jobs.tasks.remote_call import Outcome, RemoteCall, unpack
 from calve.transforms.extras import require
 
 _JOBS_AT_ONCE, _LARGEST_JOB = 32, 200
-_CORES = "SELECT count(DISTINCT spark_partition_id()) FROM range(100000)"
+_CORES = "SELECT max(part) + 1 FROM (SELECT spark_partition_id() AS part FROM range(100000))"
 _BATCH_SETTINGS = {"spark.sql.execution.arrow.maxBytesPerBatch": "16m"}
 
 

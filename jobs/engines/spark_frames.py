@@ -21,7 +21,8 @@ OUTCOMES = "outcome binary"
 def task_frame(spark: Any, tasks: Sequence[Any], start: int = 0) -> Any:
     """A partition for each task, which is pickled with its position."""
     pickled = pa.array(map(pickle.dumps, enumerate(tasks, start)), pa.binary())
-    rows = spark.createDataFrame(pa.table({"place": pa.array(range(len(tasks)), pa.int32()), "task": pickled}))
+    table = pa.table({"place": pa.array(range(len(tasks)), pa.int32()), "task": pickled})
+    rows = spark.createDataFrame(table, spark_schema(table.schema))
     return rows.repartitionById(len(tasks), "place") if len(tasks) > 1 else rows
 
 
