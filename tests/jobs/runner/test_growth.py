@@ -138,7 +138,7 @@ def test_a_limit_reads_only_the_shards_that_it_needs(project, small_shards):
     project.records("data/a.jsonl", numbered(80))
     project.run(source=NUMBERED)
     assert shards(project) > 6
-    assert project.values("SELECT n FROM documents WHERE text <> '' AND n % 30 = 19 LIMIT 9") == [19, 49, 79]
+    assert sorted(project.values("SELECT n FROM documents WHERE text <> '' AND n % 30 = 19 LIMIT 9")) == [19, 49, 79]
     assert len(set(project.values("SELECT text FROM documents FOR VERSION AS OF 'v1' LIMIT 33"))) == 33
     assert project.corpus.sql("SELECT text FROM documents LIMIT 0").column_names == ["text"]
     for query, expected in {
