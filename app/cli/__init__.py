@@ -69,6 +69,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except Exception as error:
+        if type(error).__module__.startswith("strictyaml"):  # PyIceberg reads it on import. Its lines hold secrets.
+            line = getattr(getattr(error, "problem_mark", None), "line", None)
+            error = UsageError(f".pyiceberg.yaml is not valid{'' if line is None else f', at line {line + 1}'}.")
         is_expected = isinstance(error, CalveError | OSError)
         unexpected = f"Unexpected {type(error).__name__}: {error}\nRun again with --debug to see where."
         _report(shared, error, str(error) if is_expected else unexpected)

@@ -114,3 +114,11 @@ def test_a_script_needs_no_main_guard(project):
         "go.py", f"import calve\nprint(calve.Corpus().run({str(project.job())!r}, workers=2).version)"
     )
     assert subprocess.check_output([sys.executable, script], text=True) == "v1\n"
+
+
+def test_a_broken_catalog_file_is_named_and_not_quoted(project):
+    project.write(".pyiceberg.yaml", "catalog:\n  lake: {secret: hunter2\n")
+    run = project.start("log", "--catalog", "lake", PYICEBERG_HOME=str(project.folder))
+    assert (
+        run.communicate(timeout=120)[1] == "error: .pyiceberg.yaml is not valid, at line 2.\n" and run.returncode == 2
+    )
