@@ -1,11 +1,16 @@
 """An exchange gives the same rows however many parts it has, and ranks documents as ORDER BY does."""
 
 import random
+from contextlib import closing
 
 import pytest
+from dying_exchange import EXPECTED, exchanged
 from helpers import Project, prose
 
 import calve
+from calve.jobs.engines.local import LocalEngine
+from calve.jobs.engines.protocol import Pool, WorkerDied
+from calve.jobs.engines.spark_engine import SparkEngine
 
 STAGES = {
     "exact": "{use: exact_dedup, with: {prefer: n % 7 DESC}}",
@@ -73,3 +78,18 @@ def test_a_fault_in_what_is_sent_is_the_stages_own_error(project, small_shards, 
     with pytest.raises(calve.CalveError, match="Stage 'exact_dedup' failed: Conversion Error"):
         project.run("{use: exact_dedup, with: {prefer: CAST(text AS INT)}}")
     assert not list(project.warehouse.rglob("scratch-*"))
+
+
+def test_a_killed_worker_stops_a_local_exchange_and_leaves_nothing_behind(tmp_path):
+    for _ in ("sender", "receiver"):
+        with closing(LocalEngine(2)) as engine, pytest.raises(WorkerDied):
+            exchanged(engine, tmp_path)
+    with closing(LocalEngine(2)) as engine:
+        assert exchanged(engine, tmp_path) == EXPECTED
+    assert not list((tmp_path / "work").iterdir())
+
+
+@pytest.mark.models
+def test_a_killed_worker_changes_nothing_on_spark(tmp_path):
+    with closing(SparkEngine(Pool("spark", workers=2))) as engine:
+        assert exchanged(engine, tmp_path) == EXPECTED

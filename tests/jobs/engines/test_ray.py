@@ -2,15 +2,18 @@
 
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pyarrow.parquet as pq
 import pytest
 import spies
+from dying_exchange import EXPECTED, exchanged
 from helpers import Project, prose, wait_for
 from ray_cluster import running_ray
 
 import calve
+from calve.jobs.engines.protocol import Pool
+from calve.jobs.engines.ray_engine import RayEngine
 
 pytestmark = pytest.mark.models
 COUNT = 160
@@ -45,6 +48,12 @@ def cluster():
 def saved(project):
     files = (project.warehouse / "test/model_outputs").rglob("*.parquet")
     return {key for path in files if path.exists() for key in pq.ParquetFile(path).read()["input_id"].to_pylist()}
+
+
+def test_a_worker_that_is_killed_in_an_exchange_changes_nothing(cluster, tmp_path):
+    with closing(RayEngine(Pool("ray", address=cluster.address))) as engine:
+        assert exchanged(engine, tmp_path) == EXPECTED
+    assert sys.modules["ray.data"].DataContext.get_current().shuffle_compression != "none"
 
 
 @pytest.mark.parametrize("victim", ["actor", "driver", "node"])
