@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from calve.jobs.spec.job import Job
     from calve.jobs.testing.stage_tests import StageTestResult
     from calve.tables.corpus import CorpusTables
-    from calve.tables.export_manifest import Export
+    from calve.tables.export_manifest import Export, Manifest
     from calve.tables.history import Version
     from calve.tables.versioning import NamedRef, Rollback
 
@@ -399,16 +399,17 @@ class Corpus:
     ) -> Export:
         """Writes a snapshot's valid documents as an artifact, pins the snapshot, and records the delivery.
 
+        `folder` may be an s3:// URL.
         `options` are those of `calve export`, as in format="mds", tokenizer="openai-community/gpt2", readers=8.
         With `job`, they replace values of the export that the job file declares under `name`.
         """
         from calve.jobs.export.export import export_snapshot
         from calve.jobs.export.options import declared_options, read_options
+        from calve.jobs.export.store import store_at
         from calve.jobs.spec.job_file import load_job
         from calve.tables.locking import writing
 
-        if "://" in os.fspath(folder):
-            raise UsageError(f"An export is written to a local folder. `calve stage` then copies it to {folder}.")
+        store = store_at(folder)
         pools: Sequence[Pool] = ()
         if job is not None:
             loaded = load_job(job, needs_sources=False)
@@ -425,7 +426,7 @@ class Corpus:
             showing_progress(progress) as watcher,
             _engine(workers, size, pools, engine, address) as chosen_engine,
         ):
-            return export_snapshot(corpus, Path(folder), at, chosen, chosen_engine, watcher)
+            return export_snapshot(corpus, store, at, chosen, chosen_engine, watcher)
 
     def exports(self, *, recipient: str | None = None) -> list[ExportRecord]:
         """Who got what, newest first."""
@@ -438,12 +439,13 @@ class Corpus:
     ) -> Export:
         """Verifies an export, and then builds its samples again. Raises VerificationError if they differ."""
         from calve.jobs.export.reproduce import reproduce
+        from calve.jobs.export.store import store_at
 
         export = verify(folder, key=key, workers=workers, progress=progress)
         self.name = self.name or export.manifest["corpus"]
         corpus = self._open()[1]
-        with showing_progress(progress) as watcher, _engine(workers, _size_of(folder)) as engine:
-            reproduce(corpus, Path(folder), export.manifest, engine, watcher)
+        with showing_progress(progress) as watcher, _engine(workers, _size_of(export.manifest)) as engine:
+            reproduce(corpus, store_at(folder), export.manifest, engine, watcher)
         return export
 
     def gc(
@@ -574,17 +576,18 @@ def verify(
     workers: int | None = None,
     progress: bool = False,
 ) -> Export:
-    """Checks an export's files, counts and digest, offline. Raises VerificationError with each difference.
+    """Checks an export's files, counts and digest, in a folder or S3.
 
+    Raises VerificationError with each difference.
     `key` is the public key that must have signed it. `node`, such as "0/8", checks a share that `stage_export` made.
     """
-    from calve.jobs.export.verify import verify_export
+    from calve.jobs.export.store import store_at
+    from calve.jobs.export.verify import read_manifest, verify_export
 
-    if "://" in os.fspath(folder):
-        raise UsageError(f"Only a local folder can be verified. `calve stage` checks each file as it copies {folder}.")
-    with showing_progress(progress) as watcher, _engine(workers, _size_of(folder)) as engine:
+    store = store_at(folder)
+    with showing_progress(progress) as watcher, _engine(workers, _size_of(read_manifest(store))) as engine:
         trusted = None if key is None else Path(key)
-        return verify_export(Path(folder), key=trusted, node=node, engine=engine, progress=watcher)
+        return verify_export(store, key=trusted, node=node, engine=engine, progress=watcher)
 
 
 def stage_export(
@@ -625,8 +628,8 @@ def _default_name(connection: Connection | None, job_name: str) -> str:
     return names[0] if len(names) == 1 else own
 
 
-def _size_of(folder: PathLike) -> int:
-    return sum(path.stat().st_size for path in Path(folder, "data").rglob("*") if path.is_file())
+def _size_of(manifest: Manifest) -> int:
+    return sum(file["bytes"] for file in manifest["files"])
 
 
 @contextmanager

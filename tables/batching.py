@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Numbers = npt.NDArray[np.int64]
-_TEXT_KINDS = {kind.id for kind in (pa.string(), pa.large_string(), pa.binary())}
+_TEXT_KINDS = {kind.id for kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())}
 
 
 def row_bytes(rows: pa.Table) -> Numbers:

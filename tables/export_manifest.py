@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -64,15 +63,18 @@ def content_digest(folders: Sequence[Mapping[str, Any]]) -> str:
     return fingerprint([[folder["path"], [shard["digest"] for shard in folder["shards"]]] for folder in folders])
 
 
+def index_names(manifest: Manifest) -> list[str]:
+    return [shard["index"] for folder in manifest["folders"] for shard in folder["shards"]]
+
+
 def index_paths(manifest: Manifest, root: Path) -> list[str]:
-    return [str(root / shard["index"]) for folder in manifest["folders"] for shard in folder["shards"]]
+    return [str(root / name) for name in index_names(manifest)]
 
 
 def describe_file(root: Path, name: str) -> dict[str, Any]:
-    """A finished file's entry in the manifest. Once listed it must outlast a power cut, so it is flushed too."""
+    """A finished file's entry in the manifest."""
     with (root / name).open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        os.fsync(file.fileno())
         return {"path": name, "bytes": file.tell(), "sha256": sha256}
 
 
@@ -86,10 +88,14 @@ def checksums_text(files: Sequence[Mapping[str, Any]], manifest: bytes) -> bytes
     return "".join(f"{sha256}  {path}\n" for sha256, path in lines).encode()
 
 
+def is_manifest(text: bytes) -> bool:
+    return _VERSION_KEY.encode() in text[:100]
+
+
 def is_export(folder: Path) -> bool:
     try:
         with (folder / MANIFEST).open("rb") as file:
-            return _VERSION_KEY.encode() in file.read(100)
+            return is_manifest(file.read(100))
     except OSError:
         return False
 

@@ -39,6 +39,11 @@ def deleting(corpus: CorpusTables, *, waits: bool = False) -> AbstractContextMan
     return _held(corpus, is_exclusive=True, waits=waits)
 
 
+def held_alone(path: StoredPath) -> AbstractContextManager[bool]:
+    """A lock of its own at `path`. It gives False at once if another has it."""
+    return _locked(path, True) if isinstance(path, Path) else _leased(path, True)
+
+
 def lock_path(corpus: CorpusTables) -> StoredPath:
     """A file on a disk, and a folder of leases in an object store."""
     return side_path(to_path(corpus.documents.location()), "lock")

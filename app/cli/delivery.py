@@ -60,7 +60,7 @@ _node = click.option("--node", metavar="I/N", help="Take only the share of node 
 @click.option("--allow-unredacted", is_flag=True, help="Export a snapshot that the job's pii stage has not passed.")
 @engine_options
 def export(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
-    """Write a snapshot as shards to train on, with a manifest."""
+    """Write a snapshot as shards to train on, with a manifest. DIR may be an s3:// URL."""
     given = {name: value for name, value in options.items() if value is not False and value != ()}
     result = shared.open().export(folder, progress=True, **given)
     if shared.json:
@@ -113,7 +113,7 @@ def print_records(records: "Iterable[ExportRecord]") -> None:
 def verify(
     shared: GlobalOptions, folder: str, key: str | None, node: str | None, reproduce: bool, workers: int | None
 ) -> None:
-    """Check an export against its manifest and a key, offline."""
+    """Check an export against its manifest and a key. DIR may be an s3:// URL."""
     if reproduce and node:
         raise UsageError("--reproduce needs the whole export, not one --node's share.")
     if reproduce:

@@ -10,8 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from calve.catalog.storage import StoredPath
-from calve.jobs.tasks.on_spark import read_rows, write_file, write_rows
+from calve.jobs.tasks.on_spark import read_rows, write_rows
 from calve.jobs.tasks.remote_call import RemoteCall, unpack
 from calve.tables.files import ShardFile
 
@@ -40,7 +39,3 @@ def written(frame: Any, write: Callable[[Iterator[pa.Table]], list[ShardFile]]) 
     """The files that `write` makes of each partition, in the partitions' order."""
     outcomes = frame.mapInArrow(partial(write_rows, RemoteCall.of(write)), OUTCOMES).collect()
     return [file for (outcome,) in outcomes for file in unpack(pickle.loads(outcome))]
-
-
-def store_frame(frame: Any, folder: StoredPath) -> list[ShardFile]:
-    return written(frame, partial(write_file, folder))

@@ -1,28 +1,29 @@
-"""The two tasks that see the sizes of all an export's documents: drawing and counting them, and cutting the shards."""
+"""The passes over an export's sizes: counting them, and cutting each folder's shuffled documents into shards."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError, UsageError
+from calve.catalog.storage import StoredPath, for_each, json_path
 from calve.jobs.export import mixing, sharding
 from calve.jobs.export.formats import find_format
 from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.shapes import Layout
+from calve.jobs.export.spill import ADDRESSES, WEIGHTS
+from calve.jobs.export.store import Store
 from calve.jobs.export.write import WriteTask
 from calve.sql import duck
-from calve.tables.batching import by_label
 from calve.tables.export_manifest import DATA, INDEX
-from calve.tables.files import read_row_groups
+from calve.tables.files import ShardFile, read_file, write_shard_file
 
 MOST_FOLDERS = 1000
-_SORT_MEMORY = "1GB"
+_MEMORY = "1GB"
 _BATCH_ROWS = 1 << 16
 _MOST_LISTED = 200
 
@@ -31,7 +32,7 @@ _MOST_LISTED = 200
 class Sizes:
     paths: Sequence[str]
     options: ExportOptions
-    scratch: Path
+    scratch: StoredPath
     threads: int
 
 
@@ -46,8 +47,6 @@ class Folder:
 
 @dataclass(frozen=True)
 class Survey:
-    sizes: Sizes
-    """Of the documents that were drawn."""
     folders: Sequence[Folder]
     contents: Mapping[str, Any]
 
@@ -62,70 +61,55 @@ class FolderPlan:
 
 @dataclass(frozen=True)
 class CutTask:
-    sizes: Sizes
-    targets: Sequence[FolderPlan]
-    shuffled: Sequence[str] | None
-    """Files that hold the result of `shuffle_query`, if an engine has run it."""
+    number: int
+    target: FolderPlan
+    ranges: Sequence[ShardFile]
+    """The folder's documents in order."""
+    spills: Mapping[int, str] | None
+    """Where they are, if `ranges` hold only their addresses."""
+    schema: pa.Schema
+    options: ExportOptions
     pad: int
-    root: Path | None
+    recipes: StoredPath
+    notes: StoredPath
+    store: Store | None
 
 
-def survey(task: tuple[Sizes, Sequence[str]]) -> Survey:
-    """The task also names the groups that the mix leaves out."""
-    (sizes, other_groups), shares = task, []
-    if sizes.options.is_mixed:
-        with _opened(sizes) as database:
-            shares = mixing.draw(database, sizes.options, other_groups, sizes.scratch / "drawn.parquet")
-        sizes = replace(sizes, paths=[str(sizes.scratch / "drawn.parquet")])
-    with _opened(sizes) as database:
-        query = "SELECT folder, count(*), sum(size), sum(bytes), bit_or(shape) FROM sizes GROUP BY ALL ORDER BY 1"
-        folders = [Folder(*row) for row in database.sql(f"{query} LIMIT {MOST_FOLDERS + 1}").fetchall()]
-        if len(folders) > MOST_FOLDERS:
-            raise UsageError(f"--by would make more than {MOST_FOLDERS:,} folders. Choose columns with fewer values.")
-        return Survey(sizes, folders, _contents(database, sizes.options) | {"mix": list(map(asdict, shares))})
+def survey(sizes: Sizes) -> Survey:
+    with duck.spilling_database(sizes.paths, sizes.scratch, sizes.threads, _MEMORY) as database:
+        try:
+            scan = duck.parquet_scan(sizes.paths)
+            database.execute(f'CREATE VIEW sizes AS SELECT *, "#size" AS size, "#bytes" AS bytes FROM {scan}')
+            query = "SELECT folder, count(*), sum(size), sum(bytes), bit_or(shape) FROM sizes GROUP BY ALL ORDER BY 1"
+            folders = [Folder(*row) for row in database.sql(f"{query} LIMIT {MOST_FOLDERS + 1}").fetchall()]
+            if len(folders) > MOST_FOLDERS:
+                raise UsageError(
+                    f"--by would make more than {MOST_FOLDERS:,} folders. Choose columns with fewer values."
+                )
+            return Survey(folders, _contents(database, sizes.options))
+        except duckdb.Error as error:
+            raise CalveError(f"The export failed: {duck.explain_error(error)}") from error
 
 
-def shuffle_query(options: ExportOptions, folders: Sequence[Folder]) -> str:
-    # A repeat is shuffled as if it were another document.
-    key = "CASE WHEN epoch = 0 THEN id ELSE id || '#' || CAST(epoch AS VARCHAR) END" if options.is_mixed else "id"
-    numbers = " ".join(f"WHEN {duck.quote_text(folder.name)} THEN {at}" for at, folder in enumerate(folders))
-    return f"""
-        SELECT CASE folder {numbers} END AS number, spill, line, size, bytes FROM sizes
-        ORDER BY number, hash_fraction({key}, {options.seed}), {key}
-    """
-
-
-def cut_shards(task: CutTask) -> list[list[WriteTask]]:
-    """Each folder's tasks."""
-    with _opened(task.sizes) as database:
-        most = max(target.shards for target in task.targets)
-        largest = dict(database.sql(f"SELECT folder, max(size, {most}) FROM sizes GROUP BY ALL").fetchall())
-        if task.shuffled is None:
-            query = shuffle_query(task.sizes.options, [target.folder for target in task.targets])
-            batches = (pa.table(batch) for batch in database.sql(query).to_arrow_reader(_BATCH_ROWS))
-        else:
-            batches = (rows for path in task.shuffled for rows in read_row_groups(path))
-        return [
-            _cut_folder(task, at, rows, largest[task.targets[at].folder.name])
-            for at, rows in by_label((each["number"].to_numpy(), each) for each in batches)
-        ]
-
-
-def _cut_folder(task: CutTask, at: int, rows: Iterator[pa.Table], largest: Sequence[int]) -> list[WriteTask]:
-    options, target = task.sizes.options, task.targets[at]
+def cut_shards(task: CutTask) -> list[WriteTask]:
+    """Each cut depends on the one before, so one task goes through a folder's sizes."""
+    options, target, rows = task.options, task.target, _sizes(task)
+    paths = task.spills or {file.shard: file.path for file in task.ranges}
     folder, length, first, tasks = target.folder, options.sequence_length, 0, []
     cuts = (
         sharding.packed(rows, target.shards, target.samples, length)
         if length
-        else sharding.whole_documents(rows, target.shards, folder.documents, folder.size, largest)
+        else sharding.whole_documents(rows, target.shards, folder.documents, folder.size, _largest(task))
     )
     for number, cut in enumerate(cuts):
-        recipe = task.sizes.scratch / f"recipe-{at}-{number}.parquet"
-        pq.write_table(cut.rows.drop_columns("number"), recipe)
+        recipe = write_shard_file(task.recipes, task.number, cut.rows.schema, cut.rows)
         files = find_format(options.format).names(number, target.layout.columns)
         tasks.append(
             WriteTask(
-                recipe=recipe,
+                recipe=recipe.path,
+                spills={each: paths[each] for each in cut.rows["spill"].unique().to_pylist()},
+                schema=task.schema,
+                note=json_path(task.notes, f"shard-{task.number}-{number}"),
                 format=options.format,
                 layout=target.layout,
                 files=tuple(str(PurePosixPath(DATA, folder.name, name)) for name in files),
@@ -136,7 +120,7 @@ def _cut_folder(task: CutTask, at: int, rows: Iterator[pa.Table], largest: Seque
                 sequence_length=length,
                 skip=cut.skip,
                 pad=task.pad,
-                root=task.root,
+                store=task.store,
             )
         )
         first += cut.samples
@@ -145,14 +129,22 @@ def _cut_folder(task: CutTask, at: int, rows: Iterator[pa.Table], largest: Seque
     return tasks
 
 
-@contextmanager
-def _opened(sizes: Sizes) -> Iterator[duck.Database]:
-    with duck.connect(sizes.paths, scratch=sizes.scratch, threads=sizes.threads, memory_limit=_SORT_MEMORY) as database:
-        try:
-            database.execute(f"CREATE VIEW sizes AS FROM {duck.parquet_scan(sizes.paths)}")
-            yield database
-        except duckdb.Error as error:
-            raise CalveError(f"The export failed: {duck.explain_error(error)}") from error
+def _read(files: Sequence[ShardFile], columns: Sequence[str]) -> Iterator[tuple[ShardFile, pa.Table]]:
+    return zip(files, for_each(lambda path: read_file(str(path), columns), (file.path for file in files)), strict=True)
+
+
+def _sizes(task: CutTask) -> Iterator[pa.Table]:
+    for file, rows in _read(task.ranges, WEIGHTS.names + (ADDRESSES.names if task.spills else [])):
+        own = [] if task.spills else [np.full(file.rows, file.shard), np.arange(file.rows)]
+        rows = pa.table([*rows.columns, *own], ["size", "bytes", "spill", "line"])
+        yield from (rows.slice(start, _BATCH_ROWS) for start in range(0, file.rows, _BATCH_ROWS))
+
+
+def _largest(task: CutTask) -> list[int]:
+    found = np.empty(0, np.int64)
+    for _, rows in _read(task.ranges, ["#size"]):
+        found = np.sort(np.concatenate([found, rows["#size"].to_numpy()]))[-task.target.shards :]
+    return list(found[::-1].tolist())
 
 
 def _contents(database: duck.Database, options: ExportOptions) -> dict[str, Any]:

@@ -1,23 +1,24 @@
-"""Makes an export's shards: workers tokenise, one task arranges the sizes, and workers write.
+"""Makes an export's shards: workers tokenise, an exchange shuffles, a task cuts each folder, and workers write.
 
 The order and the cuts come from the documents' ids and sizes, never from where or by whom they were read.
 """
 
 import itertools
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
-import pyarrow.parquet as pq
+import pyarrow as pa
 
 from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError
+from calve.catalog.storage import StoredPath, remove_folder
+from calve.jobs.engines.exchanging import Scratch, run_exchange
 from calve.jobs.engines.protocol import Engine
-from calve.jobs.engines.spark_engine import SparkEngine
-from calve.jobs.engines.spark_frames import frame_of, store_frame
-from calve.jobs.export import chat_losses, mixing, sharding
-from calve.jobs.export.arrange import CutTask, Folder, FolderPlan, Sizes, Survey, cut_shards, shuffle_query, survey
+from calve.jobs.export import chat_losses, mixing, sharding, shuffle
+from calve.jobs.export.arrange import CutTask, Folder, FolderPlan, Sizes, cut_shards, survey
 from calve.jobs.export.formats import find_format
 from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.request import ExportRequest
@@ -30,16 +31,22 @@ from calve.jobs.export.shapes import (
     text_layout,
     token_layout,
 )
-from calve.jobs.export.spill import Spilled, SpillTask, sizes_path, spill
+from calve.jobs.export.spill import ADDRESSES, WEIGHTS, Spill, Spilled, SpillTask, spill, spill_schema
+from calve.jobs.export.store import Store
 from calve.jobs.export.tokens import Encoder, load_encoder
 from calve.jobs.export.write import write_shard
 from calve.jobs.progress import Progress
-from calve.sql.dialects.portable_functions import SPARK
-from calve.sql.dialects.translation import translate
 from calve.tables.export_manifest import DATA, TOKENIZER
-from calve.tables.files import read_row_groups
+from calve.tables.files import ShardFile
 from calve.tables.snapshots import files_of
+from calve.transforms.api.exchange import Exchange, parts_for
 
+MOST_MAPPED = 1024
+"""Up to so many spills on a disk, only addresses are shuffled, and writers pick the documents out of the spills.
+
+That spares copying them. But every writer opens every spill, so it does not pay for more, or in an object store.
+"""
+_ARRANGED = "arranged"
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
@@ -48,8 +55,9 @@ _Result = TypeVar("_Result")
 class BuildContext:
     engine: Engine
     progress: Progress
-    scratch: Path
-    root: Path | None
+    scratch: StoredPath
+    tokenizer_store: Store
+    store: Store | None
     """Where the files go. With none, only the digests are computed."""
 
 
@@ -75,32 +83,38 @@ def build(
 ) -> BuiltShards:
     """`columns` are each folder's in an export that is being reproduced, which may lack some that one has today."""
     options = request.options
-    spilled = _spill(request, encoder, place)
-    paths = [str(sizes_path(place.scratch, number)) for number, each in enumerate(spilled) if each.documents]
+    inputs = list(files_of(request.corpus.documents, request.snapshot))
+    is_mapped = isinstance(place.scratch, Path) and len(inputs) <= MOST_MAPPED
+    schema = spill_schema(request.stored, encoder.dtype if encoder and options.has_tokens else None)
+    spilled = _spill(request, encoder, place, inputs, schema, is_mapped)
+    spills = [each.files for each in spilled if each.files]
     others = sorted({group for each in spilled for group in each.other_groups})
     empty = sum(each.empty for each in spilled)
     losses = chat_losses.merged(each.losses for each in spilled)
     warnings = list(chat_losses.sentences(chat_losses.counts(losses), losses))
-    if not paths and losses:
+    if not spills and losses:
         raise CalveError(
             "\n".join(["No chat can be exported as tokens. --chat-template gives another template.", *warnings])
         )
-    if not paths:
+    if not spills:
         raise _nothing_to_export(request, empty, others)
 
     place.progress.begin("shuffling", 0)
-    engine = place.engine
-    ((_, found),) = engine.map(survey, [(Sizes(paths, options, place.scratch, engine.workers), others)])
-    folders, contents = found.folders, {**found.contents, "documents_without_tokens": empty}
+    remove_folder(arranged := place.scratch / _ARRANGED)  # An earlier attempt's.
+    shares, spills = _draw(options, spilled, others, place) if options.is_mixed else ([], spills)
+    sizes = Sizes([each.sizes.path for each in spills], options, arranged, place.engine.workers)
+    ((_, found),) = place.engine.map(survey, [sizes])
+    mix = [asdict(share) | {"group": request.wording.renamed(share.group)} for share in shares]
+    folders, contents = found.folders, {**found.contents, "mix": mix, "documents_without_tokens": empty}
     contents |= chat_losses.counts(losses)
-    contents["mix"] = [share | {"group": request.wording.renamed(share["group"])} for share in contents["mix"]]
     targets = [_target(request, encoder, folder, columns.get(_path(folder))) for folder in folders]
     if not options.has_tokens:
         warnings += [MIXED_KINDS.format(_path(folder)) for folder in folders if is_mixed(Shape(folder.shape))]
-    shuffled = _shuffled_on_spark(engine, found) if isinstance(engine, SparkEngine) else None
-    ((_, tasks),) = engine.map(
-        cut_shards, [CutTask(found.sizes, targets, shuffled, encoder.pad if encoder else 0, place.root)]
-    )
+    ranges = _shuffle(options, encoder, folders, spills, None if is_mapped else schema, place)
+    mapped = {each.documents.shard: each.documents.path for each in spills} if is_mapped else None
+    shared = (mapped, schema, options, encoder.pad if encoder else 0, arranged, place.scratch / "notes", place.store)
+    cuts = [CutTask(number, target, ranges[target.folder.name], *shared) for number, target in enumerate(targets)]
+    tasks = _map(place, "cutting", cut_shards, cuts, lambda task: task.target.shards)
 
     written = iter(_map(place, "writing", write_shard, [task for own in tasks for task in own], lambda _: 1))
     unit, described, files = mixing.unit(options), [], []
@@ -136,15 +150,20 @@ def _map(
     return [results[position] for position in range(len(tasks))]
 
 
-def _spill(request: ExportRequest, encoder: Encoder | None, place: BuildContext) -> list[Spilled]:
+def _spill(
+    request: ExportRequest,
+    encoder: Encoder | None,
+    place: BuildContext,
+    inputs: Sequence[ShardFile],
+    schema: pa.Schema,
+    is_mapped: bool,
+) -> list[Spilled]:
     options, content = request.options, request.corpus.content_files()
     stored = tuple(column.name for column in request.stored)
     carried = tuple(name for name in stored if not options.has_tokens or name in ("id", *options.columns))
-    shared = (request.selection, stored, carried, options.by, encoder, options.has_tokens, options.seed, place.scratch)
-    tasks = [
-        SpillTask(number, file, content.get(file.shard, ()), *shared, request.wording.aliases)
-        for number, file in enumerate(files_of(request.corpus.documents, request.snapshot))
-    ]
+    what = (request.selection, stored, carried, schema, options.by, encoder, place.tokenizer_store)
+    how = (options.has_tokens, options.seed, place.scratch, is_mapped, request.wording.aliases)
+    tasks = [SpillTask(number, file, content.get(file.shard, ()), *what, *how) for number, file in enumerate(inputs)]
     return _map(place, "tokenising" if encoder else "reading", spill, tasks, lambda task: task.file.rows)
 
 
@@ -158,13 +177,62 @@ def _nothing_to_export(request: ExportRequest, empty: int, other_groups: Sequenc
     return CalveError("This snapshot has no valid documents. `calve log` shows which stage dropped them.")
 
 
-def _shuffled_on_spark(engine: SparkEngine, found: Survey) -> list[str]:
-    schema = pq.read_schema(found.sizes.paths[0])
-    query = translate(shuffle_query(found.sizes.options, found.folders), SPARK, {"sizes": schema})
-    assert not query.doubts, query.doubts
-    with engine.shuffling() as spark:
-        frame_of(spark, read_row_groups, found.sizes.paths, schema).createOrReplaceTempView("sizes")
-        return [file.path for file in store_frame(spark.sql(query.sql), found.sizes.scratch / "shuffled")]
+def _draw(
+    options: ExportOptions, spilled: Sequence[Spilled], other_groups: Sequence[str], place: BuildContext
+) -> tuple[list[mixing.MixShare], list[Spill]]:
+    """The spills come back with the sizes of what was drawn from them."""
+    available, weights = Counter[str](), Counter[str]()
+    for group, (size, count) in (item for each in spilled for item in each.groups.items()):
+        available[group] += size
+        weights[group] += count * shuffle.FACT_BYTES
+    asks = mixing.asks_of(options, dict(available), other_groups)
+    spills = {number: each.files for number, each in enumerate(spilled) if each.files}
+    order = shuffle.Order("mix_group", _parts(weights), shuffle.FOR_THE_DRAW, options.seed, mixing.CANDIDATES)
+    ranges = _ordered(place, order, list(spills.values()), weights.total())
+    task = mixing.DrawTask(options, asks, ranges, place.scratch / _ARRANGED)
+    ((_, (shares, drawn)),) = place.engine.map(mixing.draw, [task])
+    files = _exchanged(place, mixing.returning(drawn, [each.files for each in spilled]))
+    return shares, [replace(spills[file.shard], sizes=file) for file in files]
+
+
+def _shuffle(
+    options: ExportOptions,
+    encoder: Encoder | None,
+    folders: Sequence[Folder],
+    spills: Sequence[Spill],
+    documents: pa.Schema | None,
+    place: BuildContext,
+) -> dict[str, list[ShardFile]]:
+    """Each folder's files. Without the schema of `documents`, they hold only addresses."""
+    width = _token_bytes(options, encoder)
+    weights = {
+        folder.name: folder.documents * shuffle.FACT_BYTES + (folder.bytes + folder.size * width if documents else 0)
+        for folder in folders
+    }
+    facts = WEIGHTS if documents else pa.schema([*WEIGHTS, *ADDRESSES])
+    order = shuffle.Order("folder", _parts(weights), shuffle.FOR_THE_SHARDS, options.seed, facts, documents)
+    return _ordered(place, order, spills, sum(weights.values()))
+
+
+def _parts(weights: Mapping[str, int]) -> dict[str, int]:
+    return {value: parts_for(weight) for value, weight in weights.items()}
+
+
+def _ordered(
+    place: BuildContext, order: shuffle.Order, spills: Sequence[Spill], size: int
+) -> dict[str, list[ShardFile]]:
+    owners, found = order.owners(), defaultdict(list)
+    for file in _exchanged(place, shuffle.ordering(order, spills, size)):
+        found[owners[file.shard]].append(file)
+    return dict(found)
+
+
+def _exchanged(place: BuildContext, exchange: Exchange) -> Sequence[ShardFile]:
+    return run_exchange(place.engine, exchange, Scratch(place.scratch / _ARRANGED), shuffle.failure).receipts[0].files
+
+
+def _token_bytes(options: ExportOptions, encoder: Encoder | None) -> int:
+    return 0 if encoder is None or options.as_text else 2 if encoder.dtype == "uint16" else 4
 
 
 def _target(request: ExportRequest, encoder: Encoder | None, folder: Folder, earlier: set[str] | None) -> FolderPlan:
@@ -195,7 +263,7 @@ def _shard_count(request: ExportRequest, encoder: Encoder | None, folder: Folder
             f"{options.readers:,} readers need a shard each, but {_path(folder)} would have only "
             f"{amount(samples, 'samples')}. Give fewer --readers."
         )
-    width = 0 if encoder is None or options.as_text else 2 if encoder.dtype == "uint16" else 4
+    width = _token_bytes(options, encoder)
     carried = 0 if options.sequence_length and not options.columns else folder.bytes
     estimate = carried * format.text_ratio + folder.size * width * format.token_ratio + samples * format.sample_bytes
     return sharding.shard_count(estimate, options.shard_size, options.readers, samples)

@@ -27,13 +27,16 @@ class Changes:
     rewritten: int
 
 
-def write_changes(request: ExportRequest, manifest: Manifest, root: Path) -> Changes | None:
-    """Writes the lists of removed and of replaced documents, unless this is the recipient's first delivery."""
-    found = (_compare(last, request, manifest, root) for last in _last_deliveries(request, manifest["export_id"]))
+def write_changes(request: ExportRequest, manifest: Manifest, root: Path, out: Path) -> Changes | None:
+    """Writes the lists of removed and of replaced documents, unless this is the recipient's first delivery.
+
+    `root` holds the export's indexes.
+    """
+    found = (_compare(last, request, manifest, root, out) for last in _last_deliveries(request, manifest["export_id"]))
     return next(filter(None, found), None)
 
 
-def _compare(last: ExportRecord, request: ExportRequest, manifest: Manifest, root: Path) -> Changes | None:
+def _compare(last: ExportRecord, request: ExportRequest, manifest: Manifest, root: Path, out: Path) -> Changes | None:
     """None if the two are separate parts of one snapshot."""
     table, tag = request.corpus.documents, PIN + last.export_id
     now, snapshot = stored_at(table, request.snapshot), table.snapshot_by_name(tag)
@@ -55,7 +58,7 @@ def _compare(last: ExportRecord, request: ExportRequest, manifest: Manifest, roo
             ),
         }
         for name, (header, query) in lists.items():
-            with (root / name).open("wb") as file:
+            with (out / name).open("wb") as file:
                 file.write(header.encode())
                 for batch in database.sql(f"{query} ORDER BY old_id").to_arrow_reader():
                     csv.write_csv(batch, file, csv.WriteOptions(include_header=False, quoting_style="none"))

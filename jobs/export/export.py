@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from calve.catalog.errors import CalveError, UsageError
+from calve.catalog.errors import CalveError, StorageError, UsageError
 from calve.catalog.refs import Ref, from_millis, version_of, versions
 from calve.catalog.storage import fingerprint
 from calve.jobs.disclosure.gate import clearance, source_aliases
@@ -22,29 +22,36 @@ from calve.jobs.export.card_statistics import figures
 from calve.jobs.export.changes import REMOVED, REPLACED, write_changes
 from calve.jobs.export.chat_tokens import PLAIN_TEMPLATE
 from calve.jobs.export.croissant import CROISSANT, croissant_text
-from calve.jobs.export.folder import Staging, claim, complete, discard_unfinished, is_free, staging_for
+from calve.jobs.export.folder import UNFINISHED, FolderDestination, Staging
 from calve.jobs.export.formats import iceberg, mds
 from calve.jobs.export.manifest_signature import private_key
 from calve.jobs.export.mixing import unit
 from calve.jobs.export.options import ExportOptions
+from calve.jobs.export.prefix import PrefixDestination
 from calve.jobs.export.provenance import provenance, source_names
 from calve.jobs.export.request import ExportRequest, bind
+from calve.jobs.export.store import FolderStore, Store, read
 from calve.jobs.export.tokens import TEMPLATE_FILE, Encoder, hub_revision, tokenizer_files
 from calve.jobs.export.verify import read_manifest, verify_export
 from calve.jobs.progress import Progress
+from calve.sql.duck import scratch_folder
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.tables.export_manifest import (
     CHECKSUMS,
+    DATA,
+    INDEX,
     MANIFEST,
     SIGNATURE,
     TOKENIZER,
     Export,
+    Manifest,
     as_export,
     checksums_text,
     content_digest,
     describe_file,
-    is_export,
+    index_names,
+    is_manifest,
     manifest_text,
 )
 from calve.transforms.plugins import FORMATS
@@ -55,7 +62,7 @@ _SHARD_SPREAD, _MIX_MISS = 0.02, 0.005
 
 
 def export_snapshot(
-    corpus: CorpusTables, folder: Path, at: Ref | None, options: ExportOptions, engine: Engine, progress: Progress
+    corpus: CorpusTables, store: Store, at: Ref | None, options: ExportOptions, engine: Engine, progress: Progress
 ) -> Export:
     snapshot = history.published_snapshot(corpus.documents.refresh(), at)
     history.check_not_blanked(snapshot, at)
@@ -83,26 +90,32 @@ def export_snapshot(
         progress.warn(warning)
 
     pinned = records.pinned(corpus, head["export_id"], snapshot.snapshot_id)
-    with claim(folder):
-        if not is_free(folder):
-            if not is_export(folder) or read_manifest(folder).get("export_id") != head["export_id"]:
-                held = "another export" if is_export(folder) else "other files"
+    folder = store.location
+    target = FolderDestination(store) if isinstance(store, FolderStore) else PrefixDestination(store, corpus, progress)
+    with target.claim():
+        if not target.is_free():
+            is_export = is_manifest(read(store, MANIFEST) or b"")
+            if not is_export or read_manifest(store).get("export_id") != head["export_id"]:
+                held = "another export" if is_export else "other files"
                 raise UsageError(f"{folder} holds {held}, and calve never overwrites. Choose a new or empty folder.")
-            discard_unfinished(folder)
-            existing = verify_export(folder, engine=engine, progress=progress)
-            with pinned:
-                records.record(corpus, existing.manifest, options, folder, folder)
+            target.tidy()
+            existing = verify_export(store, engine=engine, progress=progress)
+            with pinned, store.local(index_names(existing.manifest)) as root:
+                records.record(corpus, existing.manifest, options, root, target.place)
             return existing
-        with pinned, _cleared_on_failure(folder):
-            staging = staging_for(folder, head["export_id"])
-            manifest = _write_artifact(request, head, files, staging, engine, progress)
-            text = manifest_text(manifest)
-            checksums = checksums_text(manifest["files"], text)
-            signature = {SIGNATURE: key.sign(checksums)} if key else {}
-            _write(staging.artifact, {CHECKSUMS: checksums, **signature, MANIFEST: text})
-            # First, so that no export can be handed over that the warehouse does not know of.
-            records.record(corpus, manifest, options, staging.artifact, folder)
-        complete(folder, staging)
+        with pinned, _cleared_on_failure(target):
+            staging = target.begin(head["export_id"])
+            manifest, listed = _write_samples(request, head, files, staging, engine, progress)
+            with staging.artifact.local(index_names(manifest)) as root:
+                progress.begin("describing", 0)
+                listed += [*manifest["files"], *_describe(request, manifest, root, staging)]
+                manifest["files"] = sorted(listed, key=lambda file: file["path"])
+                text = manifest_text(manifest)
+                checksums = checksums_text(manifest["files"], text)
+                _write(staging.artifact, {CHECKSUMS: checksums, **({SIGNATURE: key.sign(checksums)} if key else {})})
+                # First, so that no export can be handed over that the warehouse does not know of.
+                records.record(corpus, manifest, options, root, target.place)
+        target.complete(staging, text)
     for warning in _warnings(manifest, options):
         progress.warn(warning)
     return as_export(folder, json.loads(text))
@@ -131,57 +144,68 @@ def _head(
 
 
 @contextmanager
-def _cleared_on_failure(folder: Path) -> Iterator[None]:
+def _cleared_on_failure(target: FolderDestination | PrefixDestination) -> Iterator[None]:
     """Work is kept only if it was cut short. After an error it would just fill the disk."""
     try:
         yield
     except WorkerDied as error:
         raise CalveError(f"The export stopped: {error}") from None
+    except StorageError:
+        raise
     except Exception as error:
-        discard_unfinished(folder)
+        target.discard()
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            free = shutil.disk_usage(folder).free
+            folder = target.store.location
+            free = (
+                f" ({shutil.disk_usage(folder).free / 1e9:,.1f} GB are free there now)"
+                if isinstance(folder, Path)
+                else ""
+            )
             raise CalveError(
-                f"The disk is full, so nothing was exported to {folder} ({free / 1e9:,.1f} GB are free there now). "
+                f"The disk is full, so nothing was exported to {folder}{free}. "
                 "While it works, an export needs room for its own size and for an uncompressed copy of its samples."
             ) from error
         raise
 
 
-def _write_artifact(
+def _write_samples(
     request: ExportRequest,
     head: Mapping[str, Any],
     tokenizer: Mapping[str, bytes],
     staging: Staging,
     engine: Engine,
     progress: Progress,
-) -> dict[str, Any]:
-    """Writes every file that the manifest lists, and returns the manifest."""
-    options, root = request.options, staging.artifact
-    shutil.rmtree(root / TOKENIZER, ignore_errors=True)
-    files = _write(root, {f"{TOKENIZER}/{name}": data for name, data in tokenizer.items()})
-    encoder = encoder_for(root.absolute(), options)
-    built = build(request, encoder, BuildContext(engine, progress, staging.scratch.absolute(), root.absolute()))
-    if encoder is not None and built.has_chats and template_of(encoder.tokenizer) is None:
-        progress.warn("The tokenizer has no chat template, so a plain one was used. --chat-template gives another.")
-        files += _write(root, {f"{TOKENIZER}/{TEMPLATE_FILE}": PLAIN_TEMPLATE.encode()})
-
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Writes the shards, their indexes and the tokenizer. Returns the manifest so far, and the tokenizer's files."""
+    store = staging.artifact
+    for name in store.names():  # An earlier attempt may have been for another recipient.
+        if name.partition("/")[0] not in (DATA, INDEX, UNFINISHED):
+            store.remove(name)
+    files = _write(store, {f"{TOKENIZER}/{name}": data for name, data in tokenizer.items()})
+    with store.local(file["path"] for file in files) as root:
+        encoder = encoder_for(root, request.options)
+        built = build(request, encoder, BuildContext(engine, progress, staging.scratch, store, store))
+        if encoder is not None and built.has_chats and template_of(encoder.tokenizer) is None:
+            progress.warn("The tokenizer has no chat template, so a plain one was used. --chat-template gives another.")
+            files += _write(store, {f"{TOKENIZER}/{TEMPLATE_FILE}": PLAIN_TEMPLATE.encode()})
     for warning in built.warnings:
         progress.warn(warning)
+    return _manifest(head, built, encoder), files
 
-    progress.begin("describing", 0)
-    manifest = _manifest(head, built, encoder)
-    by_path, published = {file["path"]: file for file in built.files}, request.snapshot.timestamp_ms
-    more = mds.indexes(built.folders, by_path) if options.format == "mds" else {}
-    if options.format == "iceberg":
-        more = iceberg.table_metadata(
-            built.folders[0], by_path, manifest["digest"], published, options.location, staging.scratch
-        )
-    if changes := write_changes(request, manifest, root):
-        files += [describe_file(root, name) for name in (REMOVED, REPLACED)]
-    more[CARD] = card_text(manifest, figures(request, manifest, root, staging.scratch), changes)
+
+def _describe(request: ExportRequest, manifest: Manifest, root: Path, staging: Staging) -> list[dict[str, Any]]:
+    """Writes the other files that the manifest lists. `root` holds the indexes."""
+    options, folders, files = request.options, manifest["folders"], []
+    by_path, published = {file["path"]: file for file in manifest["files"]}, request.snapshot.timestamp_ms
+    more = mds.indexes(folders, by_path) if options.format == "mds" else {}
+    with scratch_folder(staging.scratch) as scratch, staging.artifact.drafting() as drafts:
+        if options.format == "iceberg":
+            more = iceberg.table_metadata(folders[0], by_path, manifest["digest"], published, options.location, scratch)
+        if changes := write_changes(request, manifest, root, drafts):
+            files += [describe_file(drafts, name) for name in (REMOVED, REPLACED)]
+        more[CARD] = card_text(manifest, figures(request, manifest, root, scratch), changes)
     more[CROISSANT] = croissant_text(manifest, from_millis(published))
-    return manifest | {"files": sorted([*built.files, *files, *_write(root, more)], key=lambda file: file["path"])}
+    return files + _write(staging.artifact, more)
 
 
 def _manifest(head: Mapping[str, Any], built: BuiltShards, encoder: Encoder | None) -> dict[str, Any]:
@@ -197,11 +221,12 @@ def _manifest(head: Mapping[str, Any], built: BuiltShards, encoder: Encoder | No
     return {**totals, **head, "tokenizer": tokenizer, **built.contents, "folders": built.folders, "files": built.files}
 
 
-def _write(root: Path, files: Mapping[str, bytes]) -> list[dict[str, Any]]:
+def _write(store: Store, files: Mapping[str, bytes]) -> list[dict[str, Any]]:
     for name, data in files.items():
-        (root / name).parent.mkdir(exist_ok=True)
-        (root / name).write_bytes(data)
-    return [describe_file(root, name) for name in files]
+        store.write(name, [data])
+    return [
+        {"path": name, "bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()} for name, data in files.items()
+    ]
 
 
 def _warnings(manifest: Mapping[str, Any], options: ExportOptions) -> Iterator[str]:

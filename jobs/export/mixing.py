@@ -1,22 +1,29 @@
 """Draws documents until each group has its share of each phase, repeating them only when all have been used."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError, suggestion
+from calve.catalog.storage import StoredPath
 from calve.jobs.export.fitting import closest_fit, first_fit
 from calve.jobs.export.options import ExportOptions
-from calve.sql import duck
+from calve.jobs.export.shuffle import FACT_BYTES
+from calve.jobs.export.spill import ADDRESSES, SIZES, Spill
+from calve.tables.batching import in_parts
+from calve.tables.files import ShardFile, ShardWriter, read_file, read_row_groups
+from calve.transforms.api.exchange import Exchange, rows_in, stored
 
 EVERYTHING = "all"
 """The one group of a budget that has no weights."""
-_BATCH_ROWS = 1 << 16
+CANDIDATES = pa.schema([("#size", pa.int64()), *ADDRESSES])
+_DRAWN = pa.schema([*ADDRESSES, ("phase", pa.string()), ("epoch", pa.int64())])
+_BATCH_ROWS, _FILE_ROWS = 1 << 16, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -31,42 +38,62 @@ class MixShare:
     available: int
 
 
+@dataclass(frozen=True)
+class DrawTask:
+    options: ExportOptions
+    asks: Sequence[MixShare]
+    ranges: Mapping[str, Sequence[ShardFile]]
+    """Each group's candidates, in the order in which they are drawn."""
+    scratch: StoredPath
+
+
 def mix_groups(options: ExportOptions) -> tuple[str, ...] | None:
     mixes = [phase.mix or options.mix for phase in options.phases] or [options.mix]
     return tuple(sorted({group for mix in mixes for group, weight in (mix or {}).items() if weight})) or None
 
 
-def draw(database: duck.Database, options: ExportOptions, other_groups: Sequence[str], out: Path) -> list[MixShare]:
-    """Writes the rows of `sizes` that are drawn, each with its `epoch`, and with its phase before its `folder`."""
-    found = database.sql("SELECT mix_group, sum(size), count(*) FROM sizes GROUP BY ALL").fetchall()
-    available = {group: size for group, size, _ in found}
-    counts = {group: count for group, _, count in found}
+def asks_of(options: ExportOptions, available: Mapping[str, int], other_groups: Sequence[str]) -> list[MixShare]:
+    """The shares, with nothing achieved yet. Raises if the data cannot supply them."""
     asks = _asks(options, available)
     _check_supply(options, asks, available, other_groups)
-    shares, writer = [], None
-    try:
-        for group in sorted(available):
+    return [replace(ask, available=available[ask.group]) for ask in asks]
+
+
+def draw(task: DrawTask) -> tuple[list[MixShare], list[ShardFile]]:
+    """The files say which documents were drawn, for which phase and in which epoch."""
+    options, asks, files = task.options, task.asks, []
+    shares: list[MixShare] = []
+
+    def drawn() -> Iterator[pa.Table]:
+        for group, ranges in sorted(task.ranges.items()):
             own = [ask for ask in asks if ask.group == group]
             rooms = [ask.asked for ask in own]
-            for epoch in range(math.ceil(sum(rooms) / available[group])):
-                for phase, rows in _epoch(database, options.seed, group, counts[group], rooms):
-                    rows = _placed(rows, own[phase].phase, epoch)
-                    writer = writer or pq.ParquetWriter(out, rows.schema)
-                    writer.write_table(rows)
-            shares += [
-                MixShare(ask.phase, group, ask.weight, ask.asked, ask.asked - room, available[group])
-                for ask, room in zip(own, rooms, strict=True)
-            ]
-    finally:
-        if writer is not None:
-            writer.close()
+            for epoch in range(math.ceil(sum(rooms) / own[0].available)):
+                for phase, rows in _epoch(ranges, rooms):
+                    rows = rows.append_column("phase", pa.repeat(own[phase].phase or "", rows.num_rows))
+                    yield rows.append_column("epoch", pa.repeat(epoch, rows.num_rows))
+            shares.extend(replace(ask, achieved=ask.asked - room) for ask, room in zip(own, rooms, strict=True))
+
+    for number, pieces in _in_runs(drawn(), _FILE_ROWS):
+        with ShardWriter(task.scratch, number, _DRAWN) as writer:
+            for rows in pieces:
+                writer.write(rows)
+        files += [writer.file] if writer.file else []
     if nothing := next((share for share in shares if not share.achieved), None):
         raise CalveError(
             f"No document of '{nothing.group}' fits in its share of the mix, which is {nothing.asked:,} "
             f"{unit(options)}. Give it more weight, or raise the budget."
         )
     phases = [ask.phase for ask in asks]
-    return sorted(shares, key=lambda share: phases.index(share.phase))
+    return sorted(shares, key=lambda share: phases.index(share.phase)), files
+
+
+def returning(drawn: Sequence[ShardFile], spills: Sequence[Spill | None]) -> Exchange:
+    """Makes a file for each spill, of the sizes of what was drawn from it."""
+    receivers = {number: partial(_placed, spill) for number, spill in enumerate(spills)}
+    return Exchange(
+        "drawing", {"drawn": stored(_DRAWN, drawn, "#spill")}, receivers, SIZES, FACT_BYTES * rows_in(drawn)
+    )
 
 
 def unit(options: ExportOptions) -> str:
@@ -110,31 +137,32 @@ def _check_supply(
         raise CalveError("\n  ".join(filter(None, ["The data cannot supply this mix:", *problems, advice])))
 
 
-def _epoch(
-    database: duck.Database, seed: int, group: str, count: int, rooms: list[int]
-) -> Iterator[tuple[int, pa.Table]]:
+def _in_runs(tables: Iterable[pa.Table], length: int) -> Iterator[tuple[int, Iterator[pa.Table]]]:
+    return in_parts(tables, lambda rows: np.ones(rows.num_rows, np.int64), length)
+
+
+def _epoch(ranges: Sequence[ShardFile], rooms: list[int]) -> Iterator[tuple[int, pa.Table]]:
     """One pass over a group. Each document goes to the first phase with room for it, and `rooms` shrink."""
-    # Not by the shuffle's hash, or what is drawn from a large group would all come first.
-    order = f"hash_fraction('draw:' || id, {seed}), id"
-    query = f"SELECT * FROM sizes WHERE mix_group = {duck.quote_text(group)} ORDER BY {order}"
-    reader = database.sql(query).to_arrow_reader(_BATCH_ROWS)
-    for batch in reader:
-        rows = pa.Table.from_batches([batch])
+    is_small = sum(file.rows for file in ranges) <= _BATCH_ROWS
+    for _, pieces in _in_runs((rows for file in ranges for rows in read_row_groups(file.path)), _BATCH_ROWS):
+        rows = pa.concat_tables(pieces)
         for phase, room in enumerate(rooms):
-            sizes = rows["size"].to_numpy()
+            sizes = rows["#size"].to_numpy()
             # An exchange depends on what else is in the batch, and only a small group needs one.
-            chosen = (closest_fit if count == batch.num_rows else first_fit)(sizes, room)
+            chosen = (closest_fit if is_small else first_fit)(sizes, room)
             if chosen.any():
                 rooms[phase] -= int(sizes[chosen].sum())
                 yield phase, rows.filter(chosen)
                 rows = rows.filter(~chosen)
         if max(rooms) <= 0:
             break
-    reader.close()
 
 
-def _placed(rows: pa.Table, phase: str | None, epoch: int) -> pa.Table:
-    folders = rows["folder"].combine_chunks().dictionary_encode()
-    names = pa.array(["/".join(filter(None, [phase, name])) for name in folders.dictionary.to_pylist()], pa.string())
-    rows = rows.set_column(rows.column_names.index("folder"), "folder", names.take(folders.indices))
-    return rows.append_column("epoch", pa.array(np.full(rows.num_rows, epoch)))
+def _placed(spill: Spill | None, drawn: pa.Table) -> Iterator[pa.Table]:
+    """The sizes, each with its `epoch`, and with its phase before its `folder`."""
+    if spill is None or not drawn.num_rows:
+        return
+    drawn = drawn.combine_chunks().sort_by([("#line", "ascending"), ("epoch", "ascending")])
+    rows = read_file(spill.sizes.path).take(drawn["#line"])
+    folders = pc.utf8_trim(pc.binary_join_element_wise(drawn["phase"], rows["folder"], "/"), "/")
+    yield rows.drop_columns(["folder", "epoch"]).append_column("folder", folders).append_column("epoch", drawn["epoch"])

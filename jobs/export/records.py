@@ -105,12 +105,12 @@ def pinned(corpus: CorpusTables, export_id: str, snapshot_id: int) -> Iterator[N
         raise
 
 
-def record(corpus: CorpusTables, manifest: Manifest, options: ExportOptions, root: Path, destination: Path) -> None:
-    """Notes a delivery, unless this very one is noted. `root` holds the files for now."""
+def record(corpus: CorpusTables, manifest: Manifest, options: ExportOptions, root: Path, place: str) -> None:
+    """Notes a delivery, unless this very one is noted. `root` holds its indexes."""
     earlier = export_records(corpus)
     if all(each.digest != manifest["digest"] for each in earlier):
         _record_documents(corpus, manifest["digest"], index_paths(manifest, root))
-    key = (manifest["export_id"], options.recipient, str(destination.resolve()))
+    key = (manifest["export_id"], options.recipient, place)
     if all((each.export_id, each.recipient, each.path) != key for each in earlier):
         copied = ("export_id", "version", "format", "documents", "samples", "tokens", "digest")
         row = {name: manifest.get(name) for name in copied} | {

@@ -15,6 +15,7 @@ from calve.jobs.export.options import read_options
 from calve.jobs.export.provenance import source_names
 from calve.jobs.export.records import PIN, recorded_options
 from calve.jobs.export.request import bind
+from calve.jobs.export.store import FolderStore, Store
 from calve.jobs.progress import Progress
 from calve.sql.duck import scratch_folder
 from calve.tables import history
@@ -22,9 +23,16 @@ from calve.tables.corpus import CorpusTables
 from calve.tables.export_manifest import TOKENIZER, Manifest, content_digest, failure
 
 
-def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: Engine, progress: Progress) -> None:
+def reproduce(corpus: CorpusTables, store: Store, manifest: Manifest, engine: Engine, progress: Progress) -> None:
     """For an export that has been verified: its files have the manifest's digest, so only digests are compared."""
-    snapshot = _snapshot(corpus, folder, manifest)
+    with store.local(file["path"] for file in manifest["files"] if file["path"].startswith(f"{TOKENIZER}/")) as folder:
+        if problems := _problems(corpus, folder.absolute(), manifest, engine, progress):
+            raise failure(store.location, problems)
+
+
+def _problems(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: Engine, progress: Progress) -> list[str]:
+    """`folder` holds the export's tokenizer."""
+    snapshot = _snapshot(corpus, manifest)
     given = dict(manifest["options"])
     for name in (name for name in ("where", "mix_by") if WITHHELD in given.get(name, "")):
         if (recorded := recorded_options(corpus, manifest["export_id"])) is None:
@@ -40,7 +48,7 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
     columns = {each["path"]: {column["name"] for column in each["columns"]} for each in manifest["folders"]}
     request = bind(corpus, snapshot, options, aliases)
     with scratch_folder(corpus.work_folder) as scratch:
-        built = build(request, encoder, BuildContext(engine, progress, scratch, None), columns)
+        built = build(request, encoder, BuildContext(engine, progress, scratch, FolderStore(folder), None), columns)
     stated = {IN_PART: built.contents.get(IN_PART), **manifest}  # Not every manifest counts these.
     problems = []
     stages = [history.definition_id(stage) for stage in history.lineage(corpus.documents, snapshot)]
@@ -54,11 +62,10 @@ def reproduce(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
         problems = [
             f"snapshot {manifest['snapshot_id']} was withdrawn by `calve purge`, and the export holds what went"
         ]
-    if problems:
-        raise failure(folder, problems)
+    return problems
 
 
-def _snapshot(corpus: CorpusTables, folder: Path, manifest: Manifest) -> Snapshot:
+def _snapshot(corpus: CorpusTables, manifest: Manifest) -> Snapshot:
     """The export's own, or what a purge left of it; in another warehouse, what the same job made of the same files."""
     table = corpus.documents.refresh()
     if snapshot := table.snapshot_by_id(int(manifest["snapshot_id"])):

@@ -1,38 +1,51 @@
 """An export's first pass: each shard of the corpus is read once, tokenised, and set aside in scratch files.
 
-One file holds the documents, to be fetched by row. The other holds only their sizes, for the driver to arrange.
+One file holds the documents, to be fetched by row. The other holds only their sizes, by which they are arranged.
 """
 
 import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from calve.catalog.errors import CalveError
-from calve.catalog.storage import draft_in, finish, read_json, size_of, write_json
+from calve.catalog.storage import StoredPath, draft_in, finish, json_path, read_json, write_json
 from calve.jobs.export.chat_losses import IN_PART, LEFT_OUT, Losses, flaws_as_text, note_loss
 from calve.jobs.export.chat_tokens import ChatEncoder, Encoded
 from calve.jobs.export.samples import Array, as_lists, flat, whole
 from calve.jobs.export.shapes import Shape, shape_of
+from calve.jobs.export.store import Store
 from calve.jobs.export.tokens import TEMPLATED, Encoder, encode_documents, encode_templated
 from calve.sql import duck
 from calve.tables.batching import Numbers, row_bytes
 from calve.tables.chats import Chat
-from calve.tables.columns import CONTENT_NAMES
+from calve.tables.columns import CONTENT_NAMES, Column, arrow_schema
 from calve.tables.content import with_text
-from calve.tables.files import ShardFile, read_file
+from calve.tables.export_manifest import TOKENIZER
+from calve.tables.files import ShardFile, conformed, open_parquet, read_file, reading, write_shard_file
 from calve.transforms.text.chat_templates.rendering import Unwritable
 
 # A user's columns start with a letter or '_', so these never meet one.
 TOKENS, MARKS, CHAT, _GROUP = "#tokens", "#marks", "#chat", "#group"
+WEIGHTS = pa.schema([("#size", pa.int64()), ("#bytes", pa.int64())])
+ADDRESSES = pa.schema([("#spill", pa.int64()), ("#line", pa.int64())])
+SIZES = pa.schema(
+    [
+        *((name, pa.string()) for name in ("id", "source", "license", "folder", "mix_group")),
+        *((name, pa.int64()) for name in ("shape", "epoch")),
+        *WEIGHTS,
+        *ADDRESSES,
+    ]
+)
+_MAPPED = ".arrow"
 _MOST_GROUPS_NAMED = 50
 _NULL_FOLDER = "NULL"
 
@@ -54,67 +67,110 @@ class SpillTask:
     stored: tuple[str, ...]
     carried: tuple[str, ...]
     """Those of the `stored` columns that take room in a shard."""
+    schema: pa.Schema
     by: tuple[str, ...]
     encoder: Encoder | None
+    tokenizer_store: Store
+    """Has the files of the encoder's tokenizer, whose own paths are the driver's."""
     has_tokens: bool
     seed: int
-    scratch: Path
+    scratch: StoredPath
+    is_mapped: bool
+    """Whether the documents will be fetched from this spill by mapping it into memory."""
     aliases: Mapping[str, str]
 
 
 @dataclass(frozen=True)
+class Spill:
+    documents: ShardFile
+    sizes: ShardFile
+
+
+@dataclass(frozen=True)
 class Spilled:
-    documents: int
+    files: Spill | None
+    groups: dict[str, list[int]]
+    """The size of each group of the mix, and its number of documents."""
     empty: int
     """Documents left out because they gave no tokens."""
     other_groups: list[str]
     losses: Losses
 
 
-def sizes_path(scratch: Path, number: int) -> Path:
-    return scratch / f"sizes-{number}.parquet"
+def spill_schema(stored: Sequence[Column], dtype: str | None) -> pa.Schema:
+    """With a `dtype`, of tokens. They are held as bytes, since Arrow moves a list value by value."""
+    if dtype is None:
+        own = [pa.field("text", pa.large_string())]
+    else:
+        tokens = pa.field(TOKENS, pa.large_binary(), metadata={"dtype": dtype})
+        own = [tokens, pa.field(MARKS, pa.large_list(pa.uint8()))]
+    return pa.schema([*arrow_schema(stored), *own, (CHAT, pa.large_string())])
 
 
 def spill(task: SpillTask) -> Spilled:
-    note = task.scratch / f"spilled-{task.number}.json"
-    files = task.scratch / f"documents-{task.number}.arrow", sizes_path(task.scratch, task.number)
-    if (earlier := read_json(note)) and "losses" in earlier and earlier.pop("sizes") == list(map(size_of, files)):
-        return Spilled(**earlier)
+    note = json_path(task.scratch / "notes", f"spill-{task.number}")
+    if earlier := read_json(note):
+        files = {name: ShardFile(**file) for name, file in (earlier.pop("files") or {}).items()}
+        if all(file.is_present() for file in files.values()):
+            return Spilled(Spill(**files) if files else None, **earlier)
     other_groups: set[str] = set()
     losses: Losses = {}
-    pieces = list(_encoded(task, _selected(task, other_groups), losses))
+    with _with_own_tokenizer(task) as own, duck.scratch_folder(task.scratch) as local:
+        pieces = list(_encoded(own, _selected(task, other_groups), losses, local))
     documents = sum(rows.num_rows for rows, _ in pieces) - sum(
         each["chats"] for each in losses.get(LEFT_OUT, {}).values()
     )
-    written = _save(task, *map(pa.concat_tables, zip(*pieces, strict=True))) if pieces else 0
-    result = Spilled(written, documents - written, sorted(other_groups)[:_MOST_GROUPS_NAMED], losses)
-    write_json(note, {**asdict(result), "sizes": list(map(size_of, files))})
+    saved, groups = _save(task, *map(pa.concat_tables, zip(*pieces, strict=True))) if pieces else (None, {})
+    empty = documents - (saved.sizes.rows if saved else 0)
+    result = Spilled(saved, groups, empty, sorted(other_groups)[:_MOST_GROUPS_NAMED], losses)
+    write_json(note, asdict(result))
     return result
 
 
-def fetch(scratch: Path, spills: Numbers, rows: Numbers) -> pa.Table:
-    """The documents at these rows of these spills, in this order."""
-    order = np.lexsort((rows, spills))
-    numbers, starts = np.unique(spills[order], return_index=True)
-    pieces = []
-    for number, wanted in zip(numbers, np.split(rows[order], starts[1:]), strict=True):
-        with pa.memory_map(str(scratch / f"documents-{number}.arrow")) as file:
-            pieces.append(pa.ipc.open_file(file).get_batch(0).take(wanted))
-    found = pa.Table.from_batches(pieces).take(np.argsort(order))
+def fetch(paths: Mapping[int, str], schema: pa.Schema, files: Numbers, lines: Numbers) -> pa.Table:
+    """The documents at these lines of the files with these numbers, in this order."""
+    order = np.lexsort((lines, files))
+    numbers, starts = np.unique(files[order], return_index=True)
+    wanted = zip(numbers.tolist(), np.split(lines[order], starts[1:]), strict=True)
+    found = pa.concat_tables(fetch_stored(paths[number], schema, own) for number, own in wanted)
+    found = found.take(np.argsort(order))
     if TOKENS not in found.column_names:
         return found
-    dtype, data = np.dtype(found.field(TOKENS).metadata[b"dtype"].decode()), whole(found[TOKENS])
+    dtype, data = np.dtype(schema.field(TOKENS).metadata[b"dtype"].decode()), whole(found[TOKENS])
     offsets = np.frombuffer(data.buffers()[1], np.int64)[data.offset : data.offset + len(data) + 1] // dtype.itemsize
     ids = np.frombuffer(data.buffers()[2], dtype, offsets[-1])
     return found.set_column(found.column_names.index(TOKENS), TOKENS, pa.LargeListArray.from_arrays(offsets, ids))
 
 
+def fetch_stored(path: str, schema: pa.Schema, lines: Numbers) -> pa.Table:
+    """The documents at these lines of one file, as they are stored. The lines must not fall."""
+    if path.endswith(_MAPPED):
+        with pa.memory_map(path) as file:
+            return pa.Table.from_batches([pa.ipc.open_file(file).get_batch(0).take(lines)])
+    with reading(path), open_parquet(path) as file:
+        starts = np.cumsum([0, *(file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))])
+        return pa.concat_tables(
+            conformed(file.read_row_group(at, schema.names, use_threads=False), schema).take(own - starts[at])
+            for at, own in enumerate(np.split(lines, np.searchsorted(lines, starts[1:-1])))
+            if len(own)
+        )
+
+
+@contextmanager
+def _with_own_tokenizer(task: SpillTask) -> Iterator[SpillTask]:
+    if (encoder := task.encoder) is None:
+        yield task
+        return
+    names = {name: f"{TOKENIZER}/{name}" for name in encoder.tokenizer.files}
+    with task.tokenizer_store.local(names.values()) as root:
+        tokenizer = replace(encoder.tokenizer, files={name: root / path for name, path in names.items()})
+        yield replace(task, encoder=replace(encoder, tokenizer=tokenizer))
+
+
 def _with_tokens(rows: pa.Table, tokens: pa.Array) -> pa.Table:
-    """They are held as bytes, since Arrow moves a list value by value."""
     ids, offsets = flat(pa.chunked_array([tokens]))
     buffers = [None, pa.py_buffer(offsets * ids.itemsize), pa.py_buffer(ids)]
-    field = pa.field(TOKENS, pa.large_binary(), metadata={"dtype": ids.dtype.name})
-    return rows.append_column(field, pa.Array.from_buffers(field.type, len(tokens), buffers))
+    return rows.append_column(TOKENS, pa.Array.from_buffers(pa.large_binary(), len(tokens), buffers))
 
 
 def _selected(task: SpillTask, other_groups: set[str]) -> Iterator[pa.Table]:
@@ -148,7 +204,9 @@ def _with_aliases(rows: pa.Table, aliases: Mapping[str, str]) -> pa.Table:
     return rows.set_column(rows.column_names.index("source"), "source", names)
 
 
-def _encoded(task: SpillTask, batches: Iterator[pa.Table], losses: Losses) -> Iterator[tuple[pa.Table, pa.Table]]:
+def _encoded(
+    task: SpillTask, batches: Iterator[pa.Table], losses: Losses, local: Path
+) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Each batch's documents and their sizes."""
     chat_encoder = None
     for batch in batches:
@@ -159,7 +217,7 @@ def _encoded(task: SpillTask, batches: Iterator[pa.Table], losses: Losses) -> It
         sizes = np.maximum(pc.binary_length(batch["text"]).to_numpy(), 1).astype(np.int64)
         if task.encoder is not None:
             if chat_encoder is None and any(chats):
-                chat_encoder = ChatEncoder(task.encoder, task.scratch)
+                chat_encoder = ChatEncoder(task.encoder, local)
             tokens, marks = _tokens(task.encoder, chat_encoder, batch, chats, losses if task.has_tokens else {})
             sizes = pc.list_value_length(tokens).to_numpy().astype(np.int64)
             if not task.has_tokens and any(chats):  # They are only being counted, so no chat is lost to a template.
@@ -179,11 +237,11 @@ def _encoded(task: SpillTask, batches: Iterator[pa.Table], losses: Losses) -> It
             **{name: batch[name] for name in ("id", "source", "license")},
             "folder": _folders(batch, task.by),
             "mix_group": batch[_GROUP],
-            "size": sizes,
-            "bytes": weights,
+            "#size": sizes,
+            "#bytes": weights,
             "shape": shapes,
         }
-        yield rows, pa.table(facts)
+        yield conformed(rows, task.schema), pa.table(facts)
 
 
 def _tokens(
@@ -230,20 +288,24 @@ def _folder_name(value: str) -> str:
     return value if is_plain else f"{safe or 'x'}-{hashlib.sha256(value.encode()).hexdigest()[:8]}"
 
 
-def _save(task: SpillTask, rows: pa.Table, facts: pa.Table) -> int:
+def _save(task: SpillTask, rows: pa.Table, facts: pa.Table) -> tuple[Spill | None, dict[str, list[int]]]:
     # In the order of the shuffle, so that the second pass reads each file from start to end.
-    numbered = facts.select(["id", "size"]).append_column("n", pa.array(np.arange(facts.num_rows)))
-    with duck.session({"facts": numbered}) as database:
-        query = f"SELECT n FROM facts WHERE size > 0 ORDER BY hash_fraction(id, {task.seed})"
-        order = database.sql(query).to_arrow_table()["n"]
-    if not len(order):
-        return 0
-    with draft_in(task.scratch) as draft:
-        with pa.ipc.new_file(str(draft), rows.schema) as writer:
-            writer.write_table(rows.take(order).combine_chunks())
-        finish(draft, task.scratch / f"documents-{task.number}.arrow")
-    facts = facts.take(order).append_column("spill", pa.repeat(task.number, len(order)))
-    with draft_in(task.scratch) as draft:
-        pq.write_table(facts.append_column("line", pa.array(np.arange(len(order)))), draft)
-        finish(draft, sizes_path(task.scratch, task.number))
-    return len(order)
+    numbered = facts.select(["id", "#size"]).append_column("n", pa.array(np.arange(facts.num_rows)))
+    query = f'SELECT n FROM facts WHERE "#size" > 0 ORDER BY hash_fraction(id, {task.seed})'
+    if not (count := len(order := duck.queried(query, facts=numbered)["n"])):
+        return None, {}
+    rows, facts, folder = rows.take(order), facts.take(order), task.scratch / "spills"
+    if task.is_mapped:
+        with draft_in(folder) as draft:
+            with pa.ipc.new_file(str(draft), task.schema) as writer:
+                writer.write_table(rows.combine_chunks())
+            path = folder / f"{task.number}{_MAPPED}"
+            documents = ShardFile(str(path), task.number, count, draft.stat().st_size)
+            finish(draft, path)
+    else:
+        documents = write_shard_file(folder, task.number, task.schema, rows)
+    for name, values in {"epoch": 0, "#spill": task.number, "#line": np.arange(count)}.items():
+        facts = facts.append_column(name, pa.array(np.full(count, values)))
+    groups = facts.group_by("mix_group", use_threads=False).aggregate([("#size", "sum"), ([], "count_all")])
+    totals = {row["mix_group"]: [row["#size_sum"], row["count_all"]] for row in groups.to_pylist()}
+    return Spill(documents, write_shard_file(folder, task.number, SIZES, facts)), totals

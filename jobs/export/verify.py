@@ -1,8 +1,9 @@
-"""Checks an export against its manifest and a key, with no catalog and no network."""
+"""Checks an export against its manifest and a key, with no catalog."""
 
 import os
 import struct
 import tarfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from calve.jobs.export.formats import find_format
 from calve.jobs.export.manifest_signature import public_key, signature_problems
 from calve.jobs.export.node_files import ExportPart, part_of
 from calve.jobs.export.samples import Digest, dtype_of, flat, shard_digest
+from calve.jobs.export.store import FolderStore, Store, read
 from calve.jobs.progress import Progress
 from calve.tables.columns import Column
 from calve.tables.export_manifest import (
@@ -38,7 +40,6 @@ _UNREADABLE = (CalveError, ValueError, LookupError, TypeError, struct.error, tar
 
 @dataclass(frozen=True)
 class _ShardCheck:
-    root: Path
     format: str
     columns: Sequence[Column]
     index_columns: Sequence[Column]
@@ -46,54 +47,90 @@ class _ShardCheck:
     sequence_length: int | None
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
-    return parse_manifest(folder, _read(folder / MANIFEST), _read(folder / CHECKSUMS))
+@dataclass(frozen=True)
+class _Check:
+    """A shard's files are checked with its samples, so that none is downloaded twice."""
+
+    store: Store
+    files: Sequence[Manifest]
+    shard: _ShardCheck | None = None
+
+
+def read_manifest(store: Store) -> dict[str, Any]:
+    if isinstance(store, FolderStore) and not store.location.is_dir():
+        raise UsageError(f"{store.location} is not a folder. Give the folder that holds {MANIFEST}.")
+    return parse_manifest(store.location, read(store, MANIFEST), read(store, CHECKSUMS))
 
 
 def verify_export(
-    folder: Path, *, key: Path | None = None, node: str | None = None, engine: Engine, progress: Progress
+    store: Store, *, key: Path | None = None, node: str | None = None, engine: Engine, progress: Progress
 ) -> Export:
-    if not folder.is_dir():
-        raise UsageError(f"{folder} is not a folder. Give the folder that holds {MANIFEST}.")
     trusted = public_key(key) if key else None
-    manifest = read_manifest(folder)
-    problems = signature_problems(manifest, _read(folder / CHECKSUMS) or b"", _read(folder / SIGNATURE), trusted)
+    manifest = read_manifest(store)
+    problems = signature_problems(manifest, read(store, CHECKSUMS) or b"", read(store, SIGNATURE), trusted)
     try:
         part = part_of(manifest, node)
-        problems += _file_problems(folder, manifest, part, engine, progress)
-        problems = problems or [*_shard_problems(folder, manifest, part, engine, progress), *_total_problems(manifest)]
-        export = as_export(folder, manifest)
+        strays = list(_strays(store, manifest, part))
+        # Samples are not parsed once the export is known to be another's or changed.
+        can_read = not problems and not strays and manifest["format"] in FORMATS.names()
+        of_files, of_shards = _checked(_checks(store, manifest, part, can_read), engine, progress)
+        problems += of_files + strays
+        problems = problems or [*(of_shards if can_read else [_not_installed(manifest)]), *_total_problems(manifest)]
+        export = as_export(store.location, manifest)
     except (KeyError, TypeError, ValueError) as error:
         problems.append(f"{MANIFEST} is not as calve writes it: {error!r}")
     if problems:
-        raise failure(folder, problems)
+        raise failure(store.location, problems)
     return export
 
 
-def _read(path: Path) -> bytes | None:
-    return path.read_bytes() if path.is_file() else None
-
-
-def _file_problems(
-    folder: Path, manifest: Manifest, part: ExportPart, engine: Engine, progress: Progress
-) -> Iterator[str]:
-    progress.begin("checking files", sum(file["bytes"] for file in part.files))
-    found = {}
-    for position, problem in engine.map(_file_problem, [(folder, file) for file in part.files]):
-        found[position] = problem
-        progress.advance(part.files[position]["bytes"])
-    yield from filter(None, map(found.get, sorted(found)))
-    yield from (f"{name} was changed" for name, data in part.rewritten.items() if _read(folder / name) != data)
+def _strays(store: Store, manifest: Manifest, part: ExportPart) -> Iterator[str]:
+    yield from (f"{name} was changed" for name, data in part.rewritten.items() if read(store, name) != data)
     listed = {MANIFEST, CHECKSUMS, *part.rewritten, *(file["path"] for file in part.files)}
     listed |= {SIGNATURE} if manifest.get("public_key") else set()
-    for root, folders, files in os.walk(folder):
-        links = [name for name in folders if Path(root, name).is_symlink()]
-        names = (Path(root, name).relative_to(folder).as_posix() for name in (*files, *links))
-        yield from (f"{name} is extra" for name in sorted(names) if name not in listed)
+    yield from (f"{name} is extra" for name in store.names() if name not in listed)
 
 
-def _file_problem(task: tuple[Path, Manifest]) -> str | None:
-    folder, file = task
+def _not_installed(manifest: Manifest) -> str:
+    return (
+        "the files have their checksums, but the samples and the digest could not be checked, since the format "
+        f"'{manifest['format']}' is not installed. Install the package {manifest.get('format_package', 'that has it')}"
+    )
+
+
+def _checks(store: Store, manifest: Manifest, part: ExportPart, can_read: bool) -> list[_Check]:
+    checks, files, length = [], defaultdict(list), manifest["options"].get("sequence_length")
+    for file in part.files:
+        files[file["path"]].append(file)
+    if can_read:
+        find_format(manifest["format"])  # Or a broken plug-in would make every shard seem damaged.
+    for each in part.folders if can_read else []:
+        columns, index_columns = ([Column(**column) for column in each[key]] for key in ("columns", "index_columns"))
+        for shard in each["shards"]:
+            own = [file for name in (*shard["files"], shard["index"]) for file in files[name]]
+            checks.append(_Check(store, own, _ShardCheck(manifest["format"], columns, index_columns, shard, length)))
+    taken = {file["path"] for check in checks for file in check.files}
+    return checks + [_Check(store, [file]) for file in part.files if file["path"] not in taken]
+
+
+def _checked(checks: Sequence[_Check], engine: Engine, progress: Progress) -> tuple[list[str], list[str]]:
+    """The problems of files, and those of samples."""
+    sizes, of_files, of_shards = [sum(file["bytes"] for file in check.files) for check in checks], [], []
+    progress.begin("checking", sum(sizes))
+    for position, (problems, problem) in engine.map(_check, checks):
+        of_files += problems
+        of_shards += [problem] if problem else []
+        progress.advance(sizes[position])
+    return sorted(of_files), sorted(of_shards)
+
+
+def _check(check: _Check) -> tuple[list[str], str | None]:
+    with check.store.local(file["path"] for file in check.files) as root:
+        problems = [problem for file in check.files if (problem := _file_problem(root, file))]
+        return problems, _shard_problem(root, check.shard) if check.shard and not problems else None
+
+
+def _file_problem(folder: Path, file: Manifest) -> str | None:
     path = folder / file["path"]
     if not os.path.isfile(path):
         return f"{file['path']} is missing"
@@ -101,39 +138,16 @@ def _file_problem(task: tuple[Path, Manifest]) -> str | None:
     return None if is_same else f"{file['path']} was changed"
 
 
-def _shard_problems(
-    folder: Path, manifest: Manifest, part: ExportPart, engine: Engine, progress: Progress
-) -> list[str]:
-    if (format := manifest["format"]) not in FORMATS.names():
-        package = manifest.get("format_package", "that has it")
-        return [
-            "the files have their checksums, but the samples and the digest could not be checked, since the format "
-            f"'{format}' is not installed. Install the package {package}"
-        ]
-    find_format(format)  # Or a broken plug-in would make every shard seem damaged.
-    checks = []
-    for each in part.folders:
-        columns, index_columns = ([Column(**column) for column in each[key]] for key in ("columns", "index_columns"))
-        length = manifest["options"].get("sequence_length")
-        checks += [_ShardCheck(folder, manifest["format"], columns, index_columns, s, length) for s in each["shards"]]
-    progress.begin("reading samples", len(checks))
-    problems = []
-    for _, problem in engine.map(_shard_problem, checks):
-        problems += [problem] if problem else []
-        progress.advance(1)
-    return sorted(problems)
-
-
-def _shard_problem(check: _ShardCheck) -> str | None:
+def _shard_problem(root: Path, check: _ShardCheck) -> str | None:
     """Reads the samples back, since the files' checksums do not show that they have the digest."""
     shard, samples, index = check.shard, Digest(check.columns), Digest(check.index_columns)
     name, tokens = shard["files"][0], 0
     arrays = [column.name for column in check.columns if dtype_of(column) is not None and column.name.endswith("_ids")]
     try:
-        for rows in find_format(check.format).read([check.root / path for path in shard["files"]], check.columns):
+        for rows in find_format(check.format).read([root / path for path in shard["files"]], check.columns):
             samples.update(rows)
             tokens += sum(len(flat(rows[array])[0]) for array in arrays)
-        for rows in find_format("parquet").read([check.root / shard["index"]], check.index_columns):
+        for rows in find_format("parquet").read([root / shard["index"]], check.index_columns):
             index.update(rows)
     except _UNREADABLE as error:
         return f"{name} cannot be read: {error}"

@@ -1,8 +1,7 @@
-"""An export's second pass: one shard and its index, from the documents that the driver chose for it."""
+"""An export's second pass: one shard and its index, from the documents that were chosen for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from calve.catalog.storage import read_json, write_json
+from calve.catalog.storage import StoredPath, read_json, write_json
 from calve.jobs.export.formats import find_format
 from calve.jobs.export.samples import Array, Digest, as_lists, canonical, flat, held_type, shard_digest, whole
 from calve.jobs.export.shapes import PAIR_KEYS, Layout, chat_columns
 from calve.jobs.export.spill import CHAT, MARKS, TOKENS, fetch
+from calve.jobs.export.store import Store, sha256_of
 from calve.tables.batching import Numbers
 from calve.tables.columns import Column
 from calve.tables.export_manifest import describe_file
-from calve.tables.files import parquet_writer
+from calve.tables.files import parquet_writer, read_file
 
 SLAB_BYTES = 48 << 20
 _ROW_OVERHEAD = 300
@@ -28,8 +28,12 @@ Values = dict[str, Any]
 
 @dataclass(frozen=True)
 class WriteTask:
-    recipe: Path
+    recipe: str
     """The `spill`, `line`, `size` and `bytes` of the shard's documents, in order."""
+    spills: Mapping[int, str]
+    """The files that hold them."""
+    schema: pa.Schema
+    note: StoredPath
     format: str
     layout: Layout
     files: tuple[str, ...]
@@ -40,8 +44,8 @@ class WriteTask:
     sequence_length: int | None
     skip: int
     pad: int
-    root: Path | None
-    """The artifact's folder. With none, only the digest is computed."""
+    store: Store | None
+    """With none, only the digest is computed."""
 
 
 @dataclass(frozen=True)
@@ -51,17 +55,13 @@ class Written:
     files: list[dict[str, Any]]
 
 
-def _is_intact(root: Path | None, file: dict[str, Any]) -> bool:
-    return root is not None and (root / file["path"]).exists() and describe_file(root, file["path"]) == file
-
-
 def write_shard(task: WriteTask) -> Written:
-    note = task.recipe.with_suffix(".json")
-    if (earlier := read_json(note)) and all(_is_intact(task.root, file) for file in earlier["files"]):
+    store, earlier = task.store, read_json(task.note)
+    if store and earlier and all(sha256_of(store, file["path"]) == file["sha256"] for file in earlier["files"]):
         return Written(**earlier)
     layout, format = task.layout, find_format(task.format)
     digests = Digest(layout.columns), Digest(layout.index_columns)
-    recipe = {name: column.to_numpy() for name, column in _columns(pq.read_table(task.recipe)).items()}
+    recipe = {name: column.to_numpy() for name, column in _columns(read_file(task.recipe)).items()}
 
     def batches(index_writer: pq.ParquetWriter | None) -> Iterator[pa.Table]:
         for values, index_values in (_sequences if task.sequence_length else _documents)(task, recipe):
@@ -74,22 +74,21 @@ def write_shard(task: WriteTask) -> Written:
             yield samples
 
     files = []
-    if task.root is None:
+    if store is None:
         for _ in batches(None):
             pass
     else:
-        for name in (task.index, *task.files):
-            (task.root / name).parent.mkdir(parents=True, exist_ok=True)
-        with parquet_writer(task.root / task.index, _schema(layout.index_columns)) as writer:
-            paths = [task.root / name for name in task.files]
-            format.write(
-                paths, layout.columns, range(task.first_sample, task.first_sample + task.samples), batches(writer)
-            )
-        files = [describe_file(task.root, name) for name in (*task.files, task.index)]
+        with store.drafting() as drafts:  # Two attempts at one task may run at once.
+            for name in (task.index, *task.files):
+                (drafts / name).parent.mkdir(parents=True, exist_ok=True)
+            with parquet_writer(drafts / task.index, _schema(layout.index_columns)) as writer:
+                positions = range(task.first_sample, task.first_sample + task.samples)
+                format.write([drafts / name for name in task.files], layout.columns, positions, batches(writer))
+            files = [describe_file(drafts, name) for name in (*task.files, task.index)]
     size = int(recipe["size"].sum()) - task.skip
     size = min(size, task.samples * task.sequence_length) if task.sequence_length else size
     result = Written(shard_digest(*digests), size, files)
-    write_json(note, asdict(result))
+    write_json(task.note, asdict(result))
     return result
 
 
@@ -97,7 +96,7 @@ def _documents(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Va
     """A sample for each document, a slab at a time."""
     sizes = recipe["size"]
     for slab in _slabs(recipe["bytes"] + _ROW_OVERHEAD + 4 * sizes * task.has_tokens):
-        rows = fetch(task.recipe.parent, recipe["spill"][slab], recipe["line"][slab])
+        rows = fetch(task.spills, task.schema, recipe["spill"][slab], recipe["line"][slab])
         values = _columns(rows)
         values |= _token_values(task, rows) if task.has_tokens else {}
         values |= _chat_values(task, rows, values)
@@ -119,7 +118,7 @@ def _sequences(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Va
         pieces = slice(first_pieces[slab.start], first_pieces[slab.stop])
         documents = piece_documents[pieces]
         used = slice(documents[0], documents[-1] + 1)
-        rows = fetch(task.recipe.parent, recipe["spill"][used], recipe["line"][used])
+        rows = fetch(task.spills, task.schema, recipe["spill"][used], recipe["line"][used])
         count = slab.stop - slab.start
         span = slice(slab.start * length - starts[used.start], slab.stop * length - starts[used.start])
         arrays = {"input_ids": (flat(rows[TOKENS])[0], task.pad)}

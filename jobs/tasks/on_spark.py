@@ -1,6 +1,5 @@
 """What Spark's executors run: whole tasks, and the reading and writing at the two ends of a shuffle."""
 
-import itertools
 import pickle
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,11 +8,10 @@ import pyarrow as pa
 
 from calve.catalog import s3
 from calve.catalog.errors import CalveError, StorageError
-from calve.catalog.storage import StoredPath
 from calve.jobs.tasks.exchange import Ends
 from calve.jobs.tasks.remote_call import Outcome, RemoteCall
 from calve.tables.content import batches
-from calve.tables.files import ShardFile, ShardWriter, conformed
+from calve.tables.files import conformed
 from calve.transforms.api.operation import Shard
 from calve.transforms.operations.rows import seen_rows
 
@@ -69,12 +67,3 @@ def write_rows(call: RemoteCall, rows: Batches) -> Batches:
     for _ in rows:
         pass
     yield _pickled(outcome)
-
-
-def write_file(folder: StoredPath, tables: Iterator[pa.Table]) -> list[ShardFile]:
-    if (first := next(tables, None)) is None:
-        return []
-    with ShardWriter(folder, 0, first.schema) as writer:
-        for rows in itertools.chain([first], tables):
-            writer.write(rows)
-    return [writer.file] if writer.file else []

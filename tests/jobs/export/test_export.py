@@ -137,7 +137,7 @@ def failing_at_the_third_shard(monkeypatch, error):
     def write_shard(task):
         calls.append(task)
         if len(calls) == 3:
-            (task.root / task.files[0]).write_bytes(b"half")
+            task.store.write(task.files[0], [b"half"])
             raise error
         return real(task)
 
