@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from calve.jobs.explore.trial import Trial
     from calve.jobs.export.formats.plugin import export_format
     from calve.jobs.export.records import ExportRecord
+    from calve.jobs.maintenance.copying import Copy
     from calve.jobs.maintenance.gc import Cleanup
     from calve.jobs.maintenance.purge import Purge
+    from calve.jobs.maintenance.relocation import Relocation
     from calve.jobs.models.fetching import Fetched
     from calve.jobs.models.training import TrainedModel
     from calve.jobs.models.tuning import Tuning
@@ -39,6 +41,7 @@ __all__ = [
     "Cleanup",
     "ColumnEntry",
     "ConflictError",
+    "Copy",
     "Corpus",
     "Difference",
     "Explanation",
@@ -47,6 +50,7 @@ __all__ = [
     "Fetched",
     "NamedRef",
     "Purge",
+    "Relocation",
     "Rollback",
     "RunPlan",
     "RunResult",

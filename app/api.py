@@ -32,8 +32,10 @@ if TYPE_CHECKING:
     from calve.jobs.explore.view import SnapshotView
     from calve.jobs.export.records import ExportRecord
     from calve.jobs.export.staging import Staged
+    from calve.jobs.maintenance.copying import Copy
     from calve.jobs.maintenance.gc import Cleanup
     from calve.jobs.maintenance.purge import Purge
+    from calve.jobs.maintenance.relocation import Relocation
     from calve.jobs.models.fetching import Fetched
     from calve.jobs.models.training import TrainedModel
     from calve.jobs.models.tuning import Tuning
@@ -484,10 +486,39 @@ class Corpus:
         request = PurgeRequest(list(map(str, documents)), where, at, unredacted, reason)
         return purge(self._open()[1], request, yes=yes)
 
+    def copy(self, warehouse: PathLike | None = None, *, catalog: str | None = None, progress: bool = False) -> Copy:
+        """Copies the corpus, with all its versions and records, into another `warehouse` or `catalog`.
+
+        Called again, it brings the copy up to date, erasures included. It refuses to undo what was done in the copy.
+        """
+        from calve.catalog.connection import connect
+        from calve.jobs.maintenance.copying import copy_corpus
+
+        if bool(warehouse) == bool(catalog):
+            raise UsageError("Say where the copy goes: either into a folder, or into a catalog with --to-catalog.")
+        if warehouse and "://" in os.fspath(warehouse):
+            raise UsageError(
+                f"Tables in {warehouse} need a catalog. Make it the `warehouse` of one in ~/.pyiceberg.yaml, and give "
+                "--to-catalog NAME."
+            )
+        corpus = self._open()[1]
+        with showing_progress(progress) as watcher:
+            return copy_corpus(corpus, connect(warehouse or None, catalog or None, create=True), watcher)
+
+    def relocate(self) -> Relocation:
+        """Makes a warehouse that was moved, or copied file by file, work in its new folder, with all its corpora."""
+        from calve.catalog.connection import connect
+        from calve.jobs.maintenance.relocation import relocate
+
+        return relocate(connect(self._warehouse, self._catalog, create=False))
+
     def _connect(self, *, create: bool, read_only: bool = False) -> Connection:
         from calve.catalog.connection import connect
+        from calve.tables.corpus import check_in_place
 
-        return connect(self._warehouse, self._catalog, create=create, read_only=read_only)
+        connection = connect(self._warehouse, self._catalog, create=create, read_only=read_only)
+        check_in_place(connection)
+        return connection
 
     def _open(self, *, read_only: bool = False) -> tuple[Connection, CorpusTables]:
         from calve.tables.corpus import open_corpus

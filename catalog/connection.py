@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.exceptions import NotInstalledError, RESTError
+from pyiceberg.typedef import Identifier
 from tenacity import retry, retry_if_exception_message, stop_after_attempt
 
 from calve.catalog.errors import AccessRefused, CalveError, UsageError
@@ -33,6 +34,10 @@ class Connection:
 
     def __str__(self) -> str:
         return f"catalog '{self.catalog.name}'" if self.warehouse is None else f"the warehouse {self.warehouse}"
+
+    def metadata_locations(self) -> dict[Identifier, str]:
+        """What a warehouse's catalog says of each table. None of the files is opened."""
+        return ReadOnlyCatalog(_NAME, self.warehouse / "catalog.db").locations() if self.warehouse else {}
 
 
 def connect(

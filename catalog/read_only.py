@@ -24,20 +24,21 @@ class ReadOnlyCatalog(NoopCatalog):
         self._database = database
 
     def list_namespaces(self, namespace: str | Identifier = ()) -> list[Identifier]:
-        return sorted({identifier[:-1] for identifier in self._locations()})
+        return sorted({identifier[:-1] for identifier in self.locations()})
 
     def list_tables(self, namespace: str | Identifier) -> list[Identifier]:
-        return [each for each in self._locations() if each[:-1] == self.identifier_to_tuple(namespace)]
+        return [each for each in self.locations() if each[:-1] == self.identifier_to_tuple(namespace)]
 
     def load_table(self, identifier: str | Identifier) -> Table:
         identifier = self.identifier_to_tuple(identifier)
-        if (location := self._locations().get(identifier)) is None:
+        if (location := self.locations().get(identifier)) is None:
             raise NoSuchTableError(f"Table does not exist: {'.'.join(identifier)}")
         io = load_file_io({}, location)
         metadata = metadata_at(location, lambda: FromInputFile.table_metadata(io.new_input(location)))
         return Table(identifier, metadata, location, io, self)
 
-    def _locations(self) -> dict[Identifier, str]:
+    def locations(self) -> dict[Identifier, str]:
+        """Of each table's metadata file."""
         query = "SELECT table_namespace, table_name, metadata_location FROM iceberg_tables WHERE catalog_name = ?"
         try:
             # Not mode=ro, which could not roll back what a killed writer left.

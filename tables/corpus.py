@@ -1,14 +1,17 @@
 """A corpus's Iceberg tables: opening them, creating them, and adding to the append-only ones."""
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError, TableAlreadyExistsError
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.table import Table
 from pyiceberg.transforms import IdentityTransform
+from pyiceberg.typedef import Identifier
 
 from calve.catalog.connection import Connection
 from calve.catalog.errors import AccessRefused, CalveError, UsageError, suggestion
@@ -24,6 +27,8 @@ from calve.tables.snapshots import append_files, data_folder, files_of
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "calve.format-version"
+UNFINISHED_COPY = "calve.unfinished-copy"
+"""Marks the empty `documents` that holds the place of a first copy. Its value is the original's UUID."""
 
 DEFINITION_COLUMNS = (
     Column("definition_id", "string", "Hash of what decides a stage's rows; calve.definition in snapshot summaries."),
@@ -129,7 +134,7 @@ class CorpusTables:
         return side_path(to_path(self.documents.location()), "work")
 
     def table(self, name: str) -> Table:
-        return self.existing(name) or _load_or_create(self.connection, self.name, name)
+        return self.existing(name) or load_or_create(self.connection, self.name, name)
 
     def existing(self, name: str) -> Table | None:
         """None for a table that nothing has needed yet."""
@@ -137,7 +142,7 @@ class CorpusTables:
             table: Table = getattr(self, name)
             return table
         with suppress(NoSuchTableError):
-            return _load(self.connection, self.name, name)
+            return load_table(self.connection, self.name, name)
         return None
 
     def all_tables(self) -> list[Table]:
@@ -146,6 +151,50 @@ class CorpusTables:
     def content_files(self) -> dict[int, tuple[ShardFile, ...]]:
         """The newest content, which serves every snapshot of `documents` because it only grows."""
         return by_shard(files_of(self.content, self.content.refresh().current_snapshot()))
+
+
+@dataclass(frozen=True)
+class MovedTable:
+    metadata_location: str
+    old_warehouse: Path
+    old_folder: Path
+    folder: Path
+
+
+def moved_tables(connection: Connection) -> dict[Identifier, MovedTable]:
+    """Those whose files the catalog seeks where the warehouse used to be. Users' own tables may be among them."""
+    if (warehouse := connection.warehouse) is None:
+        return {}
+    locations = connection.metadata_locations()
+    folders = {
+        name: Path(str(to_path(location))).parent.parent
+        for name, location in locations.items()
+        if location.startswith(("/", "file:"))
+    }
+    homes = {
+        folder.parent.parent
+        for name, folder in folders.items()
+        if name[-1] in TABLE_NAMES and all((*name[:-1], table) in locations for table in _TABLES)
+    }
+    return {
+        name: MovedTable(locations[name], old, folder, warehouse / folder.relative_to(old))
+        for old in sorted(home for home in homes if home.resolve() != warehouse)
+        for name, folder in folders.items()
+        if folder.parent.parent == old
+    }
+
+
+def check_in_place(connection: Connection) -> None:
+    for table in moved_tables(connection).values():
+        raise _moved(connection, table.old_warehouse)
+
+
+def _moved(connection: Connection, old: Path) -> CalveError:
+    return CalveError(
+        f"The warehouse {connection.warehouse} was moved or copied from {old}, and its tables still name that path. "
+        "To make it work where it is now, with no change to the old place, run:\n"
+        f"calve relocate --warehouse {shlex.quote(str(connection.warehouse))}"
+    )
 
 
 def check_corpus_name(name: str) -> None:
@@ -183,10 +232,11 @@ def open_corpus(connection: Connection, name: str | None) -> CorpusTables:
     if name is not None and name not in names:
         raise UsageError(f"There is no corpus '{name}' in {connection}. {suggestion(name, names)}")
     name = name or names[0]
-    return CorpusTables(connection, name, **{table: _load(connection, name, table) for table in _TABLES})
+    return CorpusTables(connection, name, **{table: load_table(connection, name, table) for table in _TABLES})
 
 
-def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
+def ensure_namespace(connection: Connection, name: str) -> bool:
+    """Whether it is new."""
     from sqlalchemy.exc import IntegrityError
 
     catalog = connection.catalog
@@ -196,12 +246,17 @@ def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
         check_warehouse(catalog)
         with suppress(NamespaceAlreadyExistsError, IntegrityError):
             catalog.create_namespace(name)
+    return is_new
+
+
+def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
+    is_new = ensure_namespace(connection, name)
     try:
-        loaded = {table: _load_or_create(connection, name, table) for table in _TABLES}
+        loaded = {table: load_or_create(connection, name, table) for table in _TABLES}
     except UsageError:
         if is_new:
             with suppress(Exception):  # The refusal matters more.
-                catalog.drop_namespace(name)
+                connection.catalog.drop_namespace(name)
         raise
     tables = CorpusTables(connection, name, **loaded)
     if not tables.documents.metadata.snapshots:
@@ -229,33 +284,31 @@ def append_texts(content: Table, additions: Iterable[NewTexts]) -> None:
         append_files(content, choose)
 
 
-def _load_or_create(connection: Connection, corpus: str, name: str) -> Table:
+def load_or_create(connection: Connection, corpus: str, name: str, copy_of: str | None = None) -> Table:
     with suppress(NoSuchTableError):
-        return _load(connection, corpus, name)
+        return load_table(connection, corpus, name, copy_of)
     schema = first_schema((_TABLES | LATER_TABLES)[name])
     shard = [field for field in schema.fields if field.name == "shard"]
     spec = PartitionSpec(*(PartitionField(field.field_id, 1000, IdentityTransform(), "shard") for field in shard))
     location = to_location(connection.warehouse / corpus / name) if connection.warehouse else None
+    properties = _PROPERTIES | ({UNFINISHED_COPY: copy_of} if copy_of else {})
     try:
-        connection.catalog.create_table((corpus, name), schema, location, spec, properties=dict(_PROPERTIES))
-        return _load(connection, corpus, name)
+        connection.catalog.create_table((corpus, name), schema, location, spec, properties=properties)
+        return load_table(connection, corpus, name, copy_of)
     except TableAlreadyExistsError:
-        return _load(connection, corpus, name)
+        return load_table(connection, corpus, name, copy_of)
     except UsageError:  # Only a table shows where a REST catalog puts it, and how it is to be reached.
         with suppress(Exception):
             connection.catalog.drop_table((corpus, name))
         raise
 
 
-def _load(connection: Connection, corpus: str, name: str) -> Table:
-    moved = (
-        "Iceberg stores absolute paths, so a warehouse cannot be moved or copied. "
-        "Put it back, or run the job into a new warehouse."
-    )
+def load_table(connection: Connection, corpus: str, name: str, copy_of: str | None = None) -> Table:
+    """Only the copy of the corpus whose UUID is `copy_of` may load the table that holds its place."""
     try:
         table = connection.catalog.load_table((corpus, name))
     except FileNotFoundError as error:
-        raise CalveError(f"The metadata of {corpus}.{name} is missing ({error}). {moved}") from error
+        raise CalveError(f"The metadata of {corpus}.{name} is missing ({error}). Restore it from a copy.") from error
     stored_version = table.properties.get(FORMAT_KEY)
     if stored_version is None:
         raise UsageError(f"The table {corpus}.{name} exists but is not calve's. Choose another name for the corpus.")
@@ -263,6 +316,11 @@ def _load(connection: Connection, corpus: str, name: str) -> Table:
         raise CalveError(
             f"Corpus '{corpus}' has format {stored_version}, and this calve reads up to {FORMAT_VERSION}. "
             "Upgrade calve."
+        )
+    if table.properties.get(UNFINISHED_COPY, copy_of) != copy_of:
+        raise CalveError(
+            f"Corpus '{corpus}' in {connection} is a copy that has not finished. If the `calve copy` that began it has "
+            "ended, run that again."
         )
     check_location(table)
     folder = to_path(table.location())
@@ -272,5 +330,5 @@ def _load(connection: Connection, corpus: str, name: str) -> Table:
         remember_keys(table)
         check_signing(table)
     elif connection.warehouse and not folder.resolve().is_relative_to(connection.warehouse):
-        raise CalveError(f"The catalog in {connection.warehouse} points to files in {folder}. {moved}")
+        raise CalveError(f"The catalog in {connection.warehouse} points to files outside it, in {folder.resolve()}.")
     return table

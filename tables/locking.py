@@ -32,11 +32,16 @@ _TRUSTED_SHARE = 0.75
 
 def writing(corpus: CorpusTables) -> AbstractContextManager[None]:
     """For runs and exports, of which any number may go at once. Waits for a `gc` or a `purge` to end."""
-    return _held(corpus, is_exclusive=False)
+    return _held(lock_path(corpus), corpus.name, is_exclusive=False)
 
 
 def deleting(corpus: CorpusTables, *, waits: bool = False) -> AbstractContextManager[None]:
-    return _held(corpus, is_exclusive=True, waits=waits)
+    return _held(lock_path(corpus), corpus.name, is_exclusive=True, waits=waits)
+
+
+def deleting_at(documents: StoredPath, corpus: str) -> AbstractContextManager[None]:
+    """By the folder of `documents`, for a corpus that cannot be opened yet."""
+    return _held(side_path(documents, "lock"), corpus, is_exclusive=True)
 
 
 def held_alone(path: StoredPath) -> AbstractContextManager[bool]:
@@ -50,8 +55,7 @@ def lock_path(corpus: CorpusTables) -> StoredPath:
 
 
 @contextmanager
-def _held(corpus: CorpusTables, *, is_exclusive: bool, waits: bool = False) -> Iterator[None]:
-    path = lock_path(corpus)
+def _held(path: StoredPath, corpus: str, *, is_exclusive: bool, waits: bool = False) -> Iterator[None]:
     while True:
         with _locked(path, is_exclusive) if isinstance(path, Path) else _leased(path, is_exclusive) as is_held:
             if is_held:
@@ -59,7 +63,7 @@ def _held(corpus: CorpusTables, *, is_exclusive: bool, waits: bool = False) -> I
                 return
         if not waits:
             raise ConflictError(
-                f"A run, an export or another clean-up is working on corpus '{corpus.name}', so nothing was deleted. "
+                f"A run, an export, a copy or a clean-up is working on corpus '{corpus}', so nothing was deleted. "
                 "Try again when it has ended."
             )
         time.sleep(random.uniform(0.2, 2))  # Two that wait must not keep meeting.

@@ -68,12 +68,12 @@ def perform(function: Callable[[Any], Receipt], work_folder: StoredPath, keyed_t
 
 def save(work_folder: StoredPath, key: str, receipt: Receipt) -> None:
     stored = {name: value for name, value in asdict(receipt).items() if name not in ("efforts", "is_partial")}
-    write_json(_path(work_folder, key), stored)
+    write_json(path_of(work_folder, key), stored)
 
 
 def find(work_folder: StoredPath, key: str, content: Mapping[int, Sequence[ShardFile]]) -> Receipt | None:
     """The receipt, if everything that it speaks of is still there."""
-    if (receipt := _read(_path(work_folder, key))) is None:
+    if (receipt := _read(path_of(work_folder, key))) is None:
         return None
     files = receipt.files
     written = [*files, *(texts.file for texts in receipt.texts if texts.file)]
@@ -101,5 +101,9 @@ def _new_texts(stored: dict[str, Any]) -> NewTexts:
     return NewTexts(ShardFile(**stored["file"]) if stored["file"] else None, tuple(stored["checked_against"]))
 
 
-def _path(work_folder: StoredPath, key: str) -> StoredPath:
+def key_of(entry: Entry) -> str:
+    return entry.path.rpartition("/")[2].partition(".")[0]
+
+
+def path_of(work_folder: StoredPath, key: str) -> StoredPath:
     return json_path(work_folder / "receipts" / key[:2], key)

@@ -1,4 +1,4 @@
-"""The commands that delete."""
+"""The commands that delete, copy and move."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,8 +13,10 @@ from calve.cli.shared import GlobalOptions, calve
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
+    from calve.jobs.maintenance.copying import Copy
     from calve.jobs.maintenance.gc import Cleanup
     from calve.jobs.maintenance.purge import Purge, PurgedDocument
+    from calve.jobs.maintenance.relocation import Relocation
 
 _LISTED = 20
 _NOT_YET = "\nNothing was deleted. To go ahead, run it again with --yes."
@@ -46,6 +48,37 @@ def purge(shared: GlobalOptions, /, documents: Sequence[str], **options: Any) ->
     A DOC is an id, a URL or a source id. Its copies go too, here and in the corpora that were made from this one.
     """
     shared.show(shared.open().purge(*documents, **options), partial(_print_purge, is_of_texts=options["unredacted"]))
+
+
+@calve.command(epilog="Example: calve copy /backups/warehouse")
+@click.argument("destination", required=False)
+@click.option("--to-catalog", metavar="NAME", help="Copy into this catalog from PyIceberg's settings, not a folder.")
+def copy(shared: GlobalOptions, /, destination: str | None, to_catalog: str | None) -> None:
+    """Copy a corpus, with all its versions, to back it up or move it.
+
+    DESTINATION is the folder of another warehouse. Run again, this brings the copy up to date, erasures included.
+    """
+    shared.show(shared.open().copy(destination, catalog=to_catalog, progress=True), _print_copy)
+
+
+@calve.command(epilog="Example: calve relocate --warehouse /new/warehouse")
+def relocate(shared: GlobalOptions, /) -> None:
+    """Make a warehouse work in the folder that it was moved to."""
+    shared.show(shared.open().relocate(), _print_relocation)
+
+
+def _print_copy(result: "Copy") -> None:
+    print(printable(f"The copy of {result.corpus} in {result.destination} is up to date."))
+    print(f"Versions: {_some(result.versions) or 'none is published yet'}.")
+    print(f"Copied {amount(result.files, 'files')} ({result.bytes / 1e6:,.1f} MB), deleted {result.deleted_files:,}.")
+    if result.derived:
+        others = printable(_some(result.derived))
+        print(f"\nIt carried a purge, which does not reach the corpora made from it there. Copy or purge: {others}.")
+
+
+def _print_relocation(result: "Relocation") -> None:
+    done = f"{amount(len(result.tables), 'tables')} now use" if result.tables else "Nothing had moved. The tables use"
+    print(printable(f"{done} the files in {result.warehouse}."))
 
 
 def _print_cleanup(result: "Cleanup") -> None:

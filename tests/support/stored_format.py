@@ -1,6 +1,6 @@
 """Run as a script, it makes the fixture of the current format. A released format's is never made again.
 
-Iceberg stores absolute paths, so a fixture is made and opened in one fixed folder, and its bytes are never adjusted.
+Iceberg stores absolute paths, so a fixture is made in one fixed folder, where it opens with its bytes unchanged.
 """
 
 import fcntl

@@ -221,7 +221,7 @@ def test_a_damaged_file_is_named(project, data):
 def test_a_newer_format_and_a_copied_warehouse_are_refused(project, data):
     project.run()
     shutil.copytree(project.warehouse, "copy")
-    with pytest.raises(calve.CalveError, match="cannot be moved or copied"):
+    with pytest.raises(calve.CalveError, match="was moved or copied"):
         calve.Corpus(warehouse="copy").log()
     project.iceberg().transaction().set_properties({"calve.format-version": "2"}).commit_transaction()
     with pytest.raises(calve.CalveError, match="Upgrade calve"):

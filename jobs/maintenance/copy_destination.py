@@ -1,0 +1,157 @@
+"""Opens the tables that a copy will replace, and refuses if that would lose anything."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
+from pyiceberg.table import Table
+from pyiceberg.table.metadata import TableMetadata
+
+from calve.catalog.connection import Connection
+from calve.catalog.errors import ConflictError, UsageError
+from calve.catalog.refs import PUBLISHED
+from calve.catalog.storage import (
+    StoredPath,
+    files_under,
+    fingerprint,
+    is_under,
+    json_path,
+    side_path,
+    to_path,
+    write_json,
+)
+from calve.jobs.runner.status import unfinished_runs
+from calve.tables.corpus import TABLE_NAMES, UNFINISHED_COPY, ensure_namespace, load_or_create, load_table
+from calve.tables.model_tables import output_folder
+from calve.tables.side_tables import all_rows
+from calve.tables.snapshots import files_of
+
+Tables = Mapping[str, Table]
+_STAMP = "calve.copied"
+"""The state of the table that this one was copied from, and when that had last changed."""
+_ELSEWHERE = "Nothing there was changed. Copy to another warehouse or catalog."
+
+
+def folder_of(table: Table) -> StoredPath:
+    return to_path(table.location())
+
+
+def stamped(metadata: TableMetadata) -> TableMetadata:
+    stamp = f"{state(metadata)} {metadata.last_updated_ms}"
+    return metadata.model_copy(update={"properties": {**metadata.properties, _STAMP: stamp}})
+
+
+def state(metadata: TableMetadata) -> str:
+    """A hash that each commit of calve's changes, and that is the same in every folder."""
+    return fingerprint(
+        str(metadata.table_uuid),
+        metadata.current_schema_id,
+        metadata.last_column_id,
+        sorted(each.snapshot_id for each in metadata.snapshots),
+        {name: ref.snapshot_id for name, ref in metadata.refs.items()},
+        {key: value for key, value in metadata.properties.items() if key.startswith("calve.") and key != _STAMP},
+    )
+
+
+def checked_tables(connection: Connection, originals: Tables) -> dict[str, Table]:
+    """Those that the destination has."""
+    corpus, identity = originals["documents"].name()[0], str(originals["documents"].metadata.table_uuid)
+    held = {}
+    for name in TABLE_NAMES:
+        with suppress(NoSuchTableError, NoSuchNamespaceError):
+            held[name] = load_table(connection, corpus, name, identity)
+            _check_apart(held[name], originals)
+    documents = held.get("documents")
+    if documents and identity not in (str(documents.metadata.table_uuid), documents.properties.get(UNFINISHED_COPY)):
+        raise ConflictError(f"There is another corpus called '{corpus}' in {connection}. {_ELSEWHERE}")
+    if own := _own_work(held, originals):
+        raise ConflictError(f"Corpus '{corpus}' in {connection} has {own}, which the copy would undo. {_ELSEWHERE}")
+    return held
+
+
+def prepare(connection: Connection, originals: Tables) -> dict[str, Table]:
+    """Makes the missing tables, empty, since only a table says where its files go and brings the keys to write them."""
+    corpus, identity = originals["documents"].name()[0], str(originals["documents"].metadata.table_uuid)
+    held, made = checked_tables(connection, originals), []
+    ensure_namespace(connection, corpus)
+    try:
+        for name, original in originals.items():
+            if name not in held:
+                held[name] = load_or_create(connection, corpus, name, identity if name == "documents" else None)
+                made.append(held[name])
+                _check_apart(held[name], originals)
+            _claim(held[name], original)
+    except UsageError:
+        for table in made:
+            connection.catalog.drop_table(table.name())
+            table.io.delete(table.metadata_location)
+        raise
+    return held
+
+
+def uncommitted_outputs(tables: Tables) -> dict[str, int]:
+    """The parts are listed first, since a worker removes them once it has joined them."""
+    if (table := tables.get("model_outputs")) is None:
+        return {}
+    folder = output_folder(table)
+    parts = {each.path: each.size for each in files_under(folder.pending) if each.path.endswith(".parquet")}
+    return parts | {each.path: each.size for each in folder.files(None, files_of(table, table.current_snapshot()))}
+
+
+def _claim(table: Table, original: Table) -> None:
+    """A copy deletes what else is in a table's folder. Until it ends, a file there says that it may."""
+    folder = folder_of(table)
+    claim = json_path(side_path(folder, "copy"), fingerprint(table.catalog.name, str(original.metadata.table_uuid)))
+    if table.metadata.table_uuid != original.metadata.table_uuid:
+        found = {entry.path for entry in files_under(folder) if "/.draft-" not in entry.path}
+        if str(claim) not in found and any(not is_under(path, folder / "metadata") for path in found):
+            raise UsageError(f"{folder} already holds files that are no part of this copy. {_ELSEWHERE}")
+    write_json(claim, {})
+
+
+def _check_apart(table: Table, originals: Tables) -> None:
+    def real(each: Table) -> str:
+        folder = folder_of(each)
+        return f"{folder.resolve() if isinstance(folder, Path) else folder}/"
+
+    own = real(table)
+    if any(own.startswith(other) or other.startswith(own) for other in map(real, originals.values())):
+        raise UsageError(f"The copy would go into {folder_of(table)}, where the corpus itself is. {_ELSEWHERE}")
+
+
+def _own_work(held: Tables, originals: Tables) -> str | None:
+    differing = {
+        name: table
+        for name, table in held.items()
+        if table.metadata.snapshots
+        and (name not in originals or state(table.metadata) != state(originals[name].metadata))
+    }
+    for key, value in differing["documents"].properties.items() if "documents" in differing else ():
+        if key.startswith(PUBLISHED) and originals["documents"].properties.get(key) != value:
+            return f"a version {key.removeprefix(PUBLISHED)} that this one lacks"
+    if "purges" in differing and _purges(held) - _purges(originals):
+        return "a purge that this one lacks"
+    for name, table in differing.items():
+        if name not in originals or not _comes_before(table.metadata, originals[name].metadata):
+            return f"changes to its table {name} that this one lacks"
+    has_run = "documents" in held and unfinished_runs(side_path(folder_of(held["documents"]), "work"))
+    if has_run and _output_names(held) - _output_names(originals):
+        return "model outputs of an unfinished run"
+    return None
+
+
+def _comes_before(held: TableMetadata, original: TableMetadata) -> bool:
+    """It is as it was when the original was copied from it, or when it was copied from an earlier original."""
+    now, (copied, _, changed_at) = state(held), held.properties.get(_STAMP, "").partition(" ")
+    if original.properties.get(_STAMP, "").startswith(now):
+        return True
+    return held.table_uuid == original.table_uuid and now == copied and int(changed_at) <= original.last_updated_ms
+
+
+def _purges(tables: Tables) -> set[str]:
+    return {row["purge_id"] for row in all_rows(tables.get("purges"))}
+
+
+def _output_names(tables: Tables) -> set[tuple[str, ...]]:
+    return {tuple(path.split("/")[-3:]) for path in uncommitted_outputs(tables)}
