@@ -145,7 +145,10 @@ def write_other_corpus(project, **where):
 def outcome(corpus, folder, **engine):
     # The last digits of an embedding depend on the batch that it was in.
     query = "SELECT * EXCLUDE (shard) REPLACE (round(semantic_similarity, 2) AS semantic_similarity) FROM documents"
-    exports = (corpus.export(folder / name, job=folder / "job.yaml", name=name, **engine) for name in ("out", "mixed"))
+    place = f"s3://lake/exports/{corpus.name}" if engine else folder
+    exports = (
+        corpus.export(f"{place}/{name}", job=folder / "job.yaml", name=name, **engine) for name in ("out", "mixed")
+    )
     return sorted(map(repr, corpus.sql(query).to_pylist())), [export.digest for export in exports]
 
 
