@@ -27,7 +27,7 @@ from calve.tables import history
 from calve.tables.corpus import CorpusTables, corpus_names, open_corpus
 from calve.tables.derivation import SourceRecord, corpus_read, reads_documents
 from calve.tables.history import StageResult
-from calve.tables.side_tables import definitions_of, load_definitions
+from calve.tables.side_tables import all_rows, definitions_of
 
 PII = "pii"
 COMPUTED_REASON = "(a computed reason)"
@@ -209,8 +209,9 @@ def _required_redactions(corpus: CorpusTables) -> list[str] | None:
     """Those of the last job that had any. A warehouse that does not record them has its stages' definitions."""
     if (recorded := corpus.documents.metadata.properties.get(_REDACTIONS)) is not None:
         return list(json.loads(recorded))
-    ids = {history.definition_id(snapshot) or "" for snapshot in corpus.documents.snapshots()}
-    return _redactions_in(load_definitions(corpus.definitions, ids).values())
+    found = [row for row in all_rows(corpus.definitions) if json.dumps(PII) in row["definition"]]
+    ids = set(map(history.definition_id, corpus.documents.snapshots())) if found else set()
+    return _redactions_in(json.loads(row["definition"]) for row in found if row["definition_id"] in ids)
 
 
 def _unnamed_sources(table: Table) -> set[str]:

@@ -1,11 +1,15 @@
 """What must not grow with a corpus's age, its stages or its size."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 from helpers import Project, computed, numbered
+from pyiceberg.table.metadata import TableMetadataV2
 
 import calve
+from calve.catalog.connection import connect
 from calve.jobs.tasks import ingest
 from calve.tables import side_tables
 
@@ -97,6 +101,18 @@ def test_metadata_keeps_to_a_few_files_and_an_append_reads_a_few(project, monkey
     project.corpus.gc(yes=True)
     assert len(list(project.warehouse.glob("test/*/metadata/*.json"))) == 4
     assert len(project.everything("v2")) == 8
+
+
+def test_the_metadata_that_is_written_is_what_pyiceberg_would_write(project):
+    for day in range(3):
+        append(project, day, "keep: n > 0")
+    project.corpus.gc(keep_versions=2, yes=True)  # The oldest snapshot that stays loses its parent.
+    remembered = connect(project.warehouse, None, create=False).catalog.load_table("test.documents").metadata
+    stored = project.iceberg()
+    assert stored.snapshot_by_name("v2/ingest").parent_snapshot_id is None
+    assert json.loads(Path(stored.metadata_location.removeprefix("file://")).read_text()) == json.loads(
+        TableMetadataV2.model_dump_json(remembered)
+    )
 
 
 def test_a_shard_with_no_valid_row_is_not_stored_again_for_new_columns(project):
