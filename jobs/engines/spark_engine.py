@@ -18,7 +18,7 @@ from calve.jobs.tasks.on_spark import receive_partition, run_partition, send_par
 from calve.jobs.tasks.remote_call import Outcome, RemoteCall, unpack
 from calve.transforms.extras import require
 
-_JOBS_AT_ONCE, _LARGEST_JOB = 32, 200
+_JOBS_AT_ONCE, _SMALLEST_JOB, _LARGEST_JOB = 32, 8, 200
 _CORES = "SELECT max(part) + 1 FROM (SELECT spark_partition_id() AS part FROM range(100000))"
 _BATCH_SETTINGS = {"spark.sql.execution.arrow.maxBytesPerBatch": "16m"}
 
@@ -57,11 +57,13 @@ class SparkEngine:
         """A job's results come only at its end, so the tasks are shared among several jobs."""
         limit = allocation.workers if allocation and allocation.workers < self.workers else self._limit
         jobs = min(limit or _JOBS_AT_ONCE, _JOBS_AT_ONCE)
-        size = max(1, min(-(-len(tasks) // jobs), limit // jobs if limit else _LARGEST_JOB))
-        run = partial(run_partition, RemoteCall.of(function))
+        size = min(max(_SMALLEST_JOB, -(-len(tasks) // jobs)), limit // jobs if limit else _LARGEST_JOB)
+        call = RemoteCall.of(function)
 
         def frame(start: int) -> Any:
-            return task_frame(self.session, tasks[start : start + size], start).mapInArrow(run, OUTCOMES)
+            own = tasks[start : start + size]
+            positions = self.session.range(start, start + len(own), 1, len(own))
+            return positions.mapInArrow(partial(run_partition, call, dict(enumerate(own, start))), OUTCOMES)
 
         for position, outcome in self._outcomes([partial(frame, start) for start in range(0, len(tasks), size)], jobs):
             yield position, unpack(outcome)

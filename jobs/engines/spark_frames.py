@@ -17,9 +17,9 @@ from calve.tables.files import ShardFile
 OUTCOMES = "outcome binary"
 
 
-def task_frame(spark: Any, tasks: Sequence[Any], start: int = 0) -> Any:
+def task_frame(spark: Any, tasks: Sequence[Any]) -> Any:
     """A partition for each task, which is pickled with its position."""
-    pickled = pa.array(map(pickle.dumps, enumerate(tasks, start)), pa.binary())
+    pickled = pa.array(map(pickle.dumps, enumerate(tasks)), pa.binary())
     table = pa.table({"place": pa.array(range(len(tasks)), pa.int32()), "task": pickled})
     rows = spark.createDataFrame(table, spark_schema(table.schema))
     return rows.repartitionById(len(tasks), "place") if len(tasks) > 1 else rows

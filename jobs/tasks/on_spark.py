@@ -1,7 +1,7 @@
 """What Spark's executors run: whole tasks, and the reading and writing at the two ends of a shuffle."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -19,9 +19,9 @@ Batches = Iterator[pa.RecordBatch]
 SHARD = "calve_shard"
 
 
-def run_partition(call: RemoteCall, tasks: Batches) -> Batches:
-    for position, task in _unpickled(tasks):
-        yield _pickled((position, call(task)))
+def run_partition(call: RemoteCall, tasks: Mapping[int, Any], positions: Batches) -> Batches:
+    for position in [each for batch in positions for each in batch[0].to_pylist()]:
+        yield _pickled((position, call(tasks[position])))
 
 
 def send_partition(ends: Ends, tasks: Batches) -> Batches:
