@@ -1,9 +1,10 @@
 """Opens the Iceberg catalog that holds the corpora."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from pyiceberg.catalog import Catalog, load_catalog
 from pyiceberg.exceptions import NotInstalledError, RESTError
@@ -34,6 +35,13 @@ class Connection:
 
     def __str__(self) -> str:
         return f"catalog '{self.catalog.name}'" if self.warehouse is None else f"the warehouse {self.warehouse}"
+
+    def as_warehouse(self) -> "Connection":
+        """A named catalog may be a warehouse's own file."""
+        given = str(self.catalog.properties.get("uri")).partition("?")[0]
+        if self.warehouse or self.catalog.name != _NAME or not re.fullmatch(r"sqlite:///(.*/)?catalog\.db", given):
+            return self
+        return Connection(self.catalog, Path(unquote(given.removeprefix("sqlite:///"))).resolve().parent)
 
     def metadata_locations(self) -> dict[Identifier, str]:
         """What a warehouse's catalog says of each table. None of the files is opened."""

@@ -67,7 +67,7 @@ def _remaining(folders: Sequence[S3Path], why: str) -> StorageError:
     places = ", ".join(dict.fromkeys(str(folder.parent) for folder in folders))
     return StorageError(
         f"The bucket keeps old versions of objects, and those of the erased files remain under {places}. {why} "
-        "It takes s3:ListBucketVersions and s3:DeleteObjectVersion, and no object lock. Then run the purge again."
+        "It takes s3:ListBucketVersions and s3:DeleteObjectVersion, and no object lock. Then run the command again."
     )
 
 

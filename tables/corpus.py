@@ -180,13 +180,15 @@ def moved_tables(connection: Connection) -> dict[Identifier, MovedTable]:
         name: MovedTable(locations[name], old, folder, warehouse / folder.relative_to(old))
         for old in sorted(home for home in homes if home.resolve() != warehouse)
         for name, folder in folders.items()
-        if folder.parent.parent == old
+        if folder.is_relative_to(old) and not (warehouse.is_relative_to(old) and folder.is_relative_to(warehouse))
     }
 
 
 def check_in_place(connection: Connection) -> None:
-    for table in moved_tables(connection).values():
-        raise _moved(connection, table.old_warehouse)
+    local = connection.as_warehouse()
+    for table in moved_tables(local).values():
+        if connection.warehouse or table.folder.is_dir():  # A named catalog's tables may always have been elsewhere.
+            raise _moved(local, table.old_warehouse)
 
 
 def _moved(connection: Connection, old: Path) -> CalveError:

@@ -1,5 +1,6 @@
 """Opens the tables that a copy will replace, and refuses if that would lose anything."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,6 @@ from calve.catalog.storage import (
     StoredPath,
     files_under,
     fingerprint,
-    is_under,
     json_path,
     side_path,
     to_path,
@@ -30,6 +30,7 @@ from calve.tables.snapshots import files_of
 Tables = Mapping[str, Table]
 _STAMP = "calve.copied"
 """The state of the table that this one was copied from, and when that had last changed."""
+_HOLDS_NOTHING = re.compile(r"/(\.draft-\w+|00000-[^/]*\.metadata\.json)$")
 _ELSEWHERE = "Nothing there was changed. Copy to another warehouse or catalog."
 
 
@@ -104,8 +105,8 @@ def _claim(table: Table, original: Table) -> None:
     folder = folder_of(table)
     claim = json_path(side_path(folder, "copy"), fingerprint(table.catalog.name, str(original.metadata.table_uuid)))
     if table.metadata.table_uuid != original.metadata.table_uuid:
-        found = {entry.path for entry in files_under(folder) if "/.draft-" not in entry.path}
-        if str(claim) not in found and any(not is_under(path, folder / "metadata") for path in found):
+        found = {entry.path for entry in files_under(folder) if not _HOLDS_NOTHING.search(entry.path)}
+        if str(claim) not in found and found - {str(to_path(table.metadata_location))}:
             raise UsageError(f"{folder} already holds files that are no part of this copy. {_ELSEWHERE}")
     write_json(claim, {})
 

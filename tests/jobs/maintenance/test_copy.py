@@ -57,14 +57,14 @@ def backup(tmp_path):
 
 
 @pytest.mark.parametrize("place", ["elsewhere", "above"])
-def test_a_warehouse_that_was_copied_by_hand_never_touches_the_original(project, place):
+def test_a_warehouse_that_was_copied_by_hand_never_touches_the_original(project, place, monkeypatch):
     original = Project(project.folder / "top" / "warehouse")
     original.records("data/a.jsonl", [{"id": "sealed", "text": SECRET, "n": 0}, *numbered(6)])
     run(original, STAGES[0])
     catalog = SqlCatalog("calve", uri=f"sqlite:///{original.warehouse}/catalog.db", warehouse=str(original.warehouse))
     catalog.create_namespace("own")
     rows = original.corpus.sql("SELECT text FROM documents")
-    catalog.create_table("own.notes", rows.schema).append(rows)
+    catalog.create_table("own.notes", rows.schema, str(original.warehouse / "own")).append(rows)
     other = Project(project.folder / ("top" if place == "above" else "new place"))
     shutil.copytree(original.warehouse, other.warehouse, dirs_exist_ok=True)
     before, expected = contents(original.warehouse), history(original.corpus)
@@ -72,6 +72,10 @@ def test_a_warehouse_that_was_copied_by_hand_never_touches_the_original(project,
     for command in (["gc", "--yes"], ["purge", "sealed", "--yes"], ["log"], ["run", original.folder / "job.yaml"]):
         refusal = project.cli(*command, "--warehouse", other.warehouse)
         assert refusal.status == 1 and f"was moved or copied from {original.warehouse}" in refusal.err
+    with monkeypatch.context() as patch, pytest.raises(calve.CalveError, match="was moved or copied"):
+        settings = {"catalog": {"calve": {"uri": f"sqlite:///{other.warehouse}/catalog.db"}}}
+        patch.setattr("pyiceberg.catalog._ENV_CONFIG.config", settings)
+        calve.Corpus(catalog="calve").gc(yes=True)
     assert project.cli(*shlex.split(refusal.err.splitlines()[-1])[1:]).status == 0
     assert history(other.corpus) == expected
     assert not files_with(other.warehouse / "test", str(original.warehouse))
