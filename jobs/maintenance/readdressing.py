@@ -20,6 +20,7 @@ from calve.catalog.storage import StoredPath, draft_in, fingerprint, finish, for
 from calve.tables.files import ShardFile, reading
 from calve.tables.receipts import Receipt
 
+_START_OF_UUID = re.compile(r"[0-9a-f]{8}(?=(-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _PATH_PROPERTIES = ("write.data.path", "write.metadata.path")
 
 
@@ -85,12 +86,13 @@ def readdress(
     found_at: Callable[[str], str] = str,
 ) -> Readdressed:
     """Writes those manifests that are not `present` at `location`. `found_at` says where an old path's file is now."""
-    mark, folder = f"at{fingerprint(location)[:8]}-", to_path(location) / "metadata"
+    mark, folder = fingerprint(location)[:8], to_path(location) / "metadata"
     data: dict[str, int] = {}
 
     def renamed(old: str) -> StoredPath:
-        """The old name stays free, so that nothing changes until the catalog does."""
-        return folder / (mark + re.sub(r"^at[0-9a-f]{8}-", "", old.rpartition("/")[2]))
+        """Unlike the old name, so that nothing changes until the catalog does, but of the form that a store expects."""
+        name, count = _START_OF_UUID.subn(mark, old.rpartition("/")[2], count=1)
+        return folder / (name if count else f"{mark}-{name}")
 
     def found(old: str) -> str:
         return found_at(str(to_path(old)))
