@@ -18,6 +18,7 @@ PUBLISHED = "calve.published."
 ROLLBACK = "calve.rollback."
 STAGE_KEY = "calve.stage"
 REPLACES_KEY = "calve.replaces"
+MADE_AT_KEY = "calve.made-at"
 _VERSION = re.compile(r"v[1-9][0-9]*")
 _NEAREST = 5
 
@@ -47,6 +48,12 @@ def check_ref_name(name: str, kind: str) -> None:
 
 def from_millis(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+def made_at(snapshot: Snapshot) -> int:
+    """In milliseconds. A copy in a REST catalog or Glue has the time of its arrival as its own."""
+    recorded = snapshot.summary.additional_properties.get(MADE_AT_KEY) if snapshot.summary else None
+    return int(recorded or snapshot.timestamp_ms)
 
 
 def published_at(metadata: TableMetadata, version: str) -> datetime:

@@ -10,6 +10,7 @@ from pathlib import Path
 from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError, TableAlreadyExistsError
 from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.table import Table
+from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Identifier
 
@@ -28,7 +29,8 @@ from calve.tables.snapshots import append_files, data_folder, files_of
 FORMAT_VERSION = 1
 FORMAT_KEY = "calve.format-version"
 UNFINISHED_COPY = "calve.unfinished-copy"
-"""Marks the empty `documents` that holds the place of a first copy. Its value is the original's UUID."""
+"""Marks the `documents` of a copy that is not whole. Its value is the original's UUID."""
+ORIGINAL_UUID = "calve.original-uuid"
 
 DEFINITION_COLUMNS = (
     Column("definition_id", "string", "Hash of what decides a stage's rows; calve.definition in snapshot summaries."),
@@ -199,6 +201,11 @@ def _moved(connection: Connection, old: Path) -> CalveError:
     )
 
 
+def lasting_uuid(metadata: TableMetadata) -> str:
+    """The same in every copy, even in a catalog that gives each table a UUID of its own."""
+    return str(metadata.properties.get(ORIGINAL_UUID, metadata.table_uuid))
+
+
 def check_corpus_name(name: str) -> None:
     if not re.fullmatch(r"[a-z_][a-z0-9_-]*", name):
         raise UsageError(f"'{name}' cannot name a corpus. Use lower-case letters, digits, '_' and '-', a letter first.")
@@ -286,10 +293,12 @@ def append_texts(content: Table, additions: Iterable[NewTexts]) -> None:
         append_files(content, choose)
 
 
-def load_or_create(connection: Connection, corpus: str, name: str, copy_of: str | None = None) -> Table:
+def load_or_create(connection: Connection, corpus: str, name: str, original: TableMetadata | None = None) -> Table:
+    """For a copy, it begins as the `original` did."""
+    copy_of = lasting_uuid(original) if original and name == "documents" else None
     with suppress(NoSuchTableError):
         return load_table(connection, corpus, name, copy_of)
-    schema = first_schema((_TABLES | LATER_TABLES)[name])
+    schema = original.schemas[0] if original else first_schema((_TABLES | LATER_TABLES)[name])
     shard = [field for field in schema.fields if field.name == "shard"]
     spec = PartitionSpec(*(PartitionField(field.field_id, 1000, IdentityTransform(), "shard") for field in shard))
     location = to_location(connection.warehouse / corpus / name) if connection.warehouse else None
@@ -306,7 +315,7 @@ def load_or_create(connection: Connection, corpus: str, name: str, copy_of: str 
 
 
 def load_table(connection: Connection, corpus: str, name: str, copy_of: str | None = None) -> Table:
-    """Only the copy of the corpus whose UUID is `copy_of` may load the table that holds its place."""
+    """Only the copy of the corpus whose UUID is `copy_of` may load what it has left unfinished."""
     try:
         table = connection.catalog.load_table((corpus, name))
     except FileNotFoundError as error:

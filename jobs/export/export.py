@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import CalveError, StorageError, UsageError
-from calve.catalog.refs import Ref, from_millis, version_of, versions
+from calve.catalog.refs import Ref, from_millis, made_at, version_of, versions
 from calve.catalog.storage import fingerprint
 from calve.jobs.disclosure.gate import clearance, source_aliases
 from calve.jobs.disclosure.public_job import public_sql
@@ -36,7 +36,7 @@ from calve.jobs.export.verify import read_manifest, verify_export
 from calve.jobs.progress import Progress
 from calve.sql.duck import scratch_folder
 from calve.tables import history
-from calve.tables.corpus import CorpusTables
+from calve.tables.corpus import CorpusTables, lasting_uuid
 from calve.tables.export_manifest import (
     CHECKSUMS,
     DATA,
@@ -70,7 +70,7 @@ def export_snapshot(
     files = tokenizer_files(found, options.special_tokens, options.chat_template) if found else {}
     templates = (files.get(name, b"").decode(errors="replace") for name in (TEMPLATE_FILE, "tokenizer_config.json"))
     if options.template_date is None and any(map(reads_clock, templates)):
-        options = options.model_copy(update={"template_date": from_millis(snapshot.timestamp_ms).date()})
+        options = options.model_copy(update={"template_date": from_millis(made_at(snapshot)).date()})
     request = bind(corpus, snapshot, options, source_aliases(corpus, source_names(corpus, snapshot)))
     cleared = clearance(corpus, snapshot)
     if cleared.refusal and not options.allow_unredacted:
@@ -126,7 +126,7 @@ def _head(
 ) -> dict[str, Any]:
     """The parts of the manifest that are known before the work."""
     metadata, snapshot_id = request.corpus.documents.metadata, request.snapshot.snapshot_id
-    options, source = request.options.recorded(), [str(metadata.table_uuid), str(snapshot_id)]
+    options, source = request.options.recorded(), [lasting_uuid(metadata), str(snapshot_id)]
     wording, package = request.wording, FORMATS.package(request.options.format)
     shown = request.options.with_groups(wording.renamed).recorded()
     return {
@@ -196,7 +196,7 @@ def _write_samples(
 def _describe(request: ExportRequest, manifest: Manifest, root: Path, staging: Staging) -> list[dict[str, Any]]:
     """Writes the other files that the manifest lists. `root` holds the indexes."""
     options, folders, files = request.options, manifest["folders"], []
-    by_path, published = {file["path"]: file for file in manifest["files"]}, request.snapshot.timestamp_ms
+    by_path, published = {file["path"]: file for file in manifest["files"]}, made_at(request.snapshot)
     more = mds.indexes(folders, by_path) if options.format == "mds" else {}
     with scratch_folder(staging.scratch) as scratch, staging.artifact.drafting() as drafts:
         if options.format == "iceberg":

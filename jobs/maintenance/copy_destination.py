@@ -22,7 +22,15 @@ from calve.catalog.storage import (
     write_json,
 )
 from calve.jobs.runner.status import unfinished_runs
-from calve.tables.corpus import TABLE_NAMES, UNFINISHED_COPY, ensure_namespace, load_or_create, load_table
+from calve.tables.corpus import (
+    ORIGINAL_UUID,
+    TABLE_NAMES,
+    UNFINISHED_COPY,
+    ensure_namespace,
+    lasting_uuid,
+    load_or_create,
+    load_table,
+)
 from calve.tables.model_tables import output_folder
 from calve.tables.side_tables import all_rows
 from calve.tables.snapshots import files_of
@@ -30,6 +38,7 @@ from calve.tables.snapshots import files_of
 Tables = Mapping[str, Table]
 _STAMP = "calve.copied"
 """The state of the table that this one was copied from, and when that had last changed."""
+_OF_COPIES = (_STAMP, ORIGINAL_UUID, UNFINISHED_COPY)
 _HOLDS_NOTHING = re.compile(r"/(\.draft-\w+|00000-[^/]*\.metadata\.json)$")
 _ELSEWHERE = "Nothing there was changed. Copy to another warehouse or catalog."
 
@@ -46,25 +55,28 @@ def stamped(metadata: TableMetadata) -> TableMetadata:
 def state(metadata: TableMetadata) -> str:
     """A hash that each commit of calve's changes, and that is the same in every folder."""
     return fingerprint(
-        str(metadata.table_uuid),
-        metadata.current_schema_id,
-        metadata.last_column_id,
+        lasting_uuid(metadata),
+        [(field.field_id, field.name) for field in metadata.schema().fields],
         sorted(each.snapshot_id for each in metadata.snapshots),
         {name: ref.snapshot_id for name, ref in metadata.refs.items()},
-        {key: value for key, value in metadata.properties.items() if key.startswith("calve.") and key != _STAMP},
+        {
+            key: value
+            for key, value in metadata.properties.items()
+            if key.startswith("calve.") and key not in _OF_COPIES
+        },
     )
 
 
 def checked_tables(connection: Connection, originals: Tables) -> dict[str, Table]:
     """Those that the destination has."""
-    corpus, identity = originals["documents"].name()[0], str(originals["documents"].metadata.table_uuid)
+    corpus, identity = originals["documents"].name()[0], lasting_uuid(originals["documents"].metadata)
     held = {}
     for name in TABLE_NAMES:
         with suppress(NoSuchTableError, NoSuchNamespaceError):
             held[name] = load_table(connection, corpus, name, identity)
             _check_apart(held[name], originals)
     documents = held.get("documents")
-    if documents and identity not in (str(documents.metadata.table_uuid), documents.properties.get(UNFINISHED_COPY)):
+    if documents and identity not in (lasting_uuid(documents.metadata), documents.properties.get(UNFINISHED_COPY)):
         raise ConflictError(f"There is another corpus called '{corpus}' in {connection}. {_ELSEWHERE}")
     if own := _own_work(held, originals):
         raise ConflictError(f"Corpus '{corpus}' in {connection} has {own}, which the copy would undo. {_ELSEWHERE}")
@@ -73,13 +85,12 @@ def checked_tables(connection: Connection, originals: Tables) -> dict[str, Table
 
 def prepare(connection: Connection, originals: Tables) -> dict[str, Table]:
     """Makes the missing tables, empty, since only a table says where its files go and brings the keys to write them."""
-    corpus, identity = originals["documents"].name()[0], str(originals["documents"].metadata.table_uuid)
-    held, made = checked_tables(connection, originals), []
+    corpus, held, made = originals["documents"].name()[0], checked_tables(connection, originals), []
     ensure_namespace(connection, corpus)
     try:
         for name, original in originals.items():
             if name not in held:
-                held[name] = load_or_create(connection, corpus, name, identity if name == "documents" else None)
+                held[name] = load_or_create(connection, corpus, name, original.metadata)
                 made.append(held[name])
                 _check_apart(held[name], originals)
             _claim(held[name], original)
@@ -103,8 +114,8 @@ def uncommitted_outputs(tables: Tables) -> dict[str, int]:
 def _claim(table: Table, original: Table) -> None:
     """A copy deletes what else is in a table's folder. Until it ends, a file there says that it may."""
     folder = folder_of(table)
-    claim = json_path(side_path(folder, "copy"), fingerprint(table.catalog.name, str(original.metadata.table_uuid)))
-    if table.metadata.table_uuid != original.metadata.table_uuid:
+    claim = json_path(side_path(folder, "copy"), fingerprint(table.catalog.name, lasting_uuid(original.metadata)))
+    if lasting_uuid(table.metadata) != lasting_uuid(original.metadata):
         found = {entry.path for entry in files_under(folder) if not _HOLDS_NOTHING.search(entry.path)}
         if str(claim) not in found and found - {str(to_path(table.metadata_location))}:
             raise UsageError(f"{folder} already holds files that are no part of this copy. {_ELSEWHERE}")
@@ -147,7 +158,8 @@ def _comes_before(held: TableMetadata, original: TableMetadata) -> bool:
     now, (copied, _, changed_at) = state(held), held.properties.get(_STAMP, "").partition(" ")
     if original.properties.get(_STAMP, "").startswith(now):
         return True
-    return held.table_uuid == original.table_uuid and now == copied and int(changed_at) <= original.last_updated_ms
+    is_same_table = lasting_uuid(held) == lasting_uuid(original)
+    return is_same_table and now == copied and int(changed_at) <= original.last_updated_ms
 
 
 def _purges(tables: Tables) -> set[str]:

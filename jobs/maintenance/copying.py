@@ -1,6 +1,6 @@
 """Copies a corpus to another warehouse or catalog, or brings such a copy up to date.
 
-The files go first, then the catalog is pointed at them, and then what the copy no longer needs is deleted. So a copy
+The files go first, then the tables change, and then what the copy no longer needs is deleted. So a copy
 that was killed has left the old state or the new one, and can be repeated.
 """
 
@@ -10,13 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pyiceberg.table import Table
-from pyiceberg.table.metadata import TableMetadata
-
 from calve.catalog.connection import Connection
 from calve.catalog.errors import CalveError
 from calve.catalog.object_versions import delete_old_versions
-from calve.catalog.pointers import repoint
 from calve.catalog.refs import versions
 from calve.catalog.s3 import S3Path, reaching
 from calve.catalog.storage import (
@@ -38,11 +34,11 @@ from calve.jobs.maintenance.copy_destination import (
     checked_tables,
     folder_of,
     prepare,
-    stamped,
-    state,
     uncommitted_outputs,
 )
-from calve.jobs.maintenance.readdressing import Addresses, files_in, readdress, write_metadata
+from calve.jobs.maintenance.copy_switch import switch
+from calve.jobs.maintenance.reachability import committed_files
+from calve.jobs.maintenance.readdressing import Addresses, files_in, readdress
 from calve.jobs.progress import Progress
 from calve.tables import receipts
 from calve.tables.corpus import TABLE_NAMES, CorpusTables, check_in_place, corpus_names, open_corpus
@@ -137,19 +133,15 @@ def _replace(originals: Tables, done: Mapping[str, Receipt], connection: Connect
         else:
             stale.append(entry.path)
     remove_all(stale)
-    changed = [name for name in new if not _is_same(held[name], new[name].metadata)]
-    pointers = {
-        held[name].name(): (held[name].metadata_location, write_metadata(stamped(new[name].metadata)))
-        for name in (dict.fromkeys(["documents", *changed]) if changed else ())
-    }
-    repoint(connection.catalog, pointers)
+    changed = switch(held, {name: each.metadata for name, each in new.items()})
     copy = open_corpus(connection, held["documents"].name()[0])
     needed = transfer.arrived.union(
         (str(to_path(table.metadata_location)) for table in copy.all_tables()),
         (str(receipts.path_of(work, key)) for key in wanted),
-        *(each.manifests for each in new.values()),
+        committed_files(copy),
     )
-    spare = [path for path in present if path not in needed and not is_under(f"{path}/", lock_path(copy))]
+    found = (entry.path for table in held.values() for entry in files_under(folder_of(table)))
+    spare = [path for path in found if path not in needed and not is_under(f"{path}/", lock_path(copy))]
     remove_all(spare)
     unfiled = {str(receipts.path_of(work, key)): key for key in missing}
     list(for_each(lambda path: receipts.save(work, unfiled[str(path)], missing[unfiled[str(path)]]), unfiled))
@@ -167,11 +159,6 @@ def _addresses(originals: Tables, held: Tables) -> Addresses:
         old, new = folder_of(table), folder_of(held[name])
         folders |= {old: new} | {side_path(old, side): side_path(new, side) for side in ("work", "pending")}
     return Addresses({str(old): str(new) for old, new in folders.items()})
-
-
-def _is_same(table: Table, new: TableMetadata) -> bool:
-    lists = [{each.manifest_list for each in metadata.snapshots} for metadata in (table.metadata, new)]
-    return state(table.metadata) == state(new) and lists[0] == lists[1]
 
 
 def _copy_file(old: str, new: str, size: int) -> bool:

@@ -56,9 +56,6 @@ class _Handler(BaseHTTPRequestHandler):
                 tables.drop_namespace(space)
             case "GET", [_, space, _]:
                 return {"identifiers": [{"namespace": [space], "name": name} for _, name in tables.list_tables(space)]}
-            case "POST", [_, space, "register"]:
-                new = json.loads(body)
-                return self.described(tables.register_table((space, new["name"]), new["metadata-location"]))
             case "POST", [_, space, _]:
                 new = CreateTableRequest.model_validate({"location": None} | json.loads(body))
                 made = tables.create_table(

@@ -9,13 +9,16 @@ import tarfile
 import pytest
 from decoded import files_with, plain_rows
 from helpers import Project, computed, numbered
-from lakehouse import read_configuration
+from lakehouse import read_configuration, running_lakehouse
+from pyiceberg.catalog import load_catalog
 from pyiceberg.catalog.sql import SqlCatalog
 from rest_catalog import rest_catalog
 from scripted_server import said
+from services import program
 from stored_format import FIXTURES
 
 import calve
+from calve.catalog.refs import made_at
 from calve.jobs.maintenance import copying
 from calve.tables.locking import writing
 
@@ -175,7 +178,7 @@ def test_a_killed_copy_is_never_half_visible(source, backup, monkeypatch):
             patch.setattr(copying, step, kill)
             source.corpus.copy(backup.warehouse)
 
-    for step in ("finish", "repoint"):
+    for step in ("finish", "switch"):
         killed_at(step)
         for use in (backup.corpus.log, lambda: backup.corpus.run("job.yaml", workers=1)):
             with pytest.raises(calve.CalveError, match="a copy that has not finished"):
@@ -183,7 +186,7 @@ def test_a_killed_copy_is_never_half_visible(source, backup, monkeypatch):
     assert source.corpus.copy(backup.warehouse).files == 0
     old = history(source.corpus)
     source.corpus.purge("sealed", yes=True)
-    killed_at("repoint")
+    killed_at("switch")
     assert history(backup.corpus) == old
     killed_at("open_corpus")
     assert history(backup.corpus) == history(source.corpus)
@@ -240,20 +243,34 @@ def test_damage_is_not_copied_and_a_busy_destination_is_left_alone(source, backu
     assert history(backup.corpus) == expected
 
 
-def test_a_rest_catalog_lacks_the_corpus_while_its_tables_change(source, tmp_path):
+def test_a_rest_catalog_is_changed_by_commits_and_is_closed_between_them(source, backup, tmp_path):
     with rest_catalog(tmp_path) as catalog:
         copy = calve.Corpus("test", catalog="mock")
+        exported = source.corpus.export("first", format="jsonl", workers=1).manifest
         source.corpus.copy(catalog="mock")
         assert history(copy) == history(source.corpus)
+        arrived, original = (
+            each.current_snapshot() for each in (catalog.tables.load_table("test.documents"), source.iceberg())
+        )
+        assert arrived.timestamp_ms > made_at(arrived) == original.timestamp_ms
+        again = copy.export("second", format="jsonl", workers=1).manifest
+        assert (again["table_uuid"], again["digest"]) == (exported["table_uuid"], exported["digest"])
+        copy.copy(source.warehouse)
+        assert len(source.corpus.exports()) == 2
+
+        run(source, STAGES[0], "use: readability")
         source.corpus.purge("sealed", yes=True)
-        catalog.refuses = lambda method, path: 403 if path.endswith("register") else None
-        with pytest.raises(calve.StorageError, match="drop and register"):
+        catalog.refuses = lambda method, path: 403 if method == "POST" and path.endswith("/purges") else None
+        with pytest.raises(calve.StorageError, match="change a table"):
             source.corpus.copy(catalog="mock")
-        with pytest.raises(calve.UsageError, match="no corpus"):
+        with pytest.raises(calve.CalveError, match="a copy that has not finished"):
             copy.log()
         catalog.refuses = lambda *_: None
         source.corpus.copy(catalog="mock")
         assert history(copy) == history(source.corpus) and not files_with(tmp_path / "served", SECRET)
+        assert "DELETE" not in dict(catalog.requests)
+        copy.copy(backup.warehouse)
+        assert backup.iceberg().metadata.table_uuid == source.iceberg().metadata.table_uuid
 
 
 @pytest.mark.heavy
@@ -279,4 +296,30 @@ def test_to_s3_and_back(source, backup, s3_server, monkeypatch, tmp_path):
             if corpus is remote:
                 remote.copy(backup.warehouse)
                 assert history(backup.corpus) == history(remote)
+    read_configuration()
+
+
+@pytest.mark.heavy
+def test_a_real_rest_catalog_that_numbers_fields_its_own_way(source, tmp_path, monkeypatch):
+    """It also takes only the usual names of manifests, and deletes the files of a table that is dropped."""
+    program("weed")
+    pytest.importorskip("boto3")
+    with running_lakehouse(tmp_path / "lake", "s3") as lake, monkeypatch.context() as patch:
+        for key, value in lake.environment.items():
+            patch.setenv(key, value)
+        read_configuration()
+        remote = calve.Corpus("test", catalog="rest")
+        source.corpus.copy(catalog="rest")
+        source.corpus.purge("sealed", yes=True)
+        run(source, STAGES[0], "use: readability")
+        source.corpus.copy(catalog="rest")
+        assert history(remote) == history(source.corpus)
+        purges = load_catalog("rest").load_table("test.purges").scan().to_arrow()
+        assert purges.to_pylist() == source.iceberg("purges").scan().to_arrow().to_pylist()
+        lake.s3().get("tables/test", str(tmp_path / "objects"), recursive=True)
+        assert files_with(tmp_path / "objects", "Document 3") and not files_with(tmp_path / "objects", SECRET)
+        source.records("data/b.jsonl", numbered(1, 10))
+        assert list(computed(remote.run("job.yaml", workers=1)).values()) == [1, 1, 0]
+        remote.copy(source.warehouse)
+        assert history(source.corpus) == history(remote)
     read_configuration()
