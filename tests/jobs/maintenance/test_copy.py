@@ -146,6 +146,9 @@ def test_a_copy_follows_runs_and_purges_and_can_be_copied_back(source, backup):
     assert source.corpus.copy(backup.warehouse).files == 0 and contents(backup.warehouse) == before
 
     run(source, *STAGES)
+    source.corpus.copy(backup.warehouse)
+    own, copied = ({path.name for path in each.warehouse.rglob("work/**/*.*")} for each in (source, backup))
+    assert own == copied and any(name.endswith(".parquet") for name in own)
     source.corpus.tag("kept")
     source.corpus.purge("sealed", yes=True)
     assert source.corpus.copy(backup.warehouse).deleted_files
@@ -243,6 +246,7 @@ def test_damage_is_not_copied_and_a_busy_destination_is_left_alone(source, backu
     assert history(backup.corpus) == expected
 
 
+@pytest.mark.heavy
 def test_a_rest_catalog_is_changed_by_commits_and_is_closed_between_them(source, backup, tmp_path):
     with rest_catalog(tmp_path) as catalog:
         copy = calve.Corpus("test", catalog="mock")
