@@ -41,7 +41,7 @@ test-heavy: .venv/installed
 		kubernetes-validate
 	infra/install-programs
 	infra/install-consumers
-	$(BIN)/pytest -q -m heavy
+	$(BIN)/pytest -q -m heavy --numprocesses 2 --dist loadfile --durations 5
 
 test-engines: .venv/installed
 	infra/install-programs

@@ -1,6 +1,8 @@
 """What Spark's executors run: whole tasks, and the reading and writing at the two ends of a shuffle."""
 
 import pickle
+import sys
+import zipimport
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -27,6 +29,7 @@ def run_partition(call: RemoteCall, tasks: Mapping[int, Any], positions: Batches
 def send_partition(ends: Ends, tasks: Batches) -> Batches:
     for _, task in _unpickled(tasks):
         yield from ends.send(task)
+    _forget_archives()
 
 
 def receive_partition(ends: Ends, parcels: Batches) -> Batches:
@@ -37,7 +40,15 @@ def _unpickled(tasks: Batches) -> list[tuple[int, Any]]:
     return [pickle.loads(each) for batch in tasks for each in batch["task"].to_pylist()]
 
 
+def _forget_archives() -> None:
+    """Spark invalidates the import caches before each task, and each zip importer then reads its whole index."""
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimport.zipimporter):
+            del sys.path_importer_cache[path]
+
+
 def _pickled(outcome: Any) -> pa.RecordBatch:
+    _forget_archives()
     return pa.RecordBatch.from_pydict({"outcome": [pickle.dumps(outcome)]})
 
 

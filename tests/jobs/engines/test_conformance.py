@@ -190,7 +190,7 @@ def running(cluster, folder):
 @pytest.mark.parametrize("cluster", ["local", "ray", "spark", "connect"])
 def test_the_same_rows_and_digest(project, lake, monkeypatch, expected, cluster):
     monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 200_000)
-    monkeypatch.setattr("calve.transforms.api.exchange.PART_BYTES", 100_000)
+    monkeypatch.setattr("calve.transforms.api.exchange.PART_BYTES", 150_000)
     write_project(project)
     where = {"catalog": "rest" if cluster == "ray" else "lake"}
     write_other_corpus(project, **where)
