@@ -3,11 +3,10 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
-from annotated_types import Interval
 
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import fingerprint
@@ -15,7 +14,6 @@ from calve.catalog.storage import fingerprint
 Vector = npt.NDArray[np.float32]
 Settings = Mapping[str, Any]
 """Options that change a model's speed, and its outputs no more than other hardware would."""
-MaxErrors = Annotated[float, Interval(ge=0, le=1)]
 MAX_ERRORS = 0.05
 RUN_BEGAN = "run_began"
 """The setting that tells a model on a server when the run began, in seconds since 1970."""

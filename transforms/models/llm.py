@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, Protocol
 from annotated_types import Interval
 
 from calve.catalog.storage import fingerprint
-from calve.transforms.api.models import MAX_ERRORS, Hardware, Item, MaxErrors, Output, Runner, Settings, describe_error
-from calve.transforms.api.option_marks import Mark
+from calve.transforms.api.models import MAX_ERRORS, Hardware, Item, Output, Runner, Settings, describe_error
+from calve.transforms.api.option_marks import Mark, MaxErrors
 from calve.transforms.models.prompts import render, variables
 from calve.transforms.models.reasoning import endings, fenced_part
 from calve.transforms.models.transformer import Count

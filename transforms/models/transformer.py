@@ -6,7 +6,8 @@ from annotated_types import Interval
 
 from calve.catalog.errors import UsageError
 from calve.transforms.api.context import Context
-from calve.transforms.api.models import MAX_ERRORS, MaxErrors
+from calve.transforms.api.models import MAX_ERRORS
+from calve.transforms.api.option_marks import MaxErrors
 from calve.transforms.extras import require_installed
 from calve.transforms.hub import ModelFiles, find_model
 from calve.transforms.models.torch_model import Task, Transformer

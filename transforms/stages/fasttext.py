@@ -8,7 +8,8 @@ from typing import Any
 from calve.catalog.errors import UsageError, suggestion
 from calve.tables.columns import Column
 from calve.transforms.api.context import Context
-from calve.transforms.api.models import MAX_ERRORS, MaxErrors, Output
+from calve.transforms.api.models import MAX_ERRORS, Output
+from calve.transforms.api.option_marks import MaxErrors
 from calve.transforms.hub import find_model
 from calve.transforms.models.fasttext_format import read_labels
 from calve.transforms.models.fasttext_model import FastText
