@@ -1,6 +1,7 @@
 """The local engine's exchange: workers write parcels to files, DuckDB splits those by part, and workers read them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -27,7 +28,7 @@ def split_files(task: tuple[Sequence[Path], Path]) -> None:
         "temp_directory": f"{folder}-spill",
         "partitioned_write_flush_threshold": _ROWS,
     }
-    with duckdb.connect(config=settings) as database:
+    with duckdb.connect(config=settings) as database, _as_os_error():
         database.execute(f"""
             COPY (FROM {parquet_scan(list(map(str, files)))}) TO {quote_text(str(folder))}
             (FORMAT parquet, PARTITION_BY part, COMPRESSION uncompressed,
@@ -35,6 +36,15 @@ def split_files(task: tuple[Sequence[Path], Path]) -> None:
         """)
     for file in files:
         file.unlink()
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """So that a full disk is reported as one."""
+    try:
+        yield
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from error
 
 
 def receive_from_folders(ends: Ends, folders: Sequence[Path]) -> Outcome:
