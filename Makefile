@@ -38,7 +38,7 @@ test-install: .venv/installed
 
 test-heavy: .venv/installed
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[bloom,fineweb,s3,trafilatura]' \
-		kubernetes-validate
+		boto3 kubernetes-validate
 	infra/install-programs
 	infra/install-consumers
 	$(BIN)/pytest -q -m heavy --numprocesses 2 --dist loadfile --durations 5

@@ -307,7 +307,6 @@ def test_to_s3_and_back(source, backup, s3_server, monkeypatch, tmp_path):
 def test_a_real_rest_catalog_that_numbers_fields_its_own_way(source, tmp_path, monkeypatch):
     """It also takes only the usual names of manifests, and deletes the files of a table that is dropped."""
     program("weed")
-    pytest.importorskip("boto3")
     with running_lakehouse(tmp_path / "lake", "s3") as lake, monkeypatch.context() as patch:
         for key, value in lake.environment.items():
             patch.setenv(key, value)
