@@ -2,26 +2,30 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.counting import amount
 from calve.catalog.refs import version_of
+from calve.jobs.audits.placing import in_portions
+from calve.jobs.engines.pools import EnginePools
 from calve.jobs.sources.ingest import listing_of
-from calve.sql.duck import paths_of, quote_name, select_stored, spilling_database
-from calve.sql.snapshots import stored_at
+from calve.jobs.tasks.audit_shards import Values, count_values
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
+from calve.tables.files import ShardFile
 from calve.tables.purged import PURGED
 from calve.tables.side_tables import definitions_of
+from calve.tables.snapshots import files_of
+from calve.transforms.api.exchange import rows_in
 
 HANDFUL = 5
 """A first run on fewer documents has nothing to lose, and says nothing about its rules."""
 _FEW = 2
-_HAS_TEXT = "nullif(content_id, sha256(''))"
 _USUAL_FIELDS = ("source_id", "url", "license")
 
 Sources = Mapping[str, Mapping[str, Any]]
@@ -38,7 +42,7 @@ class _Size:
         return _Size(self.files + other.files, self.records + other.records, self.documents + other.documents)
 
 
-def source_losses(corpus: CorpusTables, published: Snapshot, ingest: Snapshot, threads: int) -> list[str]:
+def source_losses(corpus: CorpusTables, published: Snapshot, ingest: Snapshot, pools: EnginePools) -> list[str]:
     """What a run's ingest lacks that the last version's had."""
     before = history.lineage(corpus.documents, published)[0]
     if history.definition_id(before) == history.definition_id(ingest):
@@ -57,7 +61,7 @@ def source_losses(corpus: CorpusTables, published: Snapshot, ingest: Snapshot, t
     all_was, all_now = (replace(sum(sizes.values(), _Size()), files=0) for sizes in (was, now))
     if not losses and (loss := _shrinkage(all_was, all_now, bool(filtered))):
         losses.append(f"The job's sources have {loss} in {version}.")
-    return [*losses, *(f"{each} in {version}." for each in _emptied_columns(corpus, before, ingest, old, new, threads))]
+    return [*losses, *(f"{each} in {version}." for each in _emptied_columns(corpus, before, ingest, old, new, pools))]
 
 
 def _sizes(corpus: CorpusTables, ingest: Snapshot) -> dict[str, _Size]:
@@ -79,7 +83,7 @@ def _shrinkage(was: _Size, now: _Size, is_filtered: bool) -> str | None:
 
 
 def _emptied_columns(
-    corpus: CorpusTables, before: Snapshot, after: Snapshot, old: Sources, new: Sources, threads: int
+    corpus: CorpusTables, before: Snapshot, after: Snapshot, old: Sources, new: Sources, pools: EnginePools
 ) -> Iterator[str]:
     watched = [
         (name, column)
@@ -91,16 +95,23 @@ def _emptied_columns(
     watched += [(name, "text") for name in new if name in old]
     if not watched or history.BLANKED_KEY in history.summary_of(after):
         return
-    columns = list(dict.fromkeys(column for _, column in watched))
-    was, now = (_values_by_source(corpus, each, ["id", *columns], threads) for each in (before, after))
+    columns = list(dict.fromkeys(["id", *(column for _, column in watched)]))
+    earlier, later = (set(files_of(corpus.documents, each)) for each in (before, after))
+    was, now = _values(pools, columns, earlier - later), _values(pools, columns, later - earlier)
+    # Files that both have can only clear a suspicion, so most runs need not read them.
+    if any(_emptied(watched, was, now)):
+        same = _values(pools, columns, earlier & later)
+        was, now = was + same, now + same
+        yield from _emptied([each for each in watched if was[each[0], "id"] and now[each[0], "id"]], was, now)
+
+
+def _emptied(watched: Sequence[tuple[str, str]], was: Values, now: Values) -> Iterator[str]:
     for name, column in watched:
-        if name not in was or name not in now:
-            continue
-        had, added = was[name][column], now[name]["id"] - was[name]["id"]
+        had, added = was[name, column], now[name, "id"] - was[name, "id"]
         # Fewer may have gone with the documents of a removed file.
-        if not now[name][column] and had > max(-added, 0):
+        if not now[name, column] and had > max(-added, 0):
             yield f"Source '{name}' gives no value for the column '{column}', which had {had:,}"
-        elif column not in _USUAL_FIELDS and added >= _FEW and now[name][column] <= had == was[name]["id"]:
+        elif column not in _USUAL_FIELDS and added >= _FEW and now[name, column] <= had == was[name, "id"]:
             yield f"Source '{name}' has {amount(added, 'more documents')} without '{column}', which every document had"
 
 
@@ -108,13 +119,5 @@ def _is_mapped(source: Mapping[str, Any], column: str) -> bool:
     return column in (*source, *source.get("fields", ()), *source.get("columns", ()))
 
 
-def _values_by_source(
-    corpus: CorpusTables, snapshot: Snapshot, columns: list[str], threads: int
-) -> dict[str, dict[str, int]]:
-    stored = stored_at(corpus.documents, snapshot)
-    counts = ", ".join(f"count({_HAS_TEXT if column == 'text' else quote_name(column)})" for column in columns)
-    with spilling_database(paths_of(stored), corpus.work_folder, threads) as database:
-        rows = database.sql(
-            f"SELECT source, {counts} FROM ({select_stored(database, stored)}) WHERE is_valid GROUP BY 1"
-        )
-        return {source: dict(zip(columns, values, strict=True)) for source, *values in rows.fetchall()}
+def _values(pools: EnginePools, columns: Sequence[str], files: Collection[ShardFile]) -> Values:
+    return sum(in_portions(pools, partial(count_values, columns), list(files), rows_in(files)), Values())

@@ -9,7 +9,7 @@ chance gives samples of these sizes: P(distance > d) <= 2 exp(-2 d^2 nm / (n + m
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,11 +19,10 @@ import pyarrow.compute as pc
 
 from calve.catalog.quoting import quoted
 from calve.jobs.audits.plan import VERDICT
-from calve.sql.duck import Database, Stored, quote_name, quote_text, select_stored
+from calve.jobs.tasks.audit_shards import Samples
 
 FALSE_ALARMS = 0.001
 """The most that an audit fails, over all its sources and signals, on documents drawn from an unchanged source."""
-_LARGEST_SAMPLE, _SMALLEST_SAMPLE, _ALL_SAMPLES = 20_000, 2_000, 500_000
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,11 @@ class Shift:
         return self.distance > math.sqrt(math.log(2 * tests * self.labels / FALSE_ALARMS) * (n + m) / (2 * n * m))
 
 
-def measure_drift(
-    database: Database, before: Stored, after: Stored, signals: Sequence[str], source: str | None, limit: float
-) -> list[Drift]:
+def measure_drift(samples: Iterable[tuple[str, int, Samples]], signals: Sequence[str], limit: float) -> list[Drift]:
     """By source, and then the largest first."""
     found = [
         (Drift(name, is_new, documents, signal, shift.distance, shift.how), shift)
-        for name, is_new, documents, old, new in (_samples(database, before, after, signals, source) if signals else ())
+        for name, is_new, documents, old, new in _comparisons(samples)
         for signal in signals
         if is_new or signal != VERDICT
         for shift in _shifts(old, new, signal)
@@ -63,39 +60,10 @@ def measure_drift(
     return sorted(drifts, key=lambda drift: (drift.source, not drift.is_new, -drift.distance))
 
 
-def _samples(
-    database: Database, before: Stored, after: Stored, signals: Sequence[str], source: str | None
-) -> Iterator[tuple[str, bool, int, pa.Table, pa.Table]]:
-    # A source has more duplicates the larger it gets, so they count as kept.
-    verdict = f"CASE WHEN is_valid OR duplicate_of IS NOT NULL THEN '(kept)' ELSE {VERDICT} END AS {VERDICT}"
-    columns = ", ".join(verdict if name == VERDICT else quote_name(name) for name in signals)
-    for view, stored in (("calve_before", before), ("calve_after", after)):
-        database.execute(f"""
-            CREATE VIEW {view} AS SELECT id, source, is_valid AS calve_valid, {columns}
-            FROM ({select_stored(database, stored)}) WHERE {f"source = {quote_text(source)}" if source else "true"}
-        """)
-    database.execute("""
-        CREATE TABLE calve_new AS SELECT id, source FROM calve_after ANTI JOIN calve_before USING (id);
-        CREATE TABLE calve_sizes AS SELECT source, old, coalesce(new, 0) AS new
-        FROM (SELECT source, count(*) AS old FROM calve_before GROUP BY ALL)
-        LEFT JOIN (SELECT source, count(*) AS new FROM calve_new GROUP BY ALL) USING (source)
-    """)
-    sizes = database.sql("SELECT source, new FROM calve_sizes").fetchall()
-    most = min(_LARGEST_SAMPLE, max(_SMALLEST_SAMPLE, _ALL_SAMPLES // max(len(sizes), 1)))
-
-    def sample(rows: str, size: str) -> pa.Table:
-        # Ids are hashes, so the lowest are a random sample, and the same one in every run.
-        below = f"CASE WHEN {size} <= {most} THEN 'g' ELSE printf('%08x', ({most} * 2 ** 32 / {size})::BIGINT) END"
-        limits = f"SELECT source, {below} AS calve_below FROM calve_sizes"
-        return database.sql(f"FROM ({rows}) JOIN ({limits}) USING (source) WHERE id < calve_below").to_arrow_table()
-
-    old, again = sample("FROM calve_before", "old"), sample("FROM calve_after", "old")
-    has_new = any(count for _, count in sizes)
-    new = sample("FROM calve_after SEMI JOIN calve_new USING (id)", "new") if has_new else again.slice(0, 0)
-    for name, count in sizes:
-        was, now, added = (rows.filter(pc.equal(rows["source"], name)) for rows in (old, again, new))
+def _comparisons(samples: Iterable[tuple[str, int, Samples]]) -> Iterator[tuple[str, bool, int, pa.Table, pa.Table]]:
+    for name, count, (was, now, added) in samples:
         yield name, True, count, was, added
-        was, now = was.filter(was["calve_valid"]), now.filter(now["calve_valid"])
+        was, now = was.filter(was["is_valid"]), now.filter(now["is_valid"])
         was, now = was.filter(pc.is_in(was["id"], now["id"])), now.filter(pc.is_in(now["id"], was["id"]))
         yield name, False, 0, was, now
 
@@ -106,7 +74,7 @@ def _shifts(old: pa.Table, new: pa.Table, signal: str) -> Iterator[Shift]:
         is_ordered = not (pa.types.is_string(values[0].type) or pa.types.is_boolean(values[0].type))
         yield ordered_shift(*(each.to_numpy() for each in values)) if is_ordered else label_shift(*values)
     # A dropped document lacks the later signals, but a kept one that lacks them is news.
-    known = [_is_known(rows[signal].filter(rows["calve_valid"])) for rows in (old, new)]
+    known = [_is_known(rows[signal].filter(rows["is_valid"])) for rows in (old, new)]
     if all(map(len, known)):
         was, now = (1 - pc.sum(each).as_py() / len(each) for each in known)
         yield Shift(abs(now - was), f"missing in {was:.0%} -> {now:.0%}", (len(known[0]), len(known[1])))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,6 +21,7 @@ from calve.sql.parsing import SqlText, parse, result_schema, to_sql, with_parame
 from calve.sql.rule import Tables, read_header
 from calve.tables.columns import CONTENT_NAMES, INGEST, RESERVED, Column
 from calve.transforms.api.operation import Operation
+from calve.transforms.operations.query import Query
 
 AUDIT_KEYS = {
     "sql": ("sql", "with"),
@@ -35,13 +36,10 @@ _ABOUT_DROPPED_ROWS = {"is_valid", "filter_stage", "filter_reason", "duplicate_o
 @dataclass(frozen=True)
 class QueryAudit:
     place: Place
-    name: str
     description: str
-    sql: str
-    reads: tuple[str, ...]
+    query: Query
+    returns: pa.Schema
     sees_dropped: bool
-    lookups: Mapping[str, pa.Table]
-    secrets: Mapping[str, str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -121,14 +119,14 @@ def _query(keys: Mapping[str, Node], folder: Path, tables: Tables, lookups: Mapp
         ]
         visible = {**tables, DOCUMENTS: pa.schema([tables[DOCUMENTS].field(name) for name in reads])}
         settled = make_deterministic(tree, source, visible)
-        result_schema(settled, source, visible)
+        returns = result_schema(settled, source, visible)
     except UsageError as error:
         raise UsageError(hide_secrets(str(error), options.secrets)) from None
     used = {name: lookups[name] for name in read - {DOCUMENTS}}
-    sees_dropped = bool(named & _ABOUT_DROPPED_ROWS)
-    return QueryAudit(
-        place, path.stem, header.description, to_sql(settled), tuple(reads), sees_dropped, used, options.secrets
+    query = Query(
+        to_sql(settled), name=path.stem, reads=tuple(reads), is_global=True, lookups=used, secrets=options.secrets
     )
+    return QueryAudit(place, header.description, query, returns, sees_dropped=bool(named & _ABOUT_DROPPED_ROWS))
 
 
 def _bounds(keys: Mapping[str, Node], stages: Sequence[str]) -> DropBounds:

@@ -6,14 +6,14 @@ Executors read and write with calve's own code, so they need no Hadoop settings,
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from calve.jobs.tasks.on_spark import read_rows, write_rows
 from calve.jobs.tasks.remote_call import RemoteCall, unpack
-from calve.tables.files import ShardFile
 
+_Written = TypeVar("_Written")
 OUTCOMES = "outcome binary"
 
 
@@ -35,7 +35,7 @@ def spark_schema(schema: pa.Schema) -> Any:
     return from_arrow_schema(schema, prefer_timestamp_ntz=True)
 
 
-def written(frame: Any, write: Callable[[Iterator[pa.Table]], list[ShardFile]]) -> list[ShardFile]:
-    """The files that `write` makes of each partition, in the partitions' order."""
+def written(frame: Any, write: Callable[[Iterator[pa.Table]], list[_Written]]) -> list[_Written]:
+    """What `write` makes of each partition, in the partitions' order."""
     outcomes = frame.mapInArrow(partial(write_rows, RemoteCall.of(write)), OUTCOMES).collect()
     return [file for (outcome,) in outcomes for file in unpack(pickle.loads(outcome))]

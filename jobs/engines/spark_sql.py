@@ -26,7 +26,7 @@ def check_on_spark(spark: Any, operation: Operation, columns: Sequence[Column]) 
     from pyspark.errors import PySparkException
 
     try:
-        _answers(spark, operation, columns, _seen(spark, operation, columns, []))
+        answers_on_spark(spark, operation, columns, _seen(spark, operation, columns, []))
     except PySparkException as error:
         raise _refusal(operation, summary(error)) from None
 
@@ -36,7 +36,7 @@ def run_on_spark(spark: Any, task: SqlTask) -> Receipt:
     shards = shards_of(operation, files, by_shard(task.content.files), target)
     seen = _seen(spark, operation, task.documents.columns, shards).persist()
     try:
-        rows = _answers(spark, operation, task.documents.columns, seen)
+        rows = answers_on_spark(spark, operation, task.documents.columns, seen)
         rows = rows.join(seen.select("id", SHARD), "id", "left").fillna({SHARD: files[0].shard})
         write = partial(
             write_slices, target.work_folder / SLICES, operation.answer_schema, partial(as_answers, operation), SHARD
@@ -47,22 +47,22 @@ def run_on_spark(spark: Any, task: SqlTask) -> Receipt:
 
 
 def _seen(spark: Any, operation: Operation, columns: Sequence[Column], shards: Sequence[Shard]) -> Any:
-    schema = _documents_schema(operation, columns)
+    schema = documents_schema(operation, columns)
     return frame_of(spark, partial(seen_documents, schema.names), shards, schema.append(pa.field(SHARD, pa.int64())))
 
 
-def _answers(spark: Any, operation: Operation, columns: Sequence[Column], seen: Any) -> Any:
+def answers_on_spark(spark: Any, operation: Operation, columns: Sequence[Column], seen: Any) -> Any:
     seen.drop(SHARD).createOrReplaceTempView("documents")
     for name, table in operation.lookups.items():
         spark.createDataFrame(table, spark_schema(table.schema)).createOrReplaceTempView(name)
     lookups = {name: table.schema for name, table in operation.lookups.items()}
-    found = translate(str(operation.global_sql), SPARK, {"documents": _documents_schema(operation, columns), **lookups})
+    found = translate(str(operation.global_sql), SPARK, {"documents": documents_schema(operation, columns), **lookups})
     if found.doubts:
         raise _refusal(operation, found.doubts[0])
     return spark.sql(found.sql)
 
 
-def _documents_schema(operation: Operation, columns: Sequence[Column]) -> pa.Schema:
+def documents_schema(operation: Operation, columns: Sequence[Column]) -> pa.Schema:
     known = {column.name: column for column in (*columns, TEXT, STRUCTURE)}
     return arrow_schema(known[name] for name in operation.reads)
 

@@ -185,8 +185,8 @@ def _plain_reason(scheduled: Schedule, at: int, *, has_version: bool) -> str:
 def _audit_lines(plan: Plan) -> Iterator[str]:
     for bounds in plan.audits.bounds:
         yield f"{bounds.stage} drops {bounds.least * 100:g}% to {bounds.most * 100:g}%"
-    for query in plan.audits.queries:
-        yield f"{query.name} finds no rows"
+    for audit in plan.audits.queries:
+        yield f"{audit.query.name} finds no rows"
     for drift in plan.audits.drifts:
         if drift.place is not None:
             yield f"{drift.source or 'each source'} drifts by at most {drift.limit:g}"

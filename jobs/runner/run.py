@@ -15,10 +15,10 @@ from calve.catalog.commits import ref_target
 from calve.catalog.errors import AuditError, CalveError, UsageError
 from calve.catalog.publish import add_tag, is_tag, move_branch, publish, remove_ref, tag_conflict
 from calve.catalog.refs import check_ref_name, version_of
-from calve.jobs.audits.checks import bounds_problems, drift_problems, query_problems
+from calve.jobs.audits.checks import bounds_problems, drift_problems
 from calve.jobs.audits.collapse import HANDFUL, source_losses
+from calve.jobs.audits.queries import query_problems
 from calve.jobs.disclosure.gate import masked, note_job, public_result, withholding
-from calve.jobs.engines.local import available_cores
 from calve.jobs.engines.pools import SHUFFLE, EnginePools
 from calve.jobs.engines.protocol import WorkerDied
 from calve.jobs.engines.spark_engine import SparkEngine
@@ -193,7 +193,7 @@ def _check_losses(run: _Run, snapshot: Snapshot, result: StageResult) -> None:
     published, losses = run.schedule.published, []
     publishes = run.options.destination == MAIN_BRANCH
     if result.name == INGEST and published and publishes:
-        losses = source_losses(run.corpus, published, snapshot, available_cores())
+        losses = source_losses(run.corpus, published, snapshot, run.dispatcher.pools)
     if result.documents_in and not result.documents_out:
         losses.append(f"Stage '{result.name}' dropped every document.")
     # What is published already was accepted then.
@@ -262,13 +262,13 @@ def _result(run: _Run, name: str, done: Done, seconds: float) -> StageResult:
 
 def _audit(run: _Run) -> None:
     audits, published, final = run.schedule.plan.audits, run.schedule.published, run.snapshots[-1]
-    threads = available_cores()
+    pools = run.dispatcher.pools
     if audits.queries or (audits.drifts and published not in (None, final)):
         run.recorder.begin("audits", 0)
-    problems = [problem for audit in audits.queries for problem in query_problems(run.corpus, audit, final, threads)]
+    problems = [problem for audit in audits.queries for problem in query_problems(run.corpus, audit, final, pools)]
     drifts = []
     for audit in audits.drifts:
-        for problem in drift_problems(run.corpus, audit, published, final, threads) if published else ():
+        for problem in drift_problems(run.corpus, audit, published, final, pools) if published else ():
             if audit.place is None or run.options.accept_drift:
                 run.warn(problem)
             else:

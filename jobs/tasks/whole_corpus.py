@@ -51,7 +51,7 @@ def _run(task: SqlTask) -> Receipt:
         scratch_folder(task.target.work_folder) as scratch,
         connect(paths, scratch=scratch, threads=threads, memory_limit=memory) as database,
     ):
-        _create_views(database, task)
+        create_views(database, operation, task.documents, task.content)
         query = phase.query(database, scratch)
         if phase.schema is not None:
             return Receipt(query_slices(database, query, folder, phase.schema))
@@ -64,14 +64,16 @@ def _run(task: SqlTask) -> Receipt:
         return Receipt(query_slices(database, query, folder, operation.answer_schema, partial(as_answers, operation)))
 
 
-def _create_views(database: Database, task: SqlTask) -> None:
-    operation, where = task.operation, task.operation.where
+def create_views(
+    database: Database, operation: Operation, documents: Stored, texts: Stored, *, sees_dropped: bool = False
+) -> None:
+    where = operation.where
     for name, table in operation.lookups.items():
         database.register(name, table)
     for view, names in {"documents": operation.reads, "calve_seen": ("id", "shard")}.items():
-        content = task.content if {*names, *(where.reads if where else ())} & {*CONTENT_NAMES} else None
+        content = texts if {*names, *(where.reads if where else ())} & {*CONTENT_NAMES} else None
         database.execute(f"""
             CREATE VIEW {view} AS SELECT {", ".join(map(quote_name, names))}
-            FROM ({select_stored(database, task.documents, content)}) AS documents
-            WHERE is_valid AND {where.predicate if where else "true"}
+            FROM ({select_stored(database, documents, content)}) AS documents
+            WHERE {"true" if sees_dropped else "is_valid"} AND {where.predicate if where else "true"}
         """)
