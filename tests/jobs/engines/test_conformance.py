@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
+from audited import check_audits
 from helpers import Project, computed, prose, wait_for
 from ray_cluster import running_ray
 from scripted_server import said, scripted_server
@@ -200,6 +201,7 @@ def test_the_same_rows_and_digest(project, lake, monkeypatch, expected, cluster)
         assert {stage.ran_on for stage in result.stages} == {(engine["engine"],)}
         assert corpus.sql("SELECT count(DISTINCT shard) FROM documents")[0][0].as_py() > 3
         assert outcome(corpus, project.folder, **engine) == expected
+        check_audits(project, calve.Corpus(f"audited_on_{cluster}", **where), **engine)
 
 
 def test_spark_survives_a_killed_executor(project):
