@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from calve.catalog.errors import CalveError
+from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.quoting import quoted
 from calve.catalog.s3 import SCHEME, duckdb_file_system
 from calve.catalog.storage import StoredPath
@@ -23,6 +23,7 @@ from calve.tables.files import ShardFile
 Database = duckdb.DuckDBPyConnection
 
 MEMORY_LIMIT = "2GB"
+MEMORY_VARIABLE = "CALVE_SQL_MEMORY"
 # 52 bits of MD5, which every engine has and which a double holds exactly.
 _HASH_FRACTION = """
     CREATE MACRO hash_fraction(value, seed) AS
@@ -81,6 +82,17 @@ def connect(
 
 
 _shared_database = cache(connect)
+
+
+def sql_memory() -> str:
+    """For a user's query of the whole corpus. The driver asks, since a cluster's workers have other environments."""
+    if not (limit := os.environ.get(MEMORY_VARIABLE)):
+        return MEMORY_LIMIT
+    try:
+        connect(memory_limit=limit).close()
+    except duckdb.Error:
+        raise UsageError(f"${MEMORY_VARIABLE} is {limit!r}, but must be an amount of memory, such as 16GB.") from None
+    return limit
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from calve.jobs.engines.spark_engine import SparkEngine
 from calve.jobs.engines.spark_frames import frame_of, written
 from calve.jobs.engines.spark_sql import answers_on_spark, check_on_spark, documents_schema
 from calve.jobs.tasks.audit_query import AuditTask, BadRows, audited_documents, bad_rows_among, merged, run_audit
-from calve.sql.duck import stored_content
+from calve.sql.duck import sql_memory, stored_content
 from calve.sql.snapshots import stored_at
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.corpus import CorpusTables
@@ -34,7 +34,7 @@ def query_problems(corpus: CorpusTables, audit: QueryAudit, snapshot: Snapshot, 
     size = ROW_BYTES * rows_in(documents.files) + sum(file.size for file in content.files)
     with placed(pools, SHUFFLE, size) as engine:
         threads = max(engine.workers, available_cores())
-        task = AuditTask(audit.query, audit.sees_dropped, documents, content, corpus.work_folder, threads)
+        task = AuditTask(audit.query, audit.sees_dropped, documents, content, corpus.work_folder, threads, sql_memory())
         found: list[BadRows] | str | None = None
         if isinstance(engine, SparkEngine):
             with engine.shuffling() as spark:

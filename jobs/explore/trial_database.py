@@ -22,6 +22,7 @@ from calve.sql.duck import (
     quote_name,
     select_stored,
     spilling_database,
+    sql_memory,
     stored_content,
 )
 
@@ -94,7 +95,7 @@ def open_trial_database(
     """One that may read the view's own snapshot, `snapshots`, and text."""
     paths = paths_of(view.stored(), *map(view.stored, snapshots))
     paths += [file.path for files in view.content.values() for file in files]
-    with spilling_database(set(paths), None, threads=None) as database:
+    with spilling_database(set(paths), None, threads=None, memory_limit=sql_memory()) as database:
         for name, table in (lookups or {}).items():
             database.register(name, table)
         try:

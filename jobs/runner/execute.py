@@ -17,7 +17,7 @@ from calve.jobs.runner.inference import model_outputs
 from calve.jobs.runner.two_passes import in_two_passes
 from calve.jobs.tasks.chain import Chain, Link, run_chain
 from calve.jobs.tasks.whole_corpus import SqlTask, run_sql
-from calve.sql.duck import Stored, stored_content
+from calve.sql.duck import Stored, sql_memory, stored_content
 from calve.tables import receipts
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile
@@ -129,7 +129,7 @@ def _run_sql(job: StageRun, phase: Sql, key: str) -> Done:
     operation, dispatcher, label = job.stage.operation, job.dispatcher, f"{job.stage.name}: whole corpus"
     texts = stored_content(text for file in job.documents.files for text in job.content.get(file.shard, ()))
     engine = dispatcher.engine(SHUFFLE)
-    task = SqlTask(operation, phase, job.documents, texts, job.target, engine.workers)
+    task = SqlTask(operation, phase, job.documents, texts, job.target, engine.workers, sql_memory())
     if isinstance(engine, SparkEngine) and operation.global_sql:
         dispatcher.progress.begin(label, 0)
         with engine.shuffling() as spark:

@@ -34,6 +34,7 @@ from calve.jobs.runner.ingest import encoding_warnings, execute_ingest
 from calve.jobs.runner.merging import merge_small_shards
 from calve.jobs.runner.status import Recorder, recording
 from calve.jobs.sources.ingest import plan_ingest
+from calve.sql.duck import sql_memory
 from calve.sql.snapshots import stored_at
 from calve.tables import history
 from calve.tables.columns import INGEST
@@ -150,6 +151,7 @@ def _check_names(table: Table, options: RunOptions, scheduled: Schedule) -> None
 
 def _check_engines(pools: EnginePools, scheduled: Schedule) -> None:
     """Now, and not after days of earlier stages."""
+    sql_memory()
     for stage in scheduled.plan.stages[max(len(scheduled.reused) - 1, 0) :]:
         engine = pools.engine_for(SHUFFLE, stage.pool) if stage.operation.global_sql else None
         if isinstance(engine, SparkEngine):

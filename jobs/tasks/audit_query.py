@@ -7,8 +7,8 @@ import duckdb
 import pyarrow as pa
 
 from calve.catalog.storage import StoredPath
-from calve.jobs.tasks.whole_corpus import create_views
-from calve.sql.duck import Database, Stored, explain_error, paths_of, queried, session, spilling_database
+from calve.jobs.tasks.whole_corpus import create_views, explain_failure
+from calve.sql.duck import Database, Stored, paths_of, queried, session, spilling_database
 from calve.tables.columns import CONTENT_NAMES, cast_column
 from calve.tables.content import batches
 from calve.tables.files import ShardFile, read_file
@@ -32,16 +32,18 @@ class AuditTask:
     content: Stored
     work_folder: StoredPath
     threads: int
+    memory: str
 
 
 def run_audit(task: AuditTask) -> list[BadRows] | str:
     """A text says why the query could not run."""
-    with spilling_database(paths_of(task.documents, task.content), task.work_folder, task.threads) as database:
+    paths = paths_of(task.documents, task.content)
+    with spilling_database(paths, task.work_folder, task.threads, task.memory) as database:
         create_views(database, task.query, task.documents, task.content, sees_dropped=task.sees_dropped)
         try:
             return _bad_rows(database, str(task.query.global_sql))
         except duckdb.Error as error:
-            return explain_error(error)
+            return explain_failure(error, task.memory)
 
 
 def audited_documents(

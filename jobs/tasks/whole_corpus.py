@@ -7,7 +7,7 @@ import duckdb
 
 from calve.jobs.tasks.slices import query_slices
 from calve.sql.duck import (
-    MEMORY_LIMIT,
+    MEMORY_VARIABLE,
     Database,
     Stored,
     connect,
@@ -34,19 +34,27 @@ class SqlTask:
     content: Stored
     target: WriteTarget
     threads: int
+    memory: str
 
 
 def run_sql(task: SqlTask) -> Receipt:
     try:
         return _run(task)
     except duckdb.Error as error:
-        raise task.operation.error(f"failed: {explain_error(error)}") from error
+        problem = explain_error(error) if task.phase.is_frugal else explain_failure(error, task.memory)
+        raise task.operation.error(f"failed: {problem}") from error
+
+
+def explain_failure(error: duckdb.Error, memory: str) -> str:
+    if isinstance(error, duckdb.OutOfMemoryException):  # DuckDB would advise settings that a user cannot reach.
+        return f"{str(error).splitlines()[0]}. Its limit is {memory}, which ${MEMORY_VARIABLE} can raise."
+    return explain_error(error)
 
 
 def _run(task: SqlTask) -> Receipt:
     operation, phase, folder = task.operation, task.phase, task.target.work_folder / SLICES
     paths = [*paths_of(task.documents, task.content), *(file.path for file in phase.inputs)]
-    threads, memory = _FRUGAL if phase.is_frugal else (task.threads, MEMORY_LIMIT)
+    threads, memory = _FRUGAL if phase.is_frugal else (task.threads, task.memory)
     with (
         scratch_folder(task.target.work_folder) as scratch,
         connect(paths, scratch=scratch, threads=threads, memory_limit=memory) as database,
