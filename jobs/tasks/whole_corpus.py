@@ -61,8 +61,6 @@ def _run(task: SqlTask) -> Receipt:
     ):
         create_views(database, operation, task.documents, task.content)
         query = phase.query(database, scratch)
-        if phase.schema is not None:
-            return Receipt(query_slices(database, query, folder, phase.schema))
         database.execute(f"CREATE TABLE calve_changes AS {query}")
         # An id that is no document's goes to the first shard, where it fails the same check as any stage's would.
         query = f"""

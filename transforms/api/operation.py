@@ -162,8 +162,6 @@ class Sql:
     """It may make tables, and use a scratch folder, before it gives the query."""
     inputs: Files = ()
     """Files of earlier phases, which it may read."""
-    schema: pa.Schema | None = None
-    """For rows that are not answers. They have a `shard` too, and are in order of it and the first field."""
     is_frugal: bool = False
     """It gets one thread and little memory, since DuckDB fills what it is given."""
 

@@ -1,9 +1,9 @@
 """DSIR: how much likelier a text's words and pairs of words are in a target than in the rest of the corpus."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,13 +11,13 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.sql.duck import Database, parquet_scan
 from calve.tables.columns import Column
 from calve.tables.content import batches
 from calve.tables.files import read_file, write_shard_file
 from calve.tables.receipts import Receipt
 from calve.transforms.api.context import Planner
-from calve.transforms.api.operation import Files, Map, Operation, Phases, Shard, Sql
+from calve.transforms.api.exchange import Exchange, Rows, Side, rows_in
+from calve.transforms.api.operation import SLICES, Files, Map, Operation, Phases, Shard
 from calve.transforms.operations.rows import matches, seen_rows
 
 WEIGHT = Column("importance", "double", "The log of how much likelier the document is in the target than elsewhere.")
@@ -45,7 +45,10 @@ class Importance(Operation):
         total = sum(receipt.documents_in for receipt in counted.receipts)
         if total and targets in (0, total):
             raise self.error(f"cannot run: {NO_TARGET.format(targets=targets, total=total)}")
-        return Sql(partial(_sums, counted.files), counted.files, schema=_COUNTS)
+        files, groups = counted.files, math.isqrt(len(counted.files))  # So that neither end adds many.
+        side = Side(_COUNTS, [partial(_sum, self.buckets, files[at::groups]) for at in range(groups)], "bucket")
+        receivers, size = {0: partial(_sum, self.buckets)}, 24 * rows_in(files)
+        return (yield Exchange("sums", {"counts": side}, receivers, _COUNTS, size, SLICES)).files
 
     def _count(self, shard: Shard) -> Receipt:
         """`documents_seen` counts those of the target."""
@@ -74,11 +77,12 @@ class Importance(Operation):
             yield pa.table({"id": batch["id"], WEIGHT.name: pa.array(weights, "double", mask=lengths < self.min_words)})
 
 
-def _sums(counts: Files, database: Database, scratch: Path) -> str:
-    return f"""
-        SELECT 0 AS shard, bucket, sum(inside)::BIGINT AS inside, sum(outside)::BIGINT AS outside
-        FROM {parquet_scan([file.path for file in counts])} GROUP BY bucket ORDER BY bucket
-    """
+def _sum(buckets: int, files: Files = (), counts: pa.Table | None = None) -> Rows:
+    sums = np.zeros((2, buckets), np.int64)
+    for rows in (read_file(file.path) for file in files) if counts is None else counts.to_batches():
+        for name, total in zip(("inside", "outside"), sums, strict=True):
+            np.add.at(total, rows["bucket"].to_numpy(), rows[name].to_numpy())
+    return [pa.table([np.arange(buckets), *sums], schema=_COUNTS)]
 
 
 def _features(texts: pa.ChunkedArray, buckets: int) -> tuple[Numbers, Numbers, Numbers]:

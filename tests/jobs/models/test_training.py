@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import spies
 import threadpoolctl
-from helpers import computed, prose
+from helpers import Project, computed, numbered, prose
 
 from calve import CalveError, UsageError
 from calve.transforms.models import train_fasttext
@@ -164,6 +164,16 @@ def test_dsir_weights_are_sums_of_log_ratios(project, small_shards):
     options = f"target: n < {len(sides[0])}, buckets: {2**22}, min_words: 3"
     project.run(f"{{use: dsir, with: {{{options}}}}}", source=N)
     assert project.values("SELECT importance FROM documents ORDER BY n") == [*map(pytest.approx, expected[:-1]), None]
+
+
+def test_dsir_weights_do_not_depend_on_shards_and_parts(project, request):
+    whole = Project(project.folder / "whole")
+    for each in (whole, project):
+        each.records("data/a.jsonl", numbered(300))
+        each.run("{use: dsir, with: {target: n < 90, min_words: 1, buckets: 500}}", source=N)
+        request.getfixturevalue("small_shards"), request.getfixturevalue("small_parts")
+    assert project.values("SELECT count(DISTINCT shard) FROM documents")[0] > 8
+    assert project.everything() == whole.everything()
 
 
 def test_resampling_draws_what_is_like_the_target(project, small_shards):
