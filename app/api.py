@@ -56,7 +56,8 @@ _TUNING_BRANCH = "tuning"
 _RECORDS_PER_DOCUMENT = 4
 """Earlier stages drop some."""
 _PURGED_SHOWN = 5
-_WORTH_A_WORKER = 16 << 20
+_PURGE_PER_GC = 8
+"""A purge has at least so many times the work."""
 
 
 class Corpus:
@@ -130,7 +131,7 @@ class Corpus:
             corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
             self.name = corpus.name
             with showing_progress(progress) as watcher:
-                return run_under_orders(corpus, plan, partial(run_plan, corpus, plan, pools, watcher, options))
+                return run_under_orders(corpus, plan, pools, partial(run_plan, corpus, plan, pools, watcher, options))
 
     def plan(
         self,
@@ -457,6 +458,9 @@ class Corpus:
         older_than: float | None = None,
         model_outputs: bool = False,
         yes: bool = False,
+        engine: str | None = None,
+        address: str | None = None,
+        workers: int | None = None,
     ) -> Cleanup:
         """Deletes the snapshots, files and texts that no version, tag, export or unfinished run needs.
 
@@ -464,8 +468,11 @@ class Corpus:
         models have computed stays, unless `model_outputs` is set.
         """
         from calve.jobs.maintenance.gc import collect_garbage
+        from calve.jobs.maintenance.spreading import purge_size
 
-        return collect_garbage(self._open()[1], keep_versions, older_than, model_outputs=model_outputs, yes=yes)
+        corpus = self._open()[1]
+        with _engine(workers, purge_size(corpus) // _PURGE_PER_GC, (), engine, address) as chosen:
+            return collect_garbage(corpus, chosen, keep_versions, older_than, model_outputs=model_outputs, yes=yes)
 
     def purge(
         self,
@@ -475,6 +482,9 @@ class Corpus:
         unredacted: bool = False,
         reason: str | None = None,
         yes: bool = False,
+        engine: str | None = None,
+        address: str | None = None,
+        workers: int | None = None,
     ) -> Purge:
         """Erases documents and their copies from every version, here and in derived corpora, and keeps them out.
 
@@ -482,9 +492,12 @@ class Corpus:
         one. With `unredacted`, all that has not passed a `pii` stage is erased instead, and again after each run.
         """
         from calve.jobs.maintenance.purge import PurgeRequest, purge
+        from calve.jobs.maintenance.spreading import purge_size
 
         request = PurgeRequest(list(map(str, documents)), where, at, unredacted, reason)
-        return purge(self._open()[1], request, yes=yes)
+        corpus = self._open()[1]
+        with _engine(workers, purge_size(corpus), (), engine, address) as chosen:
+            return purge(corpus, chosen, request, yes=yes)
 
     def copy(self, warehouse: PathLike | None = None, *, catalog: str | None = None, progress: bool = False) -> Copy:
         """Copies the corpus, with all its versions and records, into another `warehouse` or `catalog`.
@@ -667,11 +680,11 @@ def _size_of(manifest: Manifest) -> int:
 def _engine(
     workers: int | None, size: int, pools: Sequence[Pool] = (), engine: str | None = None, address: str | None = None
 ) -> Iterator[Engine]:
-    from calve.jobs.engines.local import available_cores
+    from calve.jobs.engines.local import WORTH_A_WORKER, available_cores
     from calve.jobs.engines.pools import SHUFFLE, EnginePools
 
     if workers is None and engine in (None, "local") and not pools:
         # A small job is done before a worker would have started.
-        workers = min(available_cores(), 1 + size // _WORTH_A_WORKER)
+        workers = min(available_cores(), 1 + size // WORTH_A_WORKER)
     with EnginePools(pools, engine, address, workers) as engines:
         yield engines.engine_for(SHUFFLE)

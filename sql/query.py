@@ -1,7 +1,7 @@
 """Runs users' own queries in DuckDB."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -31,21 +31,42 @@ from calve.tables.schemas import columns_at
 
 _BATCH_ROWS = 2048
 
-_Views = Mapping[str, tuple[Stored, Stored | None]]
+Views = Mapping[str, tuple[Stored, Stored | None]]
 """By name, the rows, and the texts to join to them."""
 
 
 @contextmanager
 def run_query(connection: Connection, home: CorpusTables, query: str, at: Ref | None) -> Iterator[pa.RecordBatchReader]:
+    with run_bound(*bind_query(connection, home, query, at)) as batches:
+        yield batches
+
+
+def bind_query(
+    connection: Connection, home: CorpusTables, query: str, at: Ref | None
+) -> tuple[str, Views, Callable[[str | None], None]]:
+    """The query, the files of its tables, and a function that raises for a column that is in another version."""
     query, bound = bind_tables(connection, home, query, at)
     views = {
         name: (_stored(view.rows), _stored(view.content) if view.content else None) for name, view in bound.items()
     }
-    versions_read = [view.ref for view in bound.values() if view.is_home and view.rows.name == "documents"]
-    paths = {path for view in views.values() for path in paths_of(*view)}
-    with spilling_database(paths, None, threads=None, memory_limit=None) as database:
 
-        def answer(part: _Views) -> pa.RecordBatchReader:
+    def check(column: str | None) -> None:
+        for view in bound.values():
+            if view.is_home and view.rows.name == "documents":
+                _check_column(home, view.ref, column)
+
+    return query, views, check
+
+
+@contextmanager
+def run_bound(
+    query: str, views: Views, check: Callable[[str | None], None] = lambda _: None, threads: int | None = None
+) -> Iterator[pa.RecordBatchReader]:
+    """It needs no catalog, so a worker can call it."""
+    paths = {path for view in views.values() for path in paths_of(*view)}
+    with spilling_database(paths, None, threads, memory_limit=None) as database:
+
+        def answer(part: Views) -> pa.RecordBatchReader:
             try:
                 statements = database.extract_statements(query)
                 if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
@@ -56,8 +77,7 @@ def run_query(connection: Connection, home: CorpusTables, query: str, at: Ref | 
                     database.execute(f"CREATE OR REPLACE VIEW {name} AS {select_stored(database, table, content)}")
                 return database.sql(query).to_arrow_reader(_BATCH_ROWS)
             except duckdb.Error as error:
-                for ref in versions_read:
-                    _check_column(home, ref, unknown_column(error))
+                check(unknown_column(error))
                 raise _query_error(error, [table for table, _ in views.values()]) from None
 
         limit = _limit(query, views)
@@ -67,7 +87,7 @@ def run_query(connection: Connection, home: CorpusTables, query: str, at: Ref | 
         yield pa.RecordBatchReader.from_batches(first.schema, batches if limit is None else _head(batches, limit))
 
 
-def _limit(query: str, views: _Views) -> int | None:
+def _limit(query: str, views: Views) -> int | None:
     """DuckDB stops a scan at a LIMIT, but would first join every document to its text."""
     if [bool(table.files and content) for table, content in views.values()] == [True]:
         with suppress(UsageError):  # DuckDB says what is wrong with it, if anything.
@@ -75,7 +95,7 @@ def _limit(query: str, views: _Views) -> int | None:
     return None
 
 
-def _growing_parts(views: _Views) -> Iterator[_Views]:
+def _growing_parts(views: Views) -> Iterator[Views]:
     """One file of documents, then the next four, then sixteen, and so on, each with the texts of its shards."""
     ((name, (table, content)),) = views.items()
     assert content is not None

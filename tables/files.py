@@ -165,10 +165,10 @@ def read_file(path: str, columns: Sequence[str] | None = None) -> pa.Table:
         return file.read(columns, use_threads=False)
 
 
-def read_row_groups(path: str) -> Iterator[pa.Table]:
+def read_row_groups(path: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     with reading(path), open_parquet(path) as file:
         for group in range(file.num_row_groups):
-            yield file.read_row_group(group, use_threads=False)
+            yield file.read_row_group(group, columns, use_threads=False)
 
 
 def by_shard(files: Iterable[ShardFile]) -> dict[int, tuple[ShardFile, ...]]:

@@ -7,15 +7,18 @@ import pyarrow.compute as pc
 from pyiceberg.table import Table
 from pyiceberg.table.refs import MAIN_BRANCH
 
+from calve.catalog.storage import StoredPath
 from calve.tables.files import ShardFile, ShardWriter, open_parquet, read_row_groups, reading
-from calve.tables.snapshots import commit_files, data_folder, files_of
+from calve.tables.snapshots import commit_files, files_of
+
+Change = Callable[[pa.Table], pa.Table]
 
 
-def rewrite_file(table: Table, file: ShardFile, change: Callable[[pa.Table], pa.Table]) -> ShardFile | None:
+def rewrite_file(folder: StoredPath, file: ShardFile, change: Change) -> ShardFile | None:
     """A file of the changed rows, or None if none is left."""
     with reading(file.path), open_parquet(file.path) as parquet:
         schema = parquet.schema_arrow
-    with ShardWriter(data_folder(table), file.shard, schema) as writer:
+    with ShardWriter(folder, file.shard, schema) as writer:
         for rows in read_row_groups(file.path):
             writer.write(change(rows))
     return writer.file

@@ -9,7 +9,7 @@ import click
 from calve import wording
 from calve.catalog.counting import amount
 from calve.cli.delivery import print_records
-from calve.cli.shared import GlobalOptions, calve
+from calve.cli.shared import GlobalOptions, calve, engine_options
 from calve.terminal import printable, table_lines
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ _yes = click.option("--yes", is_flag=True, help="Really delete. Without this, on
 @click.option("--older-than", type=float, metavar="DAYS", help="Remove only the versions that are at least this old.")
 @click.option("--model-outputs", is_flag=True, help="Also forget all that models have computed. Versions keep theirs.")
 @_yes
+@engine_options
 def gc(shared: GlobalOptions, /, **options: Any) -> None:
     """Delete what no version, export or unfinished run needs."""
     shared.show(shared.open().gc(**options), _print_cleanup)
@@ -42,6 +43,7 @@ def gc(shared: GlobalOptions, /, **options: Any) -> None:
 @click.option("--unredacted", is_flag=True, help="Erase all that has not passed a pii stage, now and after each run.")
 @click.option("--reason", metavar="TEXT", help="Record this as the reason for the purge.")
 @_yes
+@engine_options
 def purge(shared: GlobalOptions, /, documents: Sequence[str], **options: Any) -> None:
     """Erase documents from every version, and keep them out.
 

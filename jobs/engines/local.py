@@ -34,6 +34,7 @@ from calve.jobs.tasks.remote_call import Isolated, Outcome, RemoteCall, unpack
 from calve.sql.duck import scratch_folder
 
 _STDERR = 2
+WORTH_A_WORKER = 16 << 20
 
 
 def available_cores() -> int:

@@ -65,10 +65,6 @@ def delivered_as(corpus: CorpusTables, tag: str) -> Delivered | None:
     return Delivered(record.documents, paths, record.digest)
 
 
-def digests_holding(corpus: CorpusTables, ids: Sequence[str]) -> set[str]:
-    return {digest for rows in _deliveries_of(corpus, ids) for digest in rows["digest"].unique().to_pylist()}
-
-
 def purged_since(corpus: CorpusTables, tag: str) -> list[str]:
     """For an export's tag, the ids of the documents that were delivered and that its snapshot no longer has."""
     export_id = tag.removeprefix(PIN).partition("/")[0]

@@ -5,10 +5,14 @@ from dataclasses import replace
 
 from calve.catalog.errors import UsageError
 from calve.jobs.disclosure.gate import is_redaction
+from calve.jobs.engines.local import WORTH_A_WORKER, LocalEngine
+from calve.jobs.engines.pools import SHUFFLE, EnginePools
+from calve.jobs.engines.protocol import Engine
 from calve.jobs.maintenance.blanking import Blanking
 from calve.jobs.maintenance.erasure import UNREDACTED, Erasure, erase, has_unredacted_order
 from calve.jobs.maintenance.history_rewrite import plan_rewrite
 from calve.jobs.maintenance.inventory import Inventory
+from calve.jobs.maintenance.spreading import purge_size
 from calve.jobs.planning.plan import Plan
 from calve.jobs.runner.run import RunResult
 from calve.tables import history
@@ -16,27 +20,32 @@ from calve.tables.corpus import CorpusTables
 from calve.tables.locking import deleting
 
 
-def run_under_orders(corpus: CorpusTables, plan: Plan, run: Callable[[], RunResult]) -> RunResult:
+def run_under_orders(corpus: CorpusTables, plan: Plan, pools: EnginePools, run: Callable[[], RunResult]) -> RunResult:
     if has_unredacted_order(corpus) and not any(is_redaction(stage.definition) for stage in plan.stages):
         raise UsageError(
             f"Corpus '{corpus.name}' keeps no unredacted text since `calve purge --unredacted`, and this run would "
             "pass no `pii` stage. Add one, or run the job into another corpus with --corpus."
         )
+    result = None
     try:
         result = run()
     finally:
         # It is asked again, since a run that begins during a purge waits for it.
-        new_ids = _erase_unredacted(corpus) if has_unredacted_order(corpus) else {}
+        new_ids: Mapping[int, int] = {}
+        if has_unredacted_order(corpus):
+            # A run may have failed because its engine did, and the raw text must go all the same.
+            is_spread = result is not None and purge_size(corpus) >= WORTH_A_WORKER
+            new_ids = _erase_unredacted(corpus, pools.engine_for(SHUFFLE) if is_spread else LocalEngine(1))
     stages = tuple(replace(each, snapshot_id=new_ids.get(each.snapshot_id, each.snapshot_id)) for each in result.stages)
     return replace(result, snapshot_id=new_ids.get(result.snapshot_id, result.snapshot_id), stages=stages)
 
 
-def _erase_unredacted(corpus: CorpusTables) -> Mapping[int, int]:
+def _erase_unredacted(corpus: CorpusTables, engine: Engine) -> Mapping[int, int]:
     with deleting(corpus, waits=True):
-        inventory, table = Inventory(corpus), corpus.documents
+        inventory, table = Inventory(corpus, engine), corpus.documents
         main = table.current_snapshot()
         assert main is not None
         edit = Blanking(inventory, spared=history.before_compaction(table, main).snapshot_id)
         rewrite = plan_rewrite(inventory, edit)
-        erase([Erasure(corpus, rewrite, UNREDACTED, "The standing order, after a run")], frozenset())
+        erase(engine, [Erasure(corpus, rewrite, UNREDACTED, "The standing order, after a run")], frozenset())
     return rewrite.new_ids

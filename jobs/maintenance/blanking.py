@@ -1,9 +1,9 @@
 """Takes out of a corpus's rows every text and value that has not come out of a `pii` stage."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from calve.catalog.refs import REPLACES_KEY
 from calve.jobs.disclosure.gate import is_redaction, is_text_only
-from calve.jobs.maintenance.inventory import Inventory, Lineage, among, is_erased
+from calve.jobs.maintenance.inventory import Inventory, Lineage, is_erased
+from calve.jobs.maintenance.spreading import among, on_engine
 from calve.tables import history
 from calve.tables.columns import OPAQUE, PLACEHOLDER, RESERVED
 from calve.tables.derivation import corpus_read, reads_documents
@@ -35,15 +36,6 @@ class _Passed:
     later: tuple[str, ...] | None
     """None if all its rows count."""
     is_text_only: bool = False
-
-
-@dataclass(frozen=True)
-class _Redacted:
-    """What a shard's rows hold once they have passed."""
-
-    values: Mapping[str, pa.Array]
-    by_id: Mapping[str, pa.Table]
-    paths: pa.Array
 
 
 class Blanking:
@@ -71,42 +63,25 @@ class Blanking:
             for at in (at for at, each in enumerate(lineage.snapshots) if each.snapshot_id == spared):
                 for file in lineage.files[at]:
                     self._passed[file.shard].append(_Passed(file, ()))
-        self._is_derived = parents is not None
-        self._redacted = lru_cache(maxsize=1)(self._read_redacted)
+        self._touched = None
+        if parents is not None:
+            sources = inventory.sources([file for file, raw in self._raw_sources.items() if raw])
+            self._touched = {file for file, source in sources.items() if source in self._raw_sources[file]}
 
     @property
     def has_redaction(self) -> bool:
         return bool(self._clean)
 
     def touches(self, file: ShardFile) -> bool:
-        # A shard holds one source.
-        return not self._is_derived or read_file(file.path, ["source"])[0][0].as_py() in self._raw_sources[file]
+        return self._touched is None or file in self._touched
 
-    def picks(self, file: ShardFile, rows: pa.Table) -> pa.ChunkedArray:
-        picked = pa.chunked_array([pa.repeat(False, rows.num_rows)])
-        for name in self._columns(rows.schema):
-            picked = pc.or_(picked, self._is_unredacted(file.shard, name, rows[name]))
-        return picked
-
-    def apply(self, file: ShardFile, rows: pa.Table) -> pa.Table:
-        by_id = self._redacted(file.shard).by_id
-        for name in self._columns(rows.schema):
-            values = rows[name]
-            new = pa.repeat(pa.scalar(_ERASED.get(name), values.type), rows.num_rows)
-            if name != "content_id" and name in by_id and by_id[name][name].type == values.type:
-                at = pc.index_in(rows["id"], by_id[name]["id"].combine_chunks())
-                new = pc.if_else(at.is_valid(), by_id[name][name].take(at), new)
-            new = pc.if_else(self._is_unredacted(file.shard, name, values), new, values)
-            rows = rows.set_column(rows.column_names.index(name), rows.schema.field(name), new.cast(values.type))
-        return rows
+    def for_files(self, files: Sequence[ShardFile]) -> Callable[[], "_ShardBlanking"]:
+        return partial(_ShardBlanking, self._passed.get(files[0].shard, ()), self._ingested)
 
     def redacted_paths(self) -> set[str]:
         """The names of source files that `pii` has seen in an `origin`, and left as they were."""
-        return {each for shard in sorted(self._passed) for each in self._redacted(shard).paths.to_pylist()}
-
-    def _columns(self, schema: pa.Schema) -> list[str]:
-        """A number or a date may be personal if a source gave it. One that a stage wrote is a signal."""
-        return [*_text_columns(schema), *(name for name in _figure_columns(schema) if name in self._ingested)]
+        shards = (self.for_files([passed[0].file]) for passed in self._passed.values())
+        return {each for own in on_engine(self.inventory.engine, _redacted_paths, shards) for each in own}
 
     def _is_raw(self, source: Mapping[str, Any], parents: Mapping[str, "Blanking"]) -> bool:
         corpus = self.inventory.corpus
@@ -128,26 +103,15 @@ class Blanking:
                 for file in files:
                     self._passed[file.shard].append(_Passed(file, later, text_only))
 
-    def _is_unredacted(self, shard: int, name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
-        redacted, values = self._redacted(shard), _as_text(values)
-        is_safe = pc.or_(values.is_null(), among(values, ["", _ERASED.get(name)]))
-        if name in redacted.values:
-            is_safe = pc.or_(is_safe, pc.is_in(values, redacted.values[name]))
-        if name == "origin":
-            has_safe_path = pc.is_in(_paths(values), redacted.paths)
-            is_plain = pc.and_(has_safe_path, pc.match_substring_regex(values, r":(\d{1,9}|[0-9a-f-]{36})$"))
-        elif name == "source_id":
-            is_plain = pc.match_substring_regex(values, _RECORD_NUMBER)
-        elif name in _LABELS or name not in self._ingested:
-            is_plain = pc.match_substring_regex(values, _LABEL)
-        else:
-            return pc.invert(is_safe)
-        return pc.invert(pc.or_(is_safe, is_plain.fill_null(False)))
 
-    def _read_redacted(self, shard: int) -> _Redacted:
+class _ShardBlanking:
+    """It knows what a shard's rows hold once they have passed."""
+
+    def __init__(self, files: Sequence[_Passed], ingested: Collection[str]) -> None:
+        self._ingested = ingested
         values: dict[str, pa.Array] = {}
         by_id: dict[str, pa.Table] = {}
-        for passed in dict.fromkeys(self._passed.get(shard, ())):
+        for passed in dict.fromkeys(files):
             rows = read_file(passed.file.path)
             if passed.later is not None:
                 rows = rows.filter(pc.or_(rows["is_valid"], among(rows["filter_stage"], passed.later)))
@@ -158,7 +122,50 @@ class Blanking:
                 if name in by_id and by_id[name].schema == own.schema:
                     own = pa.concat_tables([by_id[name], own.filter(pc.invert(among(own["id"], by_id[name]["id"])))])
                 by_id[name] = own
-        return _Redacted(values, by_id, pc.unique(_paths(values.get("origin", pa.array([], pa.string())))))
+        self._values, self._by_id = values, by_id
+        self.paths = pc.unique(_paths(values.get("origin", pa.array([], pa.string()))))
+
+    def picks(self, file: ShardFile, rows: pa.Table) -> pa.ChunkedArray:
+        picked = pa.chunked_array([pa.repeat(False, rows.num_rows)])
+        for name in self._columns(rows.schema):
+            picked = pc.or_(picked, self._is_unredacted(name, rows[name]))
+        return picked
+
+    def apply(self, file: ShardFile, rows: pa.Table) -> pa.Table:
+        by_id = self._by_id
+        for name in self._columns(rows.schema):
+            values = rows[name]
+            new = pa.repeat(pa.scalar(_ERASED.get(name), values.type), rows.num_rows)
+            if name != "content_id" and name in by_id and by_id[name][name].type == values.type:
+                at = pc.index_in(rows["id"], by_id[name]["id"].combine_chunks())
+                new = pc.if_else(at.is_valid(), by_id[name][name].take(at), new)
+            new = pc.if_else(self._is_unredacted(name, values), new, values)
+            rows = rows.set_column(rows.column_names.index(name), rows.schema.field(name), new.cast(values.type))
+        return rows
+
+    def _columns(self, schema: pa.Schema) -> list[str]:
+        """A number or a date may be personal if a source gave it. One that a stage wrote is a signal."""
+        return [*_text_columns(schema), *(name for name in _figure_columns(schema) if name in self._ingested)]
+
+    def _is_unredacted(self, name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        values = _as_text(values)
+        is_safe = pc.or_(values.is_null(), among(values, ["", _ERASED.get(name)]))
+        if name in self._values:
+            is_safe = pc.or_(is_safe, pc.is_in(values, self._values[name]))
+        if name == "origin":
+            has_safe_path = pc.is_in(_paths(values), self.paths)
+            is_plain = pc.and_(has_safe_path, pc.match_substring_regex(values, r":(\d{1,9}|[0-9a-f-]{36})$"))
+        elif name == "source_id":
+            is_plain = pc.match_substring_regex(values, _RECORD_NUMBER)
+        elif name in _LABELS or name not in self._ingested:
+            is_plain = pc.match_substring_regex(values, _LABEL)
+        else:
+            return pc.invert(is_safe)
+        return pc.invert(pc.or_(is_safe, is_plain.fill_null(False)))
+
+
+def _redacted_paths(blanking: Callable[[], _ShardBlanking]) -> list[str]:
+    return list(blanking().paths.to_pylist())
 
 
 def is_blanked(rows: pa.Table, name: str) -> bool:

@@ -1,8 +1,10 @@
 """Finds the documents for which a purge's --where is true, in any version and at any stage."""
 
 import hashlib
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate, groupby
 
 import pyarrow.compute as pc
 from pyiceberg.table.snapshots import Snapshot
@@ -12,23 +14,23 @@ from calve.catalog.errors import Place
 from calve.catalog.refs import Ref, versions
 from calve.jobs.maintenance.blanking import is_blanked
 from calve.jobs.maintenance.erasure import has_unredacted_order
-from calve.jobs.maintenance.inventory import Inventory, is_erased
+from calve.jobs.maintenance.inventory import Inventory, RecordFile, is_erased
+from calve.jobs.maintenance.spreading import on_engine
 from calve.sql.parsing import SqlText, parse_expression, to_sql
-from calve.sql.query import run_query
+from calve.sql.query import Views, bind_query, run_bound
 from calve.tables.columns import CONTENT_NAMES, VERDICT_NAMES
-from calve.tables.corpus import CorpusTables
-from calve.tables.files import ShardFile, read_file
+from calve.tables.files import ShardFile, by_shard, read_file
 from calve.tables.purged import EMPTY_TEXT_ID
 from calve.tables.schemas import columns_at
-from calve.tables.snapshots import files_of
 
 _SAME_IN_DERIVED = {*CONTENT_NAMES, "url"}
+_QUERY_BYTES = 8 << 20
 
 
 def ids_where(inventory: Inventory, where: str, at: Ref | None) -> set[str]:
     condition = _parsed(where)
     if at is not None:
-        return _ids(inventory.corpus, condition, at)
+        return _ids(inventory, condition, [at])
     return {each for part in _alternatives(condition) for each in _ids_anywhere(inventory, part)}
 
 
@@ -40,14 +42,15 @@ def derived_ids_where(inventory: Inventory, where: str) -> set[str]:
 
 def redacted_columns(inventory: Inventory, where: str) -> tuple[str, ...]:
     """Those that the condition reads, and of which `purge --unredacted` has taken values."""
-    reads, found = _reads(_parsed(where)), set()
-    if has_unredacted_order(inventory.corpus):
-        for file in {*inventory.first_files, *inventory.last_files}:
-            rows = read_file(file.path)
-            if pc.any(is_erased(rows)).as_py():
-                found |= reads.intersection(CONTENT_NAMES)
-            found |= {name for name in reads.intersection(rows.column_names) if is_blanked(rows, name)}
-    return tuple(sorted(found))
+    files = {*inventory.first_files, *inventory.last_files} if has_unredacted_order(inventory.corpus) else ()
+    found = inventory.scan(partial(_redacted_in, _reads(_parsed(where))), files)
+    return tuple(sorted(set().union(*found.values())))
+
+
+def _redacted_in(columns: set[str], task: RecordFile) -> set[str]:
+    rows = read_file(task.file.path)
+    found = columns.intersection(CONTENT_NAMES if pc.any(is_erased(rows)).as_py() else ())
+    return found | {name for name in columns.intersection(rows.column_names) if is_blanked(rows, name)}
 
 
 def _parsed(where: str) -> exp.Expr:
@@ -82,30 +85,60 @@ def _ids_anywhere(inventory: Inventory, condition: exp.Expr) -> set[str]:
         usable = _distinct(inventory, usable, reads | ({"content_id"} if _reads_text(condition) else set()))
     # With none, main says what is wrong with the condition.
     refs: Sequence[Ref | None] = [each.snapshot_id for each in usable] or [None]
-    return {each for ref in refs for each in _ids(inventory.corpus, condition, ref)}
+    return _ids(inventory, condition, refs)
 
 
 def _distinct(inventory: Inventory, snapshots: Sequence[Snapshot], columns: Collection[str]) -> list[Snapshot]:
     """One of those that agree in the columns. Most stages change none of them, and reading the texts is slow."""
+    files = [inventory.files[each.snapshot_id] for each in snapshots]
+    digests = inventory.scan(partial(_digest, sorted({"id", *columns})), set().union(*files))
+    return list({frozenset(map(digests.get, own)): each for own, each in zip(files, snapshots, strict=True)}.values())
 
-    @cache
-    def digest(file: ShardFile) -> bytes:
-        found = hashlib.sha256()
-        for batch in read_file(file.path, sorted({"id", *columns})).combine_chunks().to_batches():
-            found.update(batch.serialize())
-        return found.digest()
 
-    table = inventory.corpus.documents
-    return list({frozenset(map(digest, files_of(table, each))): each for each in snapshots}.values())
+def _digest(columns: Sequence[str], task: RecordFile) -> bytes:
+    found = hashlib.sha256()
+    for batch in read_file(task.file.path, columns).combine_chunks().to_batches():
+        found.update(batch.serialize())
+    return found.digest()
 
 
 def _reads_text(condition: exp.Expr) -> bool:
     return not _reads(condition).isdisjoint(CONTENT_NAMES)
 
 
-def _ids(corpus: CorpusTables, condition: exp.Expr, at: Ref | None) -> set[str]:
+def _ids(inventory: Inventory, condition: exp.Expr, refs: Sequence[Ref | None]) -> set[str]:
     # A text that was erased as unredacted is not a short text, nor one that lacks some word.
     has_text = f"content_id <> '{EMPTY_TEXT_ID}' OR raw_content_id = '{EMPTY_TEXT_ID}'"
     query = f"SELECT id FROM documents WHERE ({to_sql(condition)}) AND ({has_text if _reads_text(condition) else True})"
-    with run_query(corpus.connection, corpus, query, at) as batches:
-        return set(batches.read_all()["id"].to_pylist())
+    corpus, is_whole = inventory.corpus, condition.find(exp.Query, exp.Table) is not None
+    tasks: dict[Hashable, tuple[str, Views]] = {}
+    for ref in refs:
+        bound, views, check = bind_query(corpus.connection, corpus, query, ref)
+        # Over no rows, for its mistakes: only the driver can say in which version a missing column is.
+        with run_bound(bound, _of_files(views, (), ()), check):
+            pass
+        tasks |= {tuple(each.items()): (bound, each) for each in ([views] if is_whole else _in_parts(views))}
+    found = on_engine(inventory.engine, partial(_ids_in, None if is_whole else 1), tasks.values())
+    return set().union(*found)
+
+
+def _in_parts(views: Views) -> Iterator[Views]:
+    """Small shards share a query, since DuckDB takes a while to start."""
+    rows, content = views["documents"]
+    texts, shards = by_shard(content.files if content else ()), by_shard(rows.files)
+    ends = accumulate(sum(file.size for file in (*own, *texts.get(shard, ()))) for shard, own in shards.items())
+    for _, members in groupby(zip(shards, ends, strict=True), lambda each: each[1] // _QUERY_BYTES):
+        part = [shard for shard, _ in members]
+        yield _of_files(views, *(tuple(f for shard in part for f in own.get(shard, ())) for own in (shards, texts)))
+
+
+def _of_files(views: Views, files: tuple[ShardFile, ...], texts: tuple[ShardFile, ...]) -> Views:
+    return {
+        name: (replace(rows, files=files), content and replace(content, files=texts))
+        for name, (rows, content) in views.items()
+    }
+
+
+def _ids_in(threads: int | None, task: tuple[str, Views]) -> list[str]:
+    with run_bound(*task, threads=threads) as batches:
+        return list(batches.read_all()["id"].to_pylist())

@@ -1,15 +1,23 @@
-"""How a purge changes a file of `documents`."""
+"""How a purge changes the files of `documents`."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.jobs.maintenance.inventory import among
-from calve.tables.files import ShardFile, read_file
+from calve.jobs.engines.protocol import Engine, Result
+from calve.jobs.maintenance.spreading import among, on_engine
+from calve.tables.files import ShardFile, by_shard, read_file
+
+
+class ShardEdit(Protocol):
+    def picks(self, file: ShardFile, rows: pa.Table) -> pa.ChunkedArray: ...
+
+    def apply(self, file: ShardFile, rows: pa.Table) -> pa.Table: ...
 
 
 class Edit(Protocol):
@@ -17,9 +25,8 @@ class Edit(Protocol):
 
     def touches(self, file: ShardFile) -> bool: ...
 
-    def picks(self, file: ShardFile, rows: pa.Table) -> pa.ChunkedArray: ...
-
-    def apply(self, file: ShardFile, rows: pa.Table) -> pa.Table: ...
+    def for_files(self, files: Sequence[ShardFile]) -> Callable[[], ShardEdit]:
+        """Of one shard. The function is sent to a task, so it holds no more than those files need."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +42,22 @@ class EditedRows:
         return self.valid + self.dropped.total()
 
 
-def picked_in(edit: Edit, file: ShardFile) -> EditedRows:
-    if not edit.touches(file):
-        return EditedRows(0, Counter())
+def edit_files(
+    engine: Engine, edit: Edit, function: Callable[[ShardEdit, ShardFile], Result], files: Iterable[ShardFile]
+) -> dict[ShardFile, Result]:
+    """Calls the function on each file that the edit touches, with a task for each shard."""
+    tasks = [(edit.for_files(own), own) for own in by_shard(filter(edit.touches, files)).values()]
+    return dict(each for own in on_engine(engine, partial(_in_shard, function), tasks) for each in own)
+
+
+def _in_shard(
+    function: Callable[[ShardEdit, ShardFile], Result], task: tuple[Callable[[], ShardEdit], Sequence[ShardFile]]
+) -> list[tuple[ShardFile, Result]]:
+    edit = task[0]()
+    return [(file, function(edit, file)) for file in task[1]]
+
+
+def picked_in(edit: ShardEdit, file: ShardFile) -> EditedRows:
     rows = read_file(file.path)
     rows = rows.filter(edit.picks(file, rows))
     dropped = rows.filter(pc.invert(rows["is_valid"]))
@@ -53,6 +73,9 @@ class Removal:
 
     def touches(self, file: ShardFile) -> bool:
         return file in self.ids
+
+    def for_files(self, files: Sequence[ShardFile]) -> Callable[[], ShardEdit]:
+        return partial(Removal, {file: self.ids[file] for file in files})
 
     def picks(self, file: ShardFile, rows: pa.Table) -> pa.ChunkedArray:
         return among(rows["id"], self.ids[file])

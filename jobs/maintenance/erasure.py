@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 import pyarrow as pa
 
 from calve.catalog.object_versions import delete_old_versions
 from calve.catalog.s3 import S3Path
-from calve.catalog.storage import fingerprint, remove, to_path
+from calve.catalog.storage import StoredPath, fingerprint, remove, to_path
+from calve.jobs.engines.protocol import Engine
 from calve.jobs.maintenance.blanking import Blanking
 from calve.jobs.maintenance.history_rewrite import HistoryRewrite, carry_out
 from calve.jobs.maintenance.listings import amend_listings, hide_paths
 from calve.jobs.maintenance.model_outputs import secure_outputs
 from calve.jobs.maintenance.reachability import reachable_from
 from calve.jobs.maintenance.retention import kept_snapshots
+from calve.jobs.maintenance.spreading import on_engine
 from calve.jobs.maintenance.sweep import sweep
 from calve.tables import receipts
-from calve.tables.content import TextWriter
+from calve.tables.content import NewTexts, TextWriter
 from calve.tables.corpus import CorpusTables, append_texts
+from calve.tables.files import ShardFile
 from calve.tables.json_text import to_json
 from calve.tables.purged import EMPTY_TEXT_ID, Keys
 from calve.tables.schemas import file_schema
@@ -42,7 +46,7 @@ class Erasure:
         return fingerprint(self.rewrite.withdrawn)[:16]
 
 
-def erase(erasures: Sequence[Erasure], keys: Keys) -> None:
+def erase(engine: Engine, erasures: Sequence[Erasure], keys: Keys) -> None:
     """The first is the corpus's own, and the others are of those that derive from it. Their locks are held.
 
     The keys are stored first, so that no later run lets the documents in. The corpus itself changes last, since
@@ -57,16 +61,16 @@ def erase(erasures: Sequence[Erasure], keys: Keys) -> None:
         secure_outputs(corpus)
         _record(each)
         if isinstance(rewrite.edit, Blanking):
-            _add_empty_texts(corpus, rewrite)
+            _add_empty_texts(engine, corpus, rewrite)
             if each.kind == UNREDACTED:
-                hide_paths(corpus, rewrite.edit.redacted_paths())
+                hide_paths(engine, corpus, rewrite.edit.redacted_paths())
         else:
-            amend_listings(corpus, rewrite)
-        carry_out(corpus.documents, rewrite)
+            amend_listings(engine, corpus, rewrite)
+        carry_out(engine, corpus.documents, rewrite)
         reachable = reachable_from(
             corpus, kept_snapshots(corpus.documents), purged_shards={file.shard for file in rewrite.files}
         )
-        sweep(corpus, reachable, is_purge=True)
+        sweep(engine, corpus, reachable, is_purge=True)
     folders = (to_path(table.location()) for each in erasures for table in each.corpus.all_tables())
     delete_old_versions([folder for folder in folders if isinstance(folder, S3Path)], own.corpus.work_folder)
 
@@ -104,10 +108,15 @@ def _record(erasure: Erasure) -> None:
         append_rows(corpus.table("purges"), [row])
 
 
-def _add_empty_texts(corpus: CorpusTables, rewrite: HistoryRewrite) -> None:
-    table, stored, additions = corpus.content, corpus.content_files(), []
-    for shard in {file.shard for file in rewrite.files}:
-        with TextWriter(data_folder(table), shard, file_schema(table.schema()), stored.get(shard, ())) as writer:
-            writer.add([EMPTY_TEXT_ID], pa.array([""]))
-        additions.append(writer.new_texts())
-    append_texts(table, additions)
+def _add_empty_texts(engine: Engine, corpus: CorpusTables, rewrite: HistoryRewrite) -> None:
+    table, stored = corpus.content, corpus.content_files()
+    shards = [(shard, stored.get(shard, ())) for shard in {file.shard for file in rewrite.files}]
+    append_texts(
+        table, on_engine(engine, partial(_empty_text, data_folder(table), file_schema(table.schema())), shards)
+    )
+
+
+def _empty_text(folder: StoredPath, schema: pa.Schema, task: tuple[int, Sequence[ShardFile]]) -> NewTexts:
+    with TextWriter(folder, task[0], schema, task[1]) as writer:
+        writer.add([EMPTY_TEXT_ID], pa.array([""]))
+    return writer.new_texts()

@@ -8,11 +8,14 @@ from pyiceberg.table import Table
 
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import published_at, versions
+from calve.jobs.engines.protocol import Engine
 from calve.jobs.maintenance.model_outputs import drop_outputs, output_files, secure_outputs
-from calve.jobs.maintenance.reachability import committed_files, reachable_from, spare_files, spare_texts
+from calve.jobs.maintenance.reachability import ShardTexts, committed_files, idle_shards, reachable_from, spare_files
 from calve.jobs.maintenance.retention import kept_snapshots
+from calve.jobs.maintenance.spreading import on_engine
 from calve.jobs.maintenance.sweep import sweep
 from calve.tables.corpus import CorpusTables
+from calve.tables.files import ShardFile
 from calve.tables.locking import deleting
 from calve.tables.versioning import named_refs
 
@@ -35,7 +38,7 @@ class Cleanup:
 
 
 def collect_garbage(
-    corpus: CorpusTables, keep: int | None, older_than: float | None, *, model_outputs: bool, yes: bool
+    corpus: CorpusTables, engine: Engine, keep: int | None, older_than: float | None, *, model_outputs: bool, yes: bool
 ) -> Cleanup:
     if keep is not None and keep < 1:
         raise UsageError("--keep-versions is at least 1: the current version always stays.")
@@ -51,7 +54,7 @@ def collect_garbage(
         reachable = reachable_from(corpus, kept_snapshots(table, released), purged_shards=None)
         files = spare_files(corpus, reachable, committed_files(corpus), is_purge=False)
         files |= {file.path: file.size for file in outputs}
-        texts = [(file, len(spare)) for file, spare in spare_texts(corpus, reachable)]
+        texts = [each for own in on_engine(engine, _count_spare, idle_shards(corpus, reachable)) for each in own]
         size = sum(files.values()) + sum(file.size * count // file.rows for file, count in texts)
         counts = len(table.snapshots()) - len(reachable.snapshots), len(files), sum(count for _, count in texts), size
         others = (ref.name for ref in named_refs(table))
@@ -59,8 +62,12 @@ def collect_garbage(
         if yes and model_outputs:
             drop_outputs(corpus)
         if yes:
-            sweep(corpus, reachable, released, is_purge=False)
+            sweep(engine, corpus, reachable, released, is_purge=False)
     return Cleanup(corpus.name, yes, tuple(old), *counts, kept, sum(file.rows for file in outputs))
+
+
+def _count_spare(shard: ShardTexts) -> list[tuple[ShardFile, int]]:
+    return [(file, len(spare)) for file, spare in shard.spare()]
 
 
 def _old_versions(table: Table, keep: int | None, older_than: float | None) -> list[str]:

@@ -13,16 +13,17 @@ from pyiceberg.table.update import AddSnapshotUpdate, TableUpdate
 from calve.catalog.commits import commit, set_branch, set_tag
 from calve.catalog.errors import ConflictError
 from calve.catalog.refs import REPLACES_KEY
-from calve.catalog.storage import fingerprint
-from calve.jobs.maintenance.edits import Edit, EditedRows, picked_in
+from calve.catalog.storage import StoredPath, fingerprint
+from calve.jobs.engines.protocol import Engine
+from calve.jobs.maintenance.edits import Edit, EditedRows, ShardEdit, edit_files, picked_in
 from calve.jobs.maintenance.inventory import Inventory
 from calve.jobs.maintenance.retention import removal
 from calve.tables import history
 from calve.tables.columns import INGEST, NO_ROW
-from calve.tables.files import ShardFile
+from calve.tables.files import ShardFile, check_present
 from calve.tables.purged import PURGED
 from calve.tables.rewriting import rewrite_file
-from calve.tables.snapshots import files_of, whole_snapshot
+from calve.tables.snapshots import data_folder, files_of, whole_snapshot
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def plan_rewrite(inventory: Inventory, edit: Edit) -> HistoryRewrite:
     """Nothing is written. A snapshot that the edit leaves alone keeps its id, unless a stage before it changes."""
     table, kept, held = inventory.corpus.documents, inventory.kept, inventory.files
     distinct = sorted({file for files in held.values() for file in files}, key=lambda file: file.shard)
-    files = {file: found for file in distinct if (found := picked_in(edit, file)).rows}
+    files = {file: own for file, own in edit_files(inventory.engine, edit, picked_in, distinct).items() if own.rows}
     picked: dict[int, EditedRows] = {}
     new_ids: dict[int, int] = {}
     for snapshot in kept:
@@ -64,8 +65,9 @@ def plan_rewrite(inventory: Inventory, edit: Edit) -> HistoryRewrite:
     return HistoryRewrite(edit, kept, files, picked, new_ids)
 
 
-def carry_out(table: Table, rewrite: HistoryRewrite) -> None:
-    edited = {file: rewrite_file(table, file, partial(rewrite.edit.apply, file)) for file in rewrite.files}
+def carry_out(engine: Engine, table: Table, rewrite: HistoryRewrite) -> None:
+    edited = edit_files(engine, rewrite.edit, partial(_edited, data_folder(table)), rewrite.files)
+    check_present(list(filter(None, edited.values())))
     refs, new_ids = table.metadata.refs, rewrite.new_ids
 
     def decide() -> list[TableUpdate]:
@@ -88,6 +90,10 @@ def carry_out(table: Table, rewrite: HistoryRewrite) -> None:
         return [*updates, *removal(table, unchanged)]
 
     commit(table, decide)
+
+
+def _edited(folder: StoredPath, edit: ShardEdit, file: ShardFile) -> ShardFile | None:
+    return rewrite_file(folder, file, partial(edit.apply, file))
 
 
 def _summary(old: Snapshot, rewrite: HistoryRewrite) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """All that a corpus holds, as lineages: the stages from an ingest to where a run ended."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyiceberg.table.snapshots import Snapshot
 
+from calve.jobs.engines.protocol import Engine, Result
 from calve.jobs.maintenance.retention import kept_snapshots, last_snapshots
+from calve.jobs.maintenance.spreading import on_engine, rows_with
 from calve.tables import history
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.content import with_text
@@ -36,9 +37,35 @@ class Lineage:
         return found
 
 
+@dataclass(frozen=True)
+class RecordFile:
+    """A file of `documents`, with all that a task needs to read its texts."""
+
+    file: ShardFile
+    content: Sequence[ShardFile]
+    last: Sequence[ShardFile]
+    """The shard's files where runs ended."""
+
+    def records(self) -> pa.Table:
+        return read_file(self.file.path, _COLUMNS)
+
+    def with_texts(self, rows: pa.Table) -> Iterator[pa.Table]:
+        """Records with their `text`. Where that was erased as unredacted, with what the job made of it."""
+        if pc.any(is_gone := is_erased(rows)).as_py():
+            names = ["id", "content_id", "text_format"]
+            later = pa.concat_tables(read_file(file.path, names) for file in self.last)
+            later = later.filter(pc.not_equal(later["content_id"], EMPTY_TEXT_ID))
+            at = pc.if_else(is_gone, pc.index_in(rows["id"], later["id"].combine_chunks()), None)
+            for name in names[1:]:
+                rows = rows.drop_columns(name).append_column(name, pc.coalesce(later[name].take(at), rows[name]))
+        yield from with_text(rows, self.content, CONTENT_NAMES)
+
+
 class Inventory:
-    def __init__(self, corpus: CorpusTables) -> None:
-        self.corpus, table = corpus, corpus.documents.refresh()
+    """It holds only metadata. Rows are read by tasks on the `engine`."""
+
+    def __init__(self, corpus: CorpusTables, engine: Engine) -> None:
+        self.corpus, self.engine, table = corpus, engine, corpus.documents.refresh()
         self.kept = kept_snapshots(table)
         definitions = dict(zip((s.snapshot_id for s in self.kept), definitions_of(corpus, self.kept), strict=True))
         self.files = files = {each.snapshot_id: files_of(table, each) for each in self.kept}
@@ -52,38 +79,23 @@ class Inventory:
         self.last_files = list(dict.fromkeys(file for lineage in self.lineages for file in lineage.files[-1]))
         self._content, self._last = corpus.content_files(), by_shard(self.last_files)
 
-    @cached_property
-    def ids(self) -> pa.Array:
-        chunks = [chunk for file in self.last_files for chunk in read_file(file.path, ["id"])[0].chunks]
-        return pc.unique(pa.chunked_array(chunks, pa.string()))
+    def scan(self, function: Callable[[RecordFile], Result], files: Collection[ShardFile]) -> dict[ShardFile, Result]:
+        tasks = (RecordFile(file, self._content.get(file.shard, ()), self._last.get(file.shard, ())) for file in files)
+        return dict(zip(files, on_engine(self.engine, function, tasks), strict=True))
 
-    def records(self, file: ShardFile) -> pa.Table:
-        return read_file(file.path, _COLUMNS)
+    def last_rows(self, columns: Sequence[str], **wanted: Collection[str]) -> list[dict[str, Any]]:
+        return rows_with(self.engine, self.last_files, columns, **wanted)
 
-    def with_texts(self, rows: pa.Table) -> Iterator[pa.Table]:
-        """Records of one shard with their `text`. Where that was erased as unredacted, with what the job made of it."""
-        if not rows.num_rows:
-            return
-        shard = rows["shard"][0].as_py()
-        if pc.any(is_gone := is_erased(rows)).as_py():
-            names = ["id", "content_id", "text_format"]
-            later = pa.concat_tables(read_file(file.path, names) for file in self._last[shard])
-            later = later.filter(pc.not_equal(later["content_id"], EMPTY_TEXT_ID))
-            at = pc.if_else(is_gone, pc.index_in(rows["id"], later["id"].combine_chunks()), None)
-            for name in names[1:]:
-                rows = rows.drop_columns(name).append_column(name, pc.coalesce(later[name].take(at), rows[name]))
-        yield from with_text(rows, self._content.get(shard, ()), CONTENT_NAMES)
+    def lacking(self, ids: set[str]) -> set[str]:
+        return ids - {row["id"] for row in self.last_rows(["id"], id=ids)}
 
-    def as_left(self, ids: Collection[str]) -> Iterator[dict[str, Any]]:
-        """The documents whose text a job changed, as it left them."""
-        for rows in map(self.records, self.last_files if ids else ()):
-            is_changed = pc.and_not(pc.not_equal(rows["content_id"], rows["raw_content_id"]), is_erased(rows))
-            for batch in self.with_texts(rows.filter(pc.and_(among(rows["id"], ids), is_changed))):
-                yield from batch.to_pylist()
+    def sources(self, files: Collection[ShardFile]) -> dict[ShardFile, str]:
+        return self.scan(_source, files)
 
 
-def among(values: pa.ChunkedArray, wanted: Any) -> pa.ChunkedArray:
-    return pc.is_in(values, pa.array(wanted, pa.string()), skip_nulls=True)
+def _source(task: RecordFile) -> str:
+    """A shard holds one source."""
+    return str(read_file(task.file.path, ["source"])[0][0].as_py())
 
 
 def is_erased(rows: pa.Table) -> pa.ChunkedArray:

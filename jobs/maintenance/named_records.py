@@ -1,17 +1,18 @@
 """Finds the records that a purge's DOCs name."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.catalog.errors import UsageError
-from calve.jobs.maintenance.inventory import Inventory, among
+from calve.jobs.maintenance.inventory import Inventory, RecordFile
 from calve.jobs.maintenance.record_keys import keys_of, shared_with_strangers
+from calve.jobs.maintenance.spreading import has_any, rows_with
 from calve.jobs.tasks.purge_orders import Row, addresses_of, is_ordered_out
-from calve.tables.files import read_file
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
 
 _NAMING = ("id", "url", "source_id")
@@ -29,10 +30,9 @@ def find_named(inventory: Inventory, names: Sequence[str]) -> NamedRecords:
     wanted = {*names, *(name.lower() for name in names)}
     found: dict[tuple[bool, str, str], set[str]] = defaultdict(set)
     for is_raw, files in ((True, inventory.first_files), (False, inventory.last_files)):
-        for rows in (read_file(file.path, _NAMING) for file in (files if names else ())):
+        for row in rows_with(inventory.engine, files, _NAMING, **dict.fromkeys(_NAMING, wanted)):
             for column in _NAMING:
-                for row in rows.filter(among(rows[column], wanted)).to_pylist():
-                    found[is_raw, column, row[column]].add(row["id"])
+                found[is_raw, column, row[column]].add(row["id"])
     ids, keys, unknown = set(), {key("name", name) for name in names}, []
     for name in names:
         places = ((is_raw, c, name.lower() if c == "id" else name) for is_raw in (True, False) for c in _NAMING)
@@ -49,16 +49,16 @@ def find_named(inventory: Inventory, names: Sequence[str]) -> NamedRecords:
 
 def records_of(inventory: Inventory, ids: Collection[str]) -> list[Row]:
     """The records that the documents were made from, with their texts."""
-    texts = set()
-    for rows in (read_file(file.path, ["id", "raw_content_id"]) for file in (inventory.last_files if ids else ())):
-        texts.update(rows["raw_content_id"].filter(among(rows["id"], ids)).to_pylist())
-    texts.discard(EMPTY_TEXT_ID)
-    records: dict[tuple[str | None, ...], Row] = {}
-    for rows in map(inventory.records, inventory.first_files if ids else ()):
-        is_wanted = pc.or_(among(rows["id"], ids), among(rows["raw_content_id"], texts))
-        for batch in inventory.with_texts(rows.filter(is_wanted)):
-            records |= {(row["id"], row["source_id"], row["url"]): row for row in batch.to_pylist()}
-    return list(records.values())
+    texts = {row["raw_content_id"] for row in inventory.last_rows(["raw_content_id"], id=ids)} - {EMPTY_TEXT_ID}
+    found = inventory.scan(
+        partial(_with_texts, {"id": ids, "raw_content_id": texts}), inventory.first_files if ids else ()
+    )
+    return list({(row["id"], row["source_id"], row["url"]): row for rows in found.values() for row in rows}.values())
+
+
+def _with_texts(wanted: Mapping[str, Collection[str]], task: RecordFile) -> list[Row]:
+    rows = task.records()
+    return [row for batch in task.with_texts(rows.filter(has_any(rows, wanted))) for row in batch.to_pylist()]
 
 
 def _check_one_document(inventory: Inventory, name: str, records: Sequence[Row]) -> None:

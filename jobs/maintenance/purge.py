@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import Ref, versions
-from calve.jobs.export.records import PIN, ExportRecord, digests_holding, export_records
+from calve.jobs.engines.protocol import Engine
+from calve.jobs.export.records import PIN, ExportRecord, export_records
 from calve.jobs.maintenance.blanking import Blanking
 from calve.jobs.maintenance.conditions import derived_ids_where, ids_where, redacted_columns
 from calve.jobs.maintenance.edits import Removal
@@ -17,13 +18,15 @@ from calve.jobs.maintenance.erasure import DOCUMENTS, UNREDACTED, UPSTREAM, Eras
 from calve.jobs.maintenance.history_rewrite import HistoryRewrite, plan_rewrite
 from calve.jobs.maintenance.inventory import Inventory
 from calve.jobs.maintenance.named_records import find_named
-from calve.jobs.maintenance.targets import Order, Targets, draw_up, follow, former_ids, in_derived, matching, orphans
+from calve.jobs.maintenance.spreading import rows_with
+from calve.jobs.maintenance.targets import Order, Targets, draw_up, follow, former_id, in_derived, matching, orphans
 from calve.jobs.tasks.purge_orders import FINGERPRINT
 from calve.tables.corpus import CorpusTables
 from calve.tables.derivation import corpus_read, family_of, for_other_corpora
 from calve.tables.locking import deleting
 from calve.tables.purged import Keys, key
 from calve.tables.side_tables import purged_keys
+from calve.tables.snapshots import files_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class PurgeRequest:
             raise UsageError("--at says where --where looks. A purge is always of every version.")
 
 
-def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
+def purge(corpus: CorpusTables, engine: Engine, request: PurgeRequest, *, yes: bool) -> Purge:
     with ExitStack() as locks:
         locked: set[str] = set()
         # Another corpus may begin to read one of them until that one is locked.
@@ -84,7 +87,7 @@ def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
             for each in waiting:
                 locks.enter_context(deleting(each))
                 locked.add(each.name)
-        held = list(map(Inventory, family))
+        held = [Inventory(each, engine) for each in family]
         if request.unredacted:
             order, planned = Order(frozenset()), _plan_blanking(held)
         else:
@@ -97,7 +100,7 @@ def purge(corpus: CorpusTables, request: PurgeRequest, *, yes: bool) -> Purge:
             for each, (_, rewrite), kind, result in zip(family, planned, kinds, results, strict=False):
                 ids, exports = [one.id for one in result.documents], sorted({one.export_id for one in result.exports})
                 erasures.append(Erasure(each, rewrite, kind, request.reason, ids, exports))
-            erase(erasures, order.keys - purged_keys(corpus))
+            erase(engine, erasures, order.keys - purged_keys(corpus))
     derived = tuple(each for each in results[1:] if each.snapshots)
     # Only here, so that the same command still finishes a purge that was cut short.
     if redacted and not (results[0].snapshots or derived):
@@ -139,14 +142,12 @@ def _keys_in_derived(held: Sequence[Inventory], request: PurgeRequest, names: Se
     for inventory in held[1:]:
         strays = derived_ids_where(inventory, request.where) if request.where and request.at is None else set()
         ids = set()
-        for rows in orphans(inventory, held) if names or strays else ():
-            for row, was in zip(rows.select(["id", "url"]).to_pylist(), former_ids(rows).to_pylist(), strict=True):
-                if row["url"] in names:
-                    keys.add(key("url", row["url"]))
-                if row["url"] in names or was in names or row["id"] in strays:
-                    ids.add(row["id"])
-                    keys.add(key("id", was))
-                    unknown -= {row["url"], was}
+        for row in orphans(inventory, held, url=names, was=names, id=strays) if names or strays else ():
+            if row["url"] in names:
+                keys.add(key("url", row["url"]))
+            ids.add(row["id"])
+            keys.add(key("id", former_id(row)))
+            unknown -= {row["url"], former_id(row)}
         keys |= for_other_corpora(draw_up(inventory, ids, frozenset()).keys)
     for name in sorted(unknown):
         raise UsageError(f"No version has a document whose id, URL or source id is '{name}'. Nothing was purged.")
@@ -180,7 +181,9 @@ def _describe(targets: Targets, rewrite: HistoryRewrite, order: Order, *, done: 
         for row in targets.records
     )
     if rewrite.edit.removes_rows:
-        digests = digests_holding(corpus, list(targets.ids))
+        table = corpus.existing("exported_documents")
+        files = files_of(table, table.current_snapshot()) if table else []
+        digests = {row["digest"] for row in rows_with(targets.inventory.engine, files, ["digest"], id=targets.ids)}
         exports = [each for each in export_records(corpus) if each.digest in digests]
     else:
         pins = ((each, refs.get(PIN + each.export_id)) for each in export_records(corpus) if rewrite.new_ids)

@@ -73,20 +73,28 @@ def reachable_from(
     return Reachable(snapshots, documents, kept, unfinished)
 
 
-def spare_texts(corpus: CorpusTables, reachable: Reachable) -> Iterator[tuple[ShardFile, pa.Array]]:
-    """Each content file with texts that no kept row names, and the `content_id`s of those."""
-    # Uncommitted rows may name any text of their shard.
+@dataclass(frozen=True)
+class ShardTexts:
+    content: Sequence[ShardFile]
+    documents: Collection[str]
+
+    def spare(self) -> Iterator[tuple[ShardFile, pa.Array]]:
+        """Each content file with texts that no kept row names, and the `content_id`s of those."""
+        named = pa.array([], pa.string())
+        for path in self.documents:
+            named = pc.unique(pa.chunked_array([named, *read_file(path, ["content_id"])[0].chunks], pa.string()))
+        for file in self.content:
+            keys = read_file(file.path, ["content_id"])[0]
+            if len(spare := keys.filter(pc.invert(pc.is_in(keys, named))).combine_chunks()):
+                yield file, spare
+
+
+def idle_shards(corpus: CorpusTables, reachable: Reachable) -> list[ShardTexts]:
+    """Those that may lose texts. Uncommitted rows may name any text of their shard."""
     written = (file for path in reachable.unfinished for file in reachable.receipts[path].files)
     busy = {file.shard for file in written if not is_under(file.path, corpus.work_folder)}
-    for shard, files in corpus.content_files().items():
-        if shard not in busy:
-            named = pa.array([], pa.string())
-            for path in reachable.documents.get(shard, ()):
-                named = pc.unique(pa.chunked_array([named, *read_file(path, ["content_id"])[0].chunks], pa.string()))
-            for file in files:
-                keys = read_file(file.path, ["content_id"])[0]
-                if len(spare := keys.filter(pc.invert(pc.is_in(keys, named))).combine_chunks()):
-                    yield file, spare
+    shards = corpus.content_files().items()
+    return [ShardTexts(files, reachable.documents.get(shard, ())) for shard, files in shards if shard not in busy]
 
 
 def committed_files(corpus: CorpusTables) -> set[str]:

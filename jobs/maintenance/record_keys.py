@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 
 import pyarrow.compute as pc
 
-from calve.jobs.maintenance.inventory import Inventory, among
+from calve.jobs.maintenance.inventory import Inventory, RecordFile, is_erased
+from calve.jobs.maintenance.spreading import among
 from calve.jobs.tasks.purge_orders import Kind, Row, addresses_of, fingerprint_keys
 from calve.tables.columns import PLACEHOLDER
 from calve.tables.files import read_file
@@ -31,13 +33,20 @@ def keys_of(row: Row, shared: Collection[str], *, is_named: bool) -> Iterator[st
 
 def delivered_keys(inventory: Inventory, ids: Collection[str]) -> Iterator[str]:
     """For the documents as an export has them, which may come back as a source. A placeholder counts as a word here."""
-    rows = list({row["content_id"]: row for row in inventory.as_left(ids)}.values())
-    wanted, shared = {row["content_id"] for row in rows}, set()
-    for others in (read_file(each.path, ["id", "content_id"]) for each in inventory.last_files if wanted):
-        is_strangers = pc.and_not(among(others["content_id"], wanted), among(others["id"], ids))
-        shared.update(others["content_id"].filter(is_strangers).to_pylist())
+    left = inventory.scan(partial(_as_left, ids), inventory.last_files if ids else ())
+    rows = list({row["content_id"]: row for own in left.values() for row in own}.values())
+    alike = inventory.last_rows(["id", "content_id"], content_id={row["content_id"] for row in rows})
+    shared = {row["content_id"] for row in alike if row["id"] not in ids}
     for row in (row for row in rows if row["content_id"] not in shared):
         yield from fingerprint_keys({**row, "raw_content_id": row["content_id"]}, "whole", ())
+
+
+def _as_left(ids: Collection[str], task: RecordFile) -> list[Row]:
+    """The documents whose text a job changed, as it left them."""
+    rows = task.records()
+    is_changed = pc.and_not(pc.not_equal(rows["content_id"], rows["raw_content_id"]), is_erased(rows))
+    batches = task.with_texts(rows.filter(pc.and_(among(rows["id"], ids), is_changed)))
+    return [row for batch in batches for row in batch.to_pylist()]
 
 
 def shared_with_strangers(inventory: Inventory, records: Sequence[Row]) -> Keys:
@@ -49,31 +58,30 @@ def _made_alike(inventory: Inventory, records: Sequence[Row]) -> Keys:
     """Of the texts that stand in for erased raw ones, those that the job made of different raw texts."""
     wanted = {row["content_id"] for row in records if row["content_id"] != row["raw_content_id"]}
     raw = defaultdict(set)
-    for rows in (read_file(each.path, ["content_id", "raw_content_id"]) for each in inventory.last_files if wanted):
-        for row in rows.filter(among(rows["content_id"], wanted)).to_pylist():
-            raw[row["content_id"]].add(row["raw_content_id"])
+    for row in inventory.last_rows(["content_id", "raw_content_id"], content_id=wanted):
+        raw[row["content_id"]].add(row["raw_content_id"])
     return frozenset(text for text, own in raw.items() if len(own) > 1)
 
 
 def _shared_addresses(inventory: Inventory, records: Sequence[Row]) -> Keys:
     """The records' URLs that one file gives to different texts, and their source ids that one version does."""
     wanted = {address for row in records for address in addresses_of(row)}
-    ids, shared = {row["source_id"] for row in records}, set()
-    has_url = any(row["url"] for row in records)
+    ids = None if any(row["url"] for row in records) else {row["source_id"] for row in records}
     ingests = {lineage.snapshots[0].snapshot_id: lineage.files[0] for lineage in inventory.lineages}
-    held: dict[str, list[tuple[str, str | None, str]]] = {}
-    for file in inventory.first_files if wanted else ():
-        rows = read_file(file.path, ["source", "source_id", "url", "origin", "raw_content_id"])
-        rows = rows if has_url else rows.filter(among(rows["source_id"], ids))
-        held[file.path] = [
-            (address, (row["origin"] or "").rpartition(":")[0] * address.startswith("page:"), row["raw_content_id"])
-            for row in rows.to_pylist()
-            for address in addresses_of(row)
-            if address in wanted
-        ]
+    held, shared = inventory.scan(partial(_at_addresses, wanted, ids), inventory.first_files if wanted else ()), set()
     for files in ingests.values():
         texts = defaultdict(set)
-        for address, path, text in (each for file in files for each in held.get(file.path, ())):
+        for address, path, text in (each for file in files for each in held.get(file, ())):
             texts[address, path].add(text)
         shared |= {address for (address, _), own in texts.items() if len(own) > 1}
     return frozenset(shared)
+
+
+def _at_addresses(wanted: Collection[str], ids: Collection[str] | None, task: RecordFile) -> set[tuple[str, str, str]]:
+    rows = read_file(task.file.path, ["source", "source_id", "url", "origin", "raw_content_id"])
+    return {
+        (address, (row["origin"] or "").rpartition(":")[0] * address.startswith("page:"), row["raw_content_id"])
+        for row in (rows if ids is None else rows.filter(among(rows["source_id"], ids))).to_pylist()
+        for address in addresses_of(row)
+        if address in wanted
+    }

@@ -1,43 +1,42 @@
 """Deletes what a corpus's kept snapshots do not need. Each step leaves it whole, so a killed sweep can be repeated."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyiceberg.table import Table
 
 from calve.catalog.errors import ConflictError
-from calve.catalog.storage import for_each, remove_all, write_json
+from calve.catalog.storage import StoredPath, for_each, remove_all, write_json
+from calve.jobs.engines.protocol import Engine
 from calve.jobs.maintenance.model_outputs import erase_outputs_without_text
-from calve.jobs.maintenance.reachability import Reachable, committed_files, spare_files, spare_texts
+from calve.jobs.maintenance.reachability import Reachable, ShardTexts, committed_files, idle_shards, spare_files
 from calve.jobs.maintenance.retention import expire
+from calve.jobs.maintenance.spreading import on_engine, revise_table
 from calve.tables import history, receipts
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_file
-from calve.tables.rewriting import replace_files, rewrite_file, without_values
-from calve.tables.snapshots import files_of
+from calve.tables.rewriting import Change, replace_files, rewrite_file, without_values
+from calve.tables.snapshots import data_folder
 
 
-def sweep(corpus: CorpusTables, reachable: Reachable, released: Collection[str] = (), *, is_purge: bool) -> None:
+def sweep(
+    engine: Engine, corpus: CorpusTables, reachable: Reachable, released: Collection[str] = (), *, is_purge: bool
+) -> None:
     committed = committed_files(corpus)  # While the old snapshots still name theirs.
     expire(corpus.documents, released)
     _check_unchanged(corpus, reachable)
     _settle_receipts(corpus, reachable)
-    content = corpus.content
-    texts = {
-        file: rewrite_file(content, file, partial(without_values, "content_id", spare))
-        for file, spare in spare_texts(corpus, reachable)
-    }
-    replace_files(content, texts)
+    texts = on_engine(engine, partial(_without_spare, data_folder(corpus.content)), idle_shards(corpus, reachable))
+    replace_files(corpus.content, dict(each for own in texts for each in own))
     if is_purge:
-        erase_outputs_without_text(corpus)
+        erase_outputs_without_text(engine, corpus)
     definitions = {history.definition_id(snapshot) for snapshot in corpus.documents.snapshots()}
     for table in (corpus.definitions, corpus.source_files):
-        replace_files(table, _without_other_definitions(table, definitions))
+        revise_table(engine, table, partial(_without_other_definitions, definitions))
     for table in corpus.all_tables():
         expire(table)
     _check_unchanged(corpus, reachable)
@@ -65,10 +64,13 @@ def _settle_receipts(corpus: CorpusTables, reachable: Reachable) -> None:
     list(for_each(lambda path: write_json(path, asdict(replace(stored[str(path)], texts=()))), with_texts))
 
 
-def _without_other_definitions(table: Table, kept: Collection[str | None]) -> Mapping[ShardFile, ShardFile | None]:
-    changed = {}
-    for file in files_of(table, table.refresh().current_snapshot()):
-        if others := set(pc.unique(read_file(file.path, ["definition_id"])[0]).to_pylist()).difference(kept):
-            change: Callable[[pa.Table], pa.Table] = partial(without_values, "definition_id", pa.array(others))
-            changed[file] = rewrite_file(table, file, change)
-    return changed
+def _without_spare(folder: StoredPath, shard: ShardTexts) -> list[tuple[ShardFile, ShardFile | None]]:
+    return [
+        (file, rewrite_file(folder, file, partial(without_values, "content_id", spare)))
+        for file, spare in shard.spare()
+    ]
+
+
+def _without_other_definitions(kept: Collection[str | None], file: ShardFile) -> Change | None:
+    others = set(pc.unique(read_file(file.path, ["definition_id"])[0]).to_pylist()).difference(kept)
+    return partial(without_values, "definition_id", pa.array(others)) if others else None

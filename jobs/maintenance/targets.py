@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from calve.jobs.maintenance.inventory import Inventory, among
+from calve.jobs.maintenance.inventory import Inventory, RecordFile
 from calve.jobs.maintenance.named_records import records_of
 from calve.jobs.maintenance.record_keys import delivered_keys, exact_keys, keys_of, shared_with_strangers
+from calve.jobs.maintenance.spreading import among, on_engine, rows_in
 from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, content_of, is_ordered_out, is_quoting, turns_of
 from calve.tables.derivation import corpus_read
 from calve.tables.files import ShardFile, by_shard, read_file
@@ -18,7 +19,7 @@ from calve.transforms.dedup.fingerprints import NormalizedText, has_same_particu
 
 _COMPARED_IN_A_CLUSTER = 5
 
-Records = Mapping[ShardFile, pa.Table]
+Records = Mapping[ShardFile, Sequence[Row]]
 """By the file of an ingest."""
 
 
@@ -66,7 +67,7 @@ def draw_up(inventory: Inventory, ids: Collection[str], keys: Keys) -> Order:
         shared = shared_with_strangers(inventory, rest)
         more |= {each for row in rest for each in keys_of(row, shared, is_named=False)}
     if more := more - keys:
-        last = [row for rows in matching(inventory, more).values() for row in rows.to_pylist()]
+        last = [row for rows in matching(inventory, more).values() for row in rows]
         keys |= more | {each for row in last for each in exact_keys(row)}
     duplicates = tuple(sorted(each for each in others if key("id", each) not in keys))
     texts = {row["raw_content_id"] for row in named if row["id"] in ids}
@@ -77,21 +78,41 @@ def draw_up(inventory: Inventory, ids: Collection[str], keys: Keys) -> Order:
 
 def _quoting(inventory: Inventory, keys: Keys) -> set[str]:
     files = inventory.first_files if any(each.startswith(FINGERPRINT) for each in keys) else ()
-    batches = (batch for file in files for batch in inventory.with_texts(inventory.records(file)))
-    return {each for batch in batches for each in batch["id"].filter(is_quoting(batch, keys)).to_pylist()}
+    return {each for ids in inventory.scan(partial(_quoting_in, keys), files).values() for each in ids}
+
+
+def _quoting_in(keys: Keys, task: RecordFile) -> list[str]:
+    batches = task.with_texts(task.records())
+    return [each for batch in batches for each in batch["id"].filter(is_quoting(batch, keys)).to_pylist()]
 
 
 def matching(inventory: Inventory, keys: Keys) -> Records:
-    return {file: _ordered_out(inventory, inventory.records(file), keys) for file in inventory.first_files if keys}
+    return inventory.scan(partial(_matching_in, keys, {}), inventory.first_files if keys else ())
 
 
-def orphans(inventory: Inventory, family: Sequence[Inventory]) -> Iterator[pa.Table]:
-    """The records that were read from another corpus of the family, and that `gc` has taken from there since."""
-    parents = {each.corpus.name: each for each in family}
-    for file, name in _parents_by_file(inventory).items():
-        if name in parents:
-            rows = inventory.records(file)
-            yield rows.filter(pc.invert(pc.is_in(former_ids(rows), parents[name].ids)))
+def _matching_in(keys: Keys, wanted: Mapping[str, Collection[str]], task: RecordFile) -> list[Row]:
+    """The records that the keys order out, and those with a wanted value. `was` is the `former_id`."""
+    rows = task.records()
+    if any(each.startswith(FINGERPRINT) for each in keys):
+        batches = task.with_texts(rows)
+        ids = [each for batch in batches for each in batch["id"].filter(is_ordered_out(batch, keys)).to_pylist()]
+        goes = among(rows["id"], ids)
+    else:
+        goes = is_purged(rows, keys)
+    for name, values in wanted.items():
+        column = pc.replace_substring_regex(rows["origin"], "(?s)^.*:", "") if name == "was" else rows[name]
+        goes = pc.or_(goes, among(column, values))
+    return list(rows.filter(goes).to_pylist())
+
+
+def orphans(inventory: Inventory, family: Sequence[Inventory], **wanted: Collection[str]) -> Iterator[Row]:
+    """The wanted records that were read from another corpus of the family, and that `gc` has taken from there since."""
+    read_from = _files_by_parent(inventory)
+    for parent in family:
+        found = inventory.scan(partial(_matching_in, frozenset(), wanted), read_from.get(parent.corpus.name, ()))
+        rows = [row for own in found.values() for row in own]
+        lost = parent.lacking(set(map(former_id, rows)))
+        yield from (row for row in rows if former_id(row) in lost)
 
 
 def in_derived(inventory: Inventory, parents: Mapping[str, Targets], keys: Keys, ids: Collection[str]) -> Records:
@@ -102,67 +123,66 @@ def in_derived(inventory: Inventory, parents: Mapping[str, Targets], keys: Keys,
     """
     gone = {*ids, *(each for parent in parents.values() for each in parent.ids)}
     texts = {each for parent in parents.values() for each in parent.texts}
-    found = {}
-    for file, name in _parents_by_file(inventory).items():
-        rows = inventory.records(file)
+    found: dict[ShardFile, Sequence[Row]] = {}
+    for name, files in _files_by_parent(inventory).items():
+        wanted = {"was": gone, "raw_content_id": texts} if name in parents else {}
+        found |= (own := inventory.scan(partial(_matching_in, keys, wanted), files))
         if name in parents:
-            was = former_ids(rows)
-            is_orphan = pc.invert(pc.is_in(was, parents[name].inventory.ids))
-            goes = pc.or_(among(was, gone), pc.and_(is_orphan, among(rows["raw_content_id"], texts)))
-            unsure = rows.filter(pc.and_not(is_orphan, goes))
-            found[file] = pa.concat_tables([rows.filter(goes), _ordered_out(inventory, unsure, keys)])
-        else:
-            found[file] = _ordered_out(inventory, rows, keys)
+            going = gone | parents[name].inventory.lacking(
+                {former_id(row) for rows in own.values() for row in rows} - gone
+            )
+            found |= {file: [row for row in rows if former_id(row) in going] for file, rows in own.items()}
     return found
 
 
-def _parents_by_file(inventory: Inventory) -> dict[ShardFile, str]:
-    """The corpus that each file of an ingest was read from, or ''. A shard holds one source."""
-    found = {}
+def _files_by_parent(inventory: Inventory) -> dict[str, list[ShardFile]]:
+    """The files of ingests by the corpus that they were read from, or ''."""
+    found, sources = defaultdict(list), inventory.sources(inventory.first_files)
     for lineage in inventory.lineages:
         read = {each["name"]: corpus_read(inventory.corpus, each) for each in lineage.sources}
-        for file in (file for file in lineage.files[0] if file not in found):
-            found[file] = read.get(read_file(file.path, ["source"])[0][0].as_py()) or ""
+        for file in (file for file in lineage.files[0] if file in sources):
+            found[read.get(sources.pop(file)) or ""].append(file)
     return found
 
 
-def former_ids(rows: pa.Table) -> pa.ChunkedArray:
-    """The ids that records had in the corpus that they were read from. A job may map `source_id`, but not `origin`."""
-    return pc.replace_substring_regex(rows["origin"], "^.*:", "")
+def former_id(record: Row) -> str:
+    """The id that it had in the corpus that it was read from. A job may map `source_id`, but not `origin`."""
+    return str(record["origin"]).rpartition(":")[2]
 
 
 def follow(inventory: Inventory, *found: Records) -> Targets:
     """Through the stages by id, since a stage may rewrite all else."""
-    by_file: dict[ShardFile, set[str]] = defaultdict(set)
+    tasks, stages = [], []
     for lineage in inventory.lineages:
-        stages = by_shard(file for files in lineage.files for file in files)
-        last = by_shard(lineage.files[-1])
+        every, last = by_shard(file for files in lineage.files for file in files), by_shard(lineage.files[-1])
         for first in lineage.files[0]:
-            if ids := {id for each in found if first in each for id in each[first]["id"].to_pylist()}:
-                for file in last[first.shard]:
-                    rows = read_file(file.path, ["id", "parent_id"])
-                    while children := set(rows["id"].filter(among(rows["parent_id"], ids)).to_pylist()) - ids:
-                        ids |= children
-                for file in stages[first.shard]:
-                    by_file[file] |= ids
-    texts = set()
-    for file, ids in by_file.items():
-        rows = read_file(file.path, ["id", "content_id"])
-        texts.update(rows["content_id"].filter(among(rows["id"], ids)).to_pylist())
-    records = {row["id"]: row for each in found for rows in each.values() for row in rows.to_pylist()}
+            if ids := {row["id"] for each in found for row in each.get(first, ())}:
+                tasks.append((last[first.shard], ids))
+                stages.append(every[first.shard])
+    by_file: dict[ShardFile, set[str]] = defaultdict(set)
+    for files, ids in zip(stages, on_engine(inventory.engine, _with_children, tasks), strict=True):
+        for file in files:
+            by_file[file] |= ids
+    texts = {each for own in on_engine(inventory.engine, _texts_of, by_file.items()) for each in own}
+    records = {row["id"]: row for each in found for rows in each.values() for row in rows}
     return Targets(inventory, list(records.values()), dict(by_file), texts - {EMPTY_TEXT_ID})
 
 
+def _with_children(task: tuple[Sequence[ShardFile], set[str]]) -> set[str]:
+    files, ids = task
+    for rows in (read_file(file.path, ["id", "parent_id"]) for file in files):
+        while children := set(rows["id"].filter(among(rows["parent_id"], ids)).to_pylist()) - ids:
+            ids = ids | children
+    return ids
+
+
+def _texts_of(task: tuple[ShardFile, set[str]]) -> set[str]:
+    file, ids = task
+    return {row["content_id"] for row in rows_in(["content_id"], {"id": ids}, file)}
+
+
 def _ids(records: Records) -> Iterator[str]:
-    return (each for rows in records.values() for each in rows["id"].to_pylist())
-
-
-def _ordered_out(inventory: Inventory, rows: pa.Table, keys: Keys) -> pa.Table:
-    if not any(each.startswith(FINGERPRINT) for each in keys):
-        return rows.filter(is_purged(rows, keys))
-    batches = inventory.with_texts(rows)
-    ids = [each for batch in batches for each in batch["id"].filter(is_ordered_out(batch, keys)).to_pylist()]
-    return rows.filter(among(rows["id"], ids))
+    return (row["id"] for rows in records.values() for row in rows)
 
 
 def _dropped_as_copies(inventory: Inventory, ids: set[str]) -> tuple[set[str], set[str]]:
@@ -173,10 +193,8 @@ def _dropped_as_copies(inventory: Inventory, ids: set[str]) -> tuple[set[str], s
     survivors = set(ids)
     clusters: dict[str, set[str]] = defaultdict(set)
     for column in ("id", "duplicate_of"):
-        for file in inventory.last_files if ids else ():
-            rows = read_file(file.path, ["id", "duplicate_of", "parent_id"])
-            rows = rows.filter(pc.and_(rows["duplicate_of"].is_valid(), rows["parent_id"].is_null()))
-            for row in rows.filter(among(rows[column], ids if column == "id" else survivors)).to_pylist():
+        for row in inventory.last_rows(["id", "duplicate_of", "parent_id"], **{column: survivors}):
+            if row["duplicate_of"] is not None and row["parent_id"] is None:
                 survivors.add(row["duplicate_of"])
                 clusters[row["duplicate_of"]] |= {row["id"], row["duplicate_of"]}
     members = {each for cluster in clusters.values() for each in cluster}

@@ -42,11 +42,11 @@ FAULTS = ("kill the driver", "kill a worker", "fill the disk", "truncate a file"
 COMMANDS = {
     "run": lambda corpus, workers: corpus.run("job.yaml", workers=workers),
     "export": lambda corpus, workers: corpus.export("out", format="jsonl", readers=3, workers=workers),
-    "gc": lambda corpus, _: corpus.gc(keep_versions=1, yes=True),
-    "purge": lambda corpus, _: corpus.purge(where="n = 7", yes=True),
+    "gc": lambda corpus, workers: corpus.gc(keep_versions=1, yes=True, workers=workers),
+    "purge": lambda corpus, workers: corpus.purge(where="n = 7", yes=True, workers=workers),
     "model": lambda corpus, _: corpus.run("model.yaml", workers=1),
 }
-CASES = [(c, f) for f in FAULTS for c in COMMANDS if f != "kill a worker" or c not in ("gc", "purge")]
+CASES = [(c, f) for f in FAULTS for c in COMMANDS]
 CASES += [("model", "stop the server")]
 CONCURRENCY = 3
 _POINTS = ("open", "os.rename", "os.remove", "os.mkdir")

@@ -1,4 +1,4 @@
-"""One job with every kind of stage gives the same rows and export, on every engine and storage."""
+"""One job with every kind of stage gives the same rows, export and purge, on every engine and storage."""
 
 import json
 from collections import Counter
@@ -150,7 +150,20 @@ def outcome(corpus, folder, **engine):
     exports = (
         corpus.export(f"{place}/{name}", job=folder / "job.yaml", name=name, **engine) for name in ("out", "mixed")
     )
-    return sorted(map(repr, corpus.sql(query).to_pylist())), [export.digest for export in exports]
+    rows = sorted(map(repr, corpus.sql(query).to_pylist()))
+    return rows, [export.digest for export in exports], erased(corpus, **engine)
+
+
+def erased(corpus, **engine):
+    """What is left once a document has gone that has synthetic texts and a model's outputs."""
+    counts = "SELECT (SELECT count(*) FROM documents), (SELECT count(*) FROM model_outputs)"
+    before = corpus.sql(counts).to_pylist()[0]
+    parent = "SELECT min(parent_id) FROM documents WHERE synthetic_model IS NOT NULL"
+    purge = corpus.purge(where=f"id = '{corpus.sql(parent)[0][0]}'", at="main", yes=True, **engine)
+    assert corpus.gc(yes=True, **engine).texts == 0 and len(purge.exports) > 0
+    assert all(count < before[name] for name, count in corpus.sql(counts).to_pylist()[0].items())
+    texts = corpus.sql("SELECT DISTINCT content_id FROM content ORDER BY 1").to_pylist()
+    return purge.documents, corpus.sql("SELECT id FROM documents ORDER BY id").to_pylist(), texts
 
 
 @pytest.fixture(scope="module")

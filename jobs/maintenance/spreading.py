@@ -1,0 +1,71 @@
+"""How `gc` and `purge` get their work onto an engine.
+
+A task only reads files, or writes new ones that are named by their bytes. So it may run twice, and it needs no lease:
+the driver alone commits and deletes.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyiceberg.table import Table
+
+from calve.catalog.storage import StoredPath
+from calve.jobs.engines.protocol import Engine, Result, Task
+from calve.jobs.engines.spread import portions
+from calve.tables.corpus import CorpusTables
+from calve.tables.files import ShardFile, read_row_groups
+from calve.tables.rewriting import Change, replace_files, rewrite_file
+from calve.tables.snapshots import data_folder, files_of
+
+
+def purge_size(corpus: CorpusTables) -> int:
+    """As many bytes as an export would write in the time that a purge takes."""
+    return sum(file.size for files in corpus.content_files().values() for file in files)
+
+
+def on_engine(engine: Engine, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+    """The results in the order of the tasks."""
+    shares = portions(list(tasks), 4 * engine.workers)
+    found = dict(engine.map(partial(_each, function), shares))
+    if len(found) != len(shares):  # A shard that nobody looked at would keep its text.
+        raise RuntimeError(f"the engine ran {len(found)} of {len(shares)} tasks")
+    return [result for position in sorted(found) for result in found[position]]
+
+
+def _each(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    return list(map(function, tasks))
+
+
+def revise_table(engine: Engine, table: Table, change_of: Callable[[ShardFile], Change | None]) -> None:
+    """Commits a changed copy of each file for which there is a change."""
+    files = files_of(table, table.refresh().current_snapshot())
+    revised = on_engine(engine, partial(_revised, data_folder(table), change_of), files)
+    replace_files(table, {file: new for file, new in zip(files, revised, strict=True) if new != file})
+
+
+def _revised(folder: StoredPath, change_of: Callable[[ShardFile], Change | None], file: ShardFile) -> ShardFile | None:
+    return rewrite_file(folder, file, change) if (change := change_of(file)) else file
+
+
+def rows_with(
+    engine: Engine, files: Sequence[ShardFile], columns: Sequence[str], **wanted: Collection[str]
+) -> list[dict[str, Any]]:
+    """The `columns` of the rows in which any of the named ones has a value that is wanted of it."""
+    found = on_engine(engine, partial(rows_in, columns, wanted), files if any(wanted.values()) else ())
+    return [row for rows in found for row in rows]
+
+
+def rows_in(columns: Sequence[str], wanted: Mapping[str, Collection[str]], file: ShardFile) -> list[dict[str, Any]]:
+    groups = read_row_groups(file.path, list({*columns, *wanted}))
+    return [row for rows in groups for row in rows.filter(has_any(rows, wanted)).select(columns).to_pylist()]
+
+
+def has_any(rows: pa.Table, wanted: Mapping[str, Collection[str]]) -> pa.ChunkedArray:
+    return reduce(pc.or_, (among(rows[name], values) for name, values in wanted.items()))
+
+
+def among(values: pa.ChunkedArray, wanted: Any) -> pa.ChunkedArray:
+    return pc.is_in(values, pa.array(wanted, pa.string()), skip_nulls=True)
