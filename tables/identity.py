@@ -25,15 +25,18 @@ class FileIds:
 
     def assign(self, content_ids: Sequence[str]) -> list[str]:
         keys = [bytes.fromhex(content_id[:32]) for content_id in content_ids]
-        ids = []
-        for content_id, key, earlier in zip(content_ids, keys, self._counts_in_runs(keys), strict=True):
+        occurrences = []
+        for key, earlier in zip(keys, self._counts_in_runs(keys), strict=True):
             recent = self._recent.get(key, 0)
             self._recent[key] = recent + 1
-            ids.append(self._uuid5(f"{content_id}\0{earlier + recent}"))
+            occurrences.append(earlier + recent)
         self._recent_count += len(keys)
         if self._recent_count >= _MOST_RECENT:
             self._add_run()
-        return ids
+        return self.of(content_ids, occurrences)
+
+    def of(self, content_ids: Sequence[str], occurrences: Sequence[int]) -> list[str]:
+        return [self._uuid5(f"{key}\0{count}") for key, count in zip(content_ids, occurrences, strict=True)]
 
     def _counts_in_runs(self, keys: Sequence[bytes]) -> list[int]:
         if not self._runs:

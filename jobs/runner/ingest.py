@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 
 from calve.catalog.errors import CalveError
 from calve.jobs.runner.dispatch import Dispatcher
+from calve.jobs.runner.large_files import ingest_large_files
 from calve.jobs.sources.bad_records import bad_record_check
 from calve.jobs.sources.ingest import PlannedIngest, ingest_work
 from calve.jobs.tasks.ingest import ingest
@@ -24,7 +26,10 @@ _NAMED_FILES = 5
 def execute_ingest(corpus: CorpusTables, dispatcher: Dispatcher, planned: PlannedIngest, target: WriteTarget) -> Done:
     content = corpus.content_files()
     check = bad_record_check([group.source for group in planned.groups])
-    done = dispatcher.run(INGEST, ingest, ingest_work(planned, content, target), content, check=check)
+    work = ingest_work(planned, content, target)
+    in_pieces = ingest_large_files(dispatcher, work, content)
+    done = dispatcher.run(INGEST, ingest, work, content, check=check)
+    done = replace(done, documents_computed=done.documents_computed + in_pieces)
     if not done.files:
         counted = sum((Counter(receipt.dropped) for receipt in done.receipts), Counter[str]())
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in counted.most_common())

@@ -47,8 +47,13 @@ class LocalFile:
         return self.path
 
     def records(self, name: str, reading: Reading) -> Iterator[RawRecord]:
+        with self.opened() as file:
+            yield from file_records(file, name, reading)
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
         with open(self.path, "rb", 0) as file:
-            yield from file_records(_guarded(file, self), name, reading)
+            yield _guarded(file, self)
 
     def stamp(self) -> str:
         with failing_as(self):
@@ -76,10 +81,15 @@ class RemoteFile:
         return s3fs.S3FileSystem(anon=self.is_anonymous, use_listings_cache=False)
 
     def records(self, name: str, reading: Reading) -> Iterator[RawRecord]:
+        with self.opened() as file:
+            yield from file_records(file, name, reading)
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[bytes]]:
         with failing_as(self):
             file = self.file_system().open(self.path, "rb", block_size=_REMOTE_BLOCK_BYTES)
         with file:
-            yield from file_records(_guarded(file, self), name, reading)
+            yield _guarded(file, self)
 
     def stamp(self) -> str:
         with failing_as(self):

@@ -1,6 +1,7 @@
 """Parquet and Arrow."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -18,23 +19,34 @@ _BATCH_BYTES = 8 << 20
 _MOST_ROWS = 128
 
 
-def columnar_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
+def columnar_records(part: Part, reading: Reading, groups: range | None = None, first: int = 1) -> Iterator[RawRecord]:
+    """Of a Parquet file, only some row `groups` may be read, whose `first` row has that number."""
+    read = partial(_parquet, groups, first) if part.format == "parquet" else _arrow
     with seekable(part, reading) as file:
-        for batch in read_capped(_parquet if part.format == "parquet" else _arrow, file, reading.limits):
+        for batch in read_capped(read, file, reading.limits):
             count_unpacked(sum(record.size for record in batch), reading)
             yield from batch
 
 
-def _parquet(file: IO[bytes], limits: Limits) -> Iterator[list[RawRecord]]:
+def row_groups(file: IO[bytes], limits: Limits) -> list[list[tuple[int, int]]]:
+    """For `read_capped`. Its one item has the rows and the bytes of each."""
+    try:
+        footer = pq.read_metadata(file)
+    except (OSError, ValueError) as error:
+        raise BadFile(str(error)) from None
+    return [[(group.num_rows, group.total_byte_size) for group in map(footer.row_group, range(footer.num_row_groups))]]
+
+
+def _parquet(groups: range | None, first: int, file: IO[bytes], limits: Limits) -> Iterator[list[RawRecord]]:
     def batches() -> Iterator[pa.RecordBatch]:
         options = {"buffer_size": CHUNK_BYTES, "pre_buffer": False, "page_checksum_verification": True}
         parquet = pq.ParquetFile(file, binary_type=pa.large_binary(), **options)
-        for group in range(parquet.num_row_groups):
+        for group in range(parquet.num_row_groups) if groups is None else groups:
             shape = parquet.metadata.row_group(group)
             rows = min(_MOST_ROWS, max(1, _BATCH_BYTES * shape.num_rows // max(shape.total_byte_size, 1)))
             yield from parquet.iter_batches(rows, [group], use_threads=False)
 
-    return _within(limits, batches())
+    return _within(limits, batches(), first)
 
 
 def _arrow(file: IO[bytes], limits: Limits) -> Iterator[list[RawRecord]]:
@@ -47,12 +59,12 @@ def _arrow(file: IO[bytes], limits: Limits) -> Iterator[list[RawRecord]]:
     return _within(limits, batches())
 
 
-def _within(limits: Limits, batches: Iterable[pa.RecordBatch]) -> Iterator[list[RawRecord]]:
+def _within(limits: Limits, batches: Iterable[pa.RecordBatch], first: int = 1) -> Iterator[list[RawRecord]]:
     """Damage comes after the records before it."""
 
     def records() -> Iterator[RawRecord | BadFile]:
         try:
-            for record in batch_records(batches):
+            for record in batch_records(batches, first):
                 yield record if record.size <= limits.record_bytes else broken(record.key, limits.too_large())
         except (OSError, pa.ArrowException, UnicodeError) as error:
             if isinstance(error, MemoryError):
@@ -70,8 +82,8 @@ def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-def batch_records(batches: Iterable[pa.RecordBatch]) -> Iterator[RawRecord]:
-    number = 0
+def batch_records(batches: Iterable[pa.RecordBatch], first: int = 1) -> Iterator[RawRecord]:
+    number = first - 1
     for whole in batches:
         schema = pa.schema([field.with_type(_python_safe(field.type)) for field in whole.schema])
         nested_json = [field for field in schema if field.type.num_fields and "arrow.json" in str(field.type)]

@@ -31,7 +31,11 @@ def text_of(data: bytes, reading: Reading) -> str:
 
 
 def json_as_utf8(head: bytes, chunks: Chunks, reading: Reading) -> tuple[bytes, Chunks]:
-    return _as_utf8(chunks, reading.options.encoding or json.detect_encoding(head))
+    return _as_utf8(chunks, json_encoding(head, reading))
+
+
+def json_encoding(head: bytes, reading: Reading) -> str:
+    return reading.options.encoding or json.detect_encoding(head)
 
 
 def table_as_utf8(head: bytes, chunks: Chunks, reading: Reading) -> tuple[bytes, Chunks]:

@@ -107,9 +107,12 @@ def _value_end(text: str, start: int) -> int | None:
 def json_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
     """Of a document or of JSON Lines, whichever the file holds."""
     head, chunks = json_as_utf8(part.head, part.chunks, reading)
+    return json_lines_records(chunks, reading) if has_lines(head, part, reading) else _document_records(chunks, reading)
+
+
+def has_lines(head: bytes, part: Part, reading: Reading) -> bool:
     given = reading.options.format
-    is_lines = given == "jsonl" or is_json_lines(head, given or format_by_name(part.path))
-    return (json_lines_records if is_lines else _document_records)(chunks, reading)
+    return given == "jsonl" or is_json_lines(head, given or format_by_name(part.path))
 
 
 def _document_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:

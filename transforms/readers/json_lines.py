@@ -18,17 +18,21 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def json_lines_records(chunks: Chunks, reading: Reading) -> Iterator[RawRecord]:
-    for number, data in enumerate(bounded_lines(chunks, reading.limits.record_bytes), 1):
+def json_lines_records(chunks: Chunks, reading: Reading, first: int = 1) -> Iterator[RawRecord]:
+    for number, data in enumerate(bounded_lines(chunks, reading.limits.record_bytes), first):
         if data is None:
             yield broken(str(number), reading.too_large())
             continue
+        try:
+            line, is_utf8 = data.strip().decode(), True
+        except UnicodeDecodeError:
+            line, is_utf8 = data.strip().decode(errors="surrogateescape"), False
         # Joining files with `cat` leaves their byte-order marks at the starts of lines.
-        line = data.strip().decode(errors="surrogateescape").lstrip("\ufeff\x1e")
+        line = line.lstrip("\ufeff\x1e")
         if line.startswith(("//", "```")):
             reading.notes[REMARKS] += 1
         elif line.strip("\x1a\xa0"):
-            yield (record := parse_record(str(number), line[:-1] if line.endswith("},") else line, reading))
+            yield (record := parse_record(str(number), line[:-1] if line.endswith("},") else line, reading, is_utf8))
             if record.problem == "invalid_json" and not data.endswith(b"\n") and _is_unfinished(line):
                 raise BadFile(CUT_SHORT)
 
@@ -41,7 +45,7 @@ def _is_unfinished(line: str) -> bool:
     return False
 
 
-def parse_record(key: str, text: str, reading: Reading) -> RawRecord:
+def parse_record(key: str, text: str, reading: Reading, is_utf8: bool = False) -> RawRecord:
     if _has_too_many_values(text, reading.limits.values):
         return broken(key, reading.limits.too_many_values())
     try:
@@ -52,7 +56,7 @@ def parse_record(key: str, text: str, reading: Reading) -> RawRecord:
         return broken(key, _too_deep(reading), text)
     except ValueError:
         return broken(key, BadRecord("invalid_json", "a number is too long"), text)
-    return as_record(key, value, text, reading)
+    return as_record(key, value, text, reading, is_utf8)
 
 
 def _has_too_many_values(text: str, limit: int) -> bool:
@@ -62,10 +66,11 @@ def _has_too_many_values(text: str, limit: int) -> bool:
     return next(itertools.islice(marks, limit, None), None) is not None
 
 
-def as_record(key: str, value: Any, text: str, reading: Reading) -> RawRecord:
-    """`text` is the JSON that `value` was read from."""
+def as_record(key: str, value: Any, text: str, reading: Reading, is_utf8: bool = False) -> RawRecord:
+    """`text` is the JSON that `value` was read from. Unless it `is_utf8` for sure, that is checked."""
     try:
-        check_decoded(text)
+        if not is_utf8:
+            check_decoded(text)
         if is_deeper(value, reading.limits.nesting):
             raise _too_deep(reading)
         if isinstance(value, list) and value and all(isinstance(item, dict) and "role" in item for item in value):

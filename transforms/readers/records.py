@@ -48,16 +48,20 @@ def file_records(file: IO[bytes], name: str, reading: Reading) -> Iterator[RawRe
 
 
 def _part_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
-    last, partition = None, partition_of(part.path.rpartition("/")[0])
+    return located(_read(part, reading), part.path, reading)
+
+
+def located(records: Iterator[RawRecord], path: str, reading: Reading) -> Iterator[RawRecord]:
+    last, partition = None, partition_of(path.rpartition("/")[0])
     try:
-        for record in _read(part, reading):
+        for record in records:
             if not record.path:
-                record.path, last = part.path, record.key
+                record.path, last = path, record.key
                 if partition and not record.problem:
                     record.fields = partition | record.fields
             yield record
     except BadFile as error:
-        yield _damage(part.path, last, error, reading)
+        yield _damage(path, last, error, reading)
 
 
 def _damage(path: str, last: str | None, error: Exception, reading: Reading) -> RawRecord:
@@ -66,25 +70,33 @@ def _damage(path: str, last: str | None, error: Exception, reading: Reading) -> 
     return replace(broken("end", BadRecord(DAMAGED_FILE, detail)), path=path)
 
 
-def _read(part: Part, reading: Reading) -> Iterator[RawRecord]:
+def uncompressed(part: Part, reading: Reading) -> Part:
+    """With its head."""
     head, chunks = with_head(part.chunks)
     for _ in range(_MOST_COMPRESSIONS):
         if (inner := decompressed(head, chunks)) is None:
             break
         head, chunks = with_head(unpacking(inner, reading))
         part = replace(part, file=None)
+    return replace(part, chunks=chunks, head=head)
+
+
+def built_in_format(part: Part, reading: Reading) -> str:
     named = reading.options.format or format_by_name(part.path)
-    signed = detect.by_signature(head, named)
-    if not head:
-        list(sound(chunks))
+    return detect.by_signature(part.head, named) or _text_format(part.head, part.path, reading)
+
+
+def _read(part: Part, reading: Reading) -> Iterator[RawRecord]:
+    part, named = uncompressed(part, reading), reading.options.format or format_by_name(part.path)
+    if not part.head:
+        list(sound(part.chunks))
         reading.notes["empty files"] += 1
     elif plugin := plugin_of(part.path, reading.options.format, part.plugins):
-        if signed == detect.LFS_POINTER:
+        if detect.by_signature(part.head, named) == detect.LFS_POINTER:
             raise BadFile(_IS_A_POINTER)
-        yield from plugin_records(replace(part, chunks=chunks, format=plugin), reading)
+        yield from plugin_records(replace(part, format=plugin), reading)
     else:
-        format = signed or _text_format(head, part.path, reading)
-        yield from _read_as(replace(part, chunks=chunks, format=format, head=head), named, reading)
+        yield from _read_as(replace(part, format=built_in_format(part, reading)), named, reading)
 
 
 def _text_format(head: bytes, path: str, reading: Reading) -> str:

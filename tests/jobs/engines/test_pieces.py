@@ -1,0 +1,37 @@
+"""Large files in S3 are read in pieces on every engine, with nothing but the bucket between the tasks."""
+
+import gzip
+from contextlib import ExitStack
+
+import pytest
+from helpers import numbered
+from ray_cluster import running_ray
+from source_files import jsonl
+
+import calve
+from calve.jobs.runner import ingest, large_files
+
+RECORDS = [*numbered(60), *numbered(20)]
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("engine", ["local", "ray", "spark"])
+def test_the_same_shards_and_digest(project, lake, monkeypatch, small_shards, engine):
+    monkeypatch.setattr(large_files, "PIECE_BYTES", 4000)
+    monkeypatch.setattr(large_files, "_LEAST_PIECES", 0)
+    monkeypatch.setattr(large_files, "_MOST_SHARES", 0)
+    files = {"a.jsonl": jsonl(RECORDS), "b.jsonl.gz": gzip.compress(jsonl(RECORDS * 3))}
+    store, query = lake.s3(), "SELECT * FROM documents ORDER BY id"
+    store.pipe({f"lake/large/{name}": data for name, data in files.items()})
+    job = project.write("job.yaml", "sources: [{name: docs, path: 's3://lake/large/'}]")
+    with monkeypatch.context() as patch:
+        patch.setattr(ingest, "ingest_large_files", lambda *_: 0)
+        project.corpus.run(job, workers=1)
+    monkeypatch.setattr(ingest, "ingest", None)  # No file may be left to one task.
+    corpus = calve.Corpus(f"pieces_on_{engine}", catalog="rest")
+    with ExitStack() as stack:
+        cluster = stack.enter_context(running_ray({"num_cpus": 1}, {"num_cpus": 1})) if engine == "ray" else None
+        corpus.run(job, engine=engine, workers=2, address=cluster and cluster.address)
+    assert corpus.sql(query).to_pylist() == project.corpus.sql(query).to_pylist()
+    assert corpus.export("pieces", format="jsonl").digest == project.corpus.export("whole", format="jsonl").digest
+    assert not [path for path in store.find("lake") if "scratch-" in path and f"pieces_on_{engine}" in path]
