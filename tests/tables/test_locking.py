@@ -64,3 +64,15 @@ def test_gc_deletes_nothing_more(corpus, project, monkeypatch):
         sleeps_before(patch, sweep, "spare_files")
         corpus.gc(keep_versions=1, yes=True)
     assert corpus.gc(keep_versions=1, yes=True).files > 0
+
+
+def test_a_purge_whose_workers_outlast_its_lease_fails_and_can_be_finished(corpus, project, monkeypatch):
+    corpus.run(project.job(), workers=1)
+    texts = "SELECT count(*) FROM content"
+    before = corpus.sql(texts)[0][0].as_py()
+    with monkeypatch.context() as patch, pytest.raises(calve.StorageError, match="could not renew its lease"):
+        sleeps_before(patch, sweep, "idle_shards")
+        corpus.purge("1", yes=True, workers=2)
+    assert corpus.sql(texts)[0][0].as_py() == before
+    corpus.purge("1", yes=True, workers=2)
+    assert corpus.sql(texts)[0][0].as_py() == before - 1
