@@ -9,6 +9,8 @@ TORCH_PYTHON ?= $(shell for python in $(BIN)/python python3 \
 	'env LD_LIBRARY_PATH=$(CURDIR)/.venv-models/lib .venv-models/bin/python'; do \
 	$$python -c 'import importlib.util as u; assert u.find_spec("torch")' 2>/dev/null && echo $$python && break; done)
 DATA ?= ../shared/data
+# Or each of the tests' many processes would compile calve from its source.
+unexport PYTHONDONTWRITEBYTECODE
 # A folder's time changes when a file is added to it, and the editable install links files one by one.
 FOLDERS := $(shell find app catalog jobs sql tables transforms -type d -not -name __pycache__)
 
@@ -61,5 +63,4 @@ $(BIN)/uv:
 .venv/installed: pyproject.toml constraints.txt $(FOLDERS) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 		--editable '.[pii]' --group dev --reinstall-package calve
-	@$(BIN)/python -m compileall -q build/__editable__*
 	@touch $@

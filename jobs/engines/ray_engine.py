@@ -130,8 +130,9 @@ class RayEngine:
         each["compute"] = self._ray.data.TaskPoolStrategy(size=self._pool.workers)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             parcels = self._rows(tasks).map_batches(send_block, fn_args=[ends], batch_size=1, **each)
-            parts = parcels.groupby("part", num_partitions=ends.route.parts)
-            dataset = parts.map_groups(receive_block, fn_args=[ends], **each)
+            # A block for each part. `groupby` would hash the parts, and give some tasks several.
+            parts = parcels.sort("part", boundaries=list(range(1, ends.route.parts)))
+            dataset = parts.map_batches(receive_block, fn_args=[ends], batch_size=None, **each)
         return [outcome for _, outcome in self._watched(dataset, Resources(gpus=0))]
 
     def _rows(self, tasks: Sequence[Any]) -> Any:
@@ -142,6 +143,7 @@ class RayEngine:
         context.execution_options.label_selector = dict(self._pool.labels) or None
         # Through the object store, whose lost blocks Ray makes again. It does not do that for a shuffle on disk.
         context.use_disk_based_hash_shuffle = False
+        context.target_max_block_size = None  # A part must stay whole.
         context.shuffle_input_batch_bytes, context.shuffle_compression = PART_BYTES, "none"
         return rows
 

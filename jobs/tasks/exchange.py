@@ -109,9 +109,11 @@ def receive(route: Route, parcels: Sequence[pa.RecordBatch]) -> list[Receipt]:
             found[key].append(payload.as_buffer())
     for failure in found[_FAILURE, 0]:
         raise pickle.loads(failure)
+    if len(found[_RECEIVERS, 0]) != 1:
+        raise RuntimeError("the engine gave a task several parts of an exchange, or a piece of one")
     receipts = []
     with _explaining(route):
-        for place, (number, receiver) in (item for each in found[_RECEIVERS, 0] for item in pickle.loads(each).items()):
+        for place, (number, receiver) in pickle.loads(found[_RECEIVERS, 0][0]).items():
             tables = {
                 name: pa.Table.from_batches(
                     [pa.ipc.read_record_batch(each, schema) for each in found[at, place]], schema
