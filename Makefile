@@ -14,7 +14,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # A folder's time changes when a file is added to it, and the editable install links files one by one.
 FOLDERS := $(shell find app catalog jobs sql tables transforms -type d -not -name __pycache__)
 
-.PHONY: example test check check-gpu test-install test-heavy test-engines benchmarks
+.PHONY: example test check check-gpu test-install test-heavy test-engines only-engines only-models benchmarks
 
 example: .venv/installed
 	$(BIN)/calve run examples/quickstart/job.yaml
@@ -45,12 +45,18 @@ test-heavy: .venv/installed
 	infra/install-consumers
 	$(BIN)/pytest -q -m heavy --numprocesses 2 --dist loadfile --durations 5
 
+# Side by side, since the tests of models use one core and those of engines often wait.
 test-engines: .venv/installed
 	infra/install-programs
 	infra/install-models
+	$(MAKE) --jobs 2 --output-sync --keep-going only-engines only-models
+
+only-engines:
+	infra/loopback-only env HF_HUB_OFFLINE=1 $(MODELS_PYTEST) -m models --durations 10 tests/jobs/engines
+
+only-models:
 	$(MODELS_PYTEST) tests/transforms/text/test_tokenizer.py tests/jobs/export/test_tokens.py
 	$(MODELS_PYTEST) -m models --durations 5 tests/transforms/pii/test_pii.py tests/jobs/models
-	infra/loopback-only env HF_HUB_OFFLINE=1 $(MODELS_PYTEST) -m models --durations 5 tests/jobs/engines
 
 benchmarks: .venv/installed
 	$(BIN)/python benchmarks/speed.py $(DATA)

@@ -1,6 +1,7 @@
 """Places tasks on Spark's executors: a partition is a task. It uses only DataFrames, which Spark Connect has too."""
 
 import pickle
+import signal
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
@@ -28,6 +29,7 @@ class SparkEngine:
 
     def __init__(self, pool: Pool) -> None:
         active = require("pyspark.sql", extra="spark", purpose="Spark").SparkSession.getActiveSession()
+        self._on_interrupt = signal.getsignal(signal.SIGINT)
         # A session of its own, so that a user's keeps its settings and its views.
         if active is None:
             self.session = start_spark(pool.address, pool.workers, pool.settings)
@@ -45,6 +47,9 @@ class SparkEngine:
     def close(self) -> None:
         if self._is_ours:
             self.session.stop()
+            # Spark leaves its own handler of Ctrl-C behind, which fails once Spark has stopped.
+            with suppress(ValueError, TypeError):  # In another thread than the main one, Spark set none.
+                signal.signal(signal.SIGINT, self._on_interrupt)
 
     def allocate(self, asked: Resources, *, uses_gpu: bool) -> Allocation:
         if asked.gpus or (asked.cpus or 1) > 1:

@@ -1,6 +1,7 @@
 """An exchange gives the same rows however many parts it has, and ranks documents as ORDER BY does."""
 
 import random
+import signal
 from contextlib import closing
 
 import pytest
@@ -90,6 +91,8 @@ def test_a_killed_worker_stops_a_local_exchange_and_leaves_nothing_behind(tmp_pa
 
 
 @pytest.mark.models
-def test_a_killed_worker_changes_nothing_on_spark(tmp_path):
+def test_a_killed_worker_changes_nothing_on_spark_and_ctrl_c_works_afterwards(tmp_path):
     with closing(SparkEngine(Pool("spark", workers=2))) as engine:
         assert exchanged(engine, tmp_path) == EXPECTED
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)

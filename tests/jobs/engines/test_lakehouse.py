@@ -96,7 +96,7 @@ def test_spark_and_trino_read_old_versions_with_their_text(project, lake, small_
 
 @pytest.mark.parametrize("catalog", [None, "rest"])
 def test_spark_reads_the_other_catalogs(project, lake, catalog):
-    corpus, _ = two_versions(project, "other", catalog)
+    corpus, _ = two_versions(project, "elsewhere", catalog)
     query = "SELECT n, text, word_count FROM documents ORDER BY n"
     assert corpus.sql(query, at="v1", engine="spark") == corpus.sql(query, at="v1")
 

@@ -1,12 +1,12 @@
 """Large files in S3 are read in pieces on every engine, with nothing but the bucket between the tasks."""
 
 import gzip
+import json
 from contextlib import ExitStack
 
 import pytest
 from helpers import numbered
 from ray_cluster import running_ray
-from source_files import jsonl
 
 import calve
 from calve.jobs.runner import ingest, large_files
@@ -20,7 +20,8 @@ def test_the_same_shards_and_digest(project, lake, monkeypatch, small_shards, en
     monkeypatch.setattr(large_files, "PIECE_BYTES", 4000)
     monkeypatch.setattr(large_files, "_LEAST_PIECES", 0)
     monkeypatch.setattr(large_files, "_MOST_SHARES", 0)
-    files = {"a.jsonl": jsonl(RECORDS), "b.jsonl.gz": gzip.compress(jsonl(RECORDS * 3))}
+    lines = "".join(f"{json.dumps(record)}\n" for record in RECORDS).encode()
+    files = {"a.jsonl": lines, "b.jsonl.gz": gzip.compress(lines * 3)}
     store, query = lake.s3(), "SELECT * FROM documents ORDER BY id"
     store.pipe({f"lake/large/{name}": data for name, data in files.items()})
     job = project.write("job.yaml", "sources: [{name: docs, path: 's3://lake/large/'}]")
