@@ -6,6 +6,7 @@ One in twenty documents is a copy of one text, one in twenty a near copy of anot
 
 import argparse
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -110,7 +111,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             write_documents(Path(folder, "data"), count)
             Path(folder, "job.yaml").write_text(JOB)
-            rows += [measure(Path(folder), count, engine) for engine in given.engines]
+            for engine in given.engines:
+                rows.append(measure(Path(folder), count, engine))
+                print(*rows[-1], file=sys.stderr)
     print(machine())
     print_table(["Engine", "Documents", "Exact, s", "Near, s", "Largest process, MB", "Largest part"], rows)
 

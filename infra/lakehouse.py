@@ -134,8 +134,7 @@ def start_s3(folder: Path, state: dict[str, Any]) -> None:
     identity = {"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": state["secret"]}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     command = [weed, "server", f"-dir={folder}/s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
-    command += ["-master.volumeSizeLimitMB=64", "-volume.max=1000", "-volume.preStopSeconds=0"]
-    command += ["-s3", f"-s3.config={folder}/s3.json"]
+    command += ["-master.volumeSizeLimitMB=64", "-volume.max=1000", "-s3", f"-s3.config={folder}/s3.json"]
     command += [f"-{name}={ports[name]}" for name in WEED_PORTS]
     start(folder, "s3", command, lambda: not socket.create_connection(("127.0.0.1", ports["s3.port.iceberg"])).close())
     if is_new:

@@ -1,11 +1,13 @@
 """infra/lakehouse.py's services for tests, and a proxy that counts and spoils the requests to its S3."""
 
 import http.client
+import os
 import shlex
+import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -46,6 +48,8 @@ def running_lakehouse(folder, *services):
         lake.command("up", *(f"--only={name}" for name in services))
         yield lake
     finally:
+        with suppress(OSError):  # It would take half a minute to save what nobody needs.
+            os.kill(int((folder / "s3.pid").read_text()), signal.SIGKILL)
         lake.command("down")
 
 
