@@ -1,11 +1,12 @@
 """Exact and near dedup of many short documents: how time grows, and how large and how uneven the tasks get.
 
-One in twenty documents is a copy of one text, one in twenty a near copy of another, and one in ten has a twin. It reads
-/proc, so it needs Linux.
+One in twenty documents is a copy of one text, one in twenty a near copy of another, and one in ten has a twin. They
+are ingested once, for all the engines. It reads /proc, so it needs Linux.
 """
 
 import argparse
 import os
+import shutil
 import sys
 import tempfile
 import threading
@@ -26,7 +27,7 @@ import calve
 from calve.jobs.engines.local import LocalEngine
 from calve.jobs.tasks.on_disk import receive_from_folders
 
-JOB = "sources: [{name: docs, path: data}]\nstages: [{use: exact_dedup}, {use: near_dedup}]\n"
+STAGES = "use: exact_dedup, use: near_dedup"
 _FILE_ROWS, _WORDS = 250_000, 12
 _TEMPLATE = " ".join(f"common{number}" for number in range(40))
 
@@ -91,10 +92,16 @@ def watching() -> Iterator[Watch]:
     ended.set()
 
 
+def run(folder: Path, stages: str, engine: str) -> Any:
+    (folder / "job.yaml").write_text(f"sources: [{{name: docs, path: data}}]\nstages: [{stages}]\n")
+    return calve.Corpus("many", warehouse=folder / "warehouse").run(folder / "job.yaml", engine=engine)
+
+
 def measure(folder: Path, count: int, engine: str) -> list[object]:
-    with tempfile.TemporaryDirectory(dir=folder) as warehouse, watching() as watch:
-        corpus = calve.Corpus("many", warehouse=warehouse)
-        _, exact, near = corpus.run(folder / "job.yaml", engine=engine).stages
+    shutil.rmtree(folder / "warehouse")
+    shutil.copytree(folder / "ingested", folder / "warehouse")
+    with watching() as watch:
+        _, exact, near = run(folder, STAGES, engine).stages
     lost = exact.documents_lost, near.documents_lost
     if lost[0] != count // 10 - 1 or not 0.999 < lost[1] / (count // 20) <= 1:
         raise SystemExit(f"{engine} dropped {lost} of {count:,} documents.")
@@ -110,7 +117,8 @@ def main() -> None:
     for count in (round(millions * 1e6) for millions in given.millions):
         with tempfile.TemporaryDirectory() as folder:
             write_documents(Path(folder, "data"), count)
-            Path(folder, "job.yaml").write_text(JOB)
+            run(Path(folder), "", "local")
+            shutil.copytree(Path(folder, "warehouse"), Path(folder, "ingested"))
             for engine in given.engines:
                 rows.append(measure(Path(folder), count, engine))
                 print(*rows[-1], file=sys.stderr)
