@@ -504,8 +504,8 @@ class Corpus:
 
         Called again, it brings the copy up to date, erasures included. It refuses to undo what was done in the copy.
         """
-        from calve.catalog.connection import connect
         from calve.jobs.maintenance.copying import copy_corpus
+        from calve.tables.corpus import connect_or_create
 
         if bool(warehouse) == bool(catalog):
             raise UsageError("Say where the copy goes: either into a folder, or into a catalog with --to-catalog.")
@@ -516,7 +516,7 @@ class Corpus:
             )
         corpus = self._open()[1]
         with showing_progress(progress) as watcher:
-            return copy_corpus(corpus, connect(warehouse or None, catalog or None, create=True), watcher)
+            return copy_corpus(corpus, connect_or_create(warehouse or None, catalog or None), watcher)
 
     def relocate(self) -> Relocation:
         """Makes a warehouse that was moved, or copied file by file, work in its new folder, with all its corpora."""
@@ -527,9 +527,10 @@ class Corpus:
 
     def _connect(self, *, create: bool, read_only: bool = False) -> Connection:
         from calve.catalog.connection import connect
-        from calve.tables.corpus import check_in_place
+        from calve.tables.corpus import check_in_place, connect_or_create
 
-        connection = connect(self._warehouse, self._catalog, create=create, read_only=read_only)
+        place = self._warehouse, self._catalog
+        connection = connect_or_create(*place) if create else connect(*place, create=False, read_only=read_only)
         check_in_place(connection)
         return connection
 

@@ -56,19 +56,25 @@ def connect(
             raise UsageError("Give a warehouse or a catalog, not both: a named catalog has its own warehouse.")
         return Connection(_open_named(catalog), None)
 
-    given = os.fspath(warehouse or os.environ.get("CALVE_WAREHOUSE") or "warehouse")
-    if "://" in given:
-        raise UsageError(
-            f"A --warehouse is a local folder, since it holds its own catalog. To keep tables in {given}, make that "
-            "the `warehouse` of a catalog in ~/.pyiceberg.yaml, and give --catalog NAME."
-        )
-    folder = user_path(given).resolve()
+    folder = warehouse_folder(warehouse)
     database = folder / "catalog.db"
     if not create and not database.exists():
         raise NoWarehouse(
             f"There is no warehouse at {folder}. Give --warehouse if it is elsewhere. `calve run` makes one."
         )
     return Connection(ReadOnlyCatalog(_NAME, database) if read_only else _open_sqlite(database), folder)
+
+
+def warehouse_folder(warehouse: str | os.PathLike[str] | None) -> Path:
+    given = os.fspath(warehouse or os.environ.get("CALVE_WAREHOUSE") or "warehouse")
+    if "://" in given:
+        raise UsageError(
+            f"A --warehouse is a local folder, since it holds its own catalog. To keep tables in {given}, make that "
+            "the `warehouse` of a catalog in ~/.pyiceberg.yaml, and give --catalog NAME."
+        )
+    if (folder := user_path(given).resolve()).is_file():
+        raise UsageError(f"{folder} is a file, and a warehouse is a folder.")
+    return folder
 
 
 def _open_named(name: str) -> Catalog:

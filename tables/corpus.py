@@ -1,5 +1,6 @@
 """A corpus's Iceberg tables: opening them, creating them, and adding to the append-only ones."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -14,13 +15,14 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Identifier
 
-from calve.catalog.connection import Connection
+from calve.catalog.connection import Connection, connect, warehouse_folder
 from calve.catalog.errors import AccessRefused, CalveError, UsageError, suggestion
 from calve.catalog.limits import check_catalog, check_location, check_signing, check_warehouse
 from calve.catalog.s3 import S3Path
 from calve.catalog.storage import StoredPath, side_path, to_location, to_path
 from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, Column
 from calve.tables.content import NewTexts, without_stored
+from calve.tables.export_manifest import is_export
 from calve.tables.files import ShardFile, by_shard
 from calve.tables.model_outputs import OUTPUT_COLUMNS
 from calve.tables.schemas import file_schema, first_schema
@@ -184,6 +186,17 @@ def moved_tables(connection: Connection) -> dict[Identifier, MovedTable]:
         for name, folder in folders.items()
         if folder.is_relative_to(old) and not (warehouse.is_relative_to(old) and folder.is_relative_to(warehouse))
     }
+
+
+def connect_or_create(warehouse: str | os.PathLike[str] | None, catalog: str | None) -> Connection:
+    folder = warehouse_folder(warehouse) if catalog is None else None
+    around = (folder, *folder.parents) if folder and not (folder / "catalog.db").exists() else ()
+    if export := next(filter(is_export, around), None):
+        raise UsageError(
+            f"{export} is an export. A warehouse in it would be handed over too, with every dropped document. "
+            "Choose another folder."
+        )
+    return connect(warehouse, catalog, create=True)
 
 
 def check_in_place(connection: Connection) -> None:

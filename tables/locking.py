@@ -63,7 +63,7 @@ def _held(path: StoredPath, corpus: str, *, is_exclusive: bool, waits: bool = Fa
                 return
         if not waits:
             raise ConflictError(
-                f"A run, an export, a copy or a clean-up is working on corpus '{corpus}', so nothing was deleted. "
+                f"A run, an export, a copy or a clean-up is working on corpus '{corpus}', so nothing was changed. "
                 "Try again when it has ended."
             )
         time.sleep(random.uniform(0.2, 2))  # Two that wait must not keep meeting.

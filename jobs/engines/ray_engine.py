@@ -127,13 +127,17 @@ class RayEngine:
 
     def exchange(self, ends: Ends, tasks: Sequence[SendTask]) -> list[Outcome]:
         each = {"batch_format": "pyarrow", "num_cpus": 1, "max_retries": _RETRIES}
-        each["compute"] = self._ray.data.TaskPoolStrategy(size=self._pool.workers)
+        senders, receivers = self._at_once(len(tasks)), self._at_once(ends.route.parts)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            parcels = self._rows(tasks).map_batches(send_block, fn_args=[ends], batch_size=1, **each)
+            parcels = self._rows(tasks).map_batches(send_block, fn_args=[ends], batch_size=1, compute=senders, **each)
             # A block for each part. `groupby` would hash the parts, and give some tasks several.
             parts = parcels.sort("part", boundaries=list(range(1, ends.route.parts)))
-            dataset = parts.map_batches(receive_block, fn_args=[ends], batch_size=None, **each)
+            dataset = parts.map_batches(receive_block, fn_args=[ends], batch_size=None, compute=receivers, **each)
         return [outcome for _, outcome in self._watched(dataset, Resources(gpus=0))]
+
+    def _at_once(self, tasks: int) -> Any:
+        """Ray warns of a limit that is above the number of tasks."""
+        return self._ray.data.TaskPoolStrategy(size=self._pool.workers and min(self._pool.workers, tasks))
 
     def _rows(self, tasks: Sequence[Any]) -> Any:
         """A dataset with a block for each task."""
@@ -150,7 +154,7 @@ class RayEngine:
     def _dataset(self, call: RemoteCall, tasks: Sequence[Any], allocation: Allocation | None) -> Any:
         data, rows, shared = self._ray.data, self._rows(tasks), {"batch_size": 1, "batch_format": "pyarrow"}
         if allocation is None:
-            pool = data.TaskPoolStrategy(size=self._pool.workers)
+            pool = self._at_once(len(tasks))
             return rows.map_batches(run_block, fn_args=[call], compute=pool, num_cpus=1, max_retries=_RETRIES, **shared)
         # From one actor up, so that work begins while nodes are still coming, and goes on when some are gone.
         most = min(allocation.workers, len(tasks))

@@ -79,7 +79,10 @@ def checked_tables(connection: Connection, originals: Tables) -> dict[str, Table
     if documents and identity not in (lasting_uuid(documents.metadata), documents.properties.get(UNFINISHED_COPY)):
         raise ConflictError(f"There is another corpus called '{corpus}' in {connection}. {_ELSEWHERE}")
     if own := _own_work(held, originals):
-        raise ConflictError(f"Corpus '{corpus}' in {connection} has {own}, which the copy would undo. {_ELSEWHERE}")
+        erased = " It still holds what was purged here, so purge it too." if _purges(originals) - _purges(held) else ""
+        raise ConflictError(
+            f"Corpus '{corpus}' in {connection} has {own}, which the copy would undo.{erased} {_ELSEWHERE}"
+        )
     return held
 
 
@@ -146,6 +149,8 @@ def _own_work(held: Tables, originals: Tables) -> str | None:
         return "a purge that this one lacks"
     for name, table in differing.items():
         if name not in originals or not _comes_before(table.metadata, originals[name].metadata):
+            if _STAMP not in table.properties:
+                return f"a table {name} that `calve copy` did not make, and so perhaps work of its own"
             return f"changes to its table {name} that this one lacks"
     has_run = "documents" in held and unfinished_runs(side_path(folder_of(held["documents"]), "work"))
     if has_run and _output_names(held) - _output_names(originals):

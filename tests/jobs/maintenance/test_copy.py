@@ -212,7 +212,7 @@ def test_a_destination_with_work_of_its_own_is_refused(source, backup, tmp_path)
     source.corpus.tag("new")
     source.corpus.copy(backup.warehouse)
     refused(stale, backup, "changes to its table documents")
-    refused(stale, source, "changes to its table documents")
+    refused(stale, source, "a table documents that `calve copy` did not make")
     backup.corpus.tag("own")
     refused(source, backup, "changes to its table documents")
     stale.corpus.purge("sealed", yes=True)
@@ -223,6 +223,32 @@ def test_a_destination_with_work_of_its_own_is_refused(source, backup, tmp_path)
     with pytest.raises(calve.UsageError, match="no part of this copy"):
         source.corpus.copy(other.warehouse)
     assert contents(other.warehouse / "test") == before
+
+
+def test_a_copy_by_hand_that_cannot_take_a_purge_says_what_it_still_holds(source, backup):
+    shutil.copytree(source.warehouse, backup.warehouse)
+    backup.corpus.relocate()
+    source.corpus.purge("sealed", yes=True)
+    with pytest.raises(calve.ConflictError, match=r"`calve copy` did not make.*still holds what was purged"):
+        source.corpus.copy(backup.warehouse)
+
+
+def test_warehouses_and_exports_stay_out_of_each_other(source):
+    source.corpus.export("out")
+    before = contents(source.folder)
+    for place in ("out", "out/data/backup"):
+        with pytest.raises(calve.UsageError, match="is an export"):
+            source.corpus.copy(place)
+        with pytest.raises(calve.UsageError, match="is an export"):
+            calve.Corpus("test", warehouse=place).run("job.yaml")
+    with pytest.raises(calve.UsageError, match="is a file"):
+        source.corpus.copy("job.yaml")
+    assert contents(source.folder) == before
+    calve.Corpus("other", warehouse=source.warehouse).run("job.yaml", workers=1)
+    for table in ("test/documents", "other/content"):
+        with pytest.raises(calve.UsageError, match="inside the table"):
+            source.corpus.export(source.warehouse / table / "data/out")
+    assert source.corpus.export(source.warehouse / "test/out").documents
 
 
 def test_damage_is_not_copied_and_a_busy_destination_is_left_alone(source, backup):

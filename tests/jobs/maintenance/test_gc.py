@@ -122,7 +122,7 @@ def test_nothing_is_deleted_while_a_run_is_going(three_versions):
         refusals = [project.cli(*command, "--yes") for command in (["gc", "--keep-versions", 1], ["purge", "3"])]
         project.write("go", "")
         running.communicate()
-    assert [(each.status, "nothing was deleted" in each.err) for each in refusals] == [(1, True)] * 2
+    assert [(each.status, "nothing was changed" in each.err) for each in refusals] == [(1, True)] * 2
     assert running.returncode == 0 and len(project.corpus.log()) == 4
 
 
