@@ -29,7 +29,7 @@ from calve.jobs.engines.protocol import (
     WorkerDied,
 )
 from calve.jobs.tasks.exchange import Ends, SendTask
-from calve.jobs.tasks.on_disk import receive_from_folders, send_to_file, split_files
+from calve.jobs.tasks.on_disk import receive_from_folders, send_to_file, split_files, split_groups
 from calve.jobs.tasks.remote_call import Isolated, Outcome, RemoteCall, unpack
 from calve.sql.duck import scratch_folder
 
@@ -88,10 +88,8 @@ class LocalEngine:
     def exchange(self, ends: Ends, tasks: Sequence[SendTask]) -> list[Outcome]:
         with scratch_folder(ends.route.folder.parent) as scratch:
             files = [scratch / f"sent-{number}.parquet" for number in range(len(tasks))]
-            splits = [
-                (files[at :: self.workers], scratch / f"split-{at}") for at in range(min(self.workers, len(files)))
-            ]
             list(self.map(partial(send_to_file, ends), list(zip(tasks, files, strict=True))))
+            splits = [(group, scratch / f"split-{at}") for at, group in enumerate(split_groups(files))]
             list(self.map(split_files, splits))
             parts = [[folder / f"part={part}" for _, folder in splits] for part in range(ends.route.parts)]
             return [outcome for _, outcome in self.map(partial(receive_from_folders, ends), parts)]

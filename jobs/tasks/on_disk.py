@@ -1,5 +1,6 @@
 """The local engine's exchange: workers write parcels to files, DuckDB splits those by part, and workers read them."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from calve.sql.duck import parquet_scan, quote_text
 
 _ROWS = 2048
 """The fewest that DuckDB takes at a time."""
+_SPLIT_BYTES = 128 << 20
 
 
 def send_to_file(ends: Ends, task: tuple[SendTask, Path]) -> None:
@@ -21,14 +23,16 @@ def send_to_file(ends: Ends, task: tuple[SendTask, Path]) -> None:
     pq.write_table(parcels, task[1], _ROWS, compression="none", use_dictionary=False, write_statistics=False)
 
 
+def split_groups(files: Sequence[Path]) -> list[list[Path]]:
+    """DuckDB holds a row group for each part, which is all that it reads if the parts are many."""
+    sizes = [file.stat().st_size for file in files]
+    starts = dict(zip(files, itertools.accumulate(sizes, initial=0), strict=False))
+    return [list(group) for _, group in itertools.groupby(files, lambda file: starts[file] // _SPLIT_BYTES)]
+
+
 def split_files(task: tuple[Sequence[Path], Path]) -> None:
     files, folder = task
-    settings: dict[str, str | bool | int | float | list[str]] = {
-        "threads": 1,
-        "temp_directory": f"{folder}-spill",
-        "partitioned_write_flush_threshold": _ROWS,
-    }
-    with duckdb.connect(config=settings) as database, _as_os_error():
+    with duckdb.connect(config={"threads": 1, "temp_directory": f"{folder}-spill"}) as database, _as_os_error():
         database.execute(f"""
             COPY (FROM {parquet_scan(list(map(str, files)))}) TO {quote_text(str(folder))}
             (FORMAT parquet, PARTITION_BY part, COMPRESSION uncompressed,
