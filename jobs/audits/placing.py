@@ -8,7 +8,7 @@ from calve.catalog.errors import CalveError
 from calve.jobs.engines.local import LocalEngine
 from calve.jobs.engines.pools import CPU, EnginePools
 from calve.jobs.engines.protocol import Engine, WorkerDied
-from calve.jobs.engines.spread import portions
+from calve.jobs.engines.spread import in_order, portions
 from calve.transforms.api.exchange import parts_for
 
 _Result = TypeVar("_Result")
@@ -30,5 +30,4 @@ def in_portions(
 ) -> list[_Result]:
     """The results for some of the `shards` each, in their order."""
     with placed(pools, CPU, rows * ROW_BYTES) as engine:
-        found = dict(engine.map(function, portions(shards, parts_for(rows * ROW_BYTES))))
-    return [found[position] for position in sorted(found)]
+        return in_order(engine, function, portions(shards, parts_for(rows * ROW_BYTES)))

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from calve.jobs.engines.local import available_cores
+from calve.jobs.engines.protocol import Engine, Result, Task
 
 Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
 """Calls a function on portions of some items, and joins its results in their order."""
@@ -13,6 +14,13 @@ Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[An
 def portions(items: Sequence[Any], count: int) -> list[Sequence[Any]]:
     step = max(1, -(-len(items) // count))
     return [items[at : at + step] for at in range(0, len(items), step)]
+
+
+def in_order(engine: Engine, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    found = dict(engine.map(function, tasks))
+    if len(found) != len(tasks):  # A shard that nobody looked at would keep its text, or pass an audit.
+        raise RuntimeError(f"the engine ran {len(found)} of {len(tasks)} tasks")
+    return [found[position] for position in sorted(found)]
 
 
 def in_threads(function: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:

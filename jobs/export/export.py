@@ -11,7 +11,7 @@ from typing import Any
 
 from calve.catalog.errors import CalveError, StorageError, UsageError
 from calve.catalog.refs import Ref, from_millis, made_at, version_of, versions
-from calve.catalog.storage import fingerprint, to_path
+from calve.catalog.storage import fingerprint, is_under, to_path
 from calve.jobs.disclosure.gate import clearance, source_aliases
 from calve.jobs.disclosure.public_job import public_sql
 from calve.jobs.engines.protocol import Engine, WorkerDied
@@ -124,10 +124,10 @@ def export_snapshot(
 
 def _check_outside_tables(place: str, corpus: CorpusTables) -> None:
     """On a disk, the tables of other corpora can be seen too."""
-    folders = [str(to_path(table.location())) for table in corpus.all_tables()]
+    folders = [to_path(table.location()) for table in corpus.all_tables()]
     if "://" not in place:
-        folders += [str(each) for each in Path(place).parents if any(each.glob("metadata/*.metadata.json"))]
-    if table := next((each for each in folders if f"{place}/".startswith(f"{each}/")), None):
+        folders += [each for each in Path(place).parents if any(each.glob("metadata/*.metadata.json"))]
+    if table := next((each for each in folders if is_under(f"{place}/", each)), None):
         raise UsageError(f"{place} is inside the table {table}, whose clean-ups would delete it. Choose another place.")
 
 

@@ -14,7 +14,7 @@ from pyiceberg.table import Table
 
 from calve.catalog.storage import StoredPath
 from calve.jobs.engines.protocol import Engine, Result, Task
-from calve.jobs.engines.spread import portions
+from calve.jobs.engines.spread import in_order, portions
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_row_groups
 from calve.tables.rewriting import Change, replace_files, rewrite_file
@@ -29,10 +29,7 @@ def purge_size(corpus: CorpusTables) -> int:
 def on_engine(engine: Engine, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
     """The results in the order of the tasks."""
     shares = portions(list(tasks), 4 * engine.workers)
-    found = dict(engine.map(partial(_each, function), shares))
-    if len(found) != len(shares):  # A shard that nobody looked at would keep its text.
-        raise RuntimeError(f"the engine ran {len(found)} of {len(shares)} tasks")
-    return [result for position in sorted(found) for result in found[position]]
+    return [result for own in in_order(engine, partial(_each, function), shares) for result in own]
 
 
 def _each(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
