@@ -78,6 +78,13 @@ def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(rows.select(schema.names).columns, schema=schema)
 
 
+def widened(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With NULLs in the columns that it lacks. An empty one may have another type, from another job."""
+    filled = {name: own for name, own in zip(rows.column_names, rows.columns, strict=True) if own.null_count < len(own)}
+    columns = [filled[f.name] if f.name in filled else pa.nulls(rows.num_rows, f.type) for f in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
 class ShardWriter:
     """Streams rows into one data file. After a clean exit `file` is that file, or None if there were no rows."""
 

@@ -16,7 +16,12 @@ class WriteTarget:
     content_schema: pa.Schema
     work_folder: StoredPath
     last_schema: pa.Schema | None = None
-    """That of the job's last stage. A shard with no valid row is written with it, and later stages keep that file."""
+    """That of the job's last stage."""
+
+    @property
+    def wide_schema(self) -> pa.Schema:
+        """A file has the job's later columns too, empty, so that a stage which adds only NULLs can keep it."""
+        return self.last_schema or self.documents_schema
 
     @cached_property
     def field_ids(self) -> list[str]:

@@ -116,6 +116,8 @@ class _ShardBlanking:
             if passed.later is not None:
                 rows = rows.filter(pc.or_(rows["is_valid"], among(rows["filter_stage"], passed.later)))
             for name in ["content_id"] if passed.is_text_only else self._columns(rows.schema):
+                if rows[name].null_count == rows.num_rows:  # It may be a later stage's column, yet to be filled.
+                    continue
                 earlier = [values[name]] if name in values else []
                 values[name] = pc.unique(pa.chunked_array([*earlier, *_as_text(rows[name]).chunks], pa.string()))
                 own = rows.select(["id", name])

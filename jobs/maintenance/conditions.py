@@ -1,6 +1,7 @@
 """Finds the documents for which a purge's --where is true, in any version and at any stage."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -42,12 +43,16 @@ def derived_ids_where(inventory: Inventory, where: str) -> set[str]:
 
 def redacted_columns(inventory: Inventory, where: str) -> tuple[str, ...]:
     """Those that the condition reads, and of which `purge --unredacted` has taken values."""
-    files = {*inventory.first_files, *inventory.last_files} if has_unredacted_order(inventory.corpus) else ()
-    found = inventory.scan(partial(_redacted_in, _reads(_parsed(where))), files)
-    return tuple(sorted(set().union(*found.values())))
+    reads, files = _reads(_parsed(where)), defaultdict[frozenset[str], set[ShardFile]](set)
+    for lineage in inventory.lineages if has_unredacted_order(inventory.corpus) else ():
+        for at in (0, -1):  # A file's other columns are empty because no stage has filled them yet.
+            names = (column.name for column in columns_at(inventory.corpus.documents, lineage.snapshots[at]))
+            files[frozenset(reads.intersection([*names, *CONTENT_NAMES]))].update(lineage.files[at])
+    found = (inventory.scan(partial(_redacted_in, columns), own).values() for columns, own in files.items())
+    return tuple(sorted({name for each in found for names in each for name in names}))
 
 
-def _redacted_in(columns: set[str], task: RecordFile) -> set[str]:
+def _redacted_in(columns: frozenset[str], task: RecordFile) -> frozenset[str]:
     rows = read_file(task.file.path)
     found = columns.intersection(CONTENT_NAMES if pc.any(is_erased(rows)).as_py() else ())
     return found | {name for name in columns.intersection(rows.column_names) if is_blanked(rows, name)}

@@ -22,7 +22,7 @@ from calve.tables import history, receipts
 from calve.tables.content import NewTexts, TextWriter
 from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.derivation import family_of
-from calve.tables.files import ShardFile, conformed, read_file, write_shard_file
+from calve.tables.files import ShardFile, read_file, widened, write_shard_file
 from calve.tables.receipts import Receipt
 from calve.tables.snapshots import files_of
 from calve.tables.write_target import WriteTarget
@@ -113,13 +113,12 @@ def _copy_work(
     content = _copy_texts(corpus, stages[0].target, shards, shard)
     # The receipts hold only while the table has these texts.
     texts = [NewTexts(None, tuple(file.digest for file in content[shard]))]
-    copies: dict[tuple[object, ...], ShardFile] = {}
+    copies: dict[tuple[ShardFile, ...], ShardFile] = {}
 
     def copy(stage: _Stage) -> ShardFile:
-        files = [stage.files[each] for each in shards]
-        if (given := (*files, *stage.target.field_ids)) not in copies:
-            copies[given] = _copy_rows(files, stage.target, shard)
-        return copies[given]
+        if (files := tuple(stage.files[each] for each in shards)) not in copies:
+            copies[files] = _copy_rows(files, stages[-1].target, shard)
+        return copies[files]
 
     receipts.save(work, key, replace(_sum(ingested, copy(stages[0]), texts), records=records))
     for before, stage in itertools.pairwise(stages):
@@ -145,7 +144,7 @@ def _copy_texts(corpus: CorpusTables, target: WriteTarget, shards: Sequence[int]
 
 def _copy_rows(files: Sequence[ShardFile], target: WriteTarget, shard: int) -> ShardFile:
     schema = target.documents_schema
-    rows = pa.concat_tables(conformed(read_file(file.path), schema) for file in files)
+    rows = pa.concat_tables(widened(read_file(file.path), schema) for file in files)
     rows = rows.drop_columns("shard").append_column("shard", pa.repeat(shard, rows.num_rows))
     return write_shard_file(target.documents_folder, shard, schema, rows)
 

@@ -23,8 +23,10 @@ from calve.jobs.spec.source import TableName
 from calve.jobs.tasks.locations import SourceFile, failing_as
 from calve.tables.content import with_text
 from calve.tables.corpus import FORMAT_KEY, open_corpus
-from calve.tables.files import ShardFile, read_file
+from calve.tables.files import ShardFile, open_parquet, read_file
+from calve.tables.files import reading as reading_file
 from calve.tables.history import check_not_blanked
+from calve.tables.schemas import columns_at
 from calve.tables.snapshots import files_of
 from calve.transforms.readers.columnar import as_streams, batch_records
 from calve.transforms.readers.raw import RawRecord, Reading, deferred, skipped
@@ -70,9 +72,11 @@ class _CorpusShard:
 
     documents: ShardFile
     content: tuple[ShardFile, ...]
+    columns: tuple[str, ...]
+    """The snapshot's. The file may have empty ones of later stages too."""
 
     def records(self, name: str, reading: Reading) -> Iterator[RawRecord]:
-        return _named(name, self._records(read_file(self.documents.path)))
+        return _named(name, self._records(read_file(self.documents.path, self.columns)))
 
     def _records(self, rows: pa.Table) -> Iterator[RawRecord]:
         valid = rows.filter(rows["is_valid"])
@@ -85,7 +89,9 @@ class _CorpusShard:
                 yield RawRecord(fields["id"], len(fields["text"]), fields, **own)
 
     def stamp(self) -> str:
-        return self.documents.digest
+        with reading_file(self.documents.path), open_parquet(self.documents.path) as file:
+            is_whole = len(file.schema_arrow) == len(self.columns)
+        return self.documents.digest if is_whole else fingerprint(self.documents.digest, self.columns)
 
 
 def table_files(name: TableName, place: Place, own: Callable[[], Connection]) -> tuple[tuple[SourceFile, ...], int]:
@@ -117,8 +123,9 @@ def _load(connection: Connection, name: str) -> Table:
 
 def _shards(connection: Connection, table: Table, snapshot: Snapshot) -> Iterator[SourceFile]:
     content = open_corpus(connection, table.name()[0]).content_files()
+    columns = tuple(column.name for column in columns_at(table, snapshot))
     for file in files_of(table, snapshot):
-        shard = _CorpusShard(file, content.get(file.shard, ()))
+        shard = _CorpusShard(file, content.get(file.shard, ()), columns)
         yield SourceFile(shard, f"shard={file.shard}", 3 * sum(text.size for text in shard.content), shard.stamp())
 
 

@@ -15,7 +15,7 @@ from calve.jobs.tasks.purge_orders import is_ordered_out
 from calve.tables.batching import Numbers, in_parts, row_bytes
 from calve.tables.columns import INGEST, NO_ROW
 from calve.tables.content import NewTexts, TextWriter, content_ids
-from calve.tables.files import ShardFile, ShardWriter
+from calve.tables.files import ShardFile, ShardWriter, widened
 from calve.tables.identity import FileIds
 from calve.tables.purged import PURGED, Keys
 from calve.tables.receipts import Receipt
@@ -86,7 +86,7 @@ def write_shard(task: IngestTask, part: int, tables: Iterable[pa.Table]) -> Writ
         raise CalveError(f"{task.files[0].name} would fill more than {SHARDS_PER_GROUP:,} shards. Split the file.")
     shard, target = task.first_shard + part, task.target
     with (
-        ShardWriter(target.documents_folder, shard, target.documents_schema) as documents,
+        ShardWriter(target.documents_folder, shard, target.wide_schema) as documents,
         TextWriter(target.content_folder, shard, target.content_schema, task.content.get(shard, ())) as content,
     ):
         # Batched and copied anew, so that the files' bytes follow from the rows alone, in whatever tables they came.
@@ -94,7 +94,7 @@ def write_shard(task: IngestTask, part: int, tables: Iterable[pa.Table]) -> Writ
             joined = pa.concat_tables(batch)
             rows = pa.table([pa.concat_arrays(column.chunks) for column in joined.columns], joined.column_names)
             content.add(rows["content_id"].to_pylist(), rows["text"].chunk(0), rows["structure"].chunk(0))
-            documents.write(_as_stored(rows, shard, target.documents_schema))
+            documents.write(_as_stored(rows, shard, target.wide_schema))
     assert documents.file is not None
     return documents.file, content.new_texts()
 
@@ -195,4 +195,4 @@ def _as_stored(rows: pa.Table, shard: int, schema: pa.Schema) -> pa.Table:
         "is_valid": is_valid,
         "filter_stage": pc.if_else(is_valid, pa.scalar(None, pa.string()), INGEST),
     }
-    return pa.table({field.name: columns.get(field.name, pa.nulls(rows.num_rows, field.type)) for field in schema})
+    return widened(pa.table(columns), schema)

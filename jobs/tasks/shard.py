@@ -12,7 +12,7 @@ from calve.jobs.tasks import rewrites
 from calve.tables.columns import ERRORS, LASTING_ERRORS
 from calve.tables.content import NewTexts, TextWriter, batches, chat_ids
 from calve.tables.derived_ids import DROPPED_AT_ONCE, SYNTHETIC_MODEL
-from calve.tables.files import ShardFile, conformed, read_file, write_shard_file
+from calve.tables.files import ShardFile, read_file, widened, write_shard_file
 from calve.tables.receipts import TEXT_NOTES, Receipt
 from calve.transforms.api.operation import Shard
 from calve.transforms.operations.answers import compute
@@ -22,22 +22,18 @@ from calve.transforms.operations.rows import locate, seen_rows
 
 def transform_shard(shard: Shard, rows: pa.Table) -> tuple[Receipt, pa.Table]:
     """Takes the rows of the shard's file, and gives those of the new one."""
-    operation, schema = shard.operation, shard.target.documents_schema
+    operation, target, own = shard.operation, shard.target, shard.target.documents_schema
     seen = seen_rows(shard, [*operation.reads, *(column.name for column in operation.edits)], rows)
     results = operation.apply(shard, seen) if operation.is_global else _batch_by_batch(shard, rows, seen)
     sizes: dict[str, int] = {}
     answers, texts = _store_texts(shard, rows, results, sizes)
     if answers is not None and operation.is_global:
         check_ids(operation, answers["id"], seen["id"])
-    if (answers is None or not answers.num_rows) and _has_all(rows.schema, schema):
-        file, updated = shard.documents, rows
-    else:
-        updated = apply_answers(operation, _without_strangers(rows, schema), answers, schema)
-        if shard.target.last_schema and not pc.any(updated["is_valid"]).as_py():
-            schema = shard.target.last_schema
-            updated = apply_answers(operation, updated, None, schema)
-        updated = conformed(updated, schema)
-        file = write_shard_file(shard.target.documents_folder, shard.documents.shard, schema, updated)
+    # A file keeps its columns if it can. Then the same change gives the same file, whatever the job's later stages are.
+    file, schema = shard.documents, rows.schema if _has_all(rows.schema, own) else target.wide_schema
+    updated = widened(apply_answers(operation, widened(rows, own), answers) if answers else rows, schema)
+    if not updated.equals(rows, check_metadata=True):
+        file = write_shard_file(target.documents_folder, file.shard, schema, updated)
     dropped = Counter(updated["filter_reason"][: rows.num_rows].filter(rows["is_valid"]).drop_null().to_pylist())
     stillborn = updated["filter_reason"][rows.num_rows :].drop_null().to_pylist()
     notes = Counter(DROPPED_AT_ONCE + reason for reason in stillborn)
@@ -51,13 +47,6 @@ def transform_shard(shard: Shard, rows: pa.Table) -> tuple[Receipt, pa.Table]:
         measures = counts[0], *rewrites.text_bytes(rows, updated, shard.content, sizes)
         notes.update(dict(zip(TEXT_NOTES, measures, strict=True)))
     return Receipt([file], texts, *counts, dict(dropped), dict(+notes), added=added), updated
-
-
-def _without_strangers(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """An empty column may have been written ahead for another job, in which it had another type."""
-    types = dict(zip(schema.names, schema.types, strict=True))
-    others = (field.name for field in rows.schema if field.type != types.get(field.name))
-    return rows.drop_columns([name for name in others if rows[name].null_count == rows.num_rows])
 
 
 def _has_all(stored: pa.Schema, wanted: pa.Schema) -> bool:

@@ -20,11 +20,11 @@ def check_ids(operation: Operation, returned: pa.ChunkedArray, given: pa.Chunked
         raise operation.error(f"returned document {twice} more than once. Does a join match it several times?")
 
 
-def apply_answers(operation: Operation, rows: pa.Table, answers: pa.Table | None, schema: pa.Schema) -> pa.Table:
+def apply_answers(operation: Operation, rows: pa.Table, answers: pa.Table) -> pa.Table:
     """The shard after the stage. Documents that the stage adds come last."""
     stage, errors = operation.name, operation.error_column
-    if answers is None or not operation.adds_rows:
-        return _without_orphans(rows, _updated(rows, answers, stage, schema), stage, schema)
+    if not operation.adds_rows:
+        return _without_orphans(rows, _updated(rows, answers, stage), stage)
     if not operation.keeps_parents:
         of_parents = _dropping(pc.unique(answers["id"]), CHUNKED)
     elif errors:  # A row with an error is no child, but the parent's own.
@@ -32,14 +32,13 @@ def apply_answers(operation: Operation, rows: pa.Table, answers: pa.Table | None
         answers = answers.filter(answers[errors].is_null())
     else:
         of_parents = None
-    parts = _updated(rows, of_parents, stage, schema), _children(rows, answers, stage, schema)
-    return pa.concat_tables(part.cast(schema) for part in parts)
+    parts = _updated(rows, of_parents, stage), _children(rows, answers, stage)
+    return pa.concat_tables(part.cast(rows.schema) for part in parts)
 
 
-def _updated(rows: pa.Table, changes: pa.Table | None, stage: str, schema: pa.Schema) -> pa.Table:
+def _updated(rows: pa.Table, changes: pa.Table | None, stage: str) -> pa.Table:
     """Returned columns are written to the returned rows, and all else stays."""
-    given = dict(zip(rows.column_names, rows.columns, strict=True))
-    columns = {f.name: given[f.name] if f.name in given else pa.nulls(rows.num_rows, f.type) for f in schema}
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
     if changes is not None:
         positions = pc.index_in(rows["id"], changes["id"])
         for name in changes.drop_columns("id").column_names:
@@ -53,7 +52,7 @@ def _updated(rows: pa.Table, changes: pa.Table | None, stage: str, schema: pa.Sc
     return pa.table(columns)
 
 
-def _children(rows: pa.Table, children: pa.Table, stage: str, schema: pa.Schema) -> pa.Table:
+def _children(rows: pa.Table, children: pa.Table, stage: str) -> pa.Table:
     """Each child starts as a copy of the parent whose `id` it has."""
     children = children.sort_by("id")  # Stable, so a parent's children stay in the order that numbers them.
     parents = children["id"]
@@ -61,16 +60,16 @@ def _children(rows: pa.Table, children: pa.Table, stage: str, schema: pa.Schema)
     copies = rows.take(pc.index_in(parents, rows["id"]))
     for name, values in (("id", ids), ("parent_id", parents)):
         copies = copies.set_column(copies.column_names.index(name), name, values)
-    return _updated(copies, children.set_column(children.column_names.index("id"), "id", ids), stage, schema)
+    return _updated(copies, children.set_column(children.column_names.index("id"), "id", ids), stage)
 
 
-def _without_orphans(before: pa.Table, after: pa.Table, stage: str, schema: pa.Schema) -> pa.Table:
+def _without_orphans(before: pa.Table, after: pa.Table, stage: str) -> pa.Table:
     """Drops whatever descends from a document that the stage dropped. Only synthetic texts have a valid ancestor."""
     if SYNTHETIC_MODEL not in before.column_names:
         return after
     gone = after.filter(pc.and_(before["is_valid"], pc.invert(after["is_valid"])))
     while (gone := after.filter(pc.is_in(after["parent_id"], gone["id"].combine_chunks()))).num_rows:
-        after = _updated(after, _dropping(gone["id"].filter(gone["is_valid"]), PARENT_DROPPED), stage, schema)
+        after = _updated(after, _dropping(gone["id"].filter(gone["is_valid"]), PARENT_DROPPED), stage)
     return after
 
 

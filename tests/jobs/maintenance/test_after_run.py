@@ -212,13 +212,13 @@ def test_a_redacted_delivery_stays_out_and_a_digest_that_quotes_it_is_listed(pro
 
 
 def test_where_says_that_a_redacted_value_cannot_be_matched(project):
-    records = [{"id": 1, "text": "About invoices.", "email": EMAIL, "team": "north"}, *numbered(2, 10)]
+    records = [{"id": 1, "text": f"Write to {EMAIL}.", "email": EMAIL, "team": "north"}, *numbered(2, 10)]
     project.records("data/a.jsonl", records)
     project.run("use: pii", source="columns: {email: email, team: team}")
     project.corpus.purge(unredacted=True, yes=True)
     failed = project.cli("purge", "--where", f"email = '{EMAIL}'", "--yes")
     assert failed.status and "Values of email were redacted" in failed.err and EMAIL not in failed.err
-    assert project.cli("purge", "--where", "team = 'south'").status == 0
+    assert project.cli("purge", "--where", "team = 'south' OR pii_count > 9").status == 0
     partial = project.cli("purge", "--where", f"email = '{EMAIL}' OR origin = 'a.jsonl:1'")
     assert "Would erase 1 document" in partial.out and "Values of email were redacted" in partial.out
 

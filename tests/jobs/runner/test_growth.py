@@ -117,7 +117,27 @@ def test_the_metadata_that_is_written_is_what_pyiceberg_would_write(project):
     )
 
 
-def test_a_shard_with_no_valid_row_is_not_stored_again_for_new_columns(project):
+def test_a_stage_that_changes_no_value_in_a_shard_keeps_its_file(project):
+    project.records("data/a.jsonl", numbered(4))
+    project.write("none.sql", "SELECT id, CASE WHEN n < 0 THEN [n] END AS none FROM documents")
+    project.write("twice.sql", "SELECT id, 2 * n AS twice FROM documents")
+    stages = "use: extract", "{use: readability, where: n < 0}", "sql: none.sql", "keep: n >= 0", "sql: twice.sql"
+    result = project.run(*stages, source=NUMBERED)
+    scans = [project.iceberg().scan(snapshot_id=stage.snapshot_id) for stage in result.stages]
+    files = [task.file.file_path for scan in scans for task in scan.plan_files()]
+    assert len(set(files[:-1])) == 1 and files[-1] != files[0]
+    assert "none" not in scans[2].to_arrow().column_names and scans[3].to_arrow()["none"].null_count == 4
+
+    # Another corpus gets the columns of the stage that it reads, and not those of the file.
+    derived = calve.Corpus("derived", warehouse=project.warehouse)
+    for stage, wanted in (("ingest", set()), ("none", {"none"})):
+        sources = f"sources: [{{name: all, table: test.documents, at: v1/{stage}}}]\nstages: []"
+        derived.run(project.write("derived.yaml", sources), workers=1)
+        fields = json.loads(derived.sql("SELECT metadata FROM documents")[0][0].as_py())
+        assert fields.keys() & {"none", "twice"} == wanted
+
+
+def test_a_file_from_an_earlier_job_is_stored_once_for_all_new_columns(project):
     project.records("data/a.jsonl", numbered(4))
     project.records("data/b.jsonl", numbered(4, 4))
     project.run(source=NUMBERED)
@@ -130,7 +150,8 @@ def test_a_shard_with_no_valid_row_is_not_stored_again_for_new_columns(project):
 
     table = project.iceberg
     scans = [table().scan(snapshot_id=stage.snapshot_id) for stage in run("n").stages[1:]]
-    assert len({task.file.file_path for scan in scans for task in scan.plan_files() if not task.file.partition[0]}) == 1
+    kept, one, two = (task.file.file_path for scan in scans for task in scan.plan_files() if not task.file.partition[0])
+    assert kept != one == two
     assert "one" not in scans[0].to_arrow().column_names and "one" not in project.everything("v2/keep")[0]
     assert scans[2].to_arrow()["two"].null_count == 8
     run("['x']")
