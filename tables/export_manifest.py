@@ -23,7 +23,9 @@ _SHAPE = {
     **dict.fromkeys(["version", "public_key"], str | None),
     "snapshot_id": re.compile("[0-9]{1,19}"),
     "documents": int,
-    "options": {"where?": str, "mix_by?": str, "sequence_length?": int},
+    "options": {"where?": str, "mix_by?": str, "repeat?": str, "sequence_length?": int, "packing?": str},
+    "repeats?": {"counts": [{"times": int, "documents": int}]},
+    "padding?": int,
     "tokenizer": dict | None,
     "mix": list,
     "job": {"sources": [{"name": str}]},
@@ -57,6 +59,11 @@ class Export:
 
 def as_export(path: Path | str, manifest: Manifest) -> Export:
     return Export(path, int(manifest["snapshot_id"]), manifest["documents"], manifest["digest"], manifest)
+
+
+def is_best_fit(manifest: Manifest) -> bool:
+    """Whether any sample may end in padding, and not only the last of a folder."""
+    return bool(manifest["options"].get("packing") == "best-fit")
 
 
 def content_digest(folders: Sequence[Mapping[str, Any]]) -> str:

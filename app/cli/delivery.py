@@ -47,7 +47,11 @@ _node = click.option("--node", metavar="I/N", help="Take only the share of node 
     "--template-date", metavar="YYYY-MM-DD", help="Give a chat template this date.  [default: the snapshot's day]"
 )
 @click.option("--sequence-length", type=int, metavar="N", help="Pack the tokens into samples of this length.")
+@click.option(
+    "--packing", metavar="NAME", help="Pack end-to-end, or by best-fit, which cuts fewer texts.  [default: end-to-end]"
+)
 @click.option("--as-text", is_flag=True, help="Write text. The tokenizer only counts, for the mix and the shards.")
+@click.option("--repeat", metavar="SQL", help="Export each document this many times, such as 0, 0.5 or 3.")
 @click.option("--tokens", metavar="N", help="Export this many tokens, such as 500M or 10B.")
 @click.option("--mix", metavar="A=W,B=W", help="Give each group a weight, such as web=0.7,code=0.3.")
 @click.option("--mix-by", metavar="SQL", help="Form the mix's groups by this expression.  [default: source]")
@@ -68,6 +72,10 @@ def export(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     _print_export("Exported", result)
     if result.manifest["public_key"]:
         print("Signature: made.")
+    if "repeats" in result.manifest:
+        from calve.jobs.export.card import repeats_summary
+
+        print(repeats_summary(result.manifest))
     if result.manifest["mix"]:
         from calve.jobs.export.card import cell, mix_table
 

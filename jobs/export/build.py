@@ -17,8 +17,8 @@ from calve.catalog.errors import CalveError
 from calve.catalog.storage import StoredPath, remove_folder
 from calve.jobs.engines.exchanging import Scratch, run_exchange
 from calve.jobs.engines.protocol import Engine
-from calve.jobs.export import chat_losses, mixing, sharding, shuffle
-from calve.jobs.export.arrange import CutTask, Folder, FolderPlan, Sizes, cut_shards, survey
+from calve.jobs.export import chat_losses, mixing, repeats, sharding, shuffle
+from calve.jobs.export.arrange import CutTask, Folder, FolderPlan, PackTask, Sizes, cut_shards, pack, survey
 from calve.jobs.export.formats import find_format
 from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.request import ExportRequest
@@ -39,7 +39,7 @@ from calve.jobs.progress import Progress
 from calve.tables.export_manifest import DATA, TOKENIZER
 from calve.tables.files import ShardFile
 from calve.tables.snapshots import files_of
-from calve.transforms.api.exchange import Exchange, parts_for
+from calve.transforms.api.exchange import Exchange, parts_for, rows_in
 
 MOST_MAPPED = 1024
 """Up to so many spills on a disk, only addresses are shuffled, and writers pick the documents out of the spills.
@@ -101,16 +101,29 @@ def build(
 
     place.progress.begin("shuffling", 0)
     remove_folder(arranged := place.scratch / _ARRANGED)  # An earlier attempt's.
-    shares, spills = _draw(options, spilled, others, place) if options.is_mixed else ([], spills)
-    sizes = Sizes([each.sizes.path for each in spills], options, arranged, place.engine.workers)
-    ((_, found),) = place.engine.map(survey, [sizes])
+    groups, repeated = [each.groups for each in spilled], None
+    if options.repeat is not None:
+        repeated = _over_sizes(repeats.settle, options, spills, place)
+        groups, spills = [repeated.groups], _returned(options, repeated.drawn, spilled, place)
+    shares: list[mixing.MixShare] = []
+    if options.is_mixed:
+        shares, drawn = _draw(options, groups, spills, others, place)
+        spills = _returned(options, drawn, spilled, place)
+    found = _over_sizes(survey, options, spills, place)
     mix = [asdict(share) | {"group": request.wording.renamed(share.group)} for share in shares]
     folders, contents = found.folders, {**found.contents, "mix": mix, "documents_without_tokens": empty}
     contents |= chat_losses.counts(losses)
-    targets = [_target(request, encoder, folder, columns.get(_path(folder))) for folder in folders]
+    if repeated:
+        contents["repeats"] = repeated.totals | contents["repeats"]
+    layouts = [_checked_layout(request, encoder, folder, columns.get(_path(folder))) for folder in folders]
     if not options.has_tokens:
         warnings += [MIXED_KINDS.format(_path(folder)) for folder in folders if is_mixed(Shape(folder.shape))]
     ranges = _shuffle(options, encoder, folders, spills, None if is_mapped else schema, place)
+    packs = _pack(options, [ranges[folder.name] for folder in folders], is_mapped, place)
+    targets = [_target(request, encoder, *each) for each in zip(folders, layouts, packs, strict=True)]
+    if options.is_best_fit:
+        length = options.sequence_length or 0
+        contents["padding"] = sum(target.samples * length - target.folder.size for target in targets)
     mapped = {each.documents.shard: each.documents.path for each in spills} if is_mapped else None
     shared = (mapped, schema, options, encoder.pad if encoder else 0, arranged, place.scratch / "notes", place.store)
     cuts = [CutTask(number, target, ranges[target.folder.name], *shared) for number, target in enumerate(targets)]
@@ -172,27 +185,47 @@ def _nothing_to_export(request: ExportRequest, empty: int, other_groups: Sequenc
         return CalveError(f"The tokenizer gives no tokens for the {amount(empty, 'documents')}. Is it the right one?")
     if other_groups:
         return CalveError(f"No document is in a group of the mix. The groups are: {', '.join(other_groups)}.")
+    if request.options.repeat is not None:
+        return CalveError("No valid document is selected with a `repeat` above 0. Try it in `calve sql`.")
     if request.options.where or request.selection.groups:
         return CalveError("No valid document matches the export's selection. Try its condition in `calve sql`.")
     return CalveError("This snapshot has no valid documents. `calve log` shows which stage dropped them.")
 
 
+def _over_sizes(
+    function: Callable[[Sizes], _Result], options: ExportOptions, spills: Sequence[Spill], place: BuildContext
+) -> _Result:
+    sizes = Sizes([each.sizes.path for each in spills], options, place.scratch / _ARRANGED, place.engine.workers)
+    ((_, result),) = place.engine.map(function, [sizes])
+    return result
+
+
 def _draw(
-    options: ExportOptions, spilled: Sequence[Spilled], other_groups: Sequence[str], place: BuildContext
-) -> tuple[list[mixing.MixShare], list[Spill]]:
-    """The spills come back with the sizes of what was drawn from them."""
+    options: ExportOptions,
+    groups: Sequence[Mapping[str, Sequence[int]]],
+    spills: Sequence[Spill],
+    other_groups: Sequence[str],
+    place: BuildContext,
+) -> tuple[list[mixing.MixShare], list[ShardFile]]:
     available, weights = Counter[str](), Counter[str]()
-    for group, (size, count) in (item for each in spilled for item in each.groups.items()):
+    for group, (size, count) in (item for each in groups for item in each.items()):
         available[group] += size
         weights[group] += count * shuffle.FACT_BYTES
     asks = mixing.asks_of(options, dict(available), other_groups)
+    rank = shuffle.FOR_THE_DRAW if options.repeat is None else shuffle.COPIES_FOR_THE_DRAW
+    order = shuffle.Order("mix_group", _parts(weights), rank, options.seed, mixing.CANDIDATES)
+    task = mixing.DrawTask(options, asks, _ordered(place, order, spills, weights.total()), place.scratch / _ARRANGED)
+    ((_, result),) = place.engine.map(mixing.draw, [task])
+    return result
+
+
+def _returned(
+    options: ExportOptions, drawn: Sequence[ShardFile], spilled: Sequence[Spilled], place: BuildContext
+) -> list[Spill]:
+    """The spills, with the sizes of what was drawn from them."""
     spills = {number: each.files for number, each in enumerate(spilled) if each.files}
-    order = shuffle.Order("mix_group", _parts(weights), shuffle.FOR_THE_DRAW, options.seed, mixing.CANDIDATES)
-    ranges = _ordered(place, order, list(spills.values()), weights.total())
-    task = mixing.DrawTask(options, asks, ranges, place.scratch / _ARRANGED)
-    ((_, (shares, drawn)),) = place.engine.map(mixing.draw, [task])
-    files = _exchanged(place, mixing.returning(drawn, [each.files for each in spilled]))
-    return shares, [replace(spills[file.shard], sizes=file) for file in files]
+    exchange = mixing.returning(drawn, [each.files for each in spilled], counts_copies=options.repeat is not None)
+    return [replace(spills[file.shard], sizes=file) for file in _exchanged(place, exchange)]
 
 
 def _shuffle(
@@ -210,8 +243,18 @@ def _shuffle(
         for folder in folders
     }
     facts = WEIGHTS if documents else pa.schema([*WEIGHTS, *ADDRESSES])
-    order = shuffle.Order("folder", _parts(weights), shuffle.FOR_THE_SHARDS, options.seed, facts, documents)
+    rank = shuffle.FOR_THE_SHARDS if options.repeat is None else shuffle.COPIES_FOR_THE_SHARDS
+    order = shuffle.Order("folder", _parts(weights), rank, options.seed, facts, documents)
     return _ordered(place, order, spills, sum(weights.values()))
+
+
+def _pack(
+    options: ExportOptions, folders: Sequence[Sequence[ShardFile]], is_mapped: bool, place: BuildContext
+) -> Sequence[tuple[ShardFile, int] | None]:
+    if not (options.is_best_fit and options.sequence_length):
+        return [None] * len(folders)
+    tasks = [PackTask(ranges, is_mapped, options.sequence_length, place.scratch / _ARRANGED) for ranges in folders]
+    return _map(place, "packing", pack, tasks, lambda task: rows_in(task.ranges))
 
 
 def _parts(weights: Mapping[str, int]) -> dict[str, int]:
@@ -235,25 +278,33 @@ def _token_bytes(options: ExportOptions, encoder: Encoder | None) -> int:
     return 0 if encoder is None or options.as_text else 2 if encoder.dtype == "uint16" else 4
 
 
-def _target(request: ExportRequest, encoder: Encoder | None, folder: Folder, earlier: set[str] | None) -> FolderPlan:
+def _target(
+    request: ExportRequest,
+    encoder: Encoder | None,
+    folder: Folder,
+    layout: Layout,
+    packed: tuple[ShardFile, int] | None,
+) -> FolderPlan:
     length = request.options.sequence_length
-    samples = -(-folder.size // length) if length else folder.documents
+    pieces, samples = packed or (None, -(-folder.size // length) if length else folder.documents)
+    return FolderPlan(folder, layout, samples, _shard_count(request, encoder, folder, samples), pieces)
+
+
+def _checked_layout(
+    request: ExportRequest, encoder: Encoder | None, folder: Folder, earlier: set[str] | None
+) -> Layout:
     layout = _layout(request, encoder, Shape(folder.shape))
-    if earlier is None:
-        check_bad_answers_stand_out(Shape(folder.shape), layout)
-    else:
-        layout = replace(layout, columns=tuple(column for column in layout.columns if column.name in earlier))
-    return FolderPlan(folder, layout, samples, _shard_count(request, encoder, folder, samples))
+    if earlier is not None:
+        return replace(layout, columns=tuple(column for column in layout.columns if column.name in earlier))
+    check_bad_answers_stand_out(Shape(folder.shape), layout)
+    return layout
 
 
 def _layout(request: ExportRequest, encoder: Encoder | None, shape: Shape) -> Layout:
     options = request.options
     if encoder is None or options.as_text:
         return text_layout(shape, request.stored)
-    is_packed, only_arrays = options.sequence_length is not None, options.format == "megatron"
-    return token_layout(
-        shape, request.stored, options.columns, encoder.dtype, is_packed=is_packed, only_arrays=only_arrays
-    )
+    return token_layout(shape, request.stored, options, encoder.dtype)
 
 
 def _shard_count(request: ExportRequest, encoder: Encoder | None, folder: Folder, samples: int) -> int:

@@ -13,7 +13,7 @@ from calve.jobs.export import chat_losses
 from calve.jobs.export.card_opt_outs import RULE, STAGE, OptOutFigures
 from calve.jobs.export.card_statistics import Figures
 from calve.jobs.export.changes import REMOVED, REPLACED, Changes
-from calve.tables.export_manifest import CHECKSUMS, DATA, SIGNATURE, Manifest
+from calve.tables.export_manifest import CHECKSUMS, DATA, SIGNATURE, Manifest, is_best_fit
 
 CARD = "README.md"
 _TREATMENTS = {
@@ -98,6 +98,7 @@ def _identity(manifest: Manifest) -> Iterator[str]:
         "Licence": options.get("license"),
         "URL": options.get("url"),
         "Selection": options.get("where"),
+        "Repeat": options.get("repeat"),
         "Shuffle seed": str(options["seed"]),
         "Sequence length": options.get("sequence_length"),
     }
@@ -122,6 +123,12 @@ def _contents(manifest: Manifest) -> Iterator[str]:
     columns = {tuple(column.values()): None for folder in manifest["folders"] for column in folder["columns"]}
     yield _table(["Column", "Type", "Holds"], columns)
     yield "The files in index/ say which documents each sample holds."
+    if is_best_fit(manifest):
+        yield (
+            "The samples were packed by best fit, so only documents longer than a sample are cut. "
+            f"{cell(manifest['padding'] / (manifest['padding'] + total))} of the positions are padding, which ends a "
+            "sample and counts in the last of its `seq_lengths`. Train only where `assistant_masks` is 1."
+        )
     yield from chat_losses.sentences(manifest)
     for key, name in (("source", "Source"), ("license", "Licence")):
         yield f"## {name}s"
@@ -129,9 +136,24 @@ def _contents(manifest: Manifest) -> Iterator[str]:
             [name, "Documents", heading, "Share"],
             ([e[key] or "(none given)", e["documents"], e[unit], e[unit] / total] for e in manifest[f"{key}s"]),
         )
+    if "repeats" in manifest:
+        yield "## Repeats"
+        yield repeats_summary(manifest)
+        rows = ([e["times"], e["documents"], e[unit], e[unit] / total] for e in manifest["repeats"]["counts"])
+        yield _table(["Times in the export", "Documents", heading, "Share"], rows)
     if manifest["mix"]:
         yield "## Mix"
         yield _table(*mix_table(manifest))
+
+
+def repeats_summary(manifest: Manifest) -> str:
+    unit, repeats = unit_of(manifest), manifest["repeats"]
+    asked, achieved = (
+        f"{amount(repeats[key]['copies'], 'documents')} ({amount(repeats[key][unit], unit)})"
+        for key in ("asked", "achieved")
+    )
+    rest = ", from which the mix was drawn" if manifest["mix"] else ""
+    return f"Counting every copy, the repeats asked for {asked} and gave {achieved}{rest}."
 
 
 def mix_table(manifest: Manifest) -> tuple[list[str], list[list[Any]]]:

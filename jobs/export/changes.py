@@ -77,8 +77,9 @@ def _last_deliveries(request: ExportRequest, export_id: str) -> list[ExportRecor
         same.append(earlier.pop())
     together = list(itertools.takewhile(lambda each: each.snapshot_id == earlier[-1].snapshot_id, reversed(earlier)))
 
-    def selects_alike(record: ExportRecord) -> bool:
-        return (recorded_options(request.corpus, record.export_id) or {}).get("where") == request.options.where
+    def selects_alike(record: ExportRecord) -> tuple[bool, bool]:
+        options = recorded_options(request.corpus, record.export_id) or {}
+        return options.get("where") == request.options.where, options.get("repeat") == request.options.repeat
 
     others = [each for each in same if each.export_id != export_id]
     return [*others, *sorted(together, key=selects_alike, reverse=True)[:1]]

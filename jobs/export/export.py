@@ -26,7 +26,7 @@ from calve.jobs.export.folder import UNFINISHED, FolderDestination, Staging
 from calve.jobs.export.formats import iceberg, mds
 from calve.jobs.export.manifest_signature import private_key
 from calve.jobs.export.mixing import unit
-from calve.jobs.export.options import ExportOptions
+from calve.jobs.export.options import SQL_OPTIONS, ExportOptions
 from calve.jobs.export.prefix import PrefixDestination
 from calve.jobs.export.provenance import provenance, source_names
 from calve.jobs.export.request import ExportRequest, bind
@@ -144,7 +144,7 @@ def _head(
         **dict(zip(("table_uuid", "snapshot_id"), source, strict=True)),
         "format": request.options.format,
         **({} if package == "calve" else {"format_package": package}),
-        "options": shown | {name: public_sql(shown[name], wording) for name in ("where", "mix_by") if name in options},
+        "options": shown | {name: public_sql(shown[name], wording) for name in SQL_OPTIONS if name in options},
         "tokenizer": tokenizer,
         "public_key": key,
         **provenance(request.corpus, request.snapshot, wording),

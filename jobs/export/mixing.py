@@ -61,7 +61,7 @@ def asks_of(options: ExportOptions, available: Mapping[str, int], other_groups: 
 
 def draw(task: DrawTask) -> tuple[list[MixShare], list[ShardFile]]:
     """The files say which documents were drawn, for which phase and in which epoch."""
-    options, asks, files = task.options, task.asks, []
+    options, asks = task.options, task.asks
     shares: list[MixShare] = []
 
     def drawn() -> Iterator[pa.Table]:
@@ -74,11 +74,7 @@ def draw(task: DrawTask) -> tuple[list[MixShare], list[ShardFile]]:
                     yield rows.append_column("epoch", pa.repeat(epoch, rows.num_rows))
             shares.extend(replace(ask, achieved=ask.asked - room) for ask, room in zip(own, rooms, strict=True))
 
-    for number, pieces in _in_runs(drawn(), _FILE_ROWS):
-        with ShardWriter(task.scratch, number, _DRAWN) as writer:
-            for rows in pieces:
-                writer.write(rows)
-        files += [writer.file] if writer.file else []
+    files = write_drawn(drawn(), task.scratch)
     if nothing := next((share for share in shares if not share.achieved), None):
         raise CalveError(
             f"No document of '{nothing.group}' fits in its share of the mix, which is {nothing.asked:,} "
@@ -88,11 +84,22 @@ def draw(task: DrawTask) -> tuple[list[MixShare], list[ShardFile]]:
     return sorted(shares, key=lambda share: phases.index(share.phase)), files
 
 
-def returning(drawn: Sequence[ShardFile], spills: Sequence[Spill | None]) -> Exchange:
+def write_drawn(tables: Iterable[pa.Table], scratch: StoredPath) -> list[ShardFile]:
+    files = []
+    for number, pieces in _in_runs(tables, _FILE_ROWS):
+        with ShardWriter(scratch, number, _DRAWN) as writer:
+            for rows in pieces:
+                writer.write(rows)
+        files += [writer.file] if writer.file else []
+    return files
+
+
+def returning(drawn: Sequence[ShardFile], spills: Sequence[Spill | None], *, counts_copies: bool) -> Exchange:
     """Makes a file for each spill, of the sizes of what was drawn from it."""
-    receivers = {number: partial(_placed, spill) for number, spill in enumerate(spills)}
+    receivers = {number: partial(_placed, spill, counts_copies) for number, spill in enumerate(spills)}
+    schema = SIZES.append(pa.field("#copies", pa.int64())) if counts_copies else SIZES
     return Exchange(
-        "drawing", {"drawn": stored(_DRAWN, drawn, "#spill")}, receivers, SIZES, FACT_BYTES * rows_in(drawn)
+        "drawing", {"drawn": stored(_DRAWN, drawn, "#spill")}, receivers, schema, FACT_BYTES * rows_in(drawn)
     )
 
 
@@ -158,11 +165,21 @@ def _epoch(ranges: Sequence[ShardFile], rooms: list[int]) -> Iterator[tuple[int,
             break
 
 
-def _placed(spill: Spill | None, drawn: pa.Table) -> Iterator[pa.Table]:
+def _placed(spill: Spill | None, counts_copies: bool, drawn: pa.Table) -> Iterator[pa.Table]:
     """The sizes, each with its `epoch`, and with its phase before its `folder`."""
     if spill is None or not drawn.num_rows:
         return
-    drawn = drawn.combine_chunks().sort_by([("#line", "ascending"), ("epoch", "ascending")])
+    drawn = drawn.combine_chunks().sort_by([(name, "ascending") for name in ("#line", "phase", "epoch")])
     rows = read_file(spill.sizes.path).take(drawn["#line"])
     folders = pc.utf8_trim(pc.binary_join_element_wise(drawn["phase"], rows["folder"], "/"), "/")
-    yield rows.drop_columns(["folder", "epoch"]).append_column("folder", folders).append_column("epoch", drawn["epoch"])
+    rows = rows.drop_columns(["folder", "epoch"]).append_column("folder", folders)
+    yield _numbered(rows) if counts_copies else rows.append_column("epoch", drawn["epoch"])
+
+
+def _numbered(rows: pa.Table) -> pa.Table:
+    """A document's `#copies` in one folder, which are adjacent rows, get the epochs 0, 1 and so on."""
+    keys = (rows["#line"].to_numpy(), pc.index_in(rows["folder"], pc.unique(rows["folder"])).to_numpy())
+    starts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
+    counts = np.diff(starts, append=rows.num_rows)
+    epochs = np.arange(rows.num_rows) - np.repeat(starts, counts)
+    return rows.append_column("epoch", pa.array(epochs)).append_column("#copies", pa.array(np.repeat(counts, counts)))

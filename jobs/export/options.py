@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import date
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -13,6 +13,8 @@ from calve.jobs.export.formats import find_format
 from calve.jobs.spec.amounts import BYTES, COUNTS, read_amount
 from calve.jobs.spec.job import Job
 
+SQL_OPTIONS = ("where", "mix_by", "repeat")
+MOST_REPEATS = 1000
 _PATHS = ("tokenizer", "chat_template", "sign")
 _FOR_TOKENS = (
     "special_tokens",
@@ -87,12 +89,14 @@ class ExportOptions(_Model):
     chat_template: Text | None = None
     template_date: date | None = None
     sequence_length: int | None = Field(None, gt=0, le=2**24)
+    packing: Literal["end-to-end", "best-fit"] = "end-to-end"
     as_text: bool = False
 
+    repeat: str | None = None
     tokens: Count | None = None
     mix: Weights | None = None
     mix_by: str = "source"
-    max_epochs: float = Field(1, gt=0, le=1000)
+    max_epochs: float = Field(1, gt=0, le=MOST_REPEATS)
     phases: tuple[Phase, ...] = ()
 
     license: str | None = None
@@ -110,6 +114,10 @@ class ExportOptions(_Model):
     @property
     def is_mixed(self) -> bool:
         return self.mix is not None or self.tokens is not None or bool(self.phases)
+
+    @property
+    def is_best_fit(self) -> bool:
+        return self.packing == "best-fit"
 
     def recorded(self) -> dict[str, Any]:
         """What decides the artifact, with no path of this machine. The tokenizer's files stand for their paths."""
@@ -140,6 +148,9 @@ class ExportOptions(_Model):
             ),
             "Text cannot be packed. Give --sequence-length or --as-text, not both": (
                 self.as_text and self.sequence_length
+            ),
+            "`packing` says how sequences are filled. Give their length with --sequence-length": (
+                self.is_best_fit and not self.sequence_length
             ),
             "An Iceberg export is one table, with no folders. Use --columns in place of `by` or `phases`": (
                 self.format == "iceberg" and (self.by or self.phases)

@@ -11,7 +11,7 @@ from calve.jobs.disclosure.public_job import PrivateTerms
 from calve.jobs.engines.protocol import Engine
 from calve.jobs.export.build import BuildContext, build, encoder_for
 from calve.jobs.export.chat_losses import IN_PART
-from calve.jobs.export.options import read_options
+from calve.jobs.export.options import SQL_OPTIONS, read_options
 from calve.jobs.export.provenance import source_names
 from calve.jobs.export.records import PIN, recorded_options
 from calve.jobs.export.request import bind
@@ -34,7 +34,7 @@ def _problems(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
     """`folder` holds the export's tokenizer."""
     snapshot = _snapshot(corpus, manifest)
     given = dict(manifest["options"])
-    for name in (name for name in ("where", "mix_by") if WITHHELD in given.get(name, "")):
+    for name in (name for name in SQL_OPTIONS if WITHHELD in given.get(name, "")):
         if (recorded := recorded_options(corpus, manifest["export_id"])) is None:
             raise CalveError(f"The manifest withholds the export's `{name}`, and only its own warehouse has it.")
         given[name] = recorded[name]

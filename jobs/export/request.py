@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pyiceberg.table.snapshots import Snapshot
+from sqlglot import exp
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.jobs.disclosure.gate import masked
@@ -14,7 +15,7 @@ from calve.jobs.export.shapes import USUAL_COLUMNS
 from calve.jobs.export.spill import Selection
 from calve.sql.duck import quote_text
 from calve.sql.parsing import SqlText, parse_expression, to_sql
-from calve.sql.rule import compile_rule, compile_where
+from calve.sql.rule import Tables, compile_rule, compile_where
 from calve.tables.columns import STRUCTURE, TEXT, Column, arrow_schema
 from calve.tables.corpus import CorpusTables
 from calve.tables.schemas import columns_at
@@ -52,6 +53,11 @@ def bind(corpus: CorpusTables, snapshot: Snapshot, options: ExportOptions, alias
     ]
     if "split" in named and "split" not in (*options.by, *chosen, *selection.reads):
         warnings.append("The export holds all splits together. To keep them apart, give --by split or --where.")
+    if options.repeat is not None and "split" in options.by and "split" not in selection.reads:
+        warnings.append(
+            "`repeat` applies to the validation and test sets too. To spare them, write it as "
+            "CASE WHEN split = 'train' THEN ... ELSE 1 END."
+        )
     return ExportRequest(
         corpus, snapshot, options, stored, selection, wording_for(named.values(), aliases), tuple(warnings)
     )
@@ -62,8 +68,22 @@ def _selection(options: ExportOptions, columns: Sequence[Column]) -> Selection:
     where = "true" if options.where is None else compile_where(SqlText(options.where, Place("where")), tables).sql
     groups, place = mix_groups(options), Place("mix_by")
     group = to_sql(parse_expression(SqlText(options.mix_by, place))) if groups else quote_text(EVERYTHING)
-    query = f"SELECT id, CAST(({group}) AS VARCHAR) AS mix_group FROM documents WHERE {where}"
-    rule = compile_rule(SqlText(query, place), {}, tables)
+    repeat = "1" if options.repeat is None else _repeat(SqlText(options.repeat, Place("repeat")), tables)
+    values = f"CAST(({group}) AS VARCHAR) AS mix_group, CAST(({repeat}) AS DOUBLE) AS mix_repeat"
+    rule = compile_rule(SqlText(f"SELECT id, {values} FROM documents WHERE {where}", place), {}, tables)
     if not rule.row_local:
         raise place.error("This should name one document's group. Compute the rest in a stage of the job.")
     return Selection(rule.sql, tuple(dict.fromkeys(["id", *rule.reads])), groups)
+
+
+def _repeat(source: SqlText, tables: Tables) -> str:
+    tree = parse_expression(source)
+    not_own = source.place.error("This should be one document's number. Compute the rest in a stage of the job.")
+    if any(node.parent_select is None for node in tree.find_all(exp.AggFunc, exp.Explode, exp.Columns)):
+        raise not_own
+    rule = compile_rule(SqlText(f"SELECT id, ({to_sql(tree)}) AS copies FROM documents", source.place), {}, tables)
+    if not rule.row_local:
+        raise not_own
+    if (kind := rule.writes[0].type) not in ("long", "double", "float"):
+        raise source.place.error(f"This should be a number for each document, but it is a {kind}.")
+    return to_sql(tree)

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from calve.catalog.errors import UsageError
+from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.samples import MASK, MESSAGES, OBJECT, RICH_MESSAGES
 from calve.tables.chats import TEMPLATE_VARIABLES, Chat, prompt_and_completion
 from calve.tables.columns import TEXT, Column
@@ -58,6 +59,7 @@ _EXTRAS = {
     Shape.VARIABLES: Column(TEMPLATE_VARIABLES, OBJECT, "Variables for the chat template."),
     Shape.OTHER: Column("structure", "string", "The whole chat as JSON, with the keys that have no column."),
 }
+_LENGTHS = "How many tokens each document has in the sample."
 _SAMPLE = Column("sample", "long", "The sample's position in its folder, from 0.")
 _SPAN = (
     Column("start", "long", "Where in the document's tokens this piece of it starts."),
@@ -119,10 +121,8 @@ def chat_columns(structures: pa.ChunkedArray, names: Sequence[str]) -> dict[str,
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def token_layout(
-    shape: Shape, stored: Sequence[Column], chosen: Sequence[str], dtype: str, *, is_packed: bool, only_arrays: bool
-) -> Layout:
-    kind = f"list<{dtype}>"
+def token_layout(shape: Shape, stored: Sequence[Column], options: ExportOptions, dtype: str) -> Layout:
+    kind, is_packed = f"list<{dtype}>", options.sequence_length is not None
     if Shape.PAIR in shape:
         if shape & (Shape.TEXT | Shape.CHAT):
             raise UsageError(
@@ -134,11 +134,13 @@ def token_layout(
         arrays = [Column(f"{key}_ids", kind, f"Token ids of the {key} messages.") for key in PAIR_KEYS]
     else:
         arrays = [Column("input_ids", kind, "Token ids.")]
-        if Shape.CHAT in shape:
+        if Shape.CHAT in shape or options.is_best_fit:  # It is the mask that trainers know, so padding uses it too.
             arrays.append(Column("assistant_masks", MASK, "1 for each token that counts in the loss."))
+        if options.is_best_fit:
+            arrays.append(Column("seq_lengths", "list<int32>", _LENGTHS))
     labels = [_EXTRAS[Shape.LABEL]] if Shape.LABEL in shape else []
-    riders = [column for column in stored if column.name in chosen] + labels
-    if only_arrays:
+    riders = [column for column in stored if column.name in options.columns] + labels
+    if options.format == "megatron":
         riders = []
     elif not is_packed:
         # TRL's DPO and KTO trainers read only messages, and tokenise them anew.
@@ -147,9 +149,10 @@ def token_layout(
         riders = list(dict.fromkeys([stored[0], *riders, *messages]))
     elif riders:
         riders = [Column(each.name, f"list<{each.type}>", f"For each document: {each.description}") for each in riders]
-        riders.insert(0, Column("seq_lengths", "list<long>", "How many tokens each document has in the sample."))
+        riders = riders if options.is_best_fit else [Column("seq_lengths", "list<long>", _LENGTHS), *riders]
     others = [column for column in (*stored[1:], *labels) if column not in riders]
-    return _checked(Layout((*arrays, *riders), (_SAMPLE, stored[0], *_SPAN, *others)))
+    layout = Layout((*arrays, *riders), (_SAMPLE, stored[0], *_SPAN, *others))
+    return _checked(layout, ("labels", "position_ids") if options.is_best_fit else ())
 
 
 def check_bad_answers_stand_out(shape: Shape, layout: Layout) -> None:
@@ -162,8 +165,9 @@ def check_bad_answers_stand_out(shape: Shape, layout: Layout) -> None:
         )
 
 
-def _checked(layout: Layout) -> Layout:
+def _checked(layout: Layout, added: Sequence[str] = ()) -> Layout:
+    """`added` are the names that a sample gains when it is read."""
     for names in ([column.name for column in columns] for columns in (layout.columns, layout.index_columns)):
-        if twice := next((name for name in names if names.count(name) > 1), None):
+        if twice := next((name for name in names if names.count(name) > 1 or name in added), None):
             raise UsageError(f"This export has a '{twice}' of its own. Give that column another name in the job.")
     return layout

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from calve.jobs.export.fitting import closest_fit
+from calve.tables.batching import by_label
 
 # How far past a shard's end to look for documents that fill it exactly.
 _LOOKAHEAD = 4096
@@ -77,6 +78,14 @@ def whole_documents(
         documents, total = documents - int(chosen.sum()), total - int(sizes[chosen].sum())
         yield Cut(window.filter(chosen), int(chosen.sum()))
     yield from (Cut(rows, 1) for rows in giants)
+
+
+def whole_sequences(batches: Iterable[pa.Table], shards: int, sequences: int) -> Iterator[Cut]:
+    """For pieces that each have their `sample` already."""
+    ends = np.array([sequences * (number + 1) // shards for number in range(shards)])
+    parts = by_label((np.searchsorted(ends, rows["sample"].to_numpy(), side="right"), rows) for rows in batches)
+    for (_, pieces), samples in zip(parts, np.diff(ends, prepend=0).tolist(), strict=True):
+        yield Cut(pa.concat_tables(pieces), samples)
 
 
 def packed(batches: Iterable[pa.Table], shards: int, sequences: int, length: int) -> Iterator[Cut]:

@@ -16,12 +16,29 @@ from calve.transforms.api.exchange import Exchange, Side
 
 FACT_BYTES = 100
 """About what a document weighs on the way, apart from its sample."""
-# Not by the shuffle's hash, or what is drawn from a large group would all come first.
-FOR_THE_DRAW = "'draw:' || id"
-# A repeat is shuffled as if it were another document.
-FOR_THE_SHARDS = "CASE WHEN epoch = 0 THEN id ELSE id || '#' || CAST(epoch AS VARCHAR) END"
 _PLACE = pa.field("#place", pa.int32())
 _SORT_KEYS = pa.schema([("#fraction", pa.float64()), ("#key", pa.string())])
+
+
+@dataclass(frozen=True)
+class Rank:
+    """SQL over the sizes. Rows go by `fraction`, which is spread evenly from 0 to 1, and then by `key`."""
+
+    key: str
+    fraction: str = "hash_fraction(key, {seed})"
+
+
+# Not by the shuffle's hash, or what is drawn from a large group would all come first.
+FOR_THE_DRAW = Rank("'draw:' || id")
+# A mix's repeat is shuffled as if it were another document.
+FOR_THE_SHARDS = Rank("CASE WHEN epoch = 0 THEN id ELSE id || '#' || CAST(epoch AS VARCHAR) END")
+# Copies come at even steps, so a draw that stops halfway has half of each document's.
+COPIES_FOR_THE_DRAW = Rank(FOR_THE_DRAW.key, '(epoch + hash_fraction(key, {seed})) / "#copies" % 1')
+# Each later copy strays by up to half a step, or a document would have the same neighbours every time.
+COPIES_FOR_THE_SHARDS = Rank(
+    FOR_THE_SHARDS.key,
+    '(hash_fraction(id, {seed}) + (epoch + sign(epoch) * (hash_fraction(key, {seed}) - 0.5) / 2) / "#copies") % 1',
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +47,7 @@ class Order:
     """The column of the sizes whose values are each put in order."""
     ranges: Mapping[str, int]
     """Into how many each of those values is cut."""
-    key: str
+    rank: Rank
     seed: int
     facts: pa.Schema
     """The columns of the sizes that are kept."""
@@ -61,10 +78,12 @@ def failure(what: str) -> CalveError:
 
 
 def _keyed(order: Order, spill: Spill, piece: int, pieces: int) -> Iterator[pa.Table]:
-    sizes = read_file(spill.sizes.path, list({"id", "epoch", "#line", order.by, *order.facts.names}))
+    copies = ["#copies"] if "#copies" in order.rank.fraction else []
+    sizes = read_file(spill.sizes.path, list({"id", "epoch", "#line", *copies, order.by, *order.facts.names}))
     sizes = sizes[len(sizes) * piece // pieces : len(sizes) * (piece + 1) // pieces]
     counts = np.array(list(order.ranges.values()))
-    keys = queried(f"SELECT {order.key} AS key, hash_fraction(key, {order.seed}) AS fraction FROM sizes", sizes=sizes)
+    fraction = order.rank.fraction.format(seed=order.seed)
+    keys = queried(f"SELECT {order.rank.key} AS key, {fraction} AS fraction FROM sizes", sizes=sizes)
     at = pc.index_in(sizes[order.by], pa.array(list(order.ranges), pa.string())).to_numpy()
     places = (np.cumsum(counts) - counts)[at] + (keys["fraction"].to_numpy() * counts[at]).astype(np.int64)
     columns = {_PLACE.name: places, "#fraction": keys["fraction"], "#key": keys["key"]}

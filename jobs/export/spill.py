@@ -20,6 +20,7 @@ from calve.catalog.errors import CalveError
 from calve.catalog.storage import StoredPath, draft_in, finish, json_path, read_json, write_json
 from calve.jobs.export.chat_losses import IN_PART, LEFT_OUT, Losses, flaws_as_text, note_loss
 from calve.jobs.export.chat_tokens import ChatEncoder, Encoded
+from calve.jobs.export.options import MOST_REPEATS
 from calve.jobs.export.samples import Array, as_lists, flat, whole
 from calve.jobs.export.shapes import Shape, shape_of
 from calve.jobs.export.store import Store
@@ -45,6 +46,7 @@ SIZES = pa.schema(
         *ADDRESSES,
     ]
 )
+_REPEAT = pa.field("#repeat", pa.float64())
 _MAPPED = ".arrow"
 _MOST_GROUPS_NAMED = 50
 _NULL_FOLDER = "NULL"
@@ -53,7 +55,7 @@ _NULL_FOLDER = "NULL"
 @dataclass(frozen=True)
 class Selection:
     sql: str
-    """Gives the `id` and the `mix_group` of each document that is wanted."""
+    """Gives the `id`, the `mix_group` and the `mix_repeat` of each document that is wanted."""
     reads: tuple[str, ...]
     groups: tuple[str, ...] | None
 
@@ -181,13 +183,17 @@ def _selected(task: SpillTask, other_groups: set[str]) -> Iterator[pa.Table]:
             try:
                 chosen = database.sql(selection.sql).to_arrow_table()
             except duckdb.Error as error:
-                raise CalveError(f"The export's `where` or `mix_by` failed: {duck.explain_error(error)}") from None
+                problem = duck.explain_error(error)
+                raise CalveError(f"The export's `where`, `mix_by` or `repeat` failed: {problem}") from None
         if selection.groups is not None:
             is_wanted = pc.is_in(chosen["mix_group"], pa.array(selection.groups, pa.string()))
             others = pc.unique(chosen["mix_group"].filter(pc.invert(is_wanted))).drop_null()
             other_groups.update(others[:_MOST_GROUPS_NAMED].to_pylist())
             chosen = chosen.filter(is_wanted)
-        return rows.take(pc.index_in(chosen["id"], rows["id"])).append_column(_GROUP, chosen["mix_group"])
+        _check_repeats(chosen)
+        chosen = chosen.filter(pc.greater(chosen["mix_repeat"], 0))
+        rows = rows.take(pc.index_in(chosen["id"], rows["id"]))
+        return rows.append_column(_GROUP, chosen["mix_group"]).append_column(_REPEAT, chosen["mix_repeat"])
 
     names = dict.fromkeys(["is_valid", "content_id", "text_format", *task.stored, *task.by, *selection.reads])
     rows = read_file(task.file.path, [name for name in names if name not in CONTENT_NAMES])
@@ -196,6 +202,20 @@ def _selected(task: SpillTask, other_groups: set[str]) -> Iterator[pa.Table]:
     for batch in with_text(rows if needs_text else select(rows), task.content, CONTENT_NAMES):
         if (batch := select(batch) if needs_text else batch).num_rows:
             yield _with_aliases(batch, task.aliases)
+
+
+def _check_repeats(chosen: pa.Table) -> None:
+    """The value itself is not quoted, since it may come from any column."""
+    values = chosen["mix_repeat"]
+    faults = {
+        "NULL": (pc.is_null(values), "Say what such documents get, as in coalesce(..., 1)."),
+        "NaN": (pc.is_nan(values), "Look for a score that is NaN, or a division of 0 by 0."),
+        "negative": (pc.less(values, 0), "To leave such documents out, write greatest(..., 0)."),
+        f"over {MOST_REPEATS:,}": (pc.greater(values, MOST_REPEATS), "Give it a limit, as in least(..., 8)."),
+    }
+    for fault, (applies, advice) in faults.items():
+        if document := pc.min(chosen["id"].filter(applies)).as_py():
+            raise CalveError(f"The export's `repeat` is {fault} for the document {document}. {advice}")
 
 
 def _with_aliases(rows: pa.Table, aliases: Mapping[str, str]) -> pa.Table:
@@ -237,6 +257,7 @@ def _encoded(
             **{name: batch[name] for name in ("id", "source", "license")},
             "folder": _folders(batch, task.by),
             "mix_group": batch[_GROUP],
+            _REPEAT.name: batch[_REPEAT.name],
             "#size": sizes,
             "#bytes": weights,
             "shape": shapes,
@@ -308,4 +329,4 @@ def _save(task: SpillTask, rows: pa.Table, facts: pa.Table) -> tuple[Spill | Non
         facts = facts.append_column(name, pa.array(np.full(count, values)))
     groups = facts.group_by("mix_group", use_threads=False).aggregate([("#size", "sum"), ([], "count_all")])
     totals = {row["mix_group"]: [row["#size_sum"], row["count_all"]] for row in groups.to_pylist()}
-    return Spill(documents, write_shard_file(folder, task.number, SIZES, facts)), totals
+    return Spill(documents, write_shard_file(folder, task.number, SIZES.append(_REPEAT), facts)), totals

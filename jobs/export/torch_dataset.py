@@ -18,9 +18,11 @@ from calve.jobs.export.samples import dtype_of, flat
 from calve.jobs.export.store import FolderStore, store_at
 from calve.jobs.export.verify import file_problem, read_manifest
 from calve.tables.columns import Column
-from calve.tables.export_manifest import DATA, Manifest, failure
+from calve.tables.export_manifest import DATA, Manifest, failure, is_best_fit
 
 Sample = dict[str, Any]
+_NO_LOSS = -100
+"""The label that torch's cross entropy ignores."""
 
 
 class ExportDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -28,6 +30,7 @@ class ExportDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._location, self._format, self._positions = location, manifest["format"], positions
         self._columns, self._shards = [Column(**column) for column in folder["columns"]], folder["shards"]
         self._files = {file["path"]: file for file in manifest["files"]}
+        self._is_best_fit = is_best_fit(manifest)
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -50,7 +53,8 @@ class ExportDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             for rows in find_format(self._format).read([root / name for name in shard["files"]], self._columns):
                 own = without_nulls(rows[max(wanted.start - first, 0) : wanted.stop - first], self._columns)
                 for values in zip(*(_values(own[each.name], each) for each in self._columns), strict=True):
-                    yield dict(zip(own.column_names, values, strict=True))
+                    sample = dict(zip(own.column_names, values, strict=True))
+                    yield _for_training(sample) if self._is_best_fit else sample
                 if (first := first + rows.num_rows) >= wanted.stop:
                     return
         raise failure(self._location, [f"{shard['files'][0]} has fewer samples than the manifest says"])
@@ -104,6 +108,16 @@ def _place_among_ranks(rank: int | None, ranks: int | None) -> tuple[int, int]:
 
 def _share(positions: range, taker: int, takers: int) -> range:
     return positions[len(positions) * taker // takers : len(positions) * (taker + 1) // takers]
+
+
+def _for_training(sample: Sample) -> Sample:
+    """`position_ids` stand for `seq_lengths`, which differ in number and so could not be stacked into a batch."""
+    lengths = sample.pop("seq_lengths")
+    starts = torch.repeat_interleave(lengths.cumsum(0) - lengths, lengths)
+    positions = torch.arange(len(starts)) - starts
+    # A piece's first token would be predicted from the document before it.
+    is_ignored = (sample["assistant_masks"] == 0) | (positions == 0)
+    return sample | {"position_ids": positions, "labels": sample["input_ids"].masked_fill(is_ignored, _NO_LOSS)}
 
 
 def _values(canonical: pa.ChunkedArray, column: Column) -> list[Any]:

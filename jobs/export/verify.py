@@ -31,6 +31,7 @@ from calve.tables.export_manifest import (
     as_export,
     content_digest,
     failure,
+    is_best_fit,
     parse_manifest,
 )
 from calve.transforms.plugins import FORMATS
@@ -45,6 +46,7 @@ class _ShardCheck:
     index_columns: Sequence[Column]
     shard: Manifest
     sequence_length: int | None
+    is_best_fit: bool
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ def _checks(store: Store, manifest: Manifest, part: ExportPart, can_read: bool) 
         columns, index_columns = ([Column(**column) for column in each[key]] for key in ("columns", "index_columns"))
         for shard in each["shards"]:
             own = [file for name in (*shard["files"], shard["index"]) for file in files[name]]
-            checks.append(_Check(store, own, _ShardCheck(manifest["format"], columns, index_columns, shard, length)))
+            samples = _ShardCheck(manifest["format"], columns, index_columns, shard, length, is_best_fit(manifest))
+            checks.append(_Check(store, own, samples))
     taken = {file["path"] for check in checks for file in check.files}
     return checks + [_Check(store, [file]) for file in part.files if file["path"] not in taken]
 
@@ -141,7 +144,7 @@ def file_problem(folder: Path, file: Manifest) -> str | None:
 def _shard_problem(root: Path, check: _ShardCheck) -> str | None:
     """Reads the samples back, since the files' checksums do not show that they have the digest."""
     shard, samples, index = check.shard, Digest(check.columns), Digest(check.index_columns)
-    name, tokens = shard["files"][0], 0
+    name, tokens, indexed = shard["files"][0], 0, 0
     arrays = [column.name for column in check.columns if dtype_of(column) is not None and column.name.endswith("_ids")]
     try:
         for rows in find_format(check.format).read([root / path for path in shard["files"]], check.columns):
@@ -149,11 +152,15 @@ def _shard_problem(root: Path, check: _ShardCheck) -> str | None:
             tokens += sum(len(flat(rows[array])[0]) for array in arrays)
         for rows in find_format("parquet").read([root / shard["index"]], check.index_columns):
             index.update(rows)
+            indexed += sum(map(int, rows["length"].to_pylist())) if check.is_best_fit else 0
     except _UNREADABLE as error:
         return f"{name} cannot be read: {error}"
     if samples.rows != shard["samples"]:
         return f"{name} holds {amount(samples.rows, 'samples')}, not {shard['samples']}"
-    if arrays and not 0 <= tokens - shard["tokens"] < (check.sequence_length or 1):  # The last sample may be padded.
+    if check.is_best_fit:
+        if indexed != shard["tokens"] or tokens != samples.rows * (check.sequence_length or 0):
+            return f"{name} holds {amount(indexed, 'tokens')} in {amount(tokens, 'positions')}, not {shard['tokens']}"
+    elif arrays and not 0 <= tokens - shard["tokens"] < (check.sequence_length or 1):  # The last sample may be padded.
         return f"{name} holds {amount(tokens, 'tokens')}, not {shard['tokens']}"
     return None if shard_digest(samples, index) == shard["digest"] else f"{name} does not have its digest"
 
@@ -163,8 +170,16 @@ def _total_problems(manifest: Manifest) -> Iterator[str]:
     for name in ("samples", "tokens" if "tokens" in manifest else "bytes"):
         if (total := sum(shard[name] for shard in shards)) != manifest[name]:
             yield f"the shards hold {total} {name}, not {manifest[name]}"
-    is_one_to_one = not manifest["mix"] and "sequence_length" not in manifest["options"]
-    if is_one_to_one and manifest["documents"] != manifest["samples"]:
-        yield f"the shards hold {manifest['samples']} documents, not {manifest['documents']}"
+    length = manifest["options"].get("sequence_length")
+    if is_best_fit(manifest) and (padding := manifest["samples"] * length - manifest["tokens"]) != manifest["padding"]:
+        yield f"the shards hold {padding} tokens of padding, not {manifest['padding']}"
+    copies = None if manifest["mix"] else manifest["documents"]
+    if "repeat" in manifest["options"]:
+        counts = manifest["repeats"]["counts"]
+        copies = sum(each["times"] * each["documents"] for each in counts)
+        if (documents := sum(each["documents"] for each in counts)) != manifest["documents"]:
+            yield f"the repeats are of {documents} documents, not {manifest['documents']}"
+    if length is None and copies not in (None, manifest["samples"]):
+        yield f"the shards hold {manifest['samples']} documents, not {copies}"
     if content_digest(manifest["folders"]) != manifest["digest"]:
         yield "the shards do not have the manifest's digest"

@@ -22,6 +22,7 @@ from calve.tables.files import parquet_writer, read_file
 
 SLAB_BYTES = 48 << 20
 _ROW_OVERHEAD = 300
+_LINE_BITS = 36
 
 Values = dict[str, Any]
 
@@ -29,7 +30,7 @@ Values = dict[str, Any]
 @dataclass(frozen=True)
 class WriteTask:
     recipe: str
-    """The `spill`, `line`, `size` and `bytes` of the shard's documents, in order."""
+    """The `spill`, `line`, `size` and `bytes` of the shard's documents, in order, or their pieces by best fit."""
     spills: Mapping[int, str]
     """The files that hold them."""
     schema: pa.Schema
@@ -104,48 +105,57 @@ def _documents(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Va
         yield values, values | where | {"start": np.zeros_like(sizes[slab]), "length": sizes[slab]}
 
 
+def _end_to_end(task: WriteTask, recipe: dict[str, Numbers], length: int) -> dict[str, Numbers]:
+    """The pieces, as best-fit packing would list them."""
+    ends = np.cumsum(recipe["size"]) - task.skip
+    starts, stop = ends - recipe["size"], min(int(ends[-1]), task.samples * length)
+    places = np.union1d(starts[1:], np.arange(0, stop, length))
+    documents = np.searchsorted(ends, places, side="right")
+    return {name: values[documents] for name, values in recipe.items()} | {
+        "size": np.diff(places, append=stop),
+        "start": places - starts[documents],
+        "sample": task.first_sample + places // length,
+    }
+
+
 def _sequences(task: WriteTask, recipe: dict[str, Numbers]) -> Iterator[tuple[Values, Values]]:
     """Samples of one length. A *piece* is the part of one document that is in one sample."""
     length = task.sequence_length or 0
-    ends = np.cumsum(recipe["size"]) - task.skip
-    starts, stop = ends - recipe["size"], min(int(ends[-1]), task.samples * length)
-    piece_starts = np.union1d(starts[1:], np.arange(0, stop, length))
-    piece_lengths = np.diff(piece_starts, append=stop)
-    piece_documents = np.searchsorted(ends, piece_starts, side="right")
-    first_pieces = np.searchsorted(piece_starts, np.arange(task.samples + 1) * length)
-    weights = np.add.reduceat(recipe["bytes"][piece_documents] + _ROW_OVERHEAD, first_pieces[:-1]) + 4 * length
-    for slab in _slabs(weights):
-        pieces = slice(first_pieces[slab.start], first_pieces[slab.stop])
-        documents = piece_documents[pieces]
-        used = slice(documents[0], documents[-1] + 1)
-        rows = fetch(task.spills, task.schema, recipe["spill"][used], recipe["line"][used])
-        count = slab.stop - slab.start
-        span = slice(slab.start * length - starts[used.start], slab.stop * length - starts[used.start])
-        arrays = {"input_ids": (flat(rows[TOKENS])[0], task.pad)}
+    all_pieces = recipe if "sample" in recipe else _end_to_end(task, recipe, length)
+    first_pieces = np.searchsorted(all_pieces["sample"], task.first_sample + np.arange(task.samples + 1))
+    for slab in _slabs(np.add.reduceat(all_pieces["bytes"] + _ROW_OVERHEAD, first_pieces[:-1]) + 4 * length):
+        pieces = {name: each[first_pieces[slab.start] : first_pieces[slab.stop]] for name, each in all_pieces.items()}
+        addresses, documents = np.unique(pieces["spill"] << _LINE_BITS | pieces["line"], return_inverse=True)
+        rows = fetch(task.spills, task.schema, addresses >> _LINE_BITS, addresses % (1 << _LINE_BITS))
+        counts = np.diff(first_pieces[slab.start : slab.stop + 1])
+        # The padding counts as the last document's, so that the lengths add up to the sample's.
+        padded, ends = pieces["size"].copy(), np.cumsum(counts)
+        padded[ends - 1] += length - np.add.reduceat(padded, ends - counts)
+        ids, offsets = flat(rows[TOKENS])
+        arrays = {"input_ids": (ids, task.pad)}
         if "assistant_masks" in _names(task):
             arrays["assistant_masks"] = _marks(rows), 0
+        starts = offsets[documents] + pieces["start"]
         values = {
-            name: as_lists(
-                np.pad(array[span], (0, count * length - len(array[span])), constant_values=pad), [length] * count
-            )
+            name: as_lists(_gathered(array, starts, pieces["size"], padded, pad), [length] * len(counts))
             for name, (array, pad) in arrays.items()
         }
         others = rows.drop_columns([TOKENS, MARKS, CHAT])
         every_name = [column.name for column in (*task.layout.columns, *task.layout.index_columns)]
         if "label" in every_name and "label" not in others.column_names:
             others = others.append_column("label", pa.array(chat_columns(rows[CHAT], ["label"])["label"], pa.bool_()))
-        per_piece = _columns(others.take(documents - used.start))
-        counts = np.diff(first_pieces[slab.start : slab.stop + 1])
-        # The padding counts as the last document's, so that the lengths add up to the sample's.
-        padded = np.diff(piece_starts[pieces], append=slab.stop * length)
+        per_piece = _columns(others.take(documents))
         lists = {**per_piece, "seq_lengths": pa.chunked_array([padded])}
         values |= {name: as_lists(whole(lists[name]), counts) for name in _names(task) if name not in values}
-        where = {
-            "sample": task.first_sample + piece_starts[pieces] // length,
-            "start": piece_starts[pieces] - starts[documents],
-            "length": piece_lengths[pieces],
-        }
-        yield values, per_piece | where
+        yield values, per_piece | {"sample": pieces["sample"], "start": pieces["start"], "length": pieces["size"]}
+
+
+def _gathered(values: Array, starts: Numbers, sizes: Numbers, padded: Numbers, pad: int) -> Array:
+    """The runs of `values` with these starts and sizes, each filled up to its `padded` size."""
+    result = np.full(padded.sum(), pad, values.dtype)
+    for start, size, place in zip(starts.tolist(), sizes.tolist(), (np.cumsum(padded) - padded).tolist(), strict=True):
+        result[place : place + size] = values[start : start + size]
+    return result
 
 
 def _token_values(task: WriteTask, rows: pa.Table) -> Values:

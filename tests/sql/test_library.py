@@ -149,6 +149,38 @@ def test_top_share_rounds_up_within_each_group():
     assert [n for n, reason in enumerate(apply("top_share", columns, group=None)) if not reason] == [26, 27, 28, 29]
 
 
+def buckets(scores, /, **parameters):
+    columns = {name: pa.array(values, pa.float64()) for name, values in scores.items() if name != "source"}
+    source = scores.get("source", ["a"] * len(scores["quality_score"]))
+    return [bucket for _, bucket in apply("quality_buckets", columns | {"source": source}, **parameters)]
+
+
+def test_quality_buckets_are_even_within_each_group():
+    scores = {"quality_score": [*range(100), *range(1000, 1020), 5], "source": ["a"] * 100 + [None] * 20 + ["b"]}
+    assert buckets(scores) == [*(1 + n // 5 for n in range(100)), *range(1, 21), 11]
+    assert buckets({"quality_score": [1, 2], "source": ["a", "b"]}, group=None, buckets=4) == [2, 4]
+
+
+def test_quality_buckets_keep_ties_together_and_give_none_without_a_score():
+    scores = [0.0, -0.0, None, float("nan"), 3, 3, 3, 3, float("inf"), float("-inf")]
+    assert buckets({"quality_score": scores}, buckets=8) == [3, 3, None, None, 6, 6, 6, 6, 8, 1]
+    assert buckets({"quality_score": [None, None]}) == [None, None]
+    assert apply("quality_buckets", {"quality_score": [7, 7, 7], "source": ["a"] * 3}) == [(0.5, 11)] * 3
+
+
+def test_quality_buckets_combine_scores_by_their_ranks():
+    scores = {"quality_score": [1, 2, 3, 4], "other": [4000, 10, 30, 20], "third": [None] * 4}
+    both = {"second_score": "other", "third_score": "third", "buckets": 4}
+    assert buckets(scores, **both) == [2, 1, 4, 4]
+    assert buckets(scores, combine="max", **both) == [4, 1, 2, 4]
+    assert buckets(scores, combine="min", **both) == [2, 2, 4, 3]
+    opposed = {"quality_score": range(37), "other": range(37, 0, -1)}
+    assert set(buckets(opposed, second_score="other")) == {11}
+    for wrong in ({"combine": "sum"}, {"buckets": 0}, {"buckets": 2.5}):
+        with pytest.raises(duckdb.Error, match=f"{next(iter(wrong))} is"):
+            buckets(scores, **wrong)
+
+
 def test_revision_date_takes_the_first_field_that_is_a_date():
     found = {
         '{"date": "2001-02-03", "updated": "2020-01-02T03:00:00+02:00"}': datetime(2020, 1, 2, 1),

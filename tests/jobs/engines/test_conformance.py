@@ -47,7 +47,8 @@ JOB = """
       - {sql: ranks.sql}
     exports:
       out: {format: jsonl, readers: 3, by: [half]}
-      mixed: {tokenizer: tokenizer, sequence_length: 64, readers: 2, mix_by: half, mix: {0: 3, 1: 1}, max_epochs: 2}
+      mixed: {tokenizer: tokenizer, sequence_length: 64, packing: best-fit, readers: 2,
+        repeat: 0.4 + place % 3 / 2, mix_by: half, mix: {0: 3, 1: 1}, max_epochs: 2}
 """
 RANKS = """
     SELECT id, row_number() OVER (ORDER BY length(text) DESC, score, id) AS place, n % 2 AS half,

@@ -21,6 +21,15 @@ EXPORTS = {
         "max_epochs": 9,
         "readers": 3,
     },
+    "best fit": {
+        "tokenizer": True,
+        "sequence_length": 64,
+        "packing": "best-fit",
+        "repeat": "0.4 + coalesce(n, 1) % 3 / 2",
+        "mix": "web=9,code=1",
+        "max_epochs": 2,
+        "readers": 3,
+    },
     "phases": {"format": "jsonl", "tokenizer": True, "phases": PHASES, "mix": {"web": 1}, "max_epochs": 4},
 }
 
@@ -56,7 +65,7 @@ def test_several_parts_give_the_files_of_one(sharded, tmp_path, monkeypatch, tas
     monkeypatch.setattr(build, "MOST_MAPPED", 1)
     monkeypatch.setattr("calve.tables.files.ROW_GROUP_BYTES", 2000)
     monkeypatch.setattr("calve.jobs.export.mixing._FILE_ROWS", 100)
-    sharded.corpus.export(tmp_path / "documents", workers=2 if name == "text" else 1, **options)
+    sharded.corpus.export(tmp_path / "documents", workers=2 if name in ("text", "best fit") else 1, **options)
     assert len({path for task in tasks for path in task.spills.values() if path.endswith(".parquet")}) > 2
     assert contents(tmp_path / "one") == contents(tmp_path / "addresses") == contents(tmp_path / "documents")
 

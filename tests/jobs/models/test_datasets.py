@@ -54,6 +54,20 @@ def test_each_sample_goes_to_one_rank_in_every_format(made, tmp_path, monkeypatc
             assert list(map(len, parts)) == list(map(len, found)) and len(found[-1]) - len(found[0]) <= 1
 
 
+def test_best_fit_samples_stack_and_have_no_label_on_padding_or_across_documents(made, tmp_path):
+    options = {"tokenizer": made.folder / "tokenizer", "where": "source IN ('chat', 'code')"}
+    made.corpus.export(tmp_path / "out", sequence_length=200, packing="best-fit", **options)
+    rows, index = samples(tmp_path / "out"), samples(tmp_path / "out", "index")
+    (batch,) = map(plain, loaded(calve.torch_dataset(tmp_path / "out"), batch_size=len(rows)))
+    for number, row in enumerate(rows):
+        places = [place for piece in index if piece["sample"] == number for place in range(piece["length"])]
+        tokens = zip(row["input_ids"], row["assistant_masks"], places, strict=False)
+        labels = [id if counts and place else -100 for id, counts, place in tokens]
+        assert batch["labels"][number] == labels + [-100] * (200 - len(places))
+        assert batch["position_ids"][number][: len(places)] == places
+    assert sum(piece["length"] for piece in index) < 200 * len(rows)
+
+
 def test_workers_share_a_rank_and_ranks_can_be_made_even(made, tmp_path, monkeypatch, capsys):
     made.corpus.export(tmp_path / "out", **PAGES)
     ids, found, even = [row["id"] for row in samples(tmp_path / "out")], [], []
