@@ -126,7 +126,7 @@ def ends_with_dots(chars: Array, start: int, stop: int) -> bool:
     return stop - start >= 3 and chars[stop - 1] == DOT and chars[stop - 2] == DOT and chars[stop - 3] == DOT
 
 
-@step
+@inline
 def has_phrase(chars: Array, start: int, stop: int, phrase: Array, any_case: bool) -> bool:
     """Whether chars[start:stop] begins with `phrase`, which ends at its first zero."""
     for offset in range(len(phrase)):

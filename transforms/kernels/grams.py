@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy import uint64
 
 from calve.transforms.kernels.characters import buffers, next_code
-from calve.transforms.kernels.jit import Array, inline, kernel, step
+from calve.transforms.kernels.jit import Array, inline, kernel
 
 SIZES = (1, 2, 4, 8, 16, 32)
 SEVERAL = uint64(2)
@@ -82,7 +82,7 @@ def _passes(sieve: Array, state: uint64) -> bool:
     return bool(sieve[top >> uint64(3)] >> (top & uint64(7)) & uint64(1))
 
 
-@step
+@inline
 def _note(hashes: Array, state: uint64, row: int, last_row: Array, out: Array, found: int) -> int:
     low, high = 0, len(hashes) - 1
     while low < high:

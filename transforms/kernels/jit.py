@@ -1,9 +1,10 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import inspect
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,8 @@ import numba
 import numba.extending
 import numpy.typing as npt
 from numba.core.runtime import rtsys
+
+from calve.transforms.kernels.compiling import KernelCompiler, translate_step
 
 Array = npt.NDArray[Any]
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -39,16 +42,16 @@ def _cache_folder(file: str) -> str:
 
 
 # Callers pass in all memory. Without numba's allocator, arrays cross calls with no reference counting.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: _F) -> _F:
     """A function that Python calls. It is compiled once per machine."""
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function.__code__.co_filename)
     try:
-        return cast(_F, _loading_quickly(numba.njit(cache=True, **_OPTIONS)(function)))
+        return cast(_F, _loading_quickly(numba.njit(cache=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)))
     except RuntimeError:  # No folder is writable.
-        return cast(_F, numba.njit(**_OPTIONS)(function))
+        return cast(_F, numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = users_folder
 
@@ -68,13 +71,25 @@ def _loading_quickly(dispatcher: Any) -> Any:
 
 
 def step(function: _F) -> _F:
-    """A function that only kernels call."""
-    return cast(_F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    """A function that only kernels call, with its arguments by position."""
+    return _as_step(function, _OPTIONS)
 
 
 def inline(function: _F) -> _F:
     """A step that is too small or too hot for a call."""
-    return cast(_F, numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return _as_step(function, {**_OPTIONS, "forceinline": True})
+
+
+def _as_step(function: _F, options: Mapping[str, Any]) -> _F:
+    """numba types an intrinsic once for its arguments' types, whichever constants they are."""
+
+    def typer(_context: Any, *kinds: Any) -> Any:
+        return translate_step(function, kinds, options)
+
+    own = inspect.signature(function).parameters.values()
+    context = inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY)
+    typer.__name__, typer.__dict__["__signature__"] = function.__name__, inspect.Signature([context, *own])
+    return cast(_F, intrinsic(typer))
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., int]:

@@ -12,7 +12,7 @@ from numpy import uint32, uint64
 
 from calve.transforms.kernels.character_classes import IGNORABLE, LETTER, MARK, NUMERAL, UNSPACED
 from calve.transforms.kernels.characters import buffers, class_table, decode, fold_table
-from calve.transforms.kernels.jit import Array, inline, kernel, step
+from calve.transforms.kernels.jit import Array, inline, kernel
 from calve.transforms.kernels.tokens import unspaced_word_end
 
 OPENING = 16
@@ -162,7 +162,7 @@ def _search(
     return count
 
 
-@step
+@inline
 def _follow(
     scratch: _Scratch, words: int, word: int, opening: uint64, index: Index, text: int, out: Array, count: int
 ) -> int:
@@ -187,7 +187,7 @@ def _follow(
     return count
 
 
-@step
+@inline
 def _read(scratch: _Scratch, length: int, folds: Array, is_benchmark: bool) -> int:
     """Fills the hashes and the words, with one more word to mark the end, and returns how many words there are."""
     chars, classes, prefixes, starts, places = scratch
@@ -217,7 +217,7 @@ def _read(scratch: _Scratch, length: int, folds: Array, is_benchmark: bool) -> i
     return np.int64(words)  # type: ignore[return-value]
 
 
-@step
+@inline
 def _has_letter(scratch: _Scratch, first: int, following: int) -> bool:
     for at in range(scratch.places[first], scratch.places[following]):  # noqa: SIM110 (numba has no `any`)
         if scratch.classes[at] & LETTER:
@@ -230,7 +230,7 @@ def _slot(opening: uint64, mask: uint64) -> uint64:
     return (opening * _BASE) >> uint64(32) & mask
 
 
-@step
+@inline
 def _power(exponent: int) -> uint64:
     result, square = uint64(1), _BASE
     while exponent:
@@ -239,7 +239,7 @@ def _power(exponent: int) -> uint64:
     return result
 
 
-@step
+@inline
 def _bisect(values: Array, low: int, high: int, value: uint64) -> int:
     while low < high:
         middle = (low + high) >> 1
