@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from calve.api import Corpus, corpora, fetch, init, run_tests, stage_export, torch_dataset, verify
     from calve.catalog.errors import AuditError, CalveError, ConflictError, StorageError, UsageError, VerificationError
+    from calve.jobs.evidence.results import Ablation
     from calve.jobs.explore.dictionary import ColumnEntry
     from calve.jobs.explore.difference import Difference
     from calve.jobs.explore.explanation import Explanation
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from calve.transforms.readers.plugin import reader
 
 __all__ = [
+    "Ablation",
     "AuditError",
     "CalveError",
     "Cleanup",

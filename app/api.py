@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from calve.catalog.connection import Connection
     from calve.jobs.engines.protocol import Engine, Pool
+    from calve.jobs.evidence.results import Ablation
     from calve.jobs.explore.dictionary import ColumnEntry
     from calve.jobs.explore.difference import Difference
     from calve.jobs.explore.explanation import Explanation
@@ -226,6 +227,39 @@ class Corpus:
         corpus = self._open()[1]
         with writing(corpus), showing_progress(progress) as watcher:
             return train(corpus, Path(folder), at, recipe, watcher)
+
+    def ablate(
+        self,
+        *arms: Ref,
+        eval: Sequence[PathLike] | PathLike,
+        fields: Sequence[str] | str = (),
+        random_drop: bool = False,
+        preset: str | None = None,
+        tokens: int | str | None = None,
+        seeds: int | None = None,
+        seed: int = 0,
+        tokenizer: PathLike | None = None,
+        engine: str | None = None,
+        address: str | None = None,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Ablation:
+        """Trains the same small model on each arm, measures it on the files in `eval`, and says which arm is better.
+
+        An arm is a ref, or a ref with what an export would select: "v2 where score > 3", "v2 mix web=3,code=1".
+        `random_drop` adds an arm that drops as many documents at random. Runs that are stored are not trained again.
+        """
+        from calve.catalog.storage import user_path
+        from calve.jobs.ablation.ablate import AblationRequest, ablate
+        from calve.jobs.engines.pools import EnginePools
+        from calve.tables.locking import writing
+
+        paths = list(map(user_path, [eval] if isinstance(eval, str | os.PathLike) else eval))
+        names, given = [fields] if isinstance(fields, str) else fields, tokenizer and os.fspath(tokenizer)
+        request = AblationRequest(arms, paths, names, random_drop, preset, given or None, tokens, seeds, seed)
+        corpus = self._open()[1]
+        with writing(corpus), showing_progress(progress) as watcher, EnginePools((), engine, address, workers) as pools:
+            return ablate(corpus, request, pools, watcher)
 
     def fit_languages(
         self,

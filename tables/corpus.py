@@ -62,6 +62,25 @@ _TABLES: dict[str, tuple[Column, ...]] = {
 }
 # These are made when they are first needed.
 LATER_TABLES: dict[str, tuple[Column, ...]] = {
+    "ablation_runs": (
+        Column("request_id", "string", "Hash of the arm, the seed, the preset, the tokenizer and the evaluation sets."),
+        Column("run_id", "string", "The same with the digest of the tokens in place of the arm. Each is trained once."),
+        Column("trained_at", "timestamptz", "When the row was written."),
+        Column("arm", "string", "The arm, as it was given."),
+        Column("snapshot_id", "long", "Its snapshot of documents. The tag ablation/SNAPSHOT_ID pins it."),
+        Column("seed", "long", "The seed of the first weights, the draw and the shuffle."),
+        Column("epochs", "double", "How much of the arm the run read."),
+        Column("bits_per_byte", "double", "The mean over the evaluation sets."),
+        Column("measures", "string", "The score and the curve of each set, by the set's hash, as JSON."),
+    ),
+    "ablations": (
+        Column("ablation_id", "string", "Hash of the snapshots and the runs, in any order."),
+        Column("finished_at", "timestamptz", "When `calve ablate` first finished it."),
+        Column("arms", "list<string>", "The arms, as they were given."),
+        Column("snapshot_ids", "list<long>", "Their snapshots of documents."),
+        Column("winner", "string", "The arm that beat every other one, if any did."),
+        Column("result", "string", "The scores, the intervals and the verdict, as JSON."),
+    ),
     "exports": (
         Column("export_id", "string", "Hash of the snapshot and the options. The tag export/ID pins the snapshot."),
         Column("exported_at", "timestamptz", "When the export was finished."),

@@ -13,6 +13,7 @@ import click
 
 from calve.catalog.errors import CalveError, UsageError
 from calve.cli import (  # noqa: F401 (importing a module adds its commands)
+    ablating,
     delivery,
     display,
     explaining,

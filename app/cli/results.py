@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any
 
-from calve.cli import explaining, finding, reading, run_display, trying
+from calve.cli import ablating, explaining, finding, reading, run_display, trying
 from calve.cli.transcript import Transcript
 
 # By name, since importing every class would load the machinery of every command.
 _PRINTERS: dict[str, Callable[[Any], None]] = {
+    "Ablation": ablating.print_ablation,
     "Difference": explaining.print_difference,
     "Explanation": explaining.print_stories,
     "Findings": finding.print_findings,

@@ -80,7 +80,7 @@ def _global_options() -> list[click.Parameter]:
     return [click.Option([flag], expose_value=False, callback=remember, **each) for flag, each in options.items()]
 
 
-class _Command(click.Command):
+class CalveCommand(click.Command):
     """Takes the global options too, and its function gets their values as its first argument."""
 
     def __init__(self, *, callback: Callable[..., None], params: list[click.Parameter], **others: Any) -> None:
@@ -108,7 +108,7 @@ def calve() -> None:
 
 
 calve.params += _global_options()
-calve.command_class = _Command
+calve.command_class = CalveCommand
 
 
 def read_settings(texts: Sequence[str]) -> dict[str, Any]:

@@ -16,8 +16,10 @@ import jinja2
 from markupsafe import Markup
 
 from calve import wording
+from calve.jobs.evidence import verdict
 from calve.jobs.explore.histograms import Histogram
 from calve.terminal import printable
+from calve.web.curves import curves_of, span_of
 
 _HERE = Path(__file__).parent
 _LEAST_BAR = 0.025
@@ -106,4 +108,5 @@ def _environment() -> jinja2.Environment:
         named_values=wording.values,
     )
     environment.globals.update(static=_static, content_policy=content_policy, address=_address, wording=wording)
+    environment.globals.update(verdict=verdict, curves_of=curves_of, span_of=span_of)
     return environment

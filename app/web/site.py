@@ -5,12 +5,13 @@ import shlex
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from calve import wording
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.refs import versions
+from calve.jobs.evidence.records import ablations_of
 from calve.jobs.explore.difference import compare
 from calve.jobs.explore.overview import Overview, overview
 from calve.jobs.explore.trial import TrialRequest, try_rule
@@ -29,6 +30,7 @@ MOST_ROWS = 200
 _LONGEST_CELL = 2000
 _REMEMBERED = 16
 _SAMPLES = 3
+_PINS = ("export/", "ablation/")
 _TEMPLATES = {
     "/": "overview.html",
     "/documents": "documents.html",
@@ -59,7 +61,7 @@ class Site:
         site = {"path": path, "query": query, "at": query.get("at") or "main", "refs": [], "corpus": ""}
         try:
             corpus = self.open_corpus()
-            others = [ref.name for ref in named_refs(corpus.documents) if not ref.name.startswith("export/")]
+            others = [ref.name for ref in named_refs(corpus.documents) if not ref.name.startswith(_PINS)]
             site |= {"corpus": corpus.name, "refs": [*reversed(versions(corpus.documents.metadata)), *others]}
             if path not in pages:
                 return 404, render("problem.html", site=site, problem="There is no such page.")
@@ -77,7 +79,7 @@ class Site:
         if len(self.overviews) > _REMEMBERED:
             self.overviews.clear()
         report = self.overviews.get(key) or self.overviews.setdefault(key, overview(view, text=True))
-        return {"report": report}
+        return {"report": replace(report, ablations=ablations_of(view.corpus, view.snapshot))}  # One may be newer.
 
 
 def _compare(view: SnapshotView, query: Query) -> dict[str, Any]:

@@ -24,9 +24,9 @@ class Scratch:
     name: str = field(default_factory=lambda: f"scratch-{uuid.uuid4().hex}")
     is_used: bool = False
 
-    def folder(self, exchange: Exchange) -> StoredPath:
+    def claim(self, name: str | None = None) -> StoredPath:
         self.is_used = True
-        return self.work_folder / (exchange.folder or self.name)
+        return self.work_folder / (name or self.name)
 
 
 @contextmanager
@@ -46,7 +46,8 @@ def run_exchange(engine: Engine, exchange: Exchange, scratch: Scratch, error: Ca
     if not receivers:
         return Done([Receipt([])], 0)
     parts, schemas = min(shares, len(receivers)), {name: side.schema for name, side in exchange.sides.items()}
-    route = Route(schemas, len(receivers), parts, exchange.schema, scratch.folder(exchange), exchange.tally, error)
+    folder = scratch.claim(exchange.folder)
+    route = Route(schemas, len(receivers), parts, exchange.schema, folder, exchange.tally, error)
     by_part = [dict(receivers[part::parts]) for part in range(parts)]
     if shares == 1:
         ((_, receipts),) = engine.map(partial(run_whole, route), _send_tasks(exchange, by_part, 1))

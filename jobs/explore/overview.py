@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
+from calve.jobs.evidence.records import ablations_of
+from calve.jobs.evidence.results import Ablation
 from calve.jobs.explore.borderline import busiest, nearest_dropped, nearest_kept
 from calve.jobs.explore.difference import Difference, compare
 from calve.jobs.explore.histograms import Histogram, histogram
@@ -58,6 +60,7 @@ class Overview(Label):
     contamination: Sequence[tuple[str, int, int, int]]
     """Each benchmark, its items that were found, the documents that had them, and those of them that are kept."""
     change: Difference | None
+    ablations: Sequence[Ablation]
 
 
 def overview(view: SnapshotView, *, text: bool, old_text: bool = True) -> Overview:
@@ -82,6 +85,7 @@ def overview(view: SnapshotView, *, text: bool, old_text: bool = True) -> Overvi
             signals=[each for each in signals if each and len(each.bins) > 1],
             contamination=_contamination(database) if "contamination_matches" in columns else [],
             change=change,
+            ablations=ablations_of(view.corpus, view.snapshot),
         )
 
 

@@ -16,7 +16,7 @@ from calve.jobs.export.formats import find_format
 from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.shapes import Layout
 from calve.jobs.export.spill import ADDRESSES, WEIGHTS
-from calve.jobs.export.store import Store
+from calve.jobs.export.store import Store, WorkStore
 from calve.jobs.export.write import WriteTask
 from calve.sql import duck
 from calve.tables.export_manifest import DATA, INDEX
@@ -82,7 +82,7 @@ class CutTask:
     pad: int
     recipes: StoredPath
     notes: StoredPath
-    store: Store | None
+    store: Store | WorkStore | None
 
 
 def survey(sizes: Sizes) -> Survey:

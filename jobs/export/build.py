@@ -32,7 +32,7 @@ from calve.jobs.export.shapes import (
     token_layout,
 )
 from calve.jobs.export.spill import ADDRESSES, WEIGHTS, Spill, Spilled, SpillTask, spill, spill_schema
-from calve.jobs.export.store import Store
+from calve.jobs.export.store import Store, WorkStore
 from calve.jobs.export.tokens import Encoder, load_encoder
 from calve.jobs.export.write import write_shard
 from calve.jobs.progress import Progress
@@ -56,8 +56,8 @@ class BuildContext:
     engine: Engine
     progress: Progress
     scratch: StoredPath
-    tokenizer_store: Store
-    store: Store | None
+    tokenizer_store: Store | WorkStore
+    store: Store | WorkStore | None
     """Where the files go. With none, only the digests are computed."""
 
 
@@ -142,6 +142,13 @@ def build(
         counts = {"samples": sum(task.samples for task in own), unit: folder.size}
         described.append({"path": _path(folder), **counts, **layout, "shards": shards})
     return BuiltShards(described, files, contents, any(folder.shape != Shape.TEXT for folder in folders), warnings)
+
+
+def group_sizes(request: ExportRequest, encoder: Encoder, place: BuildContext) -> Counter[str]:
+    """The tokens of each group of the mix, repeats aside."""
+    inputs = list(files_of(request.corpus.documents, request.snapshot))
+    spilled = _spill(request, encoder, place, inputs, spill_schema(request.stored, encoder.dtype), is_mapped=False)
+    return sum((Counter({group: size for group, (size, _) in each.groups.items()}) for each in spilled), Counter())
 
 
 def _path(folder: Folder) -> str:

@@ -9,6 +9,8 @@ import yaml
 
 from calve.catalog.counting import amount
 from calve.jobs.disclosure.gate import PII, is_text_only
+from calve.jobs.evidence.results import Ablation
+from calve.jobs.evidence.verdict import method, score_table
 from calve.jobs.export import chat_losses
 from calve.jobs.export.card_opt_outs import RULE, STAGE, OptOutFigures
 from calve.jobs.export.card_statistics import Figures
@@ -43,7 +45,7 @@ def summary(manifest: Manifest) -> str:
     return f"{amount(manifest['documents'], 'documents')}, {size}, as {samples}."
 
 
-def card_text(manifest: Manifest, figures: Figures, changes: Changes | None) -> bytes:
+def card_text(manifest: Manifest, figures: Figures, changes: Changes | None, ablations: Sequence[Ablation]) -> bytes:
     blocks = [
         f"---\n{yaml.safe_dump(_header(manifest), sort_keys=False)}---",
         f"# {_text(title(manifest))}",
@@ -51,6 +53,7 @@ def card_text(manifest: Manifest, figures: Figures, changes: Changes | None) -> 
         *_identity(manifest),
         *_contents(manifest),
         *_curation(manifest, figures),
+        *_ablations(ablations),
         "## Changes since the last delivery",
         *_changes(changes),
         "## Checking it",
@@ -252,6 +255,16 @@ def _opt_out_counts(figures: OptOutFigures) -> Iterator[str]:
             yield f"The largest {which} domains are withheld."
         elif domains:
             yield _table([f"Largest {which} domains", "Documents"], domains)
+
+
+def _ablations(ablations: Sequence[Ablation]) -> Iterator[str]:
+    if ablations:
+        yield "## Ablations"
+        yield "These are all the comparisons by training in which this snapshot took part, newest first."
+    for each in ablations:
+        yield f"### {_text(' against '.join(arm.name for arm in each.arms))}"
+        yield _table(*score_table(each))
+        yield _text(" ".join([each.verdict, method(each), *each.notes]))
 
 
 def _changes(changes: Changes | None) -> Iterator[str]:

@@ -6,7 +6,7 @@ One file holds the documents, to be fetched by row. The other holds only their s
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from calve.jobs.export.chat_tokens import ChatEncoder, Encoded
 from calve.jobs.export.options import MOST_REPEATS
 from calve.jobs.export.samples import Array, as_lists, flat, whole
 from calve.jobs.export.shapes import Shape, shape_of
-from calve.jobs.export.store import Store
+from calve.jobs.export.store import Store, WorkStore
 from calve.jobs.export.tokens import TEMPLATED, Encoder, encode_documents, encode_templated
 from calve.sql import duck
 from calve.tables.batching import Numbers, row_bytes
@@ -58,6 +58,8 @@ class Selection:
     """Gives the `id`, the `mix_group` and the `mix_repeat` of each document that is wanted."""
     reads: tuple[str, ...]
     groups: tuple[str, ...] | None
+    screen: Callable[[pa.Table], pa.Table] | None = None
+    """Takes the wanted documents with their texts, and gives those that stay."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class SpillTask:
     schema: pa.Schema
     by: tuple[str, ...]
     encoder: Encoder | None
-    tokenizer_store: Store
+    tokenizer_store: Store | WorkStore
     """Has the files of the encoder's tokenizer, whose own paths are the driver's."""
     has_tokens: bool
     seed: int
@@ -200,7 +202,8 @@ def _selected(task: SpillTask, other_groups: set[str]) -> Iterator[pa.Table]:
     rows = rows.filter(rows["is_valid"])
     needs_text = not set(CONTENT_NAMES).isdisjoint(selection.reads)
     for batch in with_text(rows if needs_text else select(rows), task.content, CONTENT_NAMES):
-        if (batch := select(batch) if needs_text else batch).num_rows:
+        batch = select(batch) if needs_text else batch
+        if (batch := selection.screen(batch) if selection.screen and batch.num_rows else batch).num_rows:
             yield _with_aliases(batch, task.aliases)
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from calve.catalog.errors import AccessRefused, StorageError, UsageError
-from calve.catalog.s3 import SCHEME
-from calve.catalog.storage import draft_in, finish
+from calve.catalog.s3 import SCHEME, reaching
+from calve.catalog.storage import StoredPath, draft_in, finish, json_path, open_stored, read_json, write_json
+from calve.sql.duck import scratch_folder
 from calve.transforms.extras import require
 
 THREADS = 8
 _BLOCK = 16 << 20
-_DRAFTS = ".calve-drafts"
+_DRAFTS, _KEPT = ".calve-drafts", "files"
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,39 @@ class BucketStore:
             raise
 
 
+@dataclass(frozen=True)
+class WorkStore:
+    """For an export that never leaves the warehouse. Workers reach it as they do the tables."""
+
+    location: StoredPath
+
+    def blocks(self, name: str) -> Iterator[bytes]:
+        with reaching(), open_stored(self.location / name) as file:
+            yield from iter(lambda: file.read(_BLOCK), b"")
+
+    @contextmanager
+    def drafting(self) -> Iterator[Path]:
+        with scratch_folder(self.location) as drafts:
+            yield drafts
+            for name in FolderStore(drafts).names():
+                if isinstance(path := self.location / name, Path):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                finish(drafts / name, path)
+
+    def keep(self, files: Mapping[str, bytes]) -> None:
+        """For `local`. They go into one JSON value, since a managed bucket takes no file of just any kind."""
+        write_json(json_path(self.location, _KEPT), {name: data.decode("latin-1") for name, data in files.items()})
+
+    @contextmanager
+    def local(self, names: Iterable[str]) -> Iterator[Path]:
+        if (kept := read_json(path := json_path(self.location, _KEPT))) is None:
+            raise StorageError(f"Cannot read {path}. Every worker must reach the warehouse.")
+        with _temporary() as copy:
+            for name in names:
+                copy.write(name, [kept[name].encode("latin-1")])
+            yield copy.location
+
+
 Store = FolderStore | BucketStore
 
 
@@ -183,7 +217,7 @@ def read(store: Store, name: str) -> bytes | None:
         return None
 
 
-def sha256_of(store: Store, name: str) -> str | None:
+def sha256_of(store: Store | WorkStore, name: str) -> str | None:
     found = sha256()
     try:
         for block in store.blocks(name):

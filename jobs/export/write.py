@@ -14,7 +14,7 @@ from calve.jobs.export.formats import find_format
 from calve.jobs.export.samples import Array, Digest, as_lists, canonical, flat, held_type, shard_digest, whole
 from calve.jobs.export.shapes import PAIR_KEYS, Layout, chat_columns
 from calve.jobs.export.spill import CHAT, MARKS, TOKENS, fetch
-from calve.jobs.export.store import Store, sha256_of
+from calve.jobs.export.store import Store, WorkStore, sha256_of
 from calve.tables.batching import Numbers
 from calve.tables.columns import Column
 from calve.tables.export_manifest import describe_file
@@ -45,7 +45,7 @@ class WriteTask:
     sequence_length: int | None
     skip: int
     pad: int
-    store: Store | None
+    store: Store | WorkStore | None
     """With none, only the digest is computed."""
 
 

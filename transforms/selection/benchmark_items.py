@@ -53,6 +53,10 @@ def read_items(benchmarks: Sequence[Path | Benchmark]) -> Items:
             raise UsageError(f"Two benchmarks are named '{name}'. Name one otherwise: {{path: PATH, name: NAME}}")
         seen.add(name)
         rows += ((name, *row) for row in _read(files, benchmark))
+    return items_of(rows)
+
+
+def items_of(rows: Sequence[tuple[str, str, str, str]]) -> Items:
     columns = [pa.array(column, pa.large_string()) for column in zip(*rows, strict=True)]
     digest = fingerprint([hashlib.sha256(buffer).hexdigest() for column in columns for buffer in column.buffers()[1:]])
     return Items(pa.table(columns, names=["benchmark", "item", "field", "text"]), digest)
@@ -61,15 +65,19 @@ def read_items(benchmarks: Sequence[Path | Benchmark]) -> Items:
 def _parts(given: Path | Benchmark) -> list[tuple[str, list[Path], Benchmark]]:
     """Each file of a folder is a benchmark, unless the folder is given a name."""
     benchmark: Benchmark = {"path": given} if isinstance(given, Path) else given
-    path = benchmark["path"]
-    files = [path] if path.is_file() else sorted(file for file in path.rglob("*") if _is_data(file, path))
-    if not files:
-        raise UsageError(f"{path} has no benchmark files.")
+    files = data_files(benchmark["path"])
     if name := benchmark.get("name"):
         if ":" in name:
             raise UsageError(f"A benchmark's name cannot hold a colon, as '{name}' does. Choose another.")
         return [(name, files, benchmark)]
-    return [(_stem(file), [file], benchmark) for file in files]
+    return [(stem(file), [file], benchmark) for file in files]
+
+
+def data_files(path: Path) -> list[Path]:
+    files = [path] if path.is_file() else sorted(file for file in path.rglob("*") if _is_data(file, path))
+    if not files:
+        raise UsageError(f"{path} has no benchmark files.")
+    return files
 
 
 def _is_data(file: Path, folder: Path) -> bool:
@@ -77,7 +85,7 @@ def _is_data(file: Path, folder: Path) -> bool:
     return file.is_file() and not hidden and not re.match(r"(?i)readme|licen[cs]e|dataset_info", file.name)
 
 
-def _stem(file: Path) -> str:
+def stem(file: Path) -> str:
     return re.sub(r"(\.[A-Za-z][A-Za-z0-9]*)+$", "", file.name).replace(":", "_") or "benchmark"
 
 
@@ -88,10 +96,10 @@ def _read(files: Sequence[Path], benchmark: Benchmark) -> list[tuple[str, str, s
     for file in files:
         for number, record in enumerate(_records(file), 1):
             own = next((record[name] for name in _ID_FIELDS if isinstance(record.get(name), str | int)), number)
-            item = f"{_stem(file)}/{own}" if len(files) > 1 else str(own)
+            item = f"{stem(file)}/{own}" if len(files) > 1 else str(own)
             items[item] += 1
             item += f"#{items[item]}" if items[item] > 1 else ""
-            for keys, text in _strings(record, ()):
+            for keys, text in strings(record, ()):
                 names = [".".join(keys[: depth + 1]) for depth in range(len(keys))]
                 available |= dict.fromkeys(names)
                 if set(names) & set(chosen) if chosen else not any(map(_ABOUT_THE_ITEM.fullmatch, keys)):
@@ -118,12 +126,12 @@ def _records(file: Path) -> Iterator[Mapping[str, Any]]:
         yield record.fields
 
 
-def _strings(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+def strings(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
     if isinstance(value, str) and value.strip():
         yield keys, value
     elif isinstance(value, Mapping):
         for key, inner in value.items():
-            yield from _strings(inner, (*keys, str(key)))
+            yield from strings(inner, (*keys, str(key)))
     elif isinstance(value, list | tuple):
         for inner in value:
-            yield from _strings(inner, keys)
+            yield from strings(inner, keys)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from calve.transforms.kernels.overlap import Index
 
 VERSION = 3
+NGRAM, MIN_WORDS = 13, 8
 _Numbers = npt.NDArray[Any]
 _Words = Annotated[int, Interval(ge=1, le=1000)]
 _Mode = Literal["drop", "cut", "mark"]
@@ -57,8 +58,8 @@ def decontaminate(
     *,
     benchmarks: list[Path | Benchmark],
     mode: _Mode = "drop",
-    ngram: _Words = 13,
-    min_words: _Words = 8,
+    ngram: _Words = NGRAM,
+    min_words: _Words = MIN_WORDS,
     min_coverage: Annotated[float, Interval(ge=0, lt=1)] = 0,
     margin: Annotated[int, Interval(ge=0, lt=2**31)] = 0,
 ) -> dict[str, Any]:

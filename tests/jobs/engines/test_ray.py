@@ -96,3 +96,15 @@ def test_gpus_that_the_cluster_lacks_are_an_error_and_no_hang(project, cluster):
     job = project.job("{use: embed, resources: {gpus: 0.5}}")
     outcome = project.cli("run", job, "--engine", "ray", "--address", cluster.address)
     assert outcome.status == 2 and "0.5 GPUs, but the Ray cluster has 1 CPU and 0 GPUs" in outcome.err
+
+
+def test_an_ablation_in_a_managed_bucket_trains_on_the_cluster(project, lake, cluster):
+    project.records("data/a.jsonl", [prose(seed, 2) for seed in range(200)])
+    project.records("held.jsonl", [prose(-seed, 2) for seed in range(1000, 1005)])
+    corpus = calve.Corpus("ablated", catalog="rest")
+    corpus.run(project.job(), workers=1)
+    options = {"eval": "held.jsonl", "tokens": 4096, "seeds": 2}
+    there = corpus.ablate("v1", "v1", engine="ray", address=cluster.address, **options)
+    assert there.runs_trained == 2 and there.arms[0].curves["held"][-1] < there.arms[0].curves["held"][0]
+    # The tokens are the same on any engine, so another spelling of the arm finds the runs.
+    assert corpus.ablate("v1", "v1 where text <> ''", workers=1, **options).runs_trained == 0

@@ -1,0 +1,1 @@
+"""Trains small models on versions of a corpus, and compares them."""
