@@ -78,7 +78,7 @@ only-models:
 	$(MODELS_PYTEST) -m models --durations 5 tests/transforms/pii/test_pii.py tests/jobs/models
 
 benchmarks: .venv/installed
-	$(BIN)/python benchmarks/speed.py $(DATA)
+	$(BIN)/python benchmarks/speed.py $(DATA) $(OPTIONS)
 
 $(BIN)/uv:
 	@test -n "$(PYTHON)" || { echo "calve needs Python 3.11 or later. Name one with: make PYTHON=..."; exit 1; }

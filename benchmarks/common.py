@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,7 +20,6 @@ from calve.transforms.readers.records import read_records
 from calve.transforms.stages.language import default_model
 
 HERE = Path(__file__).resolve().parent
-PEER_ENVIRONMENT = HERE.parent / ".venv-peers"
 ROUNDS = 3
 
 Round = TypeVar("Round")
@@ -43,6 +42,7 @@ class Bench:
     work: Path
     megabytes: float
     seed: int
+    rounds: int = ROUNDS
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,10 @@ def write_repeated(path: Path, texts: Sequence[str], is_enough: Callable[[int, i
     return copies * size / 1e6
 
 
-def calve(*command: object) -> Timed:
+def calve(*command: object, python: object = sys.executable, variables: Mapping[str, str] | None = None) -> Timed:
     """Runs the command line. CPU time covers the driver and its workers, start-up included."""
     started = time.perf_counter()
-    output = _output([sys.executable, "-S", HERE / "measure.py", sys.executable, "-P", "-m", "calve", *command])
+    output = _output([sys.executable, "-S", HERE / "measure.py", python, "-P", "-m", "calve", *command], variables)
     stdout, _, usage = output.rstrip("\n").rpartition("\n")
     cpu_seconds, largest, together = map(float, usage.split())
     return Timed(stdout, cpu_seconds, time.perf_counter() - started, largest / 1e6, together / 1e6)
@@ -98,11 +98,16 @@ def datatrove(mode: str, source: Path, *more: object) -> Any:
 
 
 def peer_python() -> Path:
-    python = PEER_ENVIRONMENT / "bin" / "python"
+    return environment("peers", "-r", HERE / "peer-requirements.txt")
+
+
+def environment(name: str, *requirements: object) -> Path:
+    """The Python of a virtual environment beside the tree's own."""
+    python = HERE.parent / f".venv-{name}" / "bin" / "python"
     uv = shutil.which("uv", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     if not python.exists():
-        _output([uv, "venv", "--python", sys.executable, PEER_ENVIRONMENT])
-    _output([uv, "pip", "install", "--python", python, "-r", HERE / "peer-requirements.txt"])
+        _output([uv, "venv", "--python", sys.executable, python.parent.parent])
+    _output([uv, "pip", "install", "--python", python, *requirements])
     return python
 
 
@@ -124,10 +129,12 @@ def best_cpu_seconds(work: Callable[[], object], tries: int = 3) -> float:
     return min(once() for _ in range(tries))
 
 
-def median_round(measure: Callable[[], Round], ratio: Callable[[Round], float]) -> tuple[Round, str]:
+def median_round(
+    measure: Callable[[], Round], ratio: Callable[[Round], float], count: int = ROUNDS
+) -> tuple[Round, str]:
     """A round times both sides, one after the other, since a machine's speed drifts. Also gives the ratios' range."""
-    rounds = sorted((measure() for _ in range(ROUNDS)), key=ratio)
-    return rounds[ROUNDS // 2], f"{ratio(rounds[0]):.3g} to {ratio(rounds[-1]):.3g}"
+    rounds = sorted((measure() for _ in range(count)), key=ratio)
+    return rounds[count // 2], f"{ratio(rounds[0]):.3g} to {ratio(rounds[-1]):.3g}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -140,8 +147,9 @@ def machine() -> str:
     return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
 
 
-def _output(command: Sequence[object]) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+def _output(command: Sequence[object], variables: Mapping[str, str] | None = None) -> str:
+    variables = {**os.environ, **(variables or {})}
+    done = subprocess.run(list(map(str, command)), env=variables, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
     return done.stdout

@@ -1,4 +1,4 @@
-"""Runs calve and its peers on the same real text, and prints the figures for docs/performance.md."""
+"""Runs calve, its last release and its peers on the same real text, and prints the figures for docs/performance.md."""
 
 import argparse
 import sys
@@ -7,8 +7,9 @@ from pathlib import Path
 
 import speed_minhash
 import speed_recipe
+import speed_release
 import speed_warc
-from common import Bench, machine, print_table
+from common import ROUNDS, Bench, machine, print_table
 
 PARTS = {
     "fineweb": speed_recipe.against_datatrove,
@@ -17,6 +18,12 @@ PARTS = {
     "workers": speed_recipe.two_workers,
     "growth": speed_recipe.ten_times_the_text,
     "warehouse": speed_recipe.warehouse_size,
+    "release-fineweb": speed_release.fineweb,
+    "release-five-stages": speed_release.five_stages,
+    "release-near-dedup": speed_release.near_dedup,
+    "release-warc": speed_release.warc,
+    "release-commands": speed_release.commands,
+    "release-first-run": speed_release.first_run,
 }
 
 
@@ -30,9 +37,10 @@ def main() -> int:
         "--gigabytes", type=float, default=1, help="of text, and of HTML; growth also runs ten times it"
     )
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="a ratio is the median of so many")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.data, Path(scratch), options.gigabytes * 1000, options.seed)
+        bench = Bench(options.data, Path(scratch), options.gigabytes * 1000, options.seed, options.rounds)
         figures = [figure for part in options.only for figure in PARTS[part](bench)]
     print(f"{machine()}\n")
     print_table(

@@ -71,6 +71,7 @@ def against_datatrove(bench: Bench) -> Iterator[Figure]:
     (ours, theirs), spread = median_round(
         lambda: (run(bench, corpus.folder, "--workers", 1), datatrove("speed", sample)),
         lambda pair: corpus.megabytes / pair[0].cpu_seconds / (megabytes(corpus.sample) / pair[1]["cpu_seconds"]),
+        bench.rounds,
     )
     kept, duplicates = funnel(ours)
     sides = {
@@ -98,11 +99,12 @@ def two_workers(bench: Bench) -> Iterator[Figure]:
     (one, two), spread = median_round(
         lambda: [run(bench, folder, "--workers", count) for count in (1, 2)],
         lambda pair: pair[0].wall_seconds / pair[1].wall_seconds,
+        bench.rounds,
     )
     rows = [[count, f"{timed.wall_seconds:.1f}", f"{timed.cpu_seconds:.1f}"] for count, timed in ((1, one), (2, two))]
     print_table(["Workers", "Seconds", "CPU-seconds"], rows)
     ratio = one.wall_seconds / two.wall_seconds
-    yield Figure("Two workers against one, by the clock", f"{ratio:.2f} times ({spread})", "1.8 times", ratio >= 1.8)
+    yield Figure("Two workers against one, by the clock", f"{ratio:.2f} times ({spread})", "1.85 times", ratio >= 1.85)
 
 
 def ten_times_the_text(bench: Bench) -> Iterator[Figure]:
@@ -134,4 +136,4 @@ def warehouse_size(bench: Bench) -> Iterator[Figure]:
         texts, plain = pa.table({"text": pa.array(real_texts(source), pa.large_string())}), pa.MockOutputStream()
         pq.write_table(texts, plain, compression="zstd", compression_level=ZSTD_LEVEL, use_dictionary=False)
         ratio, work = stored / plain.size(), f"The warehouse against its input as Parquet, {name} text"
-        yield Figure(work, f"{ratio:.2f} times", "at most 3 times", ratio <= 3)
+        yield Figure(work, f"{ratio:.2f} times", "at most 2.5 times", ratio <= 2.5)

@@ -4,7 +4,9 @@ import io
 import itertools
 import json
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
@@ -33,12 +35,12 @@ def write_warc(path: Path, pages: Sequence[str]) -> None:
             writer.write_record(record)
 
 
-def with_calve_commands(source: Path, work: Path) -> tuple[float, int, int]:
+def with_calve_commands(source: Path, work: Path, python: object = sys.executable) -> tuple[float, int, int]:
     """CPU-seconds, documents and tokens."""
     shutil.rmtree(work, ignore_errors=True)
     options = ["--warehouse", work / "warehouse", "--workers", 1]
-    run = calve("run", "fineweb", "--input", source, *options)
-    export = calve("export", work / "out", "--format", "megatron", "--tokenizer", TOKENIZER, *options)
+    run = calve("run", "fineweb", "--input", source, *options, python=python)
+    export = calve("export", work / "out", "--format", "megatron", "--tokenizer", TOKENIZER, *options, python=python)
     manifest = json.loads((work / "out" / "manifest.json").read_text())
     return run.cpu_seconds + export.cpu_seconds, manifest["documents"], manifest["tokens"]
 
@@ -48,19 +50,27 @@ def row(name: str, size: float, pages: int, seconds: float, kept: int, tokens: i
     return [name, *speed, f"{kept / pages:.1%}", f"{tokens / pages:,.0f}", f"{f1:.3f}"]
 
 
-def against_datatrove(bench: Bench) -> Iterator[Figure]:
-    pages, wanted = zip(*labelled_pages(bench.data), strict=True)
-    folder, size = bench.work / "crawl", megabytes(pages)
+@cache
+def crawl(bench: Bench) -> list[Path]:
+    """A file for each copy of the labelled pages."""
+    pages, folder = [page for page, _ in labelled_pages(bench.data)], bench.work / "crawl"
     folder.mkdir()
-    copies = max(1, round(bench.megabytes / size))
+    copies = max(1, round(bench.megabytes / megabytes(pages)))
     for number, copy in enumerate(itertools.islice(variants(pages, bench.seed, is_html=True), copies)):
         write_warc(folder / f"{number:03}.warc.gz", copy)
-    first, work = folder / "000.warc.gz", bench.work / "from-crawl"
+    return sorted(folder.iterdir())
+
+
+def against_datatrove(bench: Bench) -> Iterator[Figure]:
+    pages, wanted = zip(*labelled_pages(bench.data), strict=True)
+    first, copies, size = crawl(bench)[0], len(crawl(bench)), megabytes(pages)
+    folder, work = first.parent, bench.work / "from-crawl"
     with_calve_commands(first, work)  # It compiles the kernels if the machine has not yet.
     tokenizer = find_tokenizer(TOKENIZER).files[MODEL_FILE]
     ((seconds, documents, tokens), theirs), spread = median_round(
         lambda: (with_calve_commands(folder, work), datatrove("warc", first, tokenizer)),
         lambda pair: copies * pair[1]["cpu_seconds"] / pair[0][0],
+        bench.rounds,
     )
 
     (bench.work / "pages.jsonl").write_bytes(as_jsonl(pages))
