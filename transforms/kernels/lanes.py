@@ -82,6 +82,19 @@ def copy_lanes(_: Any, values: Any, at: Any, out: Any, to: Any) -> Any:
 
 
 @intrinsic
+def add_lanes(_: Any, values: Any, total: Any) -> Any:
+    """Adds the first LANES floats to those of `total`, which may be wider."""
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        lanes = builder.load(_address(context, builder, values, given[0], _WORD(0)), align=1)
+        address = _address(context, builder, total, given[1], _WORD(0))
+        sums = builder.load(address, align=1)
+        builder.store(builder.fadd(sums, builder.fpext(lanes, sums.type)), address, align=1)
+
+    return types.void(values, total), emit
+
+
+@intrinsic
 def prefetch(_: Any, values: Any, at: Any) -> Any:
     """Starts loading the value at a flat position into the processor's cache."""
 

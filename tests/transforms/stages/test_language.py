@@ -70,6 +70,11 @@ def test_labels():
     assert all(0.8 < score <= 1 for _, score in found[:3])
 
 
+def test_control_characters_and_long_words_are_read_as_the_library_reads_them():
+    joined = [ENGLISH.replace(" ", chr(code)) for code in range(33)]
+    assert_equal_to_the_library([*joined, (GERMAN * 9).replace(" ", ""), "a" * 15, "a" * 16, "a" * 17])
+
+
 def test_windows_cover_the_whole_text_and_not_just_its_start():
     text = GERMAN * 8 + ENGLISH * 200
     assert len(sample(text, 4)) <= 803
