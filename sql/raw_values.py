@@ -48,7 +48,10 @@ def key_in(record: Record, name: str) -> str | None:
     if name in record:
         return name
     lower = name.lower()
-    return next((key for key in record if key.lower() == lower), None)
+    for key in record:
+        if key.lower() == lower:
+            return key
+    return None
 
 
 def value_at(record: Any, path: FieldPath) -> Any:

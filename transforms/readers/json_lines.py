@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from pydantic_core import from_json
+
 from calve.transforms.readers.chunks import Chunks, bounded_lines, line_ends, sound
 from calve.transforms.readers.decoding import check_decoded
-from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord, is_deeper
+from calve.transforms.readers.problems import CUT_SHORT, BadFile, BadRecord, Limits, is_deeper
 from calve.transforms.readers.raw import RawRecord, Reading, broken, deferred
 
 DECODER = json.JSONDecoder(strict=False)
@@ -50,6 +52,9 @@ def _records(chunks: Chunks, first: int, reading: Reading) -> Iterator[RawRecord
         if data is None:
             yield broken(str(number), reading.too_large())
             continue
+        if (fields := _strict_object(data, reading.limits)) is not None:
+            yield RawRecord(str(number), len(data.rstrip()), fields)
+            continue
         try:
             line, is_utf8 = data.strip().decode(), True
         except UnicodeDecodeError:
@@ -62,6 +67,15 @@ def _records(chunks: Chunks, first: int, reading: Reading) -> Iterator[RawRecord
             yield (record := parse_record(str(number), line[:-1] if line.endswith("},") else line, reading, is_utf8))
             if record.problem == "invalid_json" and not data.endswith(b"\n") and _is_unfinished(line):
                 raise BadFile(CUT_SHORT)
+
+
+def _strict_object(line: bytes, limits: Limits) -> dict[str, Any] | None:
+    """Nearly every line is one, and pydantic's parser is twice as fast. It refuses all that needs a second look."""
+    try:
+        value = from_json(line, allow_inf_nan=False, cache_strings="keys") if len(line) <= limits.values else None
+    except ValueError:
+        return None
+    return value if type(value) is dict and not is_deeper(value, limits.nesting) else None
 
 
 def _is_unfinished(line: str) -> bool:

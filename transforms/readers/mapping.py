@@ -47,12 +47,14 @@ class FieldMapping:
 
 
 def inputs_of(expression: RawExpression, records: Sequence[RawRecord]) -> list[list[Any]]:
-    def read(record: RawRecord, path: FieldPath) -> Any:
-        if path == ("_file",):
-            return record.path
-        return record.key if path == ("_key",) else value_at(record.fields, path)
+    columns = [_column(path, records) for path in expression.paths]
+    return [[column[at] for column in columns] for at in range(len(records))]
 
-    return [[read(record, path) for path in expression.paths] for record in records]
+
+def _column(path: FieldPath, records: Sequence[RawRecord]) -> list[Any]:
+    if path == ("_file",):
+        return [record.path for record in records]
+    return [record.key if path == ("_key",) else value_at(record.fields, path) for record in records]
 
 
 def map_records(records: Sequence[RawRecord], mapping: FieldMapping, notes: Counter[str]) -> list[Row | str]:
@@ -106,8 +108,9 @@ def _broken_row(record: RawRecord) -> Row:
 
 
 def _values(expression: RawExpression, records: Sequence[RawRecord]) -> list[Any]:
-    inputs = inputs_of(expression, records)
-    return [value for (value,) in inputs] if expression.is_plain else _gather(evaluate(expression, inputs), len(inputs))
+    if expression.is_plain:
+        return _column(expression.paths[0], records)
+    return _gather(evaluate(expression, inputs_of(expression, records)), len(records))
 
 
 def _verdicts(where: RawExpression | None, records: Sequence[RawRecord]) -> list[bool | None]:
@@ -132,11 +135,11 @@ def _rows(records: Sequence[RawRecord], mapping: FieldMapping, notes: Counter[st
         failed = sum(value is None and None not in row and bool(row) for value, row in pairs)
         notes[f"failed casts to {column.name}"] += failed
 
-    rows = []
+    rows, takers = [], [(name, path) for name in _PLAIN_FIELDS if name in fields for path in _paths_taken(fields[name])]
     for position, record in enumerate(records):
         row = {name: values[position] for name, values in found.items()}
         # A field leaves `metadata` once a column holds it. Text always does, or a copy would outlive every rewrite.
-        taken = [path for name in _PLAIN_FIELDS if row.get(name) is not None for path in _paths_taken(fields[name])]
+        taken = [path for name, path in takers if row[name] is not None]
         try:
             taken += _set_content(row, record, mapping, notes)
         except BadRecord as error:
@@ -150,7 +153,7 @@ def _rows(records: Sequence[RawRecord], mapping: FieldMapping, notes: Counter[st
             rest = _without(rest, path)
         if "structure" in row:
             notes.update({_left_in_metadata(key) for key, value in rest.items() if value not in (None, "", [], {})})
-        row["origin"], row["metadata"] = _origin(record), to_json(rest)
+        row["origin"], row["metadata"] = _origin(record), to_json(rest) if rest else "{}"
         row["pages_without_text"] = record.pages_without_text
         rows.append(row)
     return rows

@@ -6,6 +6,7 @@ from typing import Any
 DEEPEST_NESTING = 200
 """Python's own limit on recursion is not far beyond."""
 CUT_SHORT = "it ends in the middle of a record"
+_NESTS = {dict, list}
 
 
 class BadRecord(Exception):
@@ -46,10 +47,11 @@ class Limits:
 
 
 def is_deeper(value: Any, limit: int) -> bool:
-    level = [value]
-    for _ in range(limit + 1):
-        level = [item for item in level if type(item) is dict or type(item) is list]
+    level = [value] if type(value) in _NESTS else []
+    for _ in range(limit):
+        level = [
+            item for each in level for item in (each.values() if type(each) is dict else each) if type(item) in _NESTS
+        ]
         if not level:
-            return False
-        level = [item for each in level for item in (each.values() if type(each) is dict else each)]
-    return True
+            break
+    return bool(level)

@@ -25,8 +25,9 @@ from source_files import (
     zstd,
 )
 
-from calve.transforms.readers import json_document
+from calve.transforms.readers import json_document, json_lines
 from calve.transforms.readers.mapping import FieldMapping, map_records
+from calve.transforms.readers.raw import Reading, ReadOptions
 
 texts = st.lists(
     st.text(st.sampled_from('ab é中😀"\\,;\t\n\r{}[]:\u2028'), max_size=30).map("x{}".format), min_size=1, max_size=8
@@ -101,3 +102,33 @@ def test_damage_never_crashes_a_reader(texts, name, pack, data):
 
 
 SHEET = workbook(Sheet=[["id", "text"], [1, "one"]])
+
+
+ODD_VALUES = [
+    *rb"-0 -0.0 1E400 -1e-400 0.1 1.7976931348623157e308 5e-324 9007199254740993.0 18446744073709551616".split(),
+    *rb'01 1. .5 NaN -Infinity true null tru [] {} [1,] {"a":1,"b":2,"a":3}'.split(),
+    *rb'"\ud83d\ude00" "\ud83d" "\ude00x" "\u0000\/\b"'.split(),
+    *(sign + b"9" * digits for sign in (b"", b"-") for digits in (19, 4300, 4301)),
+    *(b"[" * depth + b"]" * depth for depth in (99, 100, 300)),
+    *(b'"%s"' % raw for raw in (b"\t", b"\x7f", b"\xff", b"\xed\xa0\xbd", b"\xc0\x80", b"\\x", "é\uffff".encode())),
+    b"0." + b"3" * 5000,
+]
+odd_lines = st.tuples(
+    st.sampled_from([b"", b" ", b"\xef\xbb\xbf", b"\x0c"]),
+    st.sampled_from(ODD_VALUES) | (values | st.floats()).map(lambda value: json.dumps(value).encode()),
+    st.sampled_from([b"", b"\r", b",", b" {}"]),
+).map(lambda parts: b'%s{"text": "x", "odd": %s}%s\n' % parts)
+
+
+@settings(max_examples=30)
+@given(st.lists(odd_lines, max_size=20))
+def test_the_fast_parser_reads_json_as_the_standard_library_does(lines):
+    data = b"".join([*(b'{"text": "x", "odd": %s}\n' % value for value in ODD_VALUES), *lines])
+
+    def records():
+        found = json_lines.json_lines_records(iter([data]), Reading(ReadOptions()))
+        return [(record.key, record.problem, repr(record.fields)) for record in found]
+
+    fast = records()
+    with mock.patch.object(json_lines, "from_json", side_effect=ValueError):
+        assert fast == records()
