@@ -17,6 +17,8 @@ def row_bytes(rows: pa.Table) -> Numbers:
     """A size for each row that depends on its values alone, not on how Arrow holds them."""
     sizes = np.full(rows.num_rows, 8 * rows.num_columns, np.int64)
     for at, kind in enumerate(rows.schema.types):
+        if rows[at].null_count == len(sizes):
+            continue
         if kind.id in _TEXT_KINDS:
             sizes += pc.binary_length(rows[at]).fill_null(0).to_numpy()
         elif pa.types.is_list(kind):

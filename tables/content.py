@@ -105,6 +105,28 @@ def chat_ids(rows: pa.Table, content: Sequence[ShardFile]) -> pa.Array:
 
 def with_text(rows: pa.Table, content: Sequence[ShardFile], names: Sequence[str] = ("text",)) -> Iterator[pa.Table]:
     """`rows`, which need `id` and `content_id`, plus content's `names`: in bounded batches, in no promised order."""
+    for chosen, texts, within in _located(rows, content, names):
+        # Many rows may share one large text, so the batches are cut before the text is copied for each.
+        sizes = np.cumsum(row_bytes(texts)[within])
+        cuts = np.flatnonzero(np.diff(sizes // BATCH_BYTES)) + 1
+        for picked, taken in zip(np.split(chosen, cuts), np.split(within, cuts), strict=True):
+            batch, is_unbroken = rows.take(picked), bool((np.diff(taken) == 1).all())
+            own = texts.slice(taken[0], len(taken)) if is_unbroken else texts.take(taken)
+            yield pa.table([*batch.columns, *own.columns], [*batch.column_names, *names])
+
+
+def text_sizes(rows: pa.Table, content: Sequence[ShardFile]) -> Numbers:
+    """The bytes of each row's text."""
+    sizes = np.zeros(rows.num_rows, np.int64)
+    for chosen, texts, within in _located(rows, content, ["text"]):
+        sizes[chosen] = pc.binary_length(texts["text"]).fill_null(0).to_numpy()[within]
+    return sizes
+
+
+def _located(
+    rows: pa.Table, content: Sequence[ShardFile], names: Sequence[str]
+) -> Iterator[tuple[Numbers, pa.Table, Numbers]]:
+    """For each row group that holds some of the rows' texts: which rows, the group, and their places in it."""
     if not rows.num_rows:
         return
     keys = [read_file(file.path, ["content_id"])[0] for file in content]
@@ -117,30 +139,18 @@ def with_text(rows: pa.Table, content: Sequence[ShardFile], names: Sequence[str]
         raise CalveError(f"The content table has no text for document {orphan}. Was it edited by hand?")
 
     order = np.argsort(found.to_numpy(), kind="stable")
-    positions = found.to_numpy()[order]
-    for first_position, texts, start, stop in _row_groups(content, positions, names):
-        within = positions[start:stop] - first_position
-        # Many rows may share one large text, so the batches are cut before the text is copied for each.
-        sizes = np.cumsum(row_bytes(texts)[within])
-        cuts = np.flatnonzero(np.diff(sizes // BATCH_BYTES)) + 1
-        for picked, taken in zip(np.split(order[start:stop], cuts), np.split(within, cuts), strict=True):
-            batch, is_unbroken = rows.take(picked), bool((np.diff(taken) == 1).all())
-            own = texts.slice(taken[0], len(taken)) if is_unbroken else texts.take(taken)
-            yield pa.table([*batch.columns, *own.columns], [*batch.column_names, *names])
-
-
-def _row_groups(
-    content: Sequence[ShardFile], positions: Numbers, names: Sequence[str]
-) -> Iterator[tuple[int, pa.Table, int, int]]:
-    """The texts of each row group that holds some of the sorted `positions`, and which of those it holds."""
-    first = 0
+    positions, first = found.to_numpy()[order], 0
     for file in content:
         with reading(file.path), open_parquet(file.path) as parquet:
             for group in range(parquet.num_row_groups):
                 after = first + parquet.metadata.row_group(group).num_rows
                 start, stop = np.searchsorted(positions, [first, after])
                 if start < stop:
-                    yield first, _read_group(parquet, (file.path, group), names), start, stop
+                    yield (
+                        order[start:stop],
+                        _read_group(parquet, (file.path, group), names),
+                        positions[start:stop] - first,
+                    )
                 first = after
 
 

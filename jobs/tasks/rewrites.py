@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from calve.tables import chats
 from calve.tables.columns import CONTENT_NAMES
-from calve.tables.content import TextWriter, content_ids, with_text
+from calve.tables.content import TextWriter, content_ids, text_sizes
 from calve.tables.files import ShardFile
 from calve.transforms.api.operation import Operation
 from calve.transforms.operations.answers import Locate, compute
@@ -57,12 +57,8 @@ def text_bytes(
 ) -> tuple[int, int]:
     """The size of the texts of the documents that are still valid, before a stage and after it."""
     keys = before.select(["id", "content_id"]).append_column("new", after["content_id"]).filter(after["is_valid"])
-    old = new = 0
-    for batch in with_text(keys, content):
-        sizes = pc.binary_length(batch["text"]).fill_null(0).to_pylist()
-        old += sum(sizes)
-        new += sum(map(new_sizes.get, batch["new"].to_pylist(), sizes))
-    return old, new
+    sizes = text_sizes(keys, content).tolist()
+    return sum(sizes), sum(map(new_sizes.get, keys["new"].to_pylist(), sizes))
 
 
 def store(
@@ -99,7 +95,8 @@ def store(
             for column, values in zip((texts, structures), zip(*forms, strict=True), strict=True)
         )
     has_text = texts.is_valid()
-    texts, structures = texts.filter(has_text), structures.filter(has_text)
+    if texts.null_count:
+        texts, structures = texts.filter(has_text), structures.filter(has_text)
     keys = content_ids(texts, structures)
     writer.add(keys, texts, structures)
     sizes.update(zip(keys, pc.binary_length(texts).to_pylist(), strict=True))

@@ -60,6 +60,8 @@ class ClusterDedup(Dedup):
         return f"calve_key || ' ' || {self.grouping.sql}" if self.grouping else "calve_key"
 
     def _firsts(self, roster: Roster) -> Iterator[pa.Table]:
+        if self.signature is not None and roster.file is None:
+            return
         rows, rank = self._keyed(roster), "NULL::BLOB" if roster.mark else self.prefer
         columns = f"""
             id, {self._key} AS calve_key, {rank} AS calve_rank, {copies(roster.shard.operation)} AS calve_size,

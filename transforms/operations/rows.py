@@ -15,9 +15,10 @@ from calve.transforms.operations.query import Query
 
 def seen_rows(shard: Shard, names: Iterable[str], rows: pa.Table | None = None) -> pa.Table:
     """The valid ones that its `where` picks, with at least `id`, `content_id` and those `names` that are stored."""
-    rows = read_file(shard.documents.path) if rows is None else rows
     where = shard.operation.where
     needed = {"id", "content_id", *names, *(where.reads if where else ())}
+    if rows is None:  # An error in `where` names a document's source and origin.
+        rows = read_file(shard.documents.path, sorted({*needed, "is_valid", *(["source", "origin"] if where else [])}))
     valid = rows.select([name for name in rows.column_names if name in needed]).filter(rows["is_valid"])
     return valid.filter(matches(shard, rows, valid, where.predicate, where.reads)) if where else valid
 
