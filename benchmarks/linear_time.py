@@ -13,8 +13,7 @@ from pathlib import Path
 from common import machine, print_table
 
 from calve import Corpus
-from calve.transforms.installed_stages import rule_file
-from calve.transforms.plugins import STAGES
+from calve.transforms.plugins import STAGES, rule_file
 
 GROWTH, WORST_RATIO, NOISE_SECONDS = 4, 8, 0.3
 UNITS = {

@@ -19,7 +19,7 @@ from grow_corpus import variants
 
 from calve import Corpus
 from calve.catalog.errors import AuditError
-from calve.jobs.spec.job_file import RECIPES
+from calve.jobs.spec.named_files import RECIPES
 
 SOURCES = ("north", "south", "west")
 THRESHOLD = "fineweb_quality.min_punctuated_lines=0.2"

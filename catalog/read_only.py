@@ -1,4 +1,4 @@
-"""A warehouse's catalog, for questions. It cannot write, and it spares them SQLAlchemy's half second of imports."""
+"""A warehouse's catalog, for questions. It cannot write, and it spares them the imports of SQLAlchemy and Arrow."""
 
 import sqlite3
 from contextlib import closing
@@ -7,13 +7,14 @@ from urllib.parse import quote
 
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.exceptions import NoSuchTableError
-from pyiceberg.io import load_file_io
+from pyiceberg.io import FileIO, InputFile, InputStream, OutputFile, load_file_io
 from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import Table
 from pyiceberg.typedef import Identifier
 
 from calve.catalog.errors import CalveError
 from calve.catalog.metadata_cache import metadata_at
+from calve.catalog.storage import to_path
 
 
 class ReadOnlyCatalog(NoopCatalog):
@@ -33,7 +34,7 @@ class ReadOnlyCatalog(NoopCatalog):
         identifier = self.identifier_to_tuple(identifier)
         if (location := self.locations().get(identifier)) is None:
             raise NoSuchTableError(f"Table does not exist: {'.'.join(identifier)}")
-        io = load_file_io({}, location)
+        io = _ReadingIO()
         metadata = metadata_at(location, lambda: FromInputFile.table_metadata(io.new_input(location)))
         return Table(identifier, metadata, location, io, self)
 
@@ -49,3 +50,30 @@ class ReadOnlyCatalog(NoopCatalog):
                 return {}
             raise CalveError(f"Cannot open {self._database}: {error}") from error
         return {(*namespace.split("."), name): location for namespace, name, location in rows}
+
+
+class _ReadingIO(FileIO):
+    def new_input(self, location: str) -> InputFile:
+        is_local = location.startswith(("/", "file:"))
+        return _LocalFile(location) if is_local else load_file_io({}, location).new_input(location)
+
+    def new_output(self, location: str) -> OutputFile:
+        raise NotImplementedError("This catalog only reads.")
+
+    def delete(self, location: str | InputFile | OutputFile) -> None:
+        raise NotImplementedError("This catalog only reads.")
+
+
+class _LocalFile(InputFile):
+    def __init__(self, location: str) -> None:
+        super().__init__(location)
+        self._path = Path(str(to_path(location)))
+
+    def __len__(self) -> int:
+        return self._path.stat().st_size
+
+    def exists(self) -> bool:
+        return self._path.exists()
+
+    def open(self, seekable: bool = True) -> InputStream:
+        return self._path.open("rb")

@@ -1,24 +1,21 @@
-"""The column dictionary: the columns that every corpus has, and the types that a signal may have."""
+"""The column dictionary: the columns that every corpus has, and the types that a signal may have.
+
+Arrow is imported late, since a question about versions needs only the names.
+"""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-
-import pyarrow as pa
+from functools import cache
+from typing import TYPE_CHECKING
 
 from calve.catalog.errors import UsageError, suggestion
 
-_PRIMITIVES = {
-    "boolean": pa.bool_(),
-    "long": pa.int64(),
-    "float": pa.float32(),
-    "double": pa.float64(),
-    "string": pa.string(),
-    "binary": pa.binary(),
-    "date": pa.date32(),
-    "timestamp": pa.timestamp("us"),
-    "timestamptz": pa.timestamp("us", "UTC"),
-}
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _SIZED = ("decimal(P, S)", "list<TYPE>")
 
 INGEST = "ingest"
@@ -76,6 +73,14 @@ CONTENT_COLUMNS = (
     TEXT,
     STRUCTURE,
 )
+OUTPUT_COLUMNS = (
+    Column("model_id", "string", "Hash of the model's revision, and of all else that decides its outputs."),
+    Column("input_id", "string", "The text's content_id, or a hash of all the columns that the model read."),
+    Column("content_id", "string", "The text of the document that it was computed for."),
+    Column("output", "string", "What the model gave, as JSON."),
+    Column("vector", "list<float>", "What it gave, if that is an embedding."),
+    Column("computed_at", "timestamptz", "When. Should there be two outputs for an input, the first counts."),
+)
 RESERVED = frozenset(column.name for column in DOCUMENT_COLUMNS + CONTENT_COLUMNS)
 WRITABLE = frozenset(
     {"filter_reason", "text", "structure", "duplicate_of", "license", "category", "content_type", "text_format"}
@@ -89,14 +94,33 @@ PLACEHOLDER = re.compile(r"<[A-Z][A-Z\d_]+(?:_[a-z2-7]{12})?>")
 """What `pii` puts in the place of a value."""
 
 
+@cache
+def _primitives() -> dict[str, pa.DataType]:
+    import pyarrow as pa
+
+    return {
+        "boolean": pa.bool_(),
+        "long": pa.int64(),
+        "float": pa.float32(),
+        "double": pa.float64(),
+        "string": pa.string(),
+        "binary": pa.binary(),
+        "date": pa.date32(),
+        "timestamp": pa.timestamp("us"),
+        "timestamptz": pa.timestamp("us", "UTC"),
+    }
+
+
 def arrow_type(name: str) -> pa.DataType:
-    if name in _PRIMITIVES:
-        return _PRIMITIVES[name]
+    import pyarrow as pa
+
+    if name in _primitives():
+        return _primitives()[name]
     if match := re.fullmatch(r"decimal\((\d+), ?(\d+)\)", name):
         return pa.decimal128(int(match[1]), int(match[2]))
-    if (match := re.fullmatch(r"list<(\w+)>", name)) and match[1] in _PRIMITIVES:
-        return pa.list_(pa.field("element", _PRIMITIVES[match[1]]))
-    raise UsageError(f"'{name}' is not a column type. {suggestion(name, [*_PRIMITIVES, *_SIZED])}")
+    if (match := re.fullmatch(r"list<(\w+)>", name)) and match[1] in _primitives():
+        return pa.list_(pa.field("element", _primitives()[match[1]]))
+    raise UsageError(f"'{name}' is not a column type. {suggestion(name, [*_primitives(), *_SIZED])}")
 
 
 def type_name(arrow: pa.DataType, *, keep_decimals: bool = False) -> str | None:
@@ -104,6 +128,8 @@ def type_name(arrow: pa.DataType, *, keep_decimals: bool = False) -> str | None:
 
     SQL makes `0.5` a decimal and `sum(n)` a 38-digit one, which nobody means as a signal's type.
     """
+    import pyarrow as pa
+
     if pa.types.is_integer(arrow) or arrow == pa.decimal128(38, 0):
         return "long"
     if pa.types.is_decimal(arrow):
@@ -116,11 +142,13 @@ def type_name(arrow: pa.DataType, *, keep_decimals: bool = False) -> str | None:
         return "binary"
     if pa.types.is_list(arrow) or pa.types.is_large_list(arrow) or pa.types.is_fixed_size_list(arrow):
         element = type_name(arrow.value_type)
-        return f"list<{element}>" if element in _PRIMITIVES else None
-    return next((name for name, primitive in _PRIMITIVES.items() if primitive == arrow), None)
+        return f"list<{element}>" if element in _primitives() else None
+    return next((name for name, primitive in _primitives().items() if primitive == arrow), None)
 
 
 def arrow_schema(columns: Iterable[Column]) -> pa.Schema:
+    import pyarrow as pa
+
     return pa.schema([(column.name, arrow_type(column.type)) for column in columns])
 
 
@@ -130,6 +158,8 @@ def is_column_name(name: str) -> bool:
 
 
 def cast_column(values: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    import pyarrow as pa
+
     if values.null_count == len(values):
         return pa.nulls(len(values), kind)
     if pa.types.is_decimal(values.type) and pa.types.is_floating(kind):

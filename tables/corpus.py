@@ -1,4 +1,9 @@
-"""A corpus's Iceberg tables: opening them, creating them, and adding to the append-only ones."""
+"""A corpus's Iceberg tables: opening them, creating them, and adding to the append-only ones.
+
+What reads and writes rows is imported late, since opening a corpus needs only its metadata.
+"""
+
+from __future__ import annotations
 
 import os
 import re
@@ -7,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError, TableAlreadyExistsError
 from pyiceberg.partitioning import PartitionField, PartitionSpec
@@ -20,13 +26,12 @@ from calve.catalog.errors import AccessRefused, CalveError, UsageError, suggesti
 from calve.catalog.limits import check_catalog, check_location, check_signing, check_warehouse
 from calve.catalog.s3 import S3Path
 from calve.catalog.storage import StoredPath, side_path, to_location, to_path
-from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, Column
-from calve.tables.content import NewTexts, without_stored
+from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, OUTPUT_COLUMNS, Column
 from calve.tables.export_manifest import is_export
-from calve.tables.files import ShardFile, by_shard
-from calve.tables.model_outputs import OUTPUT_COLUMNS
-from calve.tables.schemas import file_schema, first_schema
-from calve.tables.snapshots import append_files, data_folder, files_of
+
+if TYPE_CHECKING:
+    from calve.tables.content import NewTexts
+    from calve.tables.files import ShardFile
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "calve.format-version"
@@ -175,6 +180,9 @@ class CorpusTables:
 
     def content_files(self) -> dict[int, tuple[ShardFile, ...]]:
         """The newest content, which serves every snapshot of `documents` because it only grows."""
+        from calve.tables.files import by_shard
+        from calve.tables.snapshots import files_of
+
         return by_shard(files_of(self.content, self.content.refresh().current_snapshot()))
 
 
@@ -293,6 +301,8 @@ def ensure_namespace(connection: Connection, name: str) -> bool:
 
 
 def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
+    from calve.tables.snapshots import append_files
+
     is_new = ensure_namespace(connection, name)
     try:
         loaded = {table: load_or_create(connection, name, table) for table in _TABLES}
@@ -310,6 +320,11 @@ def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
 
 def append_texts(content: Table, additions: Iterable[NewTexts]) -> None:
     """Appends content files, less any text that the table has gained since they were written."""
+    from calve.tables.content import without_stored
+    from calve.tables.files import by_shard
+    from calve.tables.schemas import file_schema
+    from calve.tables.snapshots import append_files, data_folder
+
     waiting = [(new.file, set(new.checked_against)) for new in additions if new.file is not None]
 
     def choose(stored: list[ShardFile]) -> Sequence[ShardFile]:
@@ -329,6 +344,8 @@ def append_texts(content: Table, additions: Iterable[NewTexts]) -> None:
 
 def load_or_create(connection: Connection, corpus: str, name: str, original: TableMetadata | None = None) -> Table:
     """For a copy, it begins as the `original` did."""
+    from calve.tables.schemas import first_schema
+
     copy_of = lasting_uuid(original) if original and name == "documents" else None
     with suppress(NoSuchTableError):
         return load_table(connection, corpus, name, copy_of)

@@ -17,17 +17,9 @@ import pyarrow.parquet as pq
 
 from calve.catalog.s3 import reaching
 from calve.catalog.storage import Entry, StoredPath, draft_in, files_under, finish, remove, side_path, to_path
-from calve.tables.columns import Column, arrow_schema
+from calve.tables.columns import OUTPUT_COLUMNS, Column, arrow_schema
 from calve.tables.files import ShardFile, ShardWriter, open_parquet, parquet_writer
 
-OUTPUT_COLUMNS = (
-    Column("model_id", "string", "Hash of the model's revision, and of all else that decides its outputs."),
-    Column("input_id", "string", "The text's content_id, or a hash of all the columns that the model read."),
-    Column("content_id", "string", "The text of the document that it was computed for."),
-    Column("output", "string", "What the model gave, as JSON."),
-    Column("vector", "list<float>", "What it gave, if that is an embedding."),
-    Column("computed_at", "timestamptz", "When. Should there be two outputs for an input, the first counts."),
-)
 PART_SCHEMA = arrow_schema([*OUTPUT_COLUMNS, Column("error", "string")])
 LASTING_ERROR = "error"
 _Read = TypeVar("_Read")

@@ -13,7 +13,7 @@ from exported import byte_tokenizer
 from helpers import prose
 from source_files import delimited, jsonl, parquet, response, warc_record, workbook, zipped
 
-from calve.jobs.spec.job_file import RECIPES
+from calve.jobs.spec.named_files import RECIPES
 from calve.transforms.plugins import FORMATS
 
 REDACTING = [name for name, path in RECIPES.items() if "use: pii" in path.read_text() and name != "code"]

@@ -16,8 +16,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
-from importlib import resources
-from pathlib import Path
 from typing import Annotated, Any
 
 from calve.catalog.errors import Place, UsageError
@@ -76,14 +74,6 @@ class InstalledStage:
 
     def _beside(self, name: str) -> Any:
         return getattr(importlib.import_module(self.module), name, None)
-
-
-def rule_file(name: str) -> Path | None:
-    """None unless a SQL rule of that name is installed."""
-    entry = STAGES.entry(name) if name in STAGES.names() else None
-    if entry is None or not (entry.attr or "").endswith(".sql"):
-        return None
-    return Path(str(resources.files(entry.module) / entry.attr))
 
 
 def installed_stage(name: str) -> InstalledStage:

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
+from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from calve.catalog.errors import CalveError, Place, UsageError, suggestion
@@ -58,6 +60,14 @@ _HOW_TO_MAKE = {
     "Reader": "Decorate the function with @calve.reader(version=1).",
     "Format": "Make one with calve.export_format.",
 }
+
+
+def rule_file(name: str) -> Path | None:
+    """None unless a SQL rule of that name is installed."""
+    entry = STAGES.entry(name) if name in STAGES.names() else None
+    if entry is None or not (entry.attr or "").endswith(".sql"):
+        return None
+    return Path(str(resources.files(entry.module) / entry.attr))
 
 
 @contextmanager

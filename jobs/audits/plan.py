@@ -11,8 +11,8 @@ from sqlglot import exp
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.catalog.quoting import hide_secrets
 from calve.jobs.spec.job import Job, Option
-from calve.jobs.spec.job_file import read_text
 from calve.jobs.spec.located_yaml import Node, read_value
+from calve.jobs.spec.named_files import read_text
 from calve.jobs.spec.options import rule_options
 from calve.sql.analysis import DOCUMENTS, check_repeatable, columns_read, tables_read
 from calve.sql.determinism import make_deterministic

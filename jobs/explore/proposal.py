@@ -13,7 +13,6 @@ from calve.catalog.storage import file_sha256
 from calve.jobs.explore.rules import Rule, in_place_of, read_rule, stored_rule, typed_rule
 from calve.jobs.explore.version_lookups import with_recipes_own
 from calve.jobs.explore.view import RecordedStage, SnapshotView
-from calve.transforms.readers.lookups import read_lookup
 
 Options = Mapping[str, Mapping[str, Any]]
 """Values by stage and option."""
@@ -37,6 +36,10 @@ class TrialProposal:
                     raise UsageError(f"{paths[name]} is not the lookup '{name}' that stage '{stage.name}' ran with.")
                 if name not in paths and stage.name in self.rules:
                     raise UsageError(f"Stage '{stage.name}' joins a lookup. Give its file: --lookup {name}=PATH")
+        if not paths:
+            return {}
+        from calve.transforms.readers.lookups import read_lookup
+
         return {name: read_lookup(path, Place(f"--lookup {name}")) for name, path in paths.items()}
 
 

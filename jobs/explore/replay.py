@@ -23,7 +23,6 @@ from calve.tables.columns import INGEST
 from calve.tables.derived_ids import CHUNKED, PARENT_DROPPED, SYNTHETIC_MODEL
 from calve.transforms.api.function import Transform
 from calve.transforms.api.operation import Operation
-from calve.transforms.installed_stages import installed_stage
 from calve.transforms.operations.changes import check_ids
 
 FINAL, OUTCOMES = "calve_final", "calve_outcomes"
@@ -201,6 +200,8 @@ class Revision:
             if rule := stored_rule(stage):
                 return self._bind(stage, rule).query.row_local
             if name := stage.definition.get("use"):
+                from calve.transforms.installed_stages import installed_stage
+
                 return name in _PER_DOCUMENT_MODELS or isinstance(installed_stage(name).function, Transform)
         return "code_sha256" in stage.definition
 

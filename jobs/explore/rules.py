@@ -15,14 +15,14 @@ from calve.catalog.storage import user_path
 from calve.jobs.explore.view import RecordedStage
 from calve.jobs.planning.rule_settings import with_options
 from calve.jobs.spec.job import Option
-from calve.jobs.spec.job_file import read_text
 from calve.jobs.spec.located_yaml import read_value
+from calve.jobs.spec.named_files import read_text
 from calve.sql.analysis import DOCUMENTS
 from calve.sql.conditions import Condition, Threshold, conditions_of
 from calve.sql.parsing import SqlText, parse, parse_expression
 from calve.sql.rule import Compiled, Header, compile_filter, compile_rule, compile_where, read_header
 from calve.tables.columns import RESERVED, STRUCTURE, TEXT, WRITABLE, Column, arrow_schema
-from calve.transforms.installed_stages import rule_file
+from calve.transforms.plugins import rule_file
 
 TEXT_COLUMNS = {column.name: column for column in (TEXT, STRUCTURE)}
 _KINDS = ("sql", "keep", "drop")

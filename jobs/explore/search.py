@@ -18,7 +18,7 @@ from calve.jobs.engines.protocol import Engine
 from calve.jobs.engines.spread import in_order, portions
 from calve.jobs.explore.view import SnapshotView
 from calve.jobs.export.records import PIN, ExportRecord, export_records
-from calve.jobs.spec.job_file import read_text
+from calve.jobs.spec.named_files import read_text
 from calve.jobs.tasks.search import Fate, Line, Match, Sought, Trail, check_count, delivered, follow, scan
 from calve.tables import history
 from calve.tables.corpus import CorpusTables

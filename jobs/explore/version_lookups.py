@@ -8,8 +8,7 @@ import pyarrow as pa
 from calve.catalog.errors import Place
 from calve.catalog.storage import file_sha256
 from calve.jobs.explore.view import SnapshotView
-from calve.jobs.spec.job_file import RECIPE_LOOKUPS, missing_file
-from calve.transforms.readers.lookups import for_python, read_lookup
+from calve.jobs.spec.named_files import RECIPE_LOOKUPS, missing_file
 
 
 def with_recipes_own(view: SnapshotView, paths: Mapping[str, Path]) -> dict[str, Path]:
@@ -22,5 +21,7 @@ def with_recipes_own(view: SnapshotView, paths: Mapping[str, Path]) -> dict[str,
 
 
 def query_lookups(view: SnapshotView, paths: Mapping[str, Path]) -> dict[str, pa.Table]:
+    from calve.transforms.readers.lookups import for_python, read_lookup
+
     found = with_recipes_own(view, paths).items()
     return {name: for_python(read_lookup(path, Place(f"--lookup {name}"))) for name, path in found}

@@ -9,8 +9,8 @@ from calve.catalog.storage import user_path
 from calve.jobs.spec.job import Job, StageSpec
 from calve.jobs.spec.options import expand_variables, located
 from calve.transforms.hub import find_model
-from calve.transforms.installed_stages import installed_stage, rule_file
-from calve.transforms.plugins import STAGES
+from calve.transforms.installed_stages import installed_stage
+from calve.transforms.plugins import STAGES, rule_file
 from calve.transforms.text.tokenizer import MODEL_FILE, find_tokenizer
 
 _NAMING = ("model", "draft_model", "tokenizer")

@@ -16,7 +16,7 @@ import pyarrow as pa
 from calve.catalog.errors import Place, UsageError
 from calve.catalog.refs import Ref, version_of
 from calve.jobs.models.language_limits import COLUMNS, common_words, fitted_limits, least_score
-from calve.jobs.spec.job_file import RECIPE_LOOKUPS
+from calve.jobs.spec.named_files import RECIPE_LOOKUPS
 from calve.sql.query import run_query
 from calve.tables import history
 from calve.tables.corpus import CorpusTables

@@ -17,7 +17,7 @@ from calve.jobs.planning.code_identity import project_code, without_comments
 from calve.jobs.planning.rule_settings import with_options
 from calve.jobs.planning.side_inputs import side_inputs
 from calve.jobs.spec.job import Job, StageSpec
-from calve.jobs.spec.job_file import read_text
+from calve.jobs.spec.named_files import read_text
 from calve.jobs.spec.options import Options, function_options, located, slow_hash
 from calve.jobs.spec.pools import read_resources
 from calve.jobs.spec.python_values import as_node
@@ -26,11 +26,11 @@ from calve.sql.rule import Tables, compile_filter, compile_rule, read_header
 from calve.transforms.api.context import Context
 from calve.transforms.api.function import Transform
 from calve.transforms.api.operation import Operation
-from calve.transforms.installed_stages import installed_stage, rule_file
+from calve.transforms.installed_stages import installed_stage
 from calve.transforms.operations.call import Call, options_of
 from calve.transforms.operations.query import Query
 from calve.transforms.operations.user_code import PickledCode, UserCode, import_roots, load
-from calve.transforms.plugins import STAGES
+from calve.transforms.plugins import STAGES, rule_file
 
 
 @dataclass(frozen=True)

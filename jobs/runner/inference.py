@@ -21,10 +21,10 @@ from calve.jobs.tasks.model_inputs import list_inputs
 from calve.jobs.tasks.model_matching import NO_OUTPUT, find_missing, gather_results
 from calve.jobs.tasks.news import News
 from calve.tables import model_tables
-from calve.tables.columns import ERRORS, LASTING_ERRORS, arrow_schema
+from calve.tables.columns import ERRORS, LASTING_ERRORS, OUTPUT_COLUMNS, arrow_schema
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, read_row_groups
-from calve.tables.model_outputs import OUTPUT_COLUMNS, OutputFolder
+from calve.tables.model_outputs import OutputFolder
 from calve.tables.receipts import Done
 from calve.transforms.api.models import Hardware, Infer, uses_gpu
 from calve.transforms.api.operation import Content, Map, Shard, performed

@@ -15,7 +15,7 @@ from calve.catalog.errors import UsageError
 from calve.catalog.storage import user_path
 from calve.jobs.engines.spread import Spread, in_threads
 from calve.jobs.sources.delta import current_files
-from calve.jobs.spec.job_file import missing_file
+from calve.jobs.spec.named_files import missing_file
 from calve.jobs.spec.source import Source
 from calve.jobs.tasks.locations import (
     LocalFile,

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from calve.catalog.errors import UsageError, suggestion
 from calve.jobs.sources.survey import MappingProposal, survey
-from calve.jobs.spec.job_file import RECIPE_LOOKUPS, RECIPES
+from calve.jobs.spec.named_files import RECIPE_LOOKUPS, RECIPES
 from calve.jobs.spec.source import name_and_path
 from calve.sql.raw_fields import field_sql
 from calve.tables.corpus import check_corpus_name
-from calve.transforms.installed_stages import rule_file
+from calve.transforms.plugins import rule_file
 
 _USE = re.compile(r"\buse: (\w+)")
 

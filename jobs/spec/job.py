@@ -1,18 +1,22 @@
 """A job, as its file describes it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from calve.catalog.connection import Connection, connect
 from calve.catalog.errors import Place
-from calve.jobs.engines.protocol import Pool, Resources
-from calve.jobs.spec.located_yaml import Node
-from calve.jobs.spec.source import Source
-from calve.sql.parsing import SqlText
-from calve.transforms.api.function import Transform
+
+if TYPE_CHECKING:  # A question about one rule needs `Option`, and neither engines nor readers.
+    from calve.jobs.engines.protocol import Pool, Resources
+    from calve.jobs.spec.located_yaml import Node
+    from calve.jobs.spec.source import Source
+    from calve.sql.parsing import SqlText
+    from calve.transforms.api.function import Transform
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,13 @@ from typing import Any
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.jobs.spec.job import Job, Lookup, Option, StageSpec
 from calve.jobs.spec.located_yaml import Node, read_yaml
+from calve.jobs.spec.named_files import RECIPES, missing_file, read_text
 from calve.jobs.spec.pools import read_pool, read_resources
 from calve.jobs.spec.python_values import FunctionNode, as_job
 from calve.jobs.spec.source import input_source, name_and_path, named_sources, read_source
 from calve.tables.columns import INGEST, is_column_name
 from calve.tables.corpus import TABLE_NAMES
 
-RECIPES = {path.stem: path for path in sorted((Path(__file__).parents[1] / "recipes").glob("*.yaml"))}
-RECIPE_LOOKUPS = {path.stem: path for path in (Path(__file__).parents[1] / "recipes").glob("*.csv")}
 JOB_KEYS = ("corpus", "sources", "lookups", "stages", "audits", "exports", "pools")
 STAGE_KINDS = ("use", "sql", "python", "keep", "drop")
 STAGE_KEYS = (*STAGE_KINDS, "name", "with", "where", "reason", "resources", "pool")
@@ -82,24 +81,6 @@ def _job_path(job: PathLike) -> Path:
         hint = suggestion(str(job), [*RECIPES, *neighbours])
         raise UsageError(f"'{job}' is neither a job file nor a built-in recipe. {hint}")
     return RECIPES[str(job)]
-
-
-def read_text(path: Path, named_at: Place) -> str:
-    try:
-        data = path.read_bytes()
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").replace("\r\n", "\n")
-    except FileNotFoundError:
-        raise missing_file(path, named_at) from None
-    except OSError as error:
-        raise named_at.error(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise Place(str(path), data[: error.start].count(b"\n") + 1).error("Save this file as UTF-8.") from None
-
-
-def missing_file(path: Path, named_at: Place) -> UsageError:
-    neighbours = sorted(os.listdir(path.parent))[:1000] if os.path.isdir(path.parent) else []
-    hint = suggestion(path.name, neighbours)
-    return named_at.error(f"There is no {path}. {hint if hint.startswith('Did') else ''}".strip())
 
 
 def read_stage(node: Node, folder: Path) -> StageSpec:

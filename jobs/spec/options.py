@@ -16,8 +16,8 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from calve.catalog.errors import Place, suggestion
 from calve.catalog.storage import file_sha256, fingerprint, user_path
 from calve.jobs.spec.job import Option
-from calve.jobs.spec.job_file import missing_file
 from calve.jobs.spec.located_yaml import read_value
+from calve.jobs.spec.named_files import missing_file
 from calve.tables.json_text import to_json
 from calve.transforms.api.option_marks import Mark
 

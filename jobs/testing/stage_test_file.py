@@ -12,17 +12,9 @@ import pyarrow.parquet as pq
 
 from calve.catalog.errors import Place, UsageError, suggestion
 from calve.jobs.spec.job import Job, Lookup, Option, StageSpec
-from calve.jobs.spec.job_file import (
-    RECIPES,
-    check_distinct,
-    load_job,
-    missing_file,
-    read_lookup_file,
-    read_stage,
-    read_text,
-    with_settings,
-)
+from calve.jobs.spec.job_file import check_distinct, load_job, read_lookup_file, read_stage, with_settings
 from calve.jobs.spec.located_yaml import Node, read_yaml
+from calve.jobs.spec.named_files import RECIPES, missing_file, read_text
 from calve.tables.columns import RESERVED, Column, arrow_type, is_column_name, type_name
 
 SUFFIXES = (".test.yaml", ".test.yml")

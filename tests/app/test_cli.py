@@ -13,10 +13,26 @@ from helpers import numbered
 import calve
 
 
-def test_help_loads_nothing_heavy():
-    code = "import sys; from calve.cli import main; main(['--help']); print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split())
-    assert "click" in loaded and not loaded & {"pyarrow", "pyiceberg", "duckdb", "numpy", "numba", "sqlglot", "rich"}
+def modules_after(*commands):
+    """What one process has imported after each of the commands."""
+    code = (
+        "import json, sys\nfrom calve.cli import main\nfor command in json.loads(sys.argv[1]):\n"
+        "    assert main(command) == 0\n    print('\\nloaded:', *sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-P", "-c", code, json.dumps(commands)], text=True)
+    return [set(line.split()) for line in printed.splitlines() if line.startswith("loaded:")]
+
+
+def test_a_question_loads_only_what_it_uses(project):
+    project.records("data/a.jsonl", numbered(5))
+    project.run("keep: length(source_id) > 0 AND source_id < '3'")
+    commands = ["--help"], ["log"], ["why", "1"], ["why", "4"], ["try", "length(text) < 9"]
+    for_help, for_log, for_kept, _, for_all = modules_after(*commands)
+    assert "click" in for_help and not for_help & {"pyiceberg", "rich"}
+    assert not for_log & {"pyarrow", "numpy", "duckdb"}
+    assert "sqlglot" not in for_kept and "sqlglot" in for_all
+    of_runs = {"calve.jobs.engines", "calve.jobs.runner", "calve.jobs.tasks", "calve.transforms.readers"}
+    assert not for_all & {"numba", "sqlalchemy", "requests", "pyiceberg.io.pyarrow", *of_runs}
 
 
 def test_every_public_name_exists():

@@ -14,8 +14,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 import calve
 from calve.cli import main
-from calve.transforms.installed_stages import rule_file
-from calve.transforms.plugins import STAGES
+from calve.transforms.plugins import STAGES, rule_file
 
 LIBRARY = {name: path for name in STAGES.names() if (path := rule_file(name))}
 BUILT_INS = [name for name in STAGES.names() if name not in LIBRARY]

@@ -1,8 +1,8 @@
 import pyarrow as pa
 
-from calve.tables.columns import arrow_schema
+from calve.tables.columns import OUTPUT_COLUMNS, arrow_schema
 from calve.tables.files import read_file
-from calve.tables.model_outputs import OUTPUT_COLUMNS, PART_SCHEMA, OutputFolder
+from calve.tables.model_outputs import PART_SCHEMA, OutputFolder
 
 
 def test_parts_are_joined_once_and_without_the_pieces_of_finished_outputs(tmp_path):

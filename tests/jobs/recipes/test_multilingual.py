@@ -11,7 +11,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 import calve
 from calve.catalog.errors import Place
 from calve.jobs.models.language_limits import common_words
-from calve.jobs.spec.job_file import RECIPE_LOOKUPS
+from calve.jobs.spec.named_files import RECIPE_LOOKUPS
 from calve.transforms import hub
 from calve.transforms.kernels.scripts import main_scripts
 from calve.transforms.readers.lookups import read_lookup

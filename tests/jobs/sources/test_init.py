@@ -3,7 +3,8 @@ from helpers import prose
 
 import calve
 from calve.jobs.planning.plan import plan_job
-from calve.jobs.spec.job_file import RECIPES, load_job
+from calve.jobs.spec.job_file import load_job
+from calve.jobs.spec.named_files import RECIPES
 
 
 def test_init_maps_each_kind_of_file_and_the_job_runs(project):
