@@ -15,6 +15,7 @@ _PRINTERS: dict[str, Callable[[Any], None]] = {
     "Difference": explaining.print_difference,
     "Explanation": explaining.print_stories,
     "Findings": finding.print_findings,
+    "RunPlan": lambda plan: run_display.print_plan(plan, warnings_to=sys.stdout),
     "RunResult": run_display.print_run,
     "Trial": trying.print_trial,
     "Version": reading.print_version,

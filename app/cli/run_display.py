@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from calve.catalog.counting import amount
 from calve.cli.display import note_lines
@@ -52,13 +52,13 @@ def print_run(result: RunResult) -> None:
             print(printable(f"WARNING: it is empty, because stage '{stage.name}' dropped every document."))
 
 
-def print_plan(plan: RunPlan) -> None:
+def print_plan(plan: RunPlan, warnings_to: TextIO | None = None) -> None:
     def row(stage: StagePlan) -> list[str]:
         shards = f"{'~' * stage.estimated}{stage.shards_to_compute:,} of " * bool(stage.shards_to_compute)
         return [stage.name, stage.action, f"{shards}{stage.shards:,}", "; ".join(each.what for each in stage.why)]
 
     for warning in plan.warnings:
-        print(f"warning: {printable(warning)}", file=sys.stderr)
+        print(f"warning: {printable(warning)}", file=warnings_to or sys.stderr)
     header, aligned = ["stage", "action", "shards", "why"], [False, False, True, False]
     print(*table_lines(header, map(row, plan.stages), aligned, cut=False), sep="\n")
     for stage in plan.stages:

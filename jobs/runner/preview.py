@@ -7,6 +7,7 @@ from typing import Any
 from pyiceberg.schema import Schema
 
 from calve.catalog.counting import amount
+from calve.catalog.printing import printed
 from calve.catalog.publish import next_version
 from calve.catalog.refs import version_of
 from calve.jobs.planning.definition_changes import Change, changed_files, changes_between
@@ -43,6 +44,7 @@ class StagePlan:
     model: Estimate | None = None
 
 
+@printed
 @dataclass(frozen=True)
 class RunPlan:
     """What `run` would do. `version` is the one that it would publish, or if not `changed`, the one that stays."""

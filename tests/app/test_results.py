@@ -2,6 +2,7 @@
 
 import re
 import threading
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -62,6 +63,15 @@ def test_a_result_says_what_its_command_prints(made, capsys, command, ask):
     assert capsys.readouterr().out == ""
     assert text == project.cli(*command, "--warehouse", project.warehouse).out.strip("\n")
     assert any("<script>" in each for each in page.texts) and "\x1b" not in text + "".join(page.texts)
+
+
+def test_a_plan_says_what_its_command_prints_and_its_warnings(made, capsys):
+    project = Project(made[0].folder, capsys)
+    job = project.folder / "job.yaml"
+    plan = project.corpus.plan(job)
+    assert str(plan) == project.cli("plan", job, "--warehouse", project.warehouse).out.strip("\n")
+    warned = replace(plan, warnings=(MARKUP,))
+    assert check_html(warned).texts[0] == f"warning: {SHOWN}" and capsys.readouterr() == ("", "")
 
 
 def test_the_funnel_is_a_table(made):
