@@ -62,8 +62,6 @@ _TUNING_BRANCH = "tuning"
 _RECORDS_PER_DOCUMENT = 4
 """Earlier stages drop some."""
 _PURGED_SHOWN = 5
-_PURGE_PER_GC = 8
-"""A purge has at least so many times the work."""
 
 
 class Corpus:
@@ -443,10 +441,10 @@ class Corpus:
         Case, accents and spacing do not count. `file` has a phrase on each line. With `regex` they are patterns.
         """
         from calve.jobs.explore.search import find, phrases_in
-        from calve.jobs.maintenance.spreading import purge_size
+        from calve.jobs.maintenance.spreading import scan_size
 
         corpus, listed = self._open(read_only=True)[1], [] if file is None else phrases_in(file)
-        with _engine(workers, purge_size(corpus) // _PURGE_PER_GC, (), engine, address) as chosen:
+        with _engine(workers, scan_size(corpus), (), engine, address) as chosen:
             return find(corpus, chosen, [*phrases, *listed], regex=regex, at=at)
 
     def diff(self, old: Ref | None = None, new: Ref | None = None, *, samples: int = 3) -> Difference:
@@ -603,10 +601,10 @@ class Corpus:
         models have computed stays, unless `model_outputs` is set.
         """
         from calve.jobs.maintenance.gc import collect_garbage
-        from calve.jobs.maintenance.spreading import purge_size
+        from calve.jobs.maintenance.spreading import scan_size
 
         corpus = self._open()[1]
-        with _engine(workers, purge_size(corpus) // _PURGE_PER_GC, (), engine, address) as chosen:
+        with _engine(workers, scan_size(corpus), (), engine, address) as chosen:
             return collect_garbage(corpus, chosen, keep_versions, older_than, model_outputs=model_outputs, yes=yes)
 
     def purge(
@@ -870,11 +868,10 @@ def _size_of(manifest: Manifest) -> int:
 def _engine(
     workers: int | None, size: int, pools: Sequence[Pool] = (), engine: str | None = None, address: str | None = None
 ) -> Iterator[Engine]:
-    from calve.jobs.engines.local import WORTH_A_WORKER, available_cores
+    from calve.jobs.engines.local import workers_for
     from calve.jobs.engines.pools import SHUFFLE, EnginePools
 
     if workers is None and engine in (None, "local") and not pools:
-        # A small job is done before a worker would have started.
-        workers = min(available_cores(), 1 + size // WORTH_A_WORKER)
+        workers = workers_for(size)
     with EnginePools(pools, engine, address, workers) as engines:
         yield engines.engine_for(SHUFFLE)

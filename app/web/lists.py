@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any
 
 from calve.catalog.errors import UsageError
-from calve.jobs.engines.local import WORTH_A_WORKER, LocalEngine
+from calve.jobs.engines.local import LocalEngine, workers_for
 from calve.jobs.explore.difference import KINDS, list_changes
 from calve.jobs.explore.explanation import named_rows, purge_of, story, version_with
 from calve.jobs.explore.listing import Selection, list_documents
@@ -15,6 +15,7 @@ from calve.jobs.explore.samples import PAGE, Listing, Pick, fetch_samples
 from calve.jobs.explore.search import find
 from calve.jobs.explore.trial import GROUPS, list_outcomes
 from calve.jobs.explore.view import SnapshotView
+from calve.jobs.maintenance.spreading import scan_size
 
 Query = Mapping[str, str]
 _PART = 50_000
@@ -87,8 +88,7 @@ def document(view: SnapshotView, query: Query) -> dict[str, Any]:
     if rows:
         picks = [Pick(row["shard"], row["id"], None if row["is_valid"] else "dropped") for row in rows[start:][:PAGE]]
         return page | {"listing": Listing(len(rows), fetch_samples(view, {"": picks})[""]), **_paging(query, len(rows))}
-    size = sum(file.size for files in view.content.values() for file in files)
-    with closing(LocalEngine(1 if size < 4 * WORTH_A_WORKER else None)) as engine:
+    with closing(LocalEngine(workers_for(scan_size(view.corpus)))) as engine:
         found = find(view.corpus, engine, [key])
     return page | {"findings": found, "shown": found.documents[start:][:PAGE], **_paging(query, len(found.documents))}
 

@@ -41,6 +41,11 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def workers_for(size: int) -> int:
+    """For as much work as exporting `size` bytes. A small job is done before a worker would have started."""
+    return min(available_cores(), 1 + size // WORTH_A_WORKER)
+
+
 def visible_gpus() -> list[str]:
     """As CUDA_VISIBLE_DEVICES would name them. Asking torch would take seconds, and hold memory on one."""
     try:

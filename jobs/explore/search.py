@@ -19,10 +19,11 @@ from calve.jobs.engines.spread import in_order, portions
 from calve.jobs.explore.view import SnapshotView
 from calve.jobs.export.records import PIN, ExportRecord, export_records
 from calve.jobs.spec.named_files import read_text
-from calve.jobs.tasks.search import Fate, Line, Match, Sought, Trail, check_count, delivered, follow, scan
+from calve.jobs.tasks.search import Fate, Line, Match, Sought, Trail, check_count, follow, scan
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, by_shard
+from calve.tables.filtering import matching_rows
 from calve.tables.snapshots import files_of
 from calve.tables.versioning import named_refs
 
@@ -167,7 +168,8 @@ def _trails(corpus: CorpusTables, engine: Engine, ends: Sequence[Snapshot], text
 def _given(corpus: CorpusTables, engine: Engine, ids: Sequence[str]) -> set[tuple[str, str]]:
     table = corpus.existing("exported_documents")
     files = files_of(table, table.current_snapshot()) if table else []
-    return set().union(*in_order(engine, partial(delivered, ids), files))
+    found = in_order(engine, partial(matching_rows, ["digest", "id"], {"id": ids}), files)
+    return {(row["digest"], row["id"]) for rows in found for row in rows}
 
 
 def _standings(trail: Trail, places: Mapping[str, int]) -> tuple[Standing, ...]:

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from calve.catalog.refs import REPLACES_KEY
 from calve.jobs.disclosure.gate import is_redaction, is_text_only
 from calve.jobs.maintenance.inventory import Inventory, Lineage, is_erased
-from calve.jobs.maintenance.spreading import among, on_engine
+from calve.jobs.maintenance.spreading import on_engine
 from calve.tables import history
 from calve.tables.columns import OPAQUE, PLACEHOLDER, RESERVED
 from calve.tables.derivation import corpus_read, reads_documents
 from calve.tables.files import ShardFile, read_file
+from calve.tables.filtering import among
 from calve.tables.purged import EMPTY_TEXT_ID
 from calve.tables.schemas import columns_at
 

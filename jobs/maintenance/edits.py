@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.jobs.engines.protocol import Engine, Result
-from calve.jobs.maintenance.spreading import among, on_engine
+from calve.jobs.maintenance.spreading import on_engine
 from calve.tables.files import ShardFile, by_shard, read_file
+from calve.tables.filtering import among
 
 
 class ShardEdit(Protocol):

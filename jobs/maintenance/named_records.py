@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from calve.catalog.errors import UsageError
 from calve.jobs.maintenance.inventory import Inventory, RecordFile
 from calve.jobs.maintenance.record_keys import keys_of, shared_with_strangers
-from calve.jobs.maintenance.spreading import has_any, rows_with
+from calve.jobs.maintenance.spreading import rows_with
 from calve.jobs.tasks.purge_orders import Row, addresses_of, is_ordered_out
+from calve.tables.filtering import has_any
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
 
 _NAMING = ("id", "url", "source_id")

@@ -7,10 +7,10 @@ from functools import partial
 import pyarrow.compute as pc
 
 from calve.jobs.maintenance.inventory import Inventory, RecordFile, is_erased
-from calve.jobs.maintenance.spreading import among
 from calve.jobs.tasks.purge_orders import Kind, Row, addresses_of, fingerprint_keys
 from calve.tables.columns import PLACEHOLDER
 from calve.tables.files import read_file
+from calve.tables.filtering import among
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, key
 
 

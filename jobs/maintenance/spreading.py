@@ -4,19 +4,18 @@ A task only reads files, or writes new ones that are named by their bytes. So it
 the driver alone commits and deletes.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pyiceberg.table import Table
 
 from calve.catalog.storage import StoredPath
 from calve.jobs.engines.protocol import Engine, Result, Task
 from calve.jobs.engines.spread import in_order, portions
 from calve.tables.corpus import CorpusTables
-from calve.tables.files import ShardFile, read_row_groups
+from calve.tables.files import ShardFile
+from calve.tables.filtering import matching_rows
 from calve.tables.rewriting import Change, replace_files, rewrite_file
 from calve.tables.snapshots import data_folder, files_of
 
@@ -24,6 +23,11 @@ from calve.tables.snapshots import data_folder, files_of
 def purge_size(corpus: CorpusTables) -> int:
     """As many bytes as an export would write in the time that a purge takes."""
     return sum(file.size for files in corpus.content_files().values() for file in files)
+
+
+def scan_size(corpus: CorpusTables) -> int:
+    """The same for `gc` and `find`, which have at most an eighth of that work."""
+    return purge_size(corpus) // 8
 
 
 def on_engine(engine: Engine, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
@@ -51,18 +55,5 @@ def rows_with(
     engine: Engine, files: Sequence[ShardFile], columns: Sequence[str], **wanted: Collection[str]
 ) -> list[dict[str, Any]]:
     """The `columns` of the rows in which any of the named ones has a value that is wanted of it."""
-    found = on_engine(engine, partial(rows_in, columns, wanted), files if any(wanted.values()) else ())
+    found = on_engine(engine, partial(matching_rows, columns, wanted), files if any(wanted.values()) else ())
     return [row for rows in found for row in rows]
-
-
-def rows_in(columns: Sequence[str], wanted: Mapping[str, Collection[str]], file: ShardFile) -> list[dict[str, Any]]:
-    groups = read_row_groups(file.path, list({*columns, *wanted}))
-    return [row for rows in groups for row in rows.filter(has_any(rows, wanted)).select(columns).to_pylist()]
-
-
-def has_any(rows: pa.Table, wanted: Mapping[str, Collection[str]]) -> pa.ChunkedArray:
-    return reduce(pc.or_, (among(rows[name], values) for name, values in wanted.items()))
-
-
-def among(values: pa.ChunkedArray, wanted: Any) -> pa.ChunkedArray:
-    return pc.is_in(values, pa.array(wanted, pa.string()), skip_nulls=True)

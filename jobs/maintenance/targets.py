@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from calve.jobs.maintenance.inventory import Inventory, RecordFile
 from calve.jobs.maintenance.named_records import records_of
 from calve.jobs.maintenance.record_keys import delivered_keys, exact_keys, keys_of, shared_with_strangers
-from calve.jobs.maintenance.spreading import among, on_engine, rows_in
+from calve.jobs.maintenance.spreading import on_engine
 from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, content_of, is_ordered_out, is_quoting, turns_of
 from calve.tables.derivation import corpus_read
 from calve.tables.files import ShardFile, by_shard, read_file
+from calve.tables.filtering import among, matching_rows
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, is_purged, key
 from calve.transforms.dedup.fingerprints import NormalizedText, has_same_particulars, without_provenance
 
@@ -178,7 +179,7 @@ def _with_children(task: tuple[Sequence[ShardFile], set[str]]) -> set[str]:
 
 def _texts_of(task: tuple[ShardFile, set[str]]) -> set[str]:
     file, ids = task
-    return {row["content_id"] for row in rows_in(["content_id"], {"id": ids}, file)}
+    return {row["content_id"] for row in matching_rows(["content_id"], {"id": ids}, file)}
 
 
 def _ids(records: Records) -> Iterator[str]:

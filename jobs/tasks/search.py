@@ -129,10 +129,3 @@ def follow(task: tuple[Collection[str], Sequence[Line]]) -> dict[str, Trail]:
                     state = "valid" if row["is_valid"] else "dropped"
                     trail.fates[place] = Fate(state, row["filter_stage"], row["filter_reason"])
     return trails
-
-
-def delivered(ids: Collection[str], file: ShardFile) -> set[tuple[str, str]]:
-    """The digest and the id, for those that a file of `exported_documents` has."""
-    wanted = pa.array(list(ids), pa.string())
-    groups = (rows.filter(pc.is_in(rows["id"], wanted)) for rows in read_row_groups(file.path))
-    return {(row["digest"], row["id"]) for rows in groups for row in rows.to_pylist()}
