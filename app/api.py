@@ -229,7 +229,7 @@ class Corpus:
     def ablate(
         self,
         *arms: Ref,
-        eval: Sequence[PathLike] | PathLike,
+        eval: Sequence[PathLike] | PathLike | Mapping[str, PathLike],
         fields: Sequence[str] | str = (),
         random_drop: bool = False,
         preset: str | None = None,
@@ -247,12 +247,12 @@ class Corpus:
         An arm is a ref, or a ref with what an export would select: "v2 where score > 3", "v2 mix web=3,code=1".
         `random_drop` adds an arm that drops as many documents at random. Runs that are stored are not trained again.
         """
-        from calve.catalog.storage import user_path
         from calve.jobs.ablation.ablate import AblationRequest, ablate
         from calve.jobs.engines.pools import EnginePools
         from calve.tables.locking import writing
 
-        paths = list(map(user_path, [eval] if isinstance(eval, str | os.PathLike) else eval))
+        listed = [f"{name}={os.fspath(path)}" for name, path in eval.items()] if isinstance(eval, Mapping) else eval
+        paths = [os.fspath(each) for each in ([listed] if isinstance(listed, str | os.PathLike) else listed)]
         names, given = [fields] if isinstance(fields, str) else fields, tokenizer and os.fspath(tokenizer)
         request = AblationRequest(arms, paths, names, random_drop, preset, given or None, tokens, seeds, seed)
         corpus = self._open()[1]

@@ -25,9 +25,12 @@ class _WithManyEvaluations(CalveCommand):
 
 @calve.command(cls=_WithManyEvaluations, epilog='Example: calve ablate v2 "v2 where score > 3" --eval held-out.jsonl')
 @click.argument("arms", nargs=-1, metavar="REF REF...")
-@click.option(_EVAL, multiple=True, metavar="PATH...", help="Measure on these held-out texts and question sets.")
+@click.option(_EVAL, multiple=True, metavar="[NAME=]PATH...", help="Measure on these held-out texts and question sets.")
 @click.option(
-    "--fields", multiple=True, metavar="TEXT|QUESTION,ANSWER", help="Read these fields of such a file. Repeatable."
+    "--fields",
+    multiple=True,
+    metavar="NAMES",
+    help="Read TEXT, QUESTION,ANSWER or QUESTION,CHOICES,ANSWER. Repeatable.",
 )
 @click.option("--random-drop", is_flag=True, help="Add an arm that drops as many documents at random.")
 @click.option("--preset", metavar="cpu|gpu", help="Train at this size.  [default: gpu if there is one]")
@@ -45,5 +48,5 @@ def print_ablation(result: "Ablation") -> None:
     from calve.jobs.evidence.verdict import method, score_table
 
     header, rows = score_table(result)
-    print(*table_lines(header, rows, [False, *[True] * (len(header) - 1)], cut=False), sep="\n")
+    print(*table_lines(header, rows, [False, *[True] * (len(header) - 2), False], cut=False), sep="\n")
     print("", method(result), "", printable(result.verdict), *map(printable, result.notes), sep="\n")

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -14,9 +13,10 @@ from calve.catalog.refs import Ref
 from calve.catalog.storage import fingerprint
 from calve.jobs.ablation.arms import MOST_ARMS, Arm, random_drop, read_arm
 from calve.jobs.ablation.comparing import arm_result, compare
-from calve.jobs.ablation.evaluation import Evaluation, exam_of, read_evaluations, searched_items
+from calve.jobs.ablation.evaluation import Evaluation, read_evaluations, searched_items
+from calve.jobs.ablation.exams import exam_id, exam_of
 from calve.jobs.ablation.presets import preset_of, seeds_from
-from calve.jobs.ablation.runs import Trainer, exam_id, run_all
+from calve.jobs.ablation.runs import Trainer, run_all
 from calve.jobs.ablation.sampling import Sampler
 from calve.jobs.ablation.vocabulary import byte_tokenizer, learned_tokenizer, stored_encoder
 from calve.jobs.engines.exchanging import scratch_in
@@ -38,7 +38,7 @@ from calve.transforms.text.tokenizer import find_tokenizer
 @dataclass(frozen=True)
 class AblationRequest:
     arms: Sequence[Ref]
-    evaluations: Sequence[Path]
+    evaluations: Sequence[str]
     fields: Sequence[str]
     random_drop: bool
     preset: str | None
@@ -68,7 +68,7 @@ def ablate(corpus: CorpusTables, request: AblationRequest, pools: EnginePools, p
         raise UsageError(
             "There is no GPU here, and the preset gpu would take weeks. Use --engine ray, or few --tokens."
         )
-    for warning in _unfindable(evaluations):
+    for warning in _warnings(evaluations):
         progress.warn(warning)
 
     sampler_with = partial(Sampler, pools.engine_for(SHUFFLE), searched_items(evaluations), preset)
@@ -90,7 +90,9 @@ def ablate(corpus: CorpusTables, request: AblationRequest, pools: EnginePools, p
         notes=(),
         arms=tuple(arm_result(arm, own, sets) for arm, own in zip(arms, runs, strict=True)),
         comparisons=tuple(compare((names[a], names[b]), runs[a], runs[b], sets, rivalries) for a, b in pairs),
-        sets=tuple(EvaluationSet(e.name, e.kind, len(e.items), exams[e.name].whole.bytes) for e in evaluations),
+        sets=tuple(
+            EvaluationSet(e.name, e.is_named, e.kind, len(e.items), exams[e.name].whole.bytes) for e in evaluations
+        ),
         parameters=runs[0][0].trained.parameters,
         tokens=preset.tokens,
         seeds=tuple(seeds),
@@ -101,8 +103,10 @@ def ablate(corpus: CorpusTables, request: AblationRequest, pools: EnginePools, p
     return ablation
 
 
-def _unfindable(evaluations: Sequence[Evaluation]) -> Iterator[str]:
+def _warnings(evaluations: Sequence[Evaluation]) -> Iterator[str]:
     for each in evaluations:
+        if each.unscored > 0:
+            yield f"{each.name} has {amount(each.unscored, 'records')} with no text or no answer, left out."
         longest = pa.array([max(item.texts, key=len, default="") for item in each.items], pa.large_string())
         if short := len(longest) - int(has_grams(longest, NGRAM, MIN_WORDS).sum()):
             too_short = f"too short to look for, with under {MIN_WORDS} words"

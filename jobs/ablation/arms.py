@@ -6,16 +6,22 @@ from dataclasses import dataclass, replace
 
 from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError, suggestion
+from calve.catalog.quoting import WITHHELD
 from calve.catalog.refs import Ref, version_of, versions
 from calve.catalog.storage import fingerprint
+from calve.jobs.disclosure.gate import source_aliases
+from calve.jobs.disclosure.public_job import public_sql, wording_for
 from calve.jobs.export.options import read_options
+from calve.jobs.export.provenance import source_names
 from calve.jobs.export.request import ExportRequest, bind
 from calve.sql.query import run_query
 from calve.tables import history
 from calve.tables.corpus import CorpusTables
+from calve.tables.schemas import columns_at
 from calve.tables.side_tables import definitions_of
 
 MOST_ARMS = 20
+_DROPPED = ", dropped at random"
 _CLAUSE = re.compile(r"""'[^']*'|"[^"]*"|[()]|(?<=\s)(where|mix[_-]by|mix|repeat)(?=\s|\Z)""", re.IGNORECASE)
 
 
@@ -84,16 +90,24 @@ def random_drop(arms: Sequence[Arm]) -> tuple[Arm, Arm]:
     largest, smallest = (pick(arms, key=lambda arm: arm.documents) for pick in (max, min))
     if largest.documents == smallest.documents:
         raise UsageError(f"Every arm has {amount(largest.documents, 'documents')}, so there is no drop to imitate.")
-    name = f"{largest.name}, dropped at random"
-    return replace(largest, name=name, kept=smallest.documents / largest.documents), smallest
+    return replace(largest, name=largest.name + _DROPPED, kept=smallest.documents / largest.documents), smallest
 
 
-def version_name(corpus: CorpusTables, snapshot_id: int) -> str:
-    """Never a user's tag."""
-    metadata = corpus.documents.metadata
-    known = set(versions(metadata))
-    stages = (n for n, ref in metadata.refs.items() if ref.snapshot_id == snapshot_id and n.partition("/")[0] in known)
-    return version_of(metadata, snapshot_id) or min(stages, default=str(snapshot_id))
+def public_name(arm: Arm) -> str:
+    """By its version, and as much of its selection as a manifest would show."""
+    corpus, snapshot, mix = arm.request.corpus, arm.request.snapshot, arm.request.options.mix
+    metadata, aliases = corpus.documents.metadata, source_aliases(corpus, source_names(corpus, snapshot))
+    known, wording = set(versions(metadata)), wording_for(columns_at(corpus.documents, snapshot), aliases)
+    names = [n for n, ref in metadata.refs.items() if ref.snapshot_id == arm.snapshot_id and n.split("/")[0] in known]
+    given = arm.name.partition(" ")[0].rstrip(",")
+    words = [
+        given if given in names else version_of(metadata, arm.snapshot_id) or min(names, default=str(arm.snapshot_id))
+    ]
+    if mix:
+        is_public = WITHHELD not in public_sql(f"{arm.request.options.mix_by}\n= 'a group'", wording)
+        words += ["mix", ",".join(f"{group if is_public else WITHHELD}={weight:g}" for group, weight in mix.items())]
+    words += [f"{key} {public_sql(sql, wording)}" for key, sql in arm.selection.items() if key != "mix"]
+    return " ".join(words) + _DROPPED * (arm.kept < 1)
 
 
 def dedups_of(arm: Arm) -> tuple[str, ...]:

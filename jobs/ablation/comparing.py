@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from calve.jobs.ablation.arms import Arm, dedups_of, version_name
+from calve.jobs.ablation.arms import Arm, dedups_of, public_name
 from calve.jobs.ablation.intervals import detectable, differences, estimate
 from calve.jobs.ablation.runs import Run
 from calve.jobs.evidence.results import ArmResult, Comparison
@@ -14,9 +14,8 @@ def arm_result(arm: Arm, runs: Sequence[Run], sets: Mapping[str, str]) -> ArmRes
     curves = {name: zip(*(run.trained.curves[key] for run in runs), strict=True) for name, key in sets.items()}
     return ArmResult(
         name=arm.name,
-        version=version_name(arm.request.corpus, arm.snapshot_id),
+        public_name=public_name(arm),
         snapshot_id=arm.snapshot_id,
-        selection=arm.selection,
         is_control=arm.kept < 1,
         documents=arm.documents,
         epochs=fmean(run.epochs for run in runs),

@@ -1,30 +1,30 @@
-"""Reads the evaluation files, and cuts what is to be scored into a model's windows."""
+"""Reads the evaluation files: held-out texts, and questions with their right answers."""
 
-import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from calve.catalog.errors import UsageError
+from calve.catalog.storage import user_path
 from calve.jobs.evidence.results import ANSWERS, TEXTS
-from calve.jobs.export.tokens import Encoder, encode_plain
-from calve.transforms.models.proxy import UNSCORED, Exam, Preset, Windows
+from calve.transforms.readers.cells import as_number, decoded
+from calve.transforms.readers.chats.fields import Fields
+from calve.transforms.readers.chats.questions import Options, read_options
 from calve.transforms.readers.chats.shapes import as_chat
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.records import read_records
 from calve.transforms.readers.text_fields import text_field
 from calve.transforms.selection.benchmark_items import Items, data_files, items_of, stem, strings
 
-MOST_CHARACTERS = 20_000_000
-_RIGHT_ANSWER = re.compile(r"(best|correct|right|gold|canonical|reference)[ _-]?(answer|solution)", re.IGNORECASE)
-_WINDOWS_IN_A_PASSAGE = 16
-_GLANCES = 24
-"""A curve's points are each measured on one part in so many."""
+MOST_BYTES = 20_000_000
+_Record = dict[str, Any]
+_ROLES = {1: ("text",), 2: ("question", "answer"), 3: ("question", "choices", "answer")}
+_RIGHT_ANSWER = re.compile(r"(best|correct|right|gold|canonical|reference)[ _-]?(answer|solution)")
+_NAMED = re.compile(r"([\w -]+)=(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -39,41 +39,43 @@ class Item:
 class Evaluation:
     name: str
     items: Sequence[Item]
+    unscored: int = 0
+    """Records that hold something, but nothing to score."""
+    is_named: bool = False
+    """By the user, and not after its file."""
 
     @property
     def kind(self) -> str:
         return TEXTS if self.items[0].question is None else ANSWERS
 
 
-def read_evaluations(paths: Sequence[Path], fields: Sequence[str]) -> list[Evaluation]:
-    """Each file is a set, except that those of a folder that hold one item each are a set together."""
-    if not paths:
+def read_evaluations(given: Sequence[str], fields: Sequence[str]) -> list[Evaluation]:
+    """Each is PATH or NAME=PATH. A folder with no name gives a set for each file, but those with one item give one."""
+    if not given:
         raise UsageError("An ablation needs texts to measure on. Give --eval PATH: held-out texts, or a question set.")
-    choices = [[name.strip() for name in each.split(",")] for each in fields]
-    if any(len(names) > 2 or not all(names) for names in choices):
-        raise UsageError("--fields names a text's field, or a question's and its answer's, as in 'prompt,solution'.")
-    found: list[tuple[Path, list[Item]]] = []
-    characters = 0
-    for path in {path.resolve(): path for path in paths}.values():
-        if not path.exists():
-            raise UsageError(f"There is no evaluation file {path}.")
-        single: list[Item] = []
-        for file in data_files(path):
-            items = []
-            for item in _items(file, choices):
-                items.append(item)
-                if (characters := characters + sum(map(len, item.texts))) > MOST_CHARACTERS:
-                    raise UsageError(f"The evaluation files hold over {MOST_CHARACTERS:,} characters. Give a sample.")
-            if len(items) > 1:
-                found.append((file, items))
-            else:
-                single += items
-        found += [(path, single)] if single else []
-    for path, items in found:
-        if len({item.question is None for item in items}) > 1:
+    choices = [[name.strip().lower() for name in each.split(",")] for each in fields]
+    if any(len(names) not in _ROLES or not all(names) for names in choices):
+        raise UsageError("--fields is TEXT, QUESTION,ANSWER or QUESTION,CHOICES,ANSWER, as in 'prompt,solution'.")
+    named = dict.fromkeys(map(_name_and_path, given))
+    records = _records([file for _, path in named for file in data_files(path)])
+    for text, names in zip(fields, choices, strict=True):
+        if not any(set(names) <= record.keys() for own in records.values() for record in own.values()):
+            raise UsageError(f"No evaluation file has the fields of --fields {text}.")
+    found: list[tuple[Path, Evaluation]] = []
+    for name, path in named:
+        sets = {file: _evaluation(file, records[file], choices) for file in data_files(path)}
+        joined = [sets.pop(file) for file, each in list(sets.items()) if name or len(each.items) == 1]
+        found += sets.items()
+        if joined:
+            items, unscored = [item for each in joined for item in each.items], sum(each.unscored for each in joined)
+            found.append((path, Evaluation(name or stem(path), items, unscored, bool(name))))
+    for path, each in found:
+        if len({item.question is None for item in each.items}) > 1:
             raise UsageError(f"{path} holds both texts and questions. Part them, or choose with --fields.")
-    names = _distinct_names([path.resolve() for path, _ in found])
-    return [Evaluation(name, items) for name, (_, items) in zip(names, found, strict=True)]
+    counts = Counter(each.name for _, each in found)
+    if twice := next((each.name for _, each in found if each.is_named and counts[each.name] > 1), None):
+        raise UsageError(f"Two evaluation sets are named '{twice}'. Name one otherwise, as in --eval NAME=PATH.")
+    return [each if counts[each.name] == 1 else replace(each, name=os.path.relpath(path)) for path, each in found]
 
 
 def searched_items(evaluations: Sequence[Evaluation]) -> Items:
@@ -89,93 +91,97 @@ def searched_items(evaluations: Sequence[Evaluation]) -> Items:
     )
 
 
-def exam_of(evaluation: Evaluation, encoder: Encoder, preset: Preset) -> Exam:
-    """Short passages from all over the set, chosen by a hash, so that no long text outweighs the others."""
-    size = _WINDOWS_IN_A_PASSAGE * preset.context
-    passages = {each: None for item in evaluation.items for each in _passages(item, size)}
-    ordered = sorted(passages, key=lambda passage: hashlib.sha256(passage[1].encode()).digest())
-    ends = np.cumsum([len(target.encode()) for _, target in ordered])
-    whole, glance = (
-        _windows(ordered[: int(np.searchsorted(ends, most)) + 1], encoder, preset.context)
-        for most in (preset.scored_bytes, preset.scored_bytes // _GLANCES)
-    )
-    if not len(glance.inputs):
-        raise UsageError(f"The tokenizer gives no tokens for the texts of {evaluation.name}. Is it the right one?")
-    return Exam(whole, glance)
+def _name_and_path(text: str) -> tuple[str | None, Path]:
+    match = None if user_path(text).exists() else _NAMED.fullmatch(text)
+    if not (path := user_path(match[2] if match else text)).exists():
+        raise UsageError(f"There is no evaluation file {path}.")
+    return match[1] if match else None, Path(os.path.abspath(path))
 
 
-def _distinct_names(paths: Sequence[Path]) -> list[str]:
-    """No whole path, since a card shows them."""
-    names = list(map(stem, paths))
-    in_folders = [f"{path.parent.name}/{name}" for path, name in zip(paths, names, strict=True)]
-    for longer in (in_folders, [f"{name} ({number})" for number, name in enumerate(names, 1)]):
-        counts = Counter(names)
-        names = [name if counts[name] == 1 else longer[at] for at, name in enumerate(names)]
-    return names
-
-
-def _items(file: Path, choices: Sequence[Sequence[str]]) -> Iterator[Item]:
-    has_any, names = False, dict[str, None]()
-    for record in read_records(file):
-        if record.skipped:
-            continue
-        try:
+def _records(files: Sequence[Path]) -> dict[Path, dict[str, _Record]]:
+    """Each file's by their places, with fields' names in lower case."""
+    found: dict[Path, dict[str, _Record]] = {file: {} for file in files}
+    size = 0
+    for file, own in found.items():
+        for record in (each for each in read_records(file) if not each.skipped):
+            place = record.key if record.path == file.name else f"{record.key} of {record.path}"
             if record.problem:
-                raise BadRecord(record.problem, str(record.fields.get("error", "")))
-            item = _item(record.fields, choices)
-        except BadRecord as error:
-            raise UsageError(f"Cannot read record {record.key} of the evaluation file {file}: {error}") from None
-        names |= dict.fromkeys(record.fields) if item is None else {}
-        if item is not None and item.target.strip():
-            has_any = True
-            yield item
-    if not has_any:
-        hint = f" Name the text, or the question and its answer, with --fields. It has: {', '.join(names)}."
-        raise UsageError(f"The evaluation file {file} has no text.{hint if names else ''}")
+                raise _unreadable(file, place, record.fields.get("error", record.problem))
+            if (size := size + record.size) > MOST_BYTES:
+                raise UsageError(f"The evaluation files hold over {MOST_BYTES:,} bytes. Give a sample of them.")
+            own[place] = {str(key).lower(): value for key, value in record.fields.items()}
+    return found
 
 
-def _item(record: Mapping[str, Any], choices: Sequence[Sequence[str]]) -> Item | None:
-    """Read as a source would be: a document, or a chat whose last turn is the answer."""
-    lower = {key.lower(): value for key, value in record.items()}
-    if names := next((names for names in choices if all(name.lower() in lower for name in names)), None):
-        record = dict(
-            zip(["question", "answer"] if names[1:] else ["text"], map(lower.get, map(str.lower, names)), strict=True)
-        )
-    elif key := next(filter(_RIGHT_ANSWER.fullmatch, record), None):
-        record = {"answer": record[key], **record}
+def _unreadable(file: Path, place: str, problem: object) -> UsageError:
+    return UsageError(f"Cannot read record {place} of the evaluation file {file}: {problem}")
+
+
+def _evaluation(file: Path, records: Mapping[str, _Record], choices: Sequence[Sequence[str]]) -> Evaluation:
+    items, place = [], ""
     try:
-        field = text_field(record)
-    except UsageError as error:
-        raise UsageError(f"{str(error).partition(' Choose')[0]} Choose one with --fields.") from None
-    text = record[field] if field else None
+        usual = {}
+        for place, record in records.items():
+            usual[place] = _with_usual_names(record, choices)
+        origins = _origins(list(usual.values()))
+        for place, record in usual.items():  # noqa: B007
+            items += [item for item in _item(record, origins) if item.target.strip()]
+    except BadRecord as error:
+        raise _unreadable(file, place, error) from None
+    if not items:
+        names = ", ".join(dict.fromkeys(name for record in records.values() for name in record))
+        hint = f" Its fields are: {names}. Name those to read with --fields." if names not in ("", "text") else ""
+        raise UsageError(f"The evaluation file {file} has no text.{hint}")
+    return Evaluation(stem(file), items, sum(any(strings(each, ())) for each in usual.values()) - len(items))
+
+
+def _with_usual_names(record: _Record, choices: Sequence[Sequence[str]]) -> _Record:
+    if names := next((names for names in choices if set(names) <= record.keys()), None):
+        chosen = dict(zip(_ROLES[len(names)], map(record.get, names), strict=True))
+        if names[1:] and names[-1] != "answers" and isinstance(decoded(chosen["answer"]), list) and not names[2:]:
+            raise BadRecord("ambiguous_answer", f"'{names[-1]}' is a list. For choices, give QUESTION,CHOICES,ANSWER.")
+        return {key: record[key] for key in ("choices", "options") if key in record and len(names) == 2} | chosen
+    key = next(filter(_RIGHT_ANSWER.fullmatch, record), None)
+    return record if key is None else {"answer": record[key], **record}
+
+
+def _options(record: _Record) -> Options:
+    return read_options(Fields(record, {key: key for key in record}, are_printed=True))
+
+
+def _position(record: _Record) -> int | None:
+    """The answer, if it is a number that is no choice's label."""
+    options, number = _options(record), as_number(record.get("answer"))
+    is_position = options and str(record.get("answer")).strip() not in options and number in range(len(options) + 1)
+    return int(number or 0) if is_position and not isinstance(record["answer"], bool) else None
+
+
+def _origins(records: Sequence[_Record]) -> set[int]:
+    """What the file's answers may count their choices from. None, if they are the choices' own texts."""
+    asked = [each for each in records if _options(each) and each.get("answer") not in (None, "")]
+    if not all(_position(each) is not None for each in asked):
+        return set()
+    return {first for first in (0, 1) if all(0 <= (_position(e) or 0) - first < len(_options(e)) for e in asked)}
+
+
+def _item(record: _Record, origins: set[int]) -> Iterator[Item]:
+    """Read as a source would be: a document, or a chat whose last turn is the answer."""
+    try:
+        text = record[field] if (field := text_field(record)) else None
+    except UsageError:
+        raise BadRecord("ambiguous_text", "several of its fields could be the text. Give --fields.") from None
+    options, position = _options(record), _position(record)
+    if origins and position is not None:
+        if len(origins) > 1:
+            raise BadRecord("ambiguous_answer", "the answers could count the choices from 0 or from 1. Write letters.")
+        record = {**record, "answer": list(options)[position - min(origins)]}
     if (found := as_chat(record, has_text=bool(text))) is None:
-        return Item(None, text, (text,)) if isinstance(text, str) else None
+        yield from [Item(None, text, (text,))] if isinstance(text, str) else []
+        return
     chat, taken = found
     *earlier, last = [str(turn["content"] or "") for turn in chat.get("messages") or [*chat["prompt"], *chat["chosen"]]]
+    # With the choices in view, a model would only be copying one.
+    listed = {f"{label}. {option}": option for label, option in options.items()}
+    question = "\n".join(earlier).removesuffix("\n\n" + "\n".join(listed))
     texts = tuple(text for key in dict.fromkeys(taken) for _, text in strings(record[key], ()))
-    return Item("\n".join(earlier), last, texts) if earlier else None
-
-
-def _passages(item: Item, size: int) -> Iterator[tuple[str, str]]:
-    """Each with the text before it. They end before a space where they can, as a tokenizer's words do."""
-    question = "" if item.question is None else f"{item.question}\n"
-    text = question + item.target
-    for match in re.compile(rf".{{1,{size}}}(?=\s|\Z)|.{{1,{size}}}", re.DOTALL).finditer(text, len(question)):
-        yield text[max(match.start() - size, 0) : match.start()], match[0]
-
-
-def _windows(passages: Sequence[tuple[str, str]], encoder: Encoder, length: int) -> Windows:
-    """A passage's first window has up to half its length of what went before."""
-    befores, targets = (
-        encode_plain(encoder.tokenizer, each, encoder.spellings) for each in zip(*passages, strict=True)
-    )
-    start = next(each for each in (encoder.bos, encoder.eos, encoder.pad) if each is not None)
-    inputs, labels = [], []
-    for before, target in zip(befores, targets, strict=True):
-        context = np.append(start, before)[-(length // 2) :]
-        padding = (0, -(len(context) + len(target) - 1) % length)
-        inputs.append(np.pad(np.append(context, target)[:-1], padding))
-        labels.append(np.pad(np.append([UNSCORED] * (len(context) - 1), target), padding, constant_values=UNSCORED))
-    rows, answers = (np.concatenate(each).astype(np.int32).reshape(-1, length) for each in (inputs, labels))
-    is_scored = (answers != UNSCORED).any(axis=1)
-    return Windows(rows[is_scored], answers[is_scored], sum(len(target.encode()) for _, target in passages))
+    yield from [Item(question, listed.get(last, last), texts)] if earlier else []

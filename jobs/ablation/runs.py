@@ -1,10 +1,10 @@
 """Trains each arm with each seed, unless the table `ablation_runs` has that run already."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from statistics import fmean
 from typing import Any
 
 from calve.catalog.errors import CalveError
@@ -44,11 +44,6 @@ class Trainer:
     """By `exam_id`, so that a set may be renamed."""
 
 
-def exam_id(exam: Exam) -> str:
-    parts = (each for own in (exam.whole, exam.glance) for each in (own.inputs, own.labels))
-    return fingerprint([hashlib.sha256(each.tobytes()).hexdigest() for each in parts], exam.whole.bytes)[:16]
-
-
 def run_all(
     corpus: CorpusTables, arms: Sequence[Arm], seeds: range, sampler: Sampler, trainer: Trainer, progress: Progress
 ) -> tuple[list[list[Run]], list[Trained]]:
@@ -64,6 +59,10 @@ def run_all(
     missing = {request_id(arm, seed): (arm, seed) for seed in seeds for arm in arms}
     missing = {key: each for key, each in missing.items() if key not in stored}
     samples = _samples(sampler, missing, progress)
+    epochs = {key: run.epochs for key, run in stored.items()} | {key: each.epochs for key, each in samples.items()}
+    for arm in arms if missing else ():
+        if (mean := fmean(epochs[request_id(arm, seed)] for seed in seeds)) > 1:
+            progress.warn(would_repeat(arm.name, mean))
     for snapshot_id in sorted({each for arm in arms for each in arm.versions}):
         add_tag(corpus.documents, f"{PIN}{snapshot_id}", snapshot_id)
     run_ids = {key: fingerprint(common, samples[key].digest, seed) for key, (_, seed) in missing.items()}
@@ -105,11 +104,12 @@ def _samples(sampler: Sampler, missing: Mapping[str, tuple[Arm, int]], progress:
         progress.begin("exporting each run's tokens", len(missing))
     samples, tokens = {}, {}
     for key, (arm, seed) in missing.items():
-        if is_first := arm.name not in tokens:
-            tokens[arm.name] = group_tokens(sampler, arm)
-        samples[key] = draw_sample(sampler, arm, tokens[arm.name], seed)
-        if is_first and samples[key].epochs > 1:
-            progress.warn(would_repeat(arm.name, samples[key].epochs))
+        try:
+            if arm.name not in tokens:
+                tokens[arm.name] = group_tokens(sampler, arm)
+            samples[key] = draw_sample(sampler, arm, tokens[arm.name], seed)
+        except CalveError as error:
+            raise CalveError(f"In the arm '{arm.name}': {error}") if type(error) is CalveError else error from None
         progress.advance(1)
     return samples
 

@@ -1,22 +1,22 @@
 """Finished ablations in a corpus's table `ablations`, and as others may read them."""
 
 import json
-import string
+from collections import Counter
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from pydantic import TypeAdapter
 from pyiceberg.table.snapshots import Snapshot
 
-from calve.jobs.disclosure.gate import masked
-from calve.jobs.disclosure.public_job import public_sql
-from calve.jobs.evidence.results import Ablation, ArmResult
-from calve.jobs.evidence.verdict import worded
+from calve.catalog.refs import REPLACES_KEY
+from calve.jobs.evidence.results import Ablation
+from calve.jobs.evidence.verdict import letter, worded
 from calve.tables.corpus import CorpusTables
-from calve.tables.history import before_compaction
+from calve.tables.history import before_compaction, summary_of
 from calve.tables.side_tables import all_rows, append_rows
 
 PIN = "ablation/"
+_BEFORE_A_PURGE = "It was trained before a purge changed this snapshot."
 
 
 def record_ablation(corpus: CorpusTables, ablation: Ablation) -> None:
@@ -32,27 +32,29 @@ def record_ablation(corpus: CorpusTables, ablation: Ablation) -> None:
         append_rows(corpus.table("ablations"), [row])
 
 
-def ablations_of(corpus: CorpusTables, snapshot: Snapshot) -> list[Ablation]:
-    """All in which the snapshot was an arm, won or lost, newest first."""
-    snapshot_id = before_compaction(corpus.documents, snapshot).snapshot_id
-    rows = [row for row in all_rows(corpus.existing("ablations")) if snapshot_id in row["snapshot_ids"]]
-    rows.sort(key=lambda row: row["finished_at"], reverse=True)
-    return [TypeAdapter(Ablation).validate_json(row["result"]) for row in rows]
+def ablations_of(corpus: CorpusTables, snapshot: Snapshot, *, is_public: bool = False) -> list[Ablation]:
+    """All in which the snapshot was an arm, won or lost, and before a purge too. Newest first."""
+    snapshot = before_compaction(corpus.documents, snapshot)
+    ids = {snapshot.snapshot_id, *map(int, summary_of(snapshot).get(REPLACES_KEY, "").split())}
+    rows = [row for row in all_rows(corpus.existing("ablations")) if ids.intersection(row["snapshot_ids"])]
+    found = []
+    for row in sorted(rows, key=lambda row: row["finished_at"], reverse=True):
+        ablation = TypeAdapter(Ablation).validate_json(row["result"])
+        ablation = _public(ablation) if is_public else ablation
+        is_earlier = snapshot.snapshot_id not in row["snapshot_ids"]
+        found.append(replace(ablation, notes=(*[_BEFORE_A_PURGE] * is_earlier, *ablation.notes)))
+    return found
 
 
-def public_ablation(ablation: Ablation) -> Ablation:
-    """A tag may be named after a customer, and a selection may quote documents."""
-    given = dict.fromkeys(arm.name for arm in ablation.arms)
-    letters = dict(zip(given, string.ascii_uppercase, strict=False))
-    names = {arm.name: f"{letters[arm.name]} ({_public_name(arm)})" for arm in ablation.arms}
-    sets = {each.name: masked(each.name) for each in ablation.sets}
-    if len(set(sets.values())) < len(sets):
-        sets = {name: f"set {number}" for number, name in enumerate(sets, 1)}
+def _public(ablation: Ablation) -> Ablation:
+    names = {arm.name: arm.public_name for arm in ablation.arms}
+    counts = Counter(names.values())
+    names = {name: shown + f" ({letter(ablation, name)})" * (counts[shown] > 1) for name, shown in names.items()}
+    sets = {each.name: each.name if each.is_named else f"set #{at}" for at, each in enumerate(ablation.sets, 1)}
     arms = tuple(
         replace(
             arm,
             name=names[arm.name],
-            selection={},
             scores={sets[name]: each for name, each in arm.scores.items()},
             curves={sets[name]: each for name, each in arm.curves.items()},
         )
@@ -69,9 +71,3 @@ def public_ablation(ablation: Ablation) -> Ablation:
     )
     renamed = tuple(replace(each, name=sets[each.name]) for each in ablation.sets)
     return worded(replace(ablation, arms=arms, comparisons=comparisons, sets=renamed))
-
-
-def _public_name(arm: ArmResult) -> str:
-    clauses = [f"{key} {public_sql(arm.selection[key])}" for key in ("where", "repeat") if key in arm.selection]
-    clauses += ["in a mix"] * ("mix" in arm.selection) + ["with a random drop"] * arm.is_control
-    return " ".join([arm.version, *clauses])

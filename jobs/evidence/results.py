@@ -24,6 +24,8 @@ class Estimate:
 @dataclass(frozen=True)
 class EvaluationSet:
     name: str
+    is_named: bool
+    """By the user. Others never read a name that is a file's."""
     kind: str
     """`texts`, or `answers`, of which each is scored after its question."""
     items: int
@@ -34,14 +36,13 @@ class EvaluationSet:
 class ArmResult:
     name: str
     """As it was given."""
-    version: str
-    """The snapshot's version, or VERSION/STAGE, or else its id."""
+    public_name: str
+    """What others read. A tag may be named after a customer, and SQL may quote documents."""
     snapshot_id: int
-    selection: dict[str, str]
-    """Its `where`, `mix`, `mix_by` and `repeat`."""
     is_control: bool
     """Whether it is the arm that drops documents at random."""
     documents: int
+    """Before those that overlap the evaluation texts are kept out."""
     epochs: float
     """How much of the arm one run read. For a mix, how much of its scarcest group."""
     dedups: tuple[str, ...]

@@ -1,13 +1,16 @@
 """Puts an ablation's figures into words."""
 
+import string
 from collections.abc import Iterator
 from dataclasses import replace
 
+from calve.catalog.counting import amount
 from calve.jobs.evidence.results import ANSWERS, Ablation, Comparison, Estimate
 
 NO_DIFFERENCE = "no detectable difference"
 _RANKING_PARAMETERS, _RANKING_TOKENS = 10**7, 10**9
 _MEETS_COPIES = 0.5
+_FEW_BYTES = 2000
 
 
 def worded(ablation: Ablation) -> Ablation:
@@ -30,7 +33,8 @@ def worded(ablation: Ablation) -> Ablation:
             f"({low:.4f} to {high:.4f}). The smallest difference that this ablation could have seen is "
             f"{closest.detectable:.4f}."
         )
-    return replace(ablation, winner=winner, verdict=verdict, notes=tuple(dict.fromkeys(_notes(ablation, controls))))
+    ablation = replace(ablation, winner=winner, verdict=verdict)
+    return replace(ablation, notes=tuple(dict.fromkeys(_notes(ablation, controls))))
 
 
 def method(ablation: Ablation) -> str:
@@ -40,18 +44,21 @@ def method(ablation: Ablation) -> str:
     )
 
 
+def letter(ablation: Ablation, name: str) -> str:
+    return string.ascii_uppercase[[arm.name for arm in ablation.arms].index(name)]
+
+
 def score_table(ablation: Ablation) -> tuple[list[str], list[list[str]]]:
     """Each arm's scores, and then each difference."""
     names = [each.name + " (answers)" * (each.kind == ANSWERS) for each in ablation.sets]
-    means = 1 if len(names) > 1 else 0
-    rows = [
-        [arm.name, f"{arm.documents:,}", *map(with_interval, [*arm.scores.values(), *[arm.score] * means])]
-        for arm in ablation.arms
-    ]
+    means, rows = int(len(names) > 1), []
+    for arm in ablation.arms:
+        scores = map(with_interval, [*arm.scores.values(), *[arm.score] * means])
+        rows.append([letter(ablation, arm.name), *scores, f"{arm.documents:,}", arm.name])
     for each in ablation.comparisons:
-        found = [*each.differences.values(), *[each.difference] * means]
-        rows.append([f"[{each.second}] less [{each.first}]", "", *(with_interval(one, "+") for one in found)])
-    return ["arm", "documents", *names, *["mean"] * means], rows
+        found = (with_interval(one, "+") for one in [*each.differences.values(), *[each.difference] * means])
+        rows.append([f"{letter(ablation, each.second)} - {letter(ablation, each.first)}", *found, "", ""])
+    return ["", *names, *["mean of the sets"] * means, "documents", "arm"], rows
 
 
 def with_interval(estimate: Estimate, sign: str = "") -> str:
@@ -79,6 +86,8 @@ def _notes(ablation: Ablation, controls: set[str]) -> Iterator[str]:
             continue
         if each.is_same_data:
             yield f"{each.first} and {each.second} gave every run the same tokens."
+        if each.better not in (None, ablation.winner):
+            yield f"{each.better} is better than {_other(each, each.better or '')}."
         wins = [[name for name, found in each.differences.items() if found.sign == sign] for sign in (1, -1)]
         if all(wins) or (any(wins) and each.better is None):
             for name, sets in zip((each.first, each.second), wins, strict=True):
@@ -91,6 +100,8 @@ def _notes(ablation: Ablation, controls: set[str]) -> Iterator[str]:
                 "larger. It seldom meets a document's copy, so this says little about the dedup. Raise --tokens."
             )
     yield from (would_repeat(arm.name, arm.epochs) for arm in ablation.arms if arm.epochs > 1)
+    for small in (each for each in ablation.sets if each.scored_bytes < _FEW_BYTES):
+        yield f"{small.name} has only {amount(small.scored_bytes, 'bytes')} to score, so it says little of other texts."
     proxies = "The smallest proxies that have been shown to rank data as large models do"
     sizes = "10 to 30 million parameters and 1 to 3 billion tokens"
     if ablation.parameters < _RANKING_PARAMETERS or ablation.tokens < _RANKING_TOKENS:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from calve.catalog.quoting import WITHHELD
 from calve.jobs.disclosure.gate import Clearance, Definition, clearance, public_result, source_aliases, withholding
 from calve.jobs.disclosure.public_job import public_sql
-from calve.jobs.evidence.records import public_ablation
+from calve.jobs.evidence.records import ablations_of
 from calve.jobs.explore.difference import Difference
 from calve.jobs.explore.histograms import Histogram
 from calve.jobs.explore.overview import FilterSummary, GroupCount, Overview, overview
@@ -38,7 +38,7 @@ def public_overview(view: SnapshotView, *, text: bool, allow_unredacted: bool) -
         mixes={column: [_share(column, each, aliases) for each in shares] for column, shares in whole.mixes.items()},
         verdicts=[_verdicts(each, definitions[each.result.name], cleared, aliases) for each in whole.verdicts],
         change=whole.change and _change(whole.change, cleared, aliases),
-        ablations=list(map(public_ablation, whole.ablations)),
+        ablations=ablations_of(view.corpus, view.snapshot, is_public=True),
     )
 
 

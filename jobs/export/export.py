@@ -15,7 +15,7 @@ from calve.catalog.storage import fingerprint, is_under, to_path
 from calve.jobs.disclosure.gate import TEXT_ONLY_WARNING, clearance, source_aliases
 from calve.jobs.disclosure.public_job import public_sql
 from calve.jobs.engines.protocol import Engine, WorkerDied
-from calve.jobs.evidence.records import ablations_of, public_ablation
+from calve.jobs.evidence.records import ablations_of
 from calve.jobs.export import records
 from calve.jobs.export.build import BuildContext, BuiltShards, build, encoder_for
 from calve.jobs.export.card import CARD, card_text
@@ -212,7 +212,7 @@ def _describe(request: ExportRequest, manifest: Manifest, root: Path, staging: S
             more = iceberg.table_metadata(folders[0], by_path, manifest["digest"], published, options.location, scratch)
         if changes := write_changes(request, manifest, root, drafts):
             files += [describe_file(drafts, name) for name in (REMOVED, REPLACED)]
-        ablations = list(map(public_ablation, ablations_of(request.corpus, request.snapshot)))
+        ablations = ablations_of(request.corpus, request.snapshot, is_public=True)
         more[CARD] = card_text(manifest, figures(request, manifest, root, scratch), changes, ablations)
     more[CROISSANT] = croissant_text(manifest, from_millis(published))
     return files + _write(staging.artifact, more)

@@ -91,8 +91,9 @@ def test_damage_loses_and_nothing_is_trained_twice(ablated, shared):
     again = ablated("v1", result.arms[0].snapshot_id, "v1 where n >= 0", seeds=3)
     assert (again.winner, again.runs_trained, counted.seen) == (None, 0, [])
     assert again.arms[0].score == again.arms[2].score == result.arms[1].score
+    assert f"v1 is better than {result.arms[0].snapshot_id}." in again.notes
     assert "no detectable difference between v1 and v1 where n >= 0" in again.verdict
-    assert again.comparisons[1].detectable > 0 and "gave every run the same tokens" in again.notes[0]
+    assert again.comparisons[1].detectable > 0 and "gave every run the same tokens" in " ".join(again.notes)
     assert shared.values(f"SELECT winner FROM ablations WHERE ablation_id = '{result.ablation_id}'") == ["v1"]
 
 
@@ -130,7 +131,7 @@ def test_a_random_drop_tells_a_rule_from_less_data_and_dedup_is_said_to_be_hidde
     assert [(arm.documents, arm.is_control) for arm in result.arms] == [(342, False), (100, False), (100, True)]
     assert 2.5 < result.arms[2].epochs / result.arms[0].epochs < 4.5
     assert (result.comparisons[1].first, result.comparisons[1].second) == (result.arms[2].name, "v1 where n < 100")
-    assert "differ by dedup" in result.notes[0] + result.notes[1]
+    assert "differ by dedup" in " ".join(result.notes)
     assert any("a random drop of the same size" in note for note in result.notes)
 
 
@@ -149,11 +150,13 @@ def test_a_killed_ablation_resumes_and_keeps_its_versions_from_gc(ablated, tmp_p
     project.run("keep: n < 50", source=COLUMNS, accept_loss=True)
     assert project.corpus.gc(keep_versions=1, yes=True).versions == ()
     assert ablated("v1/ingest", "v2", project=project).runs_trained == 1
+    project.corpus.purge("7", yes=True)
+    assert "before a purge" in project.corpus.report(tmp_path / "report.html", at="v2").read_text()
 
 
 def test_results_are_in_the_report_and_the_card_without_what_is_private(ablated, shared, tmp_path):
     shared.corpus.tag("for-acme", at="v1")
-    result = ablated("for-acme where text NOT LIKE '%<b>Jane Roe%'", "v2", seed=40)
+    result = ablated("for-acme mix docs=1 where text NOT LIKE '%<b>Jane Roe%'", "v2", seed=40)
     whole = shared.corpus.report(tmp_path / "whole.html", at="v2").read_text()
     section = whole.partition(f'id="ablation-{result.ablation_id}"')[2].partition("</section>")[0]
     assert section.count("<polyline") == 2 and "&lt;b&gt;Jane Roe" in section
@@ -161,8 +164,9 @@ def test_results_are_in_the_report_and_the_card_without_what_is_private(ablated,
     shared.corpus.export(tmp_path / "out", at="v2")
     public = shared.corpus.report(tmp_path / "public.html", at="v2", text=False).read_text()
     for shown in (public, (tmp_path / "out/README.md").read_text()):
-        assert f"{result.arms[1].score.mean:.4f}" in shown and "A (v1 where text NOT LIKE" in shown
-        assert "Jane" not in shown and "acme" not in shown
+        assert f"{result.arms[1].score.mean:.4f}" in shown and "v1 mix docs=1 where text NOT LIKE" in shown
+        assert "Jane" not in shown and "acme" not in shown and "held (texts)" not in shown
+        assert "set #1" in shown
 
 
 def test_the_command_takes_many_files_and_names_the_winner(ablated, shared, capsys, monkeypatch):

@@ -10,7 +10,8 @@ from scipy import stats
 import calve
 from calve.jobs.ablation import evaluation
 from calve.jobs.ablation.arms import split_arm
-from calve.jobs.ablation.evaluation import Evaluation, Item, exam_of, read_evaluations, searched_items
+from calve.jobs.ablation.evaluation import Evaluation, Item, read_evaluations, searched_items
+from calve.jobs.ablation.exams import exam_of
 from calve.jobs.ablation.intervals import detectable, differences, estimate
 from calve.jobs.ablation.presets import PRESETS
 from calve.jobs.ablation.vocabulary import byte_tokenizer, stored_encoder
@@ -49,15 +50,15 @@ def test_a_clause_stands_once_with_a_value(text):
             "a.json",
             '[{"question": "Which?", "choices": ["x", "y"], "answer": "B"}]',
             [],
-            "Which?\n\nA. x\nB. y",
-            "B. y",
+            "Which?",
+            "y",
         ),
-        ("a.jsonl", '{"en": "Cat", "fr": "Chat"}', ["body", "EN, fr"], "Cat", "Chat"),
+        ("a.jsonl", '{"en": "Cat", "fr": "Chat"}', ["EN, fr"], "Cat", "Chat"),
         ("a.jsonl", '{"en": "Cat", "fr": "Chat"}', ["fr"], None, "Chat"),
     ],
 )
 def test_a_file_is_texts_or_questions(project, name, content, fields, question, target):
-    (found,) = read_evaluations([project.write(name, content)], fields)
+    (found,) = read_evaluations([str(project.write(name, content))], fields)
     assert [(found.name, item.question, item.target) for item in found.items] == [("a", question, target)]
 
 
@@ -66,23 +67,23 @@ def test_a_file_is_texts_or_questions(project, name, content, fields, question, 
     [
         ("", "a.jsonl has no text"),
         ('{"text": " "}', "a.jsonl has no text"),
-        ('{"en": "Cat", "n": 1}', "has no text. Name .* with --fields. It has: en, n"),
+        ('{"en": "Cat", "n": 1}', "has no text. Its fields are: en, n"),
         ('{"text": "a"}\n{"text": "b', "Cannot read record 2"),
         ('{"text": "a"}\n{"question": "b", "answer": "c"}', "both texts and questions"),
-        ('{"text": "%s"}' % ("x" * 101), "over 100 characters"),
+        ('{"text": "%s"}' % ("x" * 101), "over 100 bytes"),
     ],
 )
 def test_a_file_that_cannot_be_scored_is_refused(project, content, message, monkeypatch):
-    monkeypatch.setattr(evaluation, "MOST_CHARACTERS", 100)
+    monkeypatch.setattr(evaluation, "MOST_BYTES", 100)
     with pytest.raises(calve.UsageError, match=message):
-        read_evaluations([project.write("a.jsonl", content)], [])
+        read_evaluations([str(project.write("a.jsonl", content))], [])
 
 
 def test_a_folders_documents_are_one_set_and_its_other_files_each_one(project):
     project.records("evals/many.jsonl", ["One.", "Two."])
     for name in ("a.txt", "b.md", "README.md"):
         project.write(f"evals/{name}", f"In {name}.")
-    found = read_evaluations([project.folder / "evals"], [])
+    found = read_evaluations(["evals"], [])
     assert [(each.name, len(each.items)) for each in found] == [("many", 2), ("evals", 2)]
     assert searched_items(found) == searched_items(found[::-1]) and searched_items(found).texts.num_rows == 4
 
@@ -115,6 +116,30 @@ def test_noise_seldom_wins_and_a_difference_said_to_be_detectable_mostly_does():
     assert 0.7 < np.mean([estimate(differences(first, second + size)).sign == 1 for first, second in trials]) < 0.85
 
 
-def test_sets_with_one_stem_get_names_that_hold_no_path(project):
-    paths = [project.records(name, ["One.", "Two."]) for name in ("a/x.jsonl", "b/x.jsonl", "b/x.json", "b/y.jsonl")]
-    assert [each.name for each in read_evaluations([*paths, paths[0]], [])] == ["a/x", "x (2)", "x (3)", "y"]
+def test_a_set_has_the_name_that_it_is_given_or_one_that_tells_it_apart(project):
+    for name in ("a/x.jsonl", "b/x.jsonl", "b/k=y.jsonl"):
+        project.records(name, ["One.", "Two.", {"title": "No text"}])
+    found = read_evaluations(["a/x.jsonl", "b/x.jsonl", "a/x.jsonl", "b/k=y.jsonl", "both=b"], [])
+    assert [each.name for each in found] == ["a/x.jsonl", "b/x.jsonl", "k=y", "both"]
+    assert [(each.is_named, len(each.items), each.unscored) for each in found[2:]] == [(False, 2, 1), (True, 4, 2)]
+
+
+@pytest.mark.parametrize(
+    "choices, answers, fields, outcome",
+    [
+        ("xyz", [0, 1], ["ctx,endings,label"], ["x", "y"]),
+        ("xyz", ["3", "1"], ["ctx,endings,label"], ["z", "x"]),
+        ("123", [0, 2], ["ctx,endings,label"], ["1", "3"]),
+        ("xyz", [1, 2], ["ctx,endings,label"], "from 0 or from 1"),
+        ("xyz", [0, 3], ["ctx,endings,label"], "could name more than one option"),
+        ("xyz", [0, 1], ["ctx,endings"], "'endings' is a list"),
+        ("xyz", [0, 1], ["ctx,typo"], "No evaluation file has the fields"),
+    ],
+)
+def test_an_answer_that_is_a_position_counts_as_the_file_shows(project, choices, answers, fields, outcome):
+    project.records("a.jsonl", [{"ctx": "So", "endings": list(choices), "label": each} for each in answers])
+    if isinstance(outcome, str):
+        with pytest.raises(calve.UsageError, match=outcome):
+            read_evaluations(["a.jsonl"], fields)
+    else:
+        assert [item.target for item in read_evaluations(["a.jsonl"], fields)[0].items] == outcome
