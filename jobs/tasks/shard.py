@@ -30,10 +30,11 @@ def transform_shard(shard: Shard, rows: pa.Table) -> tuple[Receipt, pa.Table]:
     if answers is not None and operation.is_global:
         check_ids(operation, answers["id"], seen["id"])
     # A file keeps its columns if it can. Then the same change gives the same file, whatever the job's later stages are.
-    file, schema = shard.documents, rows.schema if _has_all(rows.schema, own) else target.wide_schema
-    updated = widened(apply_answers(operation, widened(rows, own), answers) if answers else rows, schema)
-    if not updated.equals(rows, check_metadata=True):
-        file = write_shard_file(target.documents_folder, file.shard, schema, updated)
+    file, updated = shard.documents, rows if _has_all(rows.schema, own) else widened(rows, target.wide_schema)
+    if answers:
+        updated = widened(apply_answers(operation, updated.select(own.names), answers), updated.schema)
+    if updated is not rows and not updated.equals(rows, check_metadata=True):
+        file = write_shard_file(target.documents_folder, file.shard, updated.schema, updated)
     dropped = Counter(updated["filter_reason"][: rows.num_rows].filter(rows["is_valid"]).drop_null().to_pylist())
     stillborn = updated["filter_reason"][rows.num_rows :].drop_null().to_pylist()
     notes = Counter(DROPPED_AT_ONCE + reason for reason in stillborn)

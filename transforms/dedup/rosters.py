@@ -117,13 +117,18 @@ def seen_with(shard: Shard, more: pa.Table | None = None) -> pa.Table:
     return pa.table([*seen.columns, *others.columns], [*seen.column_names, *others.column_names])
 
 
-def selected(shard: Shard, rows: pa.Table, columns: str, reads: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    """SQL `columns` of some rows of `seen_with`, in batches. `reads` can spare it the text that the stage reads."""
+def selected(
+    shard: Shard, rows: pa.Table, columns: str, reads: Sequence[str] | None = None, then: str = "SELECT *"
+) -> Iterator[pa.Table]:
+    """SQL `columns` of some rows of `seen_with`, in batches. `reads` can spare it the text that the stage reads.
+
+    `then` is a query of each batch's columns, with no FROM.
+    """
     operation = shard.operation
     names = [*rows.column_names, *(operation.reads if reads is None else reads)]
     for batch in batches(rows, shard.content, list(dict.fromkeys(names))):
         with session({**operation.lookups, "documents": batch}) as database:
-            yield database.sql(f"SELECT {columns} FROM documents").to_arrow_table()
+            yield database.sql(f"FROM (SELECT {columns} FROM documents) {then}").to_arrow_table()
 
 
 def from_each(rosters: Sequence[Roster], source: Callable[[Roster], Rows]) -> list[Source]:

@@ -67,14 +67,13 @@ class ClusterDedup(Dedup):
             id, {self._key} AS calve_key, {rank} AS calve_rank, {copies(roster.shard.operation)} AS calve_size,
             {self.side} AS calve_side
         """
-        for ranked in selected(roster.shard, rows.filter(rows["calve_key"].is_valid()), columns):
-            query = f"""
-                SELECT {roster.position} AS position, calve_key, min(calve_rank) AS calve_rank, count(*) AS documents,
-                    sum(calve_size)::BIGINT AS size, min(calve_side) AS least_side, max(calve_side) AS most_side,
-                    {"min(id)" if roster.mark else "arg_min(id, calve_rank)"} AS id
-                FROM ranked GROUP BY calve_key
-            """
-            yield queried(query, ranked=ranked)
+        firsts = f"""
+            SELECT {roster.position} AS position, calve_key, min(calve_rank) AS calve_rank, count(*) AS documents,
+                sum(calve_size)::BIGINT AS size, min(calve_side) AS least_side, max(calve_side) AS most_side,
+                {"min(id)" if roster.mark else "arg_min(id, calve_rank)"} AS id
+            GROUP BY calve_key
+        """
+        yield from selected(roster.shard, rows.filter(rows["calve_key"].is_valid()), columns, then=firsts)
 
     def _verdicts(self, roster: Roster, clusters: pa.Table) -> Iterator[pa.Table]:
         own = f"id, calve_key AS own_key, {self._key} AS calve_key, {copies(self)} AS own_size"
