@@ -168,7 +168,7 @@ def test_any_edits_give_the_rows_of_a_run_from_scratch(project, small_shards, se
             edit(world)
             done.append(edit.__name__)
         job = world.write()
-        plan, result = project.corpus.plan(job), project.corpus.run(job, workers=1)
+        plan, result = project.corpus.plan(job), project.corpus.run(job, workers=1, accept_loss=True)
         fresh = Project(project.folder / f"fresh{step}")
         assert funnel(result) == funnel(fresh.corpus.run(job, workers=1)), done
         rows = project.everything()
