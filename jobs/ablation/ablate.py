@@ -123,5 +123,7 @@ def _tokenizer(
         return tokenizer_files(find_tokenizer(name), (), None)
     oldest = min(arms, key=lambda arm: arm.request.snapshot.sequence_number or 0)
     with stored_encoder(own := WorkStore(store.location / "bytes"), byte_tokenizer()) as encoder:
-        whole = read_arm(oldest.request.corpus, oldest.snapshot_id) if oldest.selection else oldest
+        # Preference pairs cannot be packed, and the arm's own selection may be there to leave them out.
+        unselected = f"{oldest.snapshot_id} where category IS DISTINCT FROM 'dpo'"
+        whole = read_arm(oldest.request.corpus, unselected) if oldest.selection else oldest
         return learned_tokenizer(sampler_with(own, encoder), replace(whole, name=oldest.name))

@@ -27,6 +27,8 @@ from calve.transforms.models.proxy import Preset
 from calve.transforms.selection.benchmark_items import Items
 
 _PILOT_DOCUMENTS = 200
+_FEWEST_CANDIDATES = 30
+"""Of fewer, a seed might draw none that fits."""
 _MARGIN = 1.4
 """For the error of a pilot's estimate."""
 _SLACK = 1.02
@@ -88,7 +90,10 @@ def draw_sample(sampler: Sampler, arm: Arm, tokens: Mapping[str, float], seed: i
     while True:
         # A document's copies are spread over the whole order, so the start of it holds more documents.
         wanted = {name: budget * weights[name] * group.most_repeats for name, group in arm.groups.items()}
-        shares = {name: min(1, margin * wanted[name] / tokens[name]) for name in wanted}
+        shares = {
+            name: min(1, max(margin * wanted[name] / tokens[name], _FEWEST_CANDIDATES / (arm.kept * group.documents)))
+            for name, group in arm.groups.items()
+        }
         place = sampler.place()
         built = build(_request(sampler, arm, seed, shares, budget), sampler.encoder, place)
         remove_folder(place.scratch)

@@ -23,15 +23,17 @@ def sentences(seed, count=6):
 def test_shuffled_words_lose(project):
     texts = [sentences(seed) for seed in range(600)]
     project.records("held.jsonl", [sentences(-seed) for seed in range(1, 20)])
+    project.records("data/pairs.jsonl", [{"prompt": "Which?", "chosen": "This.", "rejected": "That."}])
     for version in (texts, [" ".join(random.Random(text).sample(text.split(), 60)) for text in texts]):
         project.records("data/a.jsonl", version)
         project.run()
     options = {"eval": "held.jsonl", "preset": "cpu", "tokens": "20k", "seeds": 3, "workers": 1}
-    result = project.corpus.ablate("v2", "v1", **options)
-    assert result.winner == "v1" and result.arms[1].curves["held"][0] > result.arms[1].curves["held"][-1]
+    whole, shuffled = (f"{version} where text_format = 'text'" for version in ("v1", "v2"))
+    result = project.corpus.ablate(shuffled, whole, **options)
+    assert result.winner == whole and result.arms[1].curves["held"][0] > result.arms[1].curves["held"][-1]
     # Each word is one of four, and has 5.3 bytes on average.
     assert 2 / 5.3 < result.arms[1].score.mean < 0.6 < result.arms[0].score.mean
-    assert project.corpus.ablate("v1", "v2", **options).runs_trained == 0
+    assert project.corpus.ablate(whole, shuffled, **options).runs_trained == 0
 
 
 def test_a_model_that_knows_nothing_needs_all_of_a_tokens_bits():
