@@ -1,4 +1,4 @@
-"""All of an ablation but the network. A table of counts stands in for it, which learns which byte follows which."""
+"""All of an ablation but the network."""
 
 import math
 import sys
@@ -7,43 +7,24 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from counting_model import counted, counts_for_networks
 from exported import byte_tokenizer
 from helpers import Project, prose
 
 import calve
 from calve.jobs.ablation import ablate, presets
-from calve.jobs.engines.local import LocalEngine
 from calve.jobs.tasks import proxy_run
 from calve.transforms.extras import require_installed
-from calve.transforms.models.proxy import UNSCORED, Trained, batches_of
+from calve.transforms.models.proxy import batches_of
 
 TOKENS = 8192
 HELD_OUT = [f"Held {n}: {prose(9000 + n, 2)}" for n in range(12)]
 COLUMNS = "columns: {n: CAST(n AS BIGINT)}"
 
 
-def counted(sequences, exams, preset, vocab_size, seed, device, advance):
-    rows = batches_of(sequences, preset).reshape(-1, preset.context)
-    counts = np.full((vocab_size, vocab_size), 0.01)
-    np.add.at(counts, (rows[:, :-1], rows[:, 1:]), 1)
-    bits = -np.log2(counts / counts.sum(axis=1, keepdims=True))
-
-    def score(windows):
-        scored = windows.labels != UNSCORED
-        return float(bits[windows.inputs[scored], windows.labels[scored]].sum() / windows.bytes)
-
-    counted.seen.append((seed, rows.size, sequences))
-    scores = {name: score(exam.whole) for name, exam in exams.items()}
-    return Trained(counts.size, scores, {name: [each + 2, each + 1, each] for name, each in scores.items()}, 1.0)
-
-
 @pytest.fixture(scope="module")
 def _standing_in():
-    in_this_process = LocalEngine.map
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(proxy_run, "train_proxy", counted)
-        patch.setattr(ablate, "require_installed", lambda *_, **__: None)
-        patch.setattr(LocalEngine, "map", lambda self, function, tasks, _=None: in_this_process(self, function, tasks))
+    with counts_for_networks():
         yield
 
 
