@@ -6,11 +6,8 @@ Each method imports what it needs, so that a query does not wait for the machine
 from __future__ import annotations
 
 import os
-import re
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -18,50 +15,21 @@ from typing import TYPE_CHECKING, Any
 
 from calve.catalog.errors import UsageError
 from calve.progress import showing_progress, warn
-from calve.wording import documents
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    import calve
     from calve.catalog.connection import Connection
-    from calve.jobs.engines.protocol import Engine, Pool
-    from calve.jobs.evidence.results import Ablation
-    from calve.jobs.explore.dictionary import ColumnEntry
-    from calve.jobs.explore.difference import Difference
-    from calve.jobs.explore.explanation import Explanation
-    from calve.jobs.explore.search import Findings
-    from calve.jobs.explore.trial import Trial
     from calve.jobs.explore.view import SnapshotView
-    from calve.jobs.export.records import ExportRecord
     from calve.jobs.export.staging import Staged
-    from calve.jobs.maintenance.copying import Copy
-    from calve.jobs.maintenance.corpora import CorpusEntry
-    from calve.jobs.maintenance.deletion import Deletion
-    from calve.jobs.maintenance.gc import Cleanup
-    from calve.jobs.maintenance.purge import Purge
-    from calve.jobs.maintenance.relocation import Relocation
-    from calve.jobs.models.fetching import Fetched
-    from calve.jobs.models.language_fitting import FittedLanguages
-    from calve.jobs.models.training import TrainedModel
-    from calve.jobs.models.tuning import Tuning
-    from calve.jobs.runner.preview import RunPlan
-    from calve.jobs.runner.run import RunResult
-    from calve.jobs.runner.status import Status
     from calve.jobs.spec.job import Job
-    from calve.jobs.testing.stage_tests import StageTestResult
     from calve.tables.corpus import CorpusTables
-    from calve.tables.export_manifest import Export, Manifest
-    from calve.tables.history import Version
-    from calve.tables.versioning import NamedRef, Rollback
 
 PathLike = str | os.PathLike[str]
 JobLike = PathLike | Mapping[str, Any]
 Inputs = Sequence[PathLike] | PathLike | Mapping[str, Any]
 Ref = str | int | datetime
-_TUNING_BRANCH = "tuning"
-_RECORDS_PER_DOCUMENT = 4
-"""Earlier stages drop some."""
-_PURGED_SHOWN = 5
 
 
 class Corpus:
@@ -99,7 +67,7 @@ class Corpus:
         accept_loss: bool = False,
         allow_unredacted: bool = False,
         progress: bool = False,
-    ) -> RunResult:
+    ) -> calve.RunResult:
         """Runs a job, and publishes a version if anything changed and the audits pass.
 
         The job is a file, a built-in recipe, or a dict with a job file's keys, whose stages may also be functions.
@@ -111,34 +79,19 @@ class Corpus:
         a source has vanished. In a corpus that has a `pii` stage, errors quote documents only with `allow_unredacted`.
         The stages named in `recompute` are computed again although nothing has changed.
         """
-        from calve.jobs.disclosure.gate import withholding
         from calve.jobs.engines.pools import EnginePools
-        from calve.jobs.maintenance.after_run import run_under_orders
-        from calve.jobs.planning.plan import plan_job
-        from calve.jobs.planning.schedule import up_to
-        from calve.jobs.runner.run import RunOptions, run_plan
-        from calve.jobs.sources.sampling import sample_sources
-        from calve.tables.corpus import open_or_create_corpus
+        from calve.jobs.launch import must_withhold, ready_to_run
+        from calve.jobs.runner.run import RunOptions
 
-        if sample is not None and sample < 1:
-            raise UsageError("A sample needs at least one record.")
-        is_pilot = sample is not None or until is not None
-        name = "a job in Python" if isinstance(job, Mapping) else os.fspath(job)
-        options = RunOptions(name, tag, branch, is_pilot, accept_drift, accept_loss)
         loaded = self._load(job, inputs, settings, salvage, recompute)
-        options = replace(options, is_withholding=not allow_unredacted and self._is_guarded(loaded))
-        with withholding(options.is_withholding), EnginePools(loaded.pools, engine, address, workers) as pools:
-            plan = plan_job(loaded, pools.spread)
-            plan = plan if until is None else up_to(plan, until)
-            if sample is not None:
-                # A few records say nothing about drift.
-                audits = replace(plan.audits, drifts=())
-                plan = replace(plan, sources=sample_sources(plan.sources, sample), audits=audits)
-            connection = self._connect(create=True)
-            corpus = open_or_create_corpus(connection, loaded.corpus or _default_name(connection, loaded.name))
-            self.name = corpus.name
+        label = "a job in Python" if isinstance(job, Mapping) else os.fspath(job)
+        is_pilot, withholds = sample is not None or until is not None, not allow_unredacted and must_withhold(loaded)
+        options = RunOptions(label, tag, branch, is_pilot, accept_drift, accept_loss, withholds)
+        pools = EnginePools(loaded.pools, engine, address, workers)
+        with ready_to_run(loaded, self._connect, pools, options, sample, until) as (name, run):
+            self.name = name
             with showing_progress(progress) as watcher:
-                return run_under_orders(corpus, plan, pools, partial(run_plan, corpus, plan, pools, watcher, options))
+                return run(watcher)
 
     def plan(
         self,
@@ -149,54 +102,47 @@ class Corpus:
         recompute: Sequence[str] = (),
         salvage: bool = False,
         price: float | None = None,
-    ) -> RunPlan:
+    ) -> calve.RunPlan:
         """What `run` would do with the same arguments, and why. Nothing is written.
 
         `price` is that of an hour of a GPU, or of a worker that has none.
         """
-        from calve.jobs.disclosure.gate import withholding
-        from calve.jobs.planning.plan import plan_job
-        from calve.jobs.runner.preview import preview
+        from calve.jobs.launch import preview_job
 
-        if price is not None and not 0 <= price < float("inf"):
-            raise UsageError("--price is a number, 0 or more.")
-        loaded = self._load(job, inputs, settings, salvage, recompute)
-        with withholding(self._is_guarded(loaded)):
-            plan = plan_job(loaded)
-            return preview(*self._corpus_of(loaded), plan, price)
+        return preview_job(self._load(job, inputs, settings, salvage, recompute), price)
 
-    def status(self) -> Status:
+    def status(self) -> calve.Status:
         """The current version, and the runs that are going, or that ended without finishing."""
         from calve.catalog.refs import versions
         from calve.jobs.runner.status import Status, unfinished_runs
 
-        corpus = self._open()[1]
+        corpus = self._tables()
         newest = next(reversed(versions(corpus.documents.metadata)), None)
         return Status(corpus.name, newest, tuple(unfinished_runs(corpus.work_folder)))
 
-    def tag(self, name: str, *, at: Ref | None = None) -> NamedRef:
+    def tag(self, name: str, *, at: Ref | None = None) -> calve.NamedRef:
         """Gives a snapshot a name that never moves. By default it is `main`'s."""
         from calve.tables.versioning import tag_snapshot
 
-        return tag_snapshot(self._open()[1].documents, name, at)
+        return tag_snapshot(self._tables().documents, name, at)
 
-    def refs(self) -> list[NamedRef]:
+    def refs(self) -> list[calve.NamedRef]:
         """The tags and branches, besides `main`, the versions and their stages."""
         from calve.tables.versioning import named_refs
 
-        return named_refs(self._open()[1].documents)
+        return named_refs(self._tables().documents)
 
-    def delete_ref(self, name: str) -> NamedRef:
+    def delete_ref(self, name: str) -> calve.NamedRef:
         """Removes the name of a tag or a branch, and no data."""
         from calve.tables.versioning import delete_ref
 
-        return delete_ref(self._open()[1].documents, name)
+        return delete_ref(self._tables().documents, name)
 
-    def rollback(self, ref: Ref) -> Rollback:
+    def rollback(self, ref: Ref) -> calve.Rollback:
         """Publishes an earlier version's snapshot again, as the next version. Nothing is computed or lost."""
         from calve.tables.versioning import roll_back
 
-        return roll_back(self._open()[1].documents, ref)
+        return roll_back(self._tables().documents, ref)
 
     def train(
         self,
@@ -212,7 +158,7 @@ class Corpus:
         held_out: float = 0.2,
         seed: int = 0,
         progress: bool = False,
-    ) -> TrainedModel:
+    ) -> calve.TrainedModel:
         """Trains a classifier into a new folder, for a `fasttext` stage or, of `kind` transformer, a `classify` stage.
 
         `positive` and `negative` are queries that return `text`. `score` is instead a column, or a query that returns
@@ -222,7 +168,7 @@ class Corpus:
         from calve.tables.locking import writing
 
         recipe = Recipe(positive, negative, score, kind, base, epochs, held_out, seed)
-        corpus = self._open()[1]
+        corpus = self._tables()
         with writing(corpus), showing_progress(progress) as watcher:
             return train(corpus, Path(folder), at, recipe, watcher)
 
@@ -241,7 +187,7 @@ class Corpus:
         address: str | None = None,
         workers: int | None = None,
         progress: bool = False,
-    ) -> Ablation:
+    ) -> calve.Ablation:
         """Trains the same small model on each arm, measures it on the files in `eval`, and says which arm is better.
 
         An arm is a ref, or a ref with what an export would select: "v2 where score > 3", "v2 mix web=3,code=1".
@@ -255,7 +201,7 @@ class Corpus:
         paths = [os.fspath(each) for each in ([listed] if isinstance(listed, str | os.PathLike) else listed)]
         names, given = [fields] if isinstance(fields, str) else fields, tokenizer and os.fspath(tokenizer)
         request = AblationRequest(arms, paths, names, random_drop, preset, given or None, tokens, seeds, seed)
-        corpus = self._open()[1]
+        corpus = self._tables()
         with writing(corpus), showing_progress(progress) as watcher, EnginePools((), engine, address, workers) as pools:
             return ablate(corpus, request, pools, watcher)
 
@@ -267,7 +213,7 @@ class Corpus:
         at: Ref | None = None,
         base: PathLike | None = None,
         min_texts: int = 50,
-    ) -> FittedLanguages:
+    ) -> calve.FittedLanguages:
         """Writes a table for the recipe `multilingual` to a new CSV file, fitted to the documents that `where` picks.
 
         A language with fewer than `min_texts` of them keeps its row of `base`, which by default is the recipe's table.
@@ -276,7 +222,7 @@ class Corpus:
         from calve.jobs.models.language_fitting import fit_languages
 
         start = None if base is None else user_path(base)
-        return fit_languages(self._open(read_only=True)[1], user_path(path), at, where, start, min_texts)
+        return fit_languages(self._tables(read_only=True), user_path(path), at, where, start, min_texts)
 
     def tune(
         self,
@@ -291,42 +237,19 @@ class Corpus:
         address: str | None = None,
         workers: int | None = None,
         progress: bool = False,
-    ) -> Tuning:
+    ) -> calve.Tuning:
         """Times a model stage's settings on `sample` documents, and saves the best for its model and device."""
-        from calve.catalog.publish import remove_ref
-        from calve.catalog.refs import resolve
         from calve.jobs.engines.pools import EnginePools
-        from calve.jobs.models.tuning import model_stage, tune
-        from calve.jobs.planning.plan import plan_job
-        from calve.tables.columns import INGEST
+        from calve.jobs.models.tuning import pilot_for, tune
         from calve.tables.locking import writing
 
-        if not tolerance >= 0:
-            raise UsageError("--tolerance is a number, 0 or more.")
-        loaded = self._load(job, inputs, settings, salvage=False)
-        plan = plan_job(loaded)
-        at = model_stage(plan, stage)
-        pilot = self.run(
-            job,
-            inputs=inputs,
-            settings=settings,
-            engine=engine,
-            address=address,
-            workers=workers,
-            branch=_TUNING_BRANCH,
-            sample=_RECORDS_PER_DOCUMENT * sample,
-            until=plan.stages[at - 1].name if at else INGEST,
-            progress=progress,
-        )
-        corpus = self._open()[1]
-        with (
-            writing(corpus),
-            showing_progress(progress) as watcher,
-            EnginePools(loaded.pools, engine, address, workers) as pools,
-        ):
-            remove_ref(corpus.documents, _TUNING_BRANCH)
-            given = resolve(corpus.documents.metadata, pilot.snapshot_id)
-            return tune(corpus, plan.stages[at], given, pools, watcher, sample, tolerance)
+        loaded = self._load(job, inputs, settings)
+        planned, pilot = pilot_for(loaded, stage, sample, tolerance)
+        run = partial(self.run, job, inputs=inputs, settings=settings, progress=progress)
+        given = run(engine=engine, address=address, workers=workers, **pilot).snapshot_id
+        corpus, pools = self._tables(), EnginePools(loaded.pools, engine, address, workers)
+        with writing(corpus), showing_progress(progress) as watcher, pools:
+            return tune(corpus, planned, given, pools, watcher, sample, tolerance)
 
     def sql(
         self,
@@ -356,41 +279,45 @@ class Corpus:
         lookups: Mapping[str, PathLike] | None = None,
     ) -> Iterator[pa.RecordBatchReader]:
         """Like `sql`, for results that do not fit in memory: `with corpus.sql_batches(query) as batches: ...`."""
-        self._warn_of_purges(at)
+        if isinstance(at, str) and at.startswith("export/"):
+            from calve.jobs.export.records import warn_of_purges
+
+            warn_of_purges(self._tables(read_only=True), at, warn)
         if engine == "duckdb":
             from calve.sql.query import run_query
 
             if address is not None:
                 raise UsageError("--address goes with --engine spark or --engine trino.")
-            with run_query(*self._open(read_only=True), query, at, self._lookups(query, at, lookups or {})) as batches:
+            corpus = self._tables(read_only=True)
+            with run_query(corpus.connection, corpus, query, at, self._lookups(query, at, lookups or {})) as batches:
                 yield batches
         elif lookups:
             raise UsageError("--lookup goes with --engine duckdb.")
         else:
             from calve.jobs.engines.queries import query_engine
 
-            with query_engine(*self._open(), query, at, engine, address, warn) as batches:
+            with query_engine(self._tables(), query, at, engine, address, warn) as batches:
                 yield batches
 
     def explain(self, query: str, *, engine: str, at: Ref | None = None, address: str | None = None) -> str:
         """The query as plain SQL for spark or trino, with each table pinned to a snapshot id."""
         from calve.jobs.engines.queries import plain_sql
 
-        return plain_sql(*self._open(), query, at, engine, address, warn).translated.sql
+        return plain_sql(self._tables(), query, at, engine, address, warn).translated.sql
 
     def engine_settings(self, engine: str) -> dict[str, str]:
         """What leads spark or trino to this catalog. Each secret stands as an environment variable's name."""
         from calve.jobs.engines.queries import settings_for
 
-        return settings_for(self._connect(create=False), engine)
+        return settings_for(self._connect(), engine)
 
-    def log(self) -> list[Version]:
+    def log(self) -> list[calve.Version]:
         """The published versions and their stages, newest first."""
         from calve.tables.history import version_log
 
-        return version_log(self._open(read_only=True)[1].documents)
+        return version_log(self._tables(read_only=True).documents)
 
-    def columns(self, *, at: Ref | None = None) -> list[ColumnEntry]:
+    def columns(self, *, at: Ref | None = None) -> list[calve.ColumnEntry]:
         """The columns of `documents`, with their meanings and the stages that add them."""
         from calve.jobs.explore.dictionary import column_dictionary
 
@@ -407,7 +334,7 @@ class Corpus:
         at: Ref | None = None,
         samples: int = 3,
         lookups: Mapping[str, PathLike] | None = None,
-    ) -> Trial:
+    ) -> calve.Trial:
         """What a rule would drop, or what other `settings` of the job's rules would lose and gain.
 
         `rule` is a .sql file, a SELECT, or a predicate that says what to drop, or with `keep` what to keep. `sweep`
@@ -420,7 +347,7 @@ class Corpus:
         text = None if rule is None else os.fspath(rule)
         return try_rule(self._view(at), TrialRequest(text, keep, settings, sweep, values, samples, paths))
 
-    def why(self, document: str, *, at: Ref | None = None) -> Explanation:
+    def why(self, document: str, *, at: Ref | None = None) -> calve.Explanation:
         """What each stage did to the documents that have this id, URL, source id or origin."""
         from calve.jobs.explore.explanation import explain
 
@@ -435,23 +362,24 @@ class Corpus:
         engine: str | None = None,
         address: str | None = None,
         workers: int | None = None,
-    ) -> Findings:
+    ) -> calve.Findings:
         """The documents that hold any of the phrases in any version, what became of them, and who was given them.
 
         Case, accents and spacing do not count. `file` has a phrase on each line. With `regex` they are patterns.
         """
+        from calve.jobs.engines.pools import engine_for_size
         from calve.jobs.explore.search import find, phrases_in
         from calve.jobs.maintenance.spreading import scan_size
 
-        corpus, listed = self._open(read_only=True)[1], [] if file is None else phrases_in(file)
-        with _engine(workers, scan_size(corpus), (), engine, address) as chosen:
+        corpus, listed = self._tables(read_only=True), [] if file is None else phrases_in(file)
+        with engine_for_size(scan_size(corpus), engine, address, workers) as chosen:
             return find(corpus, chosen, [*phrases, *listed], regex=regex, at=at)
 
-    def diff(self, old: Ref | None = None, new: Ref | None = None, *, samples: int = 3) -> Difference:
+    def diff(self, old: Ref | None = None, new: Ref | None = None, *, samples: int = 3) -> calve.Difference:
         """How two snapshots differ. By default `new` is `main`, and `old` is the version before `new`."""
         from calve.jobs.explore.difference import compare_refs
 
-        return compare_refs(self._open(read_only=True)[1], old, new, samples)
+        return compare_refs(self._tables(read_only=True), old, new, samples)
 
     def report(
         self,
@@ -473,16 +401,12 @@ class Corpus:
     @contextmanager
     def ui(self, *, port: int = 0) -> Iterator[str]:
         """Serves the read-only local page while the block runs: `with corpus.ui() as url: ...`."""
-        from calve.web.server import SiteServer
+        from calve.web.server import serving
         from calve.web.site import Site
 
-        self.name = self._open(read_only=True)[1].name
-        with SiteServer(Site(lambda: self._open(read_only=True)[1]), port) as server:
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            try:
-                yield server.url
-            finally:
-                server.shutdown()
+        self.name = self._tables(read_only=True).name
+        with serving(Site(partial(self._tables, read_only=True)), port) as url:
+            yield url
 
     def export(
         self,
@@ -496,36 +420,28 @@ class Corpus:
         workers: int | None = None,
         progress: bool = False,
         **options: Any,
-    ) -> Export:
+    ) -> calve.Export:
         """Writes a snapshot's valid documents as an artifact, pins the snapshot, and records the delivery.
 
         `folder` may be an s3:// URL.
         `options` are those of `calve export`, as in format="mds", tokenizer="openai-community/gpt2", readers=8.
         With `job`, they replace values of the export that the job file declares under `name`.
         """
+        from calve.jobs.engines.pools import engine_for_size
         from calve.jobs.export.export import export_snapshot
         from calve.jobs.export.options import declared_options, read_options
         from calve.jobs.export.store import store_at
         from calve.jobs.spec.job_file import load_job
         from calve.tables.locking import writing
 
-        store = store_at(folder)
-        pools: Sequence[Pool] = ()
-        if job is not None:
-            loaded = load_job(job, needs_sources=False)
-            pools = loaded.pools
-            chosen, self.name = declared_options(loaded, name, options), self.name or loaded.corpus
-        elif name is not None:
+        store, loaded = store_at(folder), None if job is None else load_job(job, needs_sources=False)
+        if loaded is None and name is not None:
             raise UsageError("--name picks one of the exports that a job declares. Give the job with --job.")
-        else:
-            chosen = read_options(options)
-        corpus = self._open()[1]
-        size = sum(file.size for files in corpus.content_files().values() for file in files)
-        with (
-            writing(corpus),
-            showing_progress(progress) as watcher,
-            _engine(workers, size, pools, engine, address) as chosen_engine,
-        ):
+        chosen = declared_options(loaded, name, options) if loaded else read_options(options)
+        self.name = self.name or (loaded.corpus if loaded else None)
+        corpus = self._tables()
+        placed = engine_for_size(corpus.content_bytes(), engine, address, workers, loaded.pools if loaded else ())
+        with writing(corpus), showing_progress(progress) as watcher, placed as chosen_engine:
             return export_snapshot(corpus, store, at, chosen, chosen_engine, watcher)
 
     def to_huggingface(
@@ -564,23 +480,25 @@ class Corpus:
         """The same as a DataFrame, in the active Spark session, or else in a new one."""
         return self._dataset("spark", at, columns, dropped, allow_unredacted)
 
-    def exports(self, *, recipient: str | None = None) -> list[ExportRecord]:
+    def exports(self, *, recipient: str | None = None) -> list[calve.ExportRecord]:
         """Who got what, newest first."""
         from calve.jobs.export.records import export_records
 
-        return [each for each in reversed(export_records(self._open()[1])) if recipient in (None, each.recipient)]
+        return [each for each in reversed(export_records(self._tables())) if recipient in (None, each.recipient)]
 
     def reproduce(
         self, folder: PathLike, *, key: PathLike | None = None, workers: int | None = None, progress: bool = False
-    ) -> Export:
+    ) -> calve.Export:
         """Verifies an export, and then builds its samples again. Raises VerificationError if they differ."""
+        from calve.jobs.engines.pools import engine_for_size
         from calve.jobs.export.reproduce import reproduce
         from calve.jobs.export.store import store_at
+        from calve.tables.export_manifest import size_of_files
 
         export = verify(folder, key=key, workers=workers, progress=progress)
         self.name = self.name or export.manifest["corpus"]
-        corpus = self._open()[1]
-        with showing_progress(progress) as watcher, _engine(workers, _size_of(export.manifest)) as engine:
+        corpus, size = self._tables(), size_of_files(export.manifest)
+        with showing_progress(progress) as watcher, engine_for_size(size, workers=workers) as engine:
             reproduce(corpus, store_at(folder), export.manifest, engine, watcher)
         return export
 
@@ -594,17 +512,18 @@ class Corpus:
         engine: str | None = None,
         address: str | None = None,
         workers: int | None = None,
-    ) -> Cleanup:
+    ) -> calve.Cleanup:
         """Deletes the snapshots, files and texts that no version, tag, export or unfinished run needs.
 
         Versions go too if they are not among the newest `keep_versions`, and are `older_than` so many days. What
         models have computed stays, unless `model_outputs` is set.
         """
+        from calve.jobs.engines.pools import engine_for_size
         from calve.jobs.maintenance.gc import collect_garbage
         from calve.jobs.maintenance.spreading import scan_size
 
-        corpus = self._open()[1]
-        with _engine(workers, scan_size(corpus), (), engine, address) as chosen:
+        corpus = self._tables()
+        with engine_for_size(scan_size(corpus), engine, address, workers) as chosen:
             return collect_garbage(corpus, chosen, keep_versions, older_than, model_outputs=model_outputs, yes=yes)
 
     def purge(
@@ -618,119 +537,72 @@ class Corpus:
         engine: str | None = None,
         address: str | None = None,
         workers: int | None = None,
-    ) -> Purge:
+    ) -> calve.Purge:
         """Erases documents and their copies from every version, here and in derived corpora, and keeps them out.
 
         They are named by id, URL or source id, or by a condition `where`, which looks at every version or only `at`
         one. With `unredacted`, all that has not passed a `pii` stage is erased instead, and again after each run.
         """
+        from calve.jobs.engines.pools import engine_for_size
         from calve.jobs.maintenance.purge import PurgeRequest, purge
-        from calve.jobs.maintenance.spreading import purge_size
 
         request = PurgeRequest(list(map(str, documents)), where, at, unredacted, reason)
-        corpus = self._open()[1]
-        with _engine(workers, purge_size(corpus), (), engine, address) as chosen:
+        corpus = self._tables()
+        with engine_for_size(corpus.content_bytes(), engine, address, workers) as chosen:
             return purge(corpus, chosen, request, yes=yes)
 
-    def delete(self, *, yes: bool = False, accept_loss: bool = False) -> Deletion:
+    def delete(self, *, yes: bool = False, accept_loss: bool = False) -> calve.Deletion:
         """Deletes the whole corpus. One that has deliveries, purges or derived corpora needs `accept_loss` too."""
         from calve.jobs.maintenance.deletion import delete_corpus
 
         if self.name is None:
             raise UsageError("Name the corpus to delete, even if it is the only one.")
-        return delete_corpus(self._connect(create=False), self.name, yes=yes, accept_loss=accept_loss)
+        return delete_corpus(self._connect(), self.name, yes=yes, accept_loss=accept_loss)
 
-    def copy(self, warehouse: PathLike | None = None, *, catalog: str | None = None, progress: bool = False) -> Copy:
+    def copy(
+        self, warehouse: PathLike | None = None, *, catalog: str | None = None, progress: bool = False
+    ) -> calve.Copy:
         """Copies the corpus, with all its versions and records, into another `warehouse` or `catalog`.
 
         Called again, it brings the copy up to date, erasures included. It refuses to undo what was done in the copy.
         """
-        from calve.jobs.maintenance.copying import copy_corpus
-        from calve.tables.corpus import connect_or_create
+        from calve.jobs.maintenance.copying import check_destination, copy_corpus
+        from calve.tables.corpus import open_catalog
 
-        if bool(warehouse) == bool(catalog):
-            raise UsageError("Say where the copy goes: either into a folder, or into a catalog with --to-catalog.")
-        if warehouse and "://" in os.fspath(warehouse):
-            raise UsageError(
-                f"Tables in {warehouse} need a catalog. Make it the `warehouse` of one in ~/.pyiceberg.yaml, and give "
-                "--to-catalog NAME."
-            )
-        corpus = self._open()[1]
+        check_destination(warehouse, catalog)
+        corpus = self._tables()
         with showing_progress(progress) as watcher:
-            return copy_corpus(corpus, connect_or_create(warehouse or None, catalog or None), watcher)
+            return copy_corpus(corpus, open_catalog(warehouse or None, catalog or None, create=True), watcher)
 
-    def relocate(self) -> Relocation:
+    def relocate(self) -> calve.Relocation:
         """Makes a warehouse that was moved, or copied file by file, work in its new folder, with all its corpora."""
         from calve.catalog.connection import connect
         from calve.jobs.maintenance.relocation import relocate
 
         return relocate(connect(self._warehouse, self._catalog, create=False))
 
-    def _connect(self, *, create: bool, read_only: bool = False) -> Connection:
-        from calve.catalog.connection import connect
-        from calve.tables.corpus import check_in_place, connect_or_create
+    def _connect(self, *, create: bool = False, read_only: bool = False) -> Connection:
+        from calve.tables.corpus import open_catalog
 
-        place = self._warehouse, self._catalog
-        connection = connect_or_create(*place) if create else connect(*place, create=False, read_only=read_only)
-        check_in_place(connection)
-        return connection
+        return open_catalog(self._warehouse, self._catalog, create=create, read_only=read_only)
 
-    def _open(self, *, read_only: bool = False) -> tuple[Connection, CorpusTables]:
+    def _tables(self, *, read_only: bool = False) -> CorpusTables:
         from calve.tables.corpus import open_corpus
 
-        connection = self._connect(create=False, read_only=read_only)
-        return connection, open_corpus(connection, self.name)
-
-    def _corpus_of(self, job: Job) -> tuple[str, CorpusTables | None]:
-        """The name of the corpus that a job writes, and its tables if it is there yet."""
-        from calve.catalog.connection import NoWarehouse
-        from calve.tables.corpus import corpus_names, open_corpus
-
-        try:
-            connection = self._connect(create=False)
-        except NoWarehouse:
-            connection = None
-        name = job.corpus or _default_name(connection, job.name)
-        return name, open_corpus(connection, name) if connection and name in corpus_names(connection) else None
-
-    def _is_guarded(self, job: Job) -> bool:
-        from calve.jobs.disclosure.gate import PII, is_guarded
-
-        if any((stage.kind, stage.body.text) == ("use", PII) for stage in job.stages):
-            return True
-        return (corpus := self._corpus_of(job)[1]) is not None and is_guarded(corpus)
+        return open_corpus(self._connect(read_only=read_only), self.name)
 
     def _load(
         self,
         job: JobLike,
         inputs: Inputs,
         settings: Mapping[str, Any] | None,
-        salvage: bool,
+        salvage: bool = False,
         recompute: Sequence[str] = (),
     ) -> Job:
-        from calve.jobs.export.options import check_declared
-        from calve.jobs.spec.job_file import load_job, with_recomputations
-        from calve.tables.corpus import check_corpus_name
-        from calve.tables.recomputations import recomputations
+        from calve.jobs.launch import for_corpus
+        from calve.jobs.spec.job_file import load_job
 
-        loaded = load_job(job, inputs if isinstance(inputs, Mapping) else _input_paths(inputs), settings)
-        check_declared(loaded)
-        name = self.name or loaded.corpus
-        if name is not None:
-            check_corpus_name(name)
-        sources = tuple(replace(source, salvage=source.salvage or salvage) for source in loaded.sources)
-        loaded = replace(loaded, corpus=name, sources=sources, connect=partial(self._connect, create=False))
-        corpus, asked = self._corpus_of(loaded)[1], [recompute] if isinstance(recompute, str) else recompute
-        return with_recomputations(loaded, recomputations(corpus.documents) if corpus else {}, asked)
-
-    def _warn_of_purges(self, ref: Ref | None) -> None:
-        """A purge takes documents out of an export's snapshot, but not out of what was delivered."""
-        if isinstance(ref, str) and ref.startswith("export/"):
-            from calve.jobs.export.records import purged_since
-
-            if ids := purged_since(self._open(read_only=True)[1], ref):
-                shown = ", ".join([*ids[:_PURGED_SHOWN], *["..."] * (len(ids) > _PURGED_SHOWN)])
-                warn(f"{ref} was delivered with {documents(len(ids))} more, purged and so not counted: {shown}")
+        return for_corpus(load_job(job, inputs, settings), self.name, self._connect, salvage, recompute)
 
     def _lookups(self, query: str, at: Ref | None, given: Mapping[str, PathLike]) -> dict[str, pa.Table]:
         if not given and "languages" not in query.lower():  # Other queries need not load the readers.
@@ -743,21 +615,21 @@ class Corpus:
     def _dataset(self, library: str, at: Ref | None, columns: Sequence[str], dropped: bool, is_allowed: bool) -> Any:
         from calve.jobs.export.snapshot_datasets import LIBRARIES, snapshot_rows
 
-        corpus = self._open(read_only=True)[1]
+        corpus = self._tables(read_only=True)
         rows = snapshot_rows(corpus, at, columns, dropped=dropped, allow_unredacted=is_allowed, warn=warn)
         return LIBRARIES[library](rows)
 
     def _view(self, at: Ref | None) -> SnapshotView:
         from calve.jobs.explore.view import SnapshotView
 
-        return SnapshotView(self._open(read_only=True)[1], at)
+        return SnapshotView(self._tables(read_only=True), at)
 
 
-def corpora(*, warehouse: PathLike | None = None, catalog: str | None = None) -> list[CorpusEntry]:
+def corpora(*, warehouse: PathLike | None = None, catalog: str | None = None) -> list[calve.CorpusEntry]:
     """The corpora of a warehouse or a catalog, each with its current version."""
     from calve.jobs.maintenance.corpora import list_corpora
 
-    return list_corpora(Corpus(warehouse=warehouse, catalog=catalog)._connect(create=False, read_only=True))
+    return list_corpora(Corpus(warehouse=warehouse, catalog=catalog)._connect(read_only=True))
 
 
 def torch_dataset(
@@ -781,14 +653,16 @@ def torch_dataset(
     return open_export(folder, part, rank, world_size, drop_last=drop_last, warn=warn)
 
 
-def run_tests(*paths: PathLike) -> list[StageTestResult]:
+def run_tests(*paths: PathLike) -> list[calve.StageTestResult]:
     """Runs the unit tests in some files or folders, by default the current one. It needs no catalog."""
     from calve.jobs.testing.stage_tests import run_test_files
 
     return run_test_files([os.fspath(path) for path in paths])
 
 
-def fetch(job: JobLike, folder: PathLike | None = None, *, settings: Mapping[str, Any] | None = None) -> list[Fetched]:
+def fetch(
+    job: JobLike, folder: PathLike | None = None, *, settings: Mapping[str, Any] | None = None
+) -> list[calve.Fetched]:
     """Downloads every model and tokenizer that a job names, into `folder` or else into the Hugging Face cache."""
     from calve.jobs.models import fetching
     from calve.jobs.spec.job_file import load_job
@@ -804,18 +678,20 @@ def verify(
     node: str | None = None,
     workers: int | None = None,
     progress: bool = False,
-) -> Export:
+) -> calve.Export:
     """Checks an export's files, counts and digest, in a folder or S3.
 
     Raises VerificationError with each difference.
     `key` is the public key that must have signed it. `node`, such as "0/8", checks a share that `stage_export` made.
     """
+    from calve.jobs.engines.pools import engine_for_size
     from calve.jobs.export.store import store_at
     from calve.jobs.export.verify import read_manifest, verify_export
+    from calve.tables.export_manifest import size_of_files
 
-    store = store_at(folder)
-    with showing_progress(progress) as watcher, _engine(workers, _size_of(read_manifest(store))) as engine:
-        trusted = None if key is None else Path(key)
+    store, trusted = store_at(folder), None if key is None else Path(key)
+    size = size_of_files(read_manifest(store))
+    with showing_progress(progress) as watcher, engine_for_size(size, workers=workers) as engine:
         return verify_export(store, key=trusted, node=node, engine=engine, progress=watcher)
 
 
@@ -838,40 +714,6 @@ def stage_export(
 def init(folder: PathLike, *, inputs: Inputs, recipe: str = "fineweb", corpus: str | None = None) -> list[Path]:
     """Looks at the data, and writes a job file and the recipe's rules to edit. Returns the files, the job first."""
     from calve.jobs.sources.new_project import write_project
+    from calve.jobs.spec.source import path_list
 
-    return write_project(Path(folder), _input_paths(inputs), recipe, corpus)
-
-
-def _input_paths(inputs: Inputs) -> list[str]:
-    listed: list[Any] = [inputs] if isinstance(inputs, str | os.PathLike) or hasattr(inputs, "shape") else list(inputs)
-    if not all(isinstance(each, str | os.PathLike) for each in listed):
-        raise UsageError("Rows in memory need a source's name, as in inputs={'web': frame}. Other inputs are paths.")
-    return list(map(os.fspath, listed))
-
-
-def _default_name(connection: Connection | None, job_name: str) -> str:
-    """The only corpus there is, or else one named after the job."""
-    from calve.tables.corpus import corpus_names
-
-    names = corpus_names(connection) if connection else []
-    own = re.sub(r"[^a-z0-9_]|^(?=[0-9])", "_", job_name.lower())
-    if len(names) > 1 and own not in names:
-        raise UsageError(f"There are several corpora in {connection}. Give --corpus: {', '.join(names)} or a new one.")
-    return names[0] if len(names) == 1 else own
-
-
-def _size_of(manifest: Manifest) -> int:
-    return sum(file["bytes"] for file in manifest["files"])
-
-
-@contextmanager
-def _engine(
-    workers: int | None, size: int, pools: Sequence[Pool] = (), engine: str | None = None, address: str | None = None
-) -> Iterator[Engine]:
-    from calve.jobs.engines.local import workers_for
-    from calve.jobs.engines.pools import SHUFFLE, EnginePools
-
-    if workers is None and engine in (None, "local") and not pools:
-        workers = workers_for(size)
-    with EnginePools(pools, engine, address, workers) as engines:
-        yield engines.engine_for(SHUFFLE)
+    return write_project(Path(folder), path_list(inputs), recipe, corpus)

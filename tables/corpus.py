@@ -185,6 +185,12 @@ class CorpusTables:
 
         return by_shard(files_of(self.content, self.content.refresh().current_snapshot()))
 
+    def all_content_files(self) -> list[ShardFile]:
+        return [file for files in self.content_files().values() for file in files]
+
+    def content_bytes(self) -> int:
+        return sum(file.size for file in self.all_content_files())
+
 
 @dataclass(frozen=True)
 class MovedTable:
@@ -217,22 +223,23 @@ def moved_tables(connection: Connection) -> dict[Identifier, MovedTable]:
     }
 
 
-def connect_or_create(warehouse: str | os.PathLike[str] | None, catalog: str | None) -> Connection:
-    folder = warehouse_folder(warehouse) if catalog is None else None
+def open_catalog(
+    warehouse: str | os.PathLike[str] | None, catalog: str | None, *, create: bool, read_only: bool = False
+) -> Connection:
+    """Refuses a new warehouse inside an export, and one that was moved."""
+    folder = warehouse_folder(warehouse) if create and catalog is None else None
     around = (folder, *folder.parents) if folder and not (folder / "catalog.db").exists() else ()
     if export := next(filter(is_export, around), None):
         raise UsageError(
             f"{export} is an export. A warehouse in it would be handed over too, with every dropped document. "
             "Choose another folder."
         )
-    return connect(warehouse, catalog, create=True)
-
-
-def check_in_place(connection: Connection) -> None:
+    connection = connect(warehouse, catalog, create=create, read_only=read_only)
     local = connection.as_warehouse()
     for table in moved_tables(local).values():
         if connection.warehouse or table.folder.is_dir():  # A named catalog's tables may always have been elsewhere.
             raise _moved(local, table.old_warehouse)
+    return connection
 
 
 def _moved(connection: Connection, old: Path) -> CalveError:

@@ -70,8 +70,16 @@ def content_digest(folders: Sequence[Mapping[str, Any]]) -> str:
     return fingerprint([[folder["path"], [shard["digest"] for shard in folder["shards"]]] for folder in folders])
 
 
+def size_of_files(manifest: Manifest) -> int:
+    return sum(file["bytes"] for file in manifest["files"])
+
+
+def shards_of(manifest: Manifest) -> list[Mapping[str, Any]]:
+    return [shard for folder in manifest["folders"] for shard in folder["shards"]]
+
+
 def index_names(manifest: Manifest) -> list[str]:
-    return [shard["index"] for folder in manifest["folders"] for shard in folder["shards"]]
+    return [shard["index"] for shard in shards_of(manifest)]
 
 
 def index_paths(manifest: Manifest, root: Path) -> list[str]:
@@ -132,7 +140,7 @@ def parse_manifest(place: Path | str, text: bytes | None, checksums: bytes | Non
         if checksums != checksums_text(manifest["files"], text):
             raise problem(f"{MANIFEST} or {CHECKSUMS} was changed: they do not agree")
         listed = {file["path"] for file in manifest["files"]}
-        shards = [shard for folder in manifest["folders"] for shard in folder["shards"]]
+        shards = shards_of(manifest)
         unlisted = [path for shard in shards for path in (*shard["files"], shard["index"]) if path not in listed]
         outside = [path for path in listed if not {"", ".", ".."}.isdisjoint(path.split("/")) or "\0" in path]
     except (KeyError, TypeError, AttributeError, UnicodeError):

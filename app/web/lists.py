@@ -3,11 +3,10 @@
 import json
 import math
 from collections.abc import Mapping
-from contextlib import closing
 from typing import Any
 
 from calve.catalog.errors import UsageError
-from calve.jobs.engines.local import LocalEngine, workers_for
+from calve.jobs.engines.pools import engine_for_size
 from calve.jobs.explore.difference import KINDS, list_changes
 from calve.jobs.explore.explanation import named_rows, purge_of, story, version_with
 from calve.jobs.explore.listing import Selection, list_documents
@@ -88,7 +87,7 @@ def document(view: SnapshotView, query: Query) -> dict[str, Any]:
     if rows:
         picks = [Pick(row["shard"], row["id"], None if row["is_valid"] else "dropped") for row in rows[start:][:PAGE]]
         return page | {"listing": Listing(len(rows), fetch_samples(view, {"": picks})[""]), **_paging(query, len(rows))}
-    with closing(LocalEngine(workers_for(scan_size(view.corpus)))) as engine:
+    with engine_for_size(scan_size(view.corpus)) as engine:
         found = find(view.corpus, engine, [key])
     return page | {"findings": found, "shown": found.documents[start:][:PAGE], **_paging(query, len(found.documents))}
 

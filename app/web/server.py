@@ -2,7 +2,10 @@
 
 import re
 import secrets
+import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -29,6 +32,16 @@ class SiteServer(ThreadingHTTPServer):
     @property
     def url(self) -> str:
         return f"http://{LOOPBACK}:{self.server_port}/{self.secret}/"
+
+
+@contextmanager
+def serving(site: Site, port: int) -> Iterator[str]:
+    with SiteServer(site, port) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.url
+        finally:
+            server.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -11,11 +11,11 @@ from calve.catalog.errors import UsageError
 from calve.catalog.quoting import hide_secrets, quoted
 from calve.jobs.audits.placing import ROW_BYTES, placed
 from calve.jobs.audits.plan import QueryAudit
-from calve.jobs.engines.local import available_cores
 from calve.jobs.engines.pools import SHUFFLE, EnginePools
 from calve.jobs.engines.spark_engine import SparkEngine
 from calve.jobs.engines.spark_frames import frame_of, written
 from calve.jobs.engines.spark_sql import answers_on_spark, check_on_spark, documents_schema
+from calve.jobs.engines.spread import available_cores
 from calve.jobs.tasks.audit_query import AuditTask, BadRows, audited_documents, bad_rows_among, merged, run_audit
 from calve.sql.duck import sql_memory, stored_content
 from calve.sql.snapshots import stored_at

@@ -28,17 +28,16 @@ from calve.jobs.engines.protocol import (
     Task,
     WorkerDied,
 )
+from calve.jobs.engines.spread import available_cores, by_running_size
 from calve.jobs.tasks.exchange import Ends, SendTask
-from calve.jobs.tasks.on_disk import receive_from_folders, send_to_file, split_files, split_groups
+from calve.jobs.tasks.on_disk import receive_from_folders, send_to_file, split_files
 from calve.jobs.tasks.remote_call import Isolated, Outcome, RemoteCall, unpack
 from calve.sql.duck import scratch_folder
 
 _STDERR = 2
+_SPLIT_BYTES = 128 << 20
+"""DuckDB holds a row group for each part, which is all that it reads if the parts are many."""
 WORTH_A_WORKER = 16 << 20
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def workers_for(size: int) -> int:
@@ -94,7 +93,8 @@ class LocalEngine:
         with scratch_folder(ends.route.folder.parent) as scratch:
             files = [scratch / f"sent-{number}.parquet" for number in range(len(tasks))]
             list(self.map(partial(send_to_file, ends), list(zip(tasks, files, strict=True))))
-            splits = [(group, scratch / f"split-{at}") for at, group in enumerate(split_groups(files))]
+            groups = by_running_size({file: file.stat().st_size for file in files}, _SPLIT_BYTES)
+            splits = [(group, scratch / f"split-{at}") for at, group in enumerate(groups)]
             list(self.map(split_files, splits))
             parts = [[folder / f"part={part}" for _, folder in splits] for part in range(ends.route.parts)]
             return [outcome for _, outcome in self.map(partial(receive_from_folders, ends), parts)]

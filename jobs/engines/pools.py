@@ -1,14 +1,14 @@
 """A job's pools, and which of them gets which work."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self
 
 from calve.catalog.errors import UsageError
-from calve.jobs.engines.local import LocalEngine
+from calve.jobs.engines.local import LocalEngine, workers_for
 from calve.jobs.engines.protocol import Allocation, Engine, Pool, Resources
-from calve.jobs.engines.spread import in_threads, portions
+from calve.jobs.engines.spread import in_order, in_threads, portions
 from calve.transforms.plugins import ENGINES
 
 CPU, SHUFFLE, MODEL = WORK_KINDS = ("cpu", "shuffle", "model")
@@ -81,5 +81,19 @@ class EnginePools:
         if self.pools_for(CPU)[0].engine == "local":
             return in_threads(function, items)
         engine = self.engine_for(CPU)
-        found = dict(engine.map(function, portions(items, 4 * engine.workers)))
-        return [result for position in sorted(found) for result in found[position]]
+        return [each for own in in_order(engine, function, portions(items, 4 * engine.workers)) for each in own]
+
+
+@contextmanager
+def engine_for_size(
+    size: int,
+    engine: str | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+    pools: Sequence[Pool] = (),
+) -> Iterator[Engine]:
+    """For a command that is not a run. Unless the user chose, it gets only the workers that `size` is worth."""
+    if workers is None and engine in (None, "local") and not pools:
+        workers = workers_for(size)
+    with EnginePools(pools, engine, address, workers) as engines:
+        yield engines.engine_for(SHUFFLE)

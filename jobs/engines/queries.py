@@ -25,11 +25,11 @@ def settings_for(connection: Connection, engine: str) -> dict[str, str]:
 
 
 def plain_sql(
-    connection: Connection, home: CorpusTables, query: str, at: Ref | None, engine: str, address: str | None, warn: Warn
+    home: CorpusTables, query: str, at: Ref | None, engine: str, address: str | None, warn: Warn
 ) -> PlainQuery:
-    name = engine_name(connection)
+    name = engine_name(home.connection)
     catalog = trino_catalog(_trino_address(address), name) if _checked(engine) == TRINO else name
-    plain = plain_query(connection, home, query, at, engine, catalog)
+    plain = plain_query(home.connection, home, query, at, engine, catalog)
     for doubt in plain.translated.doubts:
         warn(f"{engine.title()} may answer otherwise than DuckDB for {doubt}.")
     return plain
@@ -37,15 +37,15 @@ def plain_sql(
 
 @contextmanager
 def query_engine(
-    connection: Connection, home: CorpusTables, query: str, at: Ref | None, engine: str, address: str | None, warn: Warn
+    home: CorpusTables, query: str, at: Ref | None, engine: str, address: str | None, warn: Warn
 ) -> Iterator[pa.RecordBatchReader]:
-    settings_for(connection, engine)  # Refuses a catalog that the engine cannot read.
-    plain = plain_sql(connection, home, query, at, engine, address, warn)
+    settings_for(home.connection, engine)  # Refuses a catalog that the engine cannot read.
+    plain = plain_sql(home, query, at, engine, address, warn)
     if engine == TRINO:
         batches = trino_batches(plain.translated.sql, plain.schema, _trino_address(address))
     else:
         batches = spark_batches(
-            plain.translated.sql, plain.schema, address, spark_settings(connection, with_secrets=True)
+            plain.translated.sql, plain.schema, address, spark_settings(home.connection, with_secrets=True)
         )
     with closing(batches):
         first = list(itertools.islice(batches, 1))  # So that a failure comes before any output.

@@ -1,14 +1,25 @@
 """Work on very many small things, such as files to list or to hash, in a few large portions."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, groupby
 from typing import Any
 
-from calve.jobs.engines.local import available_cores
 from calve.jobs.engines.protocol import Engine, Result, Task
 
 Spread = Callable[[Callable[[Sequence[Any]], list[Any]], Sequence[Any]], list[Any]]
 """Calls a function on portions of some items, and joins its results in their order."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def by_running_size(sizes: Mapping[Task, int], limit: int) -> list[list[Task]]:
+    """Groups of about `limit`, in order. Each thing is in the group where it starts."""
+    starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+    return [list(group) for _, group in groupby(sizes, lambda each: starts[each] // limit)]
 
 
 def portions(items: Sequence[Any], count: int) -> list[Sequence[Any]]:

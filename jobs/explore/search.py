@@ -139,7 +139,7 @@ def _searched(corpus: CorpusTables, at: Ref | None) -> dict[str, Snapshot]:
 
 
 def _matching_texts(corpus: CorpusTables, engine: Engine, sought: Sought) -> Texts:
-    files = [file for own in corpus.content_files().values() for file in own]
+    files = corpus.all_content_files()
     texts: dict[int, dict[str, list[Match]]] = defaultdict(dict)
     for found in in_order(engine, partial(scan, sought), portions(files, 4 * engine.workers)):
         for (shard, text), matches in found.items():

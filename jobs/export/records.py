@@ -1,7 +1,7 @@
 """What the warehouse keeps of each export: a tag on its snapshot, who got it, and which documents it held."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from pyiceberg.table.update import TableUpdate
 
 from calve.catalog.commits import commit, ref_target, set_tag
+from calve.catalog.counting import amount
 from calve.catalog.errors import ConflictError
 from calve.catalog.publish import remove_ref
 from calve.jobs.export.options import ExportOptions
@@ -24,6 +25,7 @@ from calve.tables.schemas import file_schema
 from calve.tables.side_tables import all_rows, append_rows
 from calve.tables.snapshots import append_files, data_folder, files_of
 
+_PURGED_SHOWN = 5
 PIN = "export/"
 
 
@@ -65,15 +67,17 @@ def delivered_as(corpus: CorpusTables, tag: str) -> Delivered | None:
     return Delivered(record.documents, paths, record.digest)
 
 
-def purged_since(corpus: CorpusTables, tag: str) -> list[str]:
-    """For an export's tag, the ids of the documents that were delivered and that its snapshot no longer has."""
+def warn_of_purges(corpus: CorpusTables, tag: str, warn: Callable[[str], None]) -> None:
+    """A purge takes documents out of an export's snapshot, but not out of what was delivered."""
     export_id = tag.removeprefix(PIN).partition("/")[0]
     ids = [
         each for row in all_rows(corpus.existing("purges")) if export_id in row["exports"] for each in row["documents"]
     ]
     digests = {record.digest for record in export_records(corpus) if record.export_id == export_id}
     rows = (row for rows in _deliveries_of(corpus, ids) for row in rows.to_pylist())
-    return sorted({row["id"] for row in rows if row["digest"] in digests})
+    if purged := sorted({row["id"] for row in rows if row["digest"] in digests}):
+        shown = ", ".join([*purged[:_PURGED_SHOWN], *["..."] * (len(purged) > _PURGED_SHOWN)])
+        warn(f"{tag} was delivered with {amount(len(purged), 'documents')} more, purged and so not counted: {shown}")
 
 
 def _deliveries_of(corpus: CorpusTables, ids: Sequence[str]) -> Iterator[pa.Table]:

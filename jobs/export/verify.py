@@ -33,6 +33,7 @@ from calve.tables.export_manifest import (
     failure,
     is_best_fit,
     parse_manifest,
+    shards_of,
 )
 from calve.transforms.plugins import FORMATS
 
@@ -166,7 +167,7 @@ def _shard_problem(root: Path, check: _ShardCheck) -> str | None:
 
 
 def _total_problems(manifest: Manifest) -> Iterator[str]:
-    shards = [shard for folder in manifest["folders"] for shard in folder["shards"]]
+    shards = shards_of(manifest)
     for name in ("samples", "tokens" if "tokens" in manifest else "bytes"):
         if (total := sum(shard[name] for shard in shards)) != manifest[name]:
             yield f"the shards hold {total} {name}, not {manifest[name]}"

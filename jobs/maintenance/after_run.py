@@ -12,7 +12,6 @@ from calve.jobs.maintenance.blanking import Blanking
 from calve.jobs.maintenance.erasure import UNREDACTED, Erasure, erase, has_unredacted_order
 from calve.jobs.maintenance.history_rewrite import plan_rewrite
 from calve.jobs.maintenance.inventory import Inventory
-from calve.jobs.maintenance.spreading import purge_size
 from calve.jobs.planning.plan import Plan
 from calve.jobs.runner.run import RunResult
 from calve.tables import history
@@ -34,7 +33,7 @@ def run_under_orders(corpus: CorpusTables, plan: Plan, pools: EnginePools, run: 
         new_ids: Mapping[int, int] = {}
         if has_unredacted_order(corpus):
             # A run may have failed because its engine did, and the raw text must go all the same.
-            is_spread = result is not None and purge_size(corpus) >= WORTH_A_WORKER
+            is_spread = result is not None and corpus.content_bytes() >= WORTH_A_WORKER
             new_ids = _erase_unredacted(corpus, pools.engine_for(SHUFFLE) if is_spread else LocalEngine(1))
     stages = tuple(replace(each, snapshot_id=new_ids.get(each.snapshot_id, each.snapshot_id)) for each in result.stages)
     return replace(result, snapshot_id=new_ids.get(result.snapshot_id, result.snapshot_id), stages=stages)

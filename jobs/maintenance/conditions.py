@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, groupby
 
 import pyarrow.compute as pc
 from pyiceberg.table.snapshots import Snapshot
@@ -13,6 +12,7 @@ from sqlglot import exp
 
 from calve.catalog.errors import Place
 from calve.catalog.refs import Ref, versions
+from calve.jobs.engines.spread import by_running_size
 from calve.jobs.maintenance.blanking import is_blanked
 from calve.jobs.maintenance.erasure import has_unredacted_order
 from calve.jobs.maintenance.inventory import Inventory, RecordFile, is_erased
@@ -131,9 +131,8 @@ def _in_parts(views: Views) -> Iterator[Views]:
     """Small shards share a query, since DuckDB takes a while to start."""
     rows, content = views["documents"]
     texts, shards = by_shard(content.files if content else ()), by_shard(rows.files)
-    ends = accumulate(sum(file.size for file in (*own, *texts.get(shard, ()))) for shard, own in shards.items())
-    for _, members in groupby(zip(shards, ends, strict=True), lambda each: each[1] // _QUERY_BYTES):
-        part = [shard for shard, _ in members]
+    sizes = {shard: sum(file.size for file in (*own, *texts.get(shard, ()))) for shard, own in shards.items()}
+    for part in by_running_size(sizes, _QUERY_BYTES):
         yield _of_files(views, *(tuple(f for shard in part for f in own.get(shard, ())) for own in (shards, texts)))
 
 

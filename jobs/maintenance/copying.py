@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from calve.catalog.connection import Connection
-from calve.catalog.errors import CalveError
+from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.object_versions import delete_old_versions
 from calve.catalog.refs import versions
 from calve.catalog.s3 import S3Path, reaching
@@ -41,7 +41,7 @@ from calve.jobs.maintenance.reachability import committed_files
 from calve.jobs.maintenance.readdressing import Addresses, files_in, readdress
 from calve.jobs.progress import Progress
 from calve.tables import receipts
-from calve.tables.corpus import TABLE_NAMES, CorpusTables, check_in_place, corpus_names, open_corpus
+from calve.tables.corpus import TABLE_NAMES, CorpusTables, corpus_names, open_corpus
 from calve.tables.derivation import family_of
 from calve.tables.locking import deleting_at, lock_path, writing
 from calve.tables.receipts import Receipt
@@ -96,8 +96,17 @@ class _Transfer:
             self._progress.advance(size)
 
 
+def check_destination(warehouse: object, catalog: str | None) -> None:
+    if bool(warehouse) == bool(catalog):
+        raise UsageError("Say where the copy goes: either into a folder, or into a catalog with --to-catalog.")
+    if "://" in str(warehouse):
+        raise UsageError(
+            f"Tables in {warehouse} need a catalog. Make it the `warehouse` of one in ~/.pyiceberg.yaml, and give "
+            "--to-catalog NAME."
+        )
+
+
 def copy_corpus(source: CorpusTables, connection: Connection, progress: Progress) -> Copy:
-    check_in_place(connection)
     with writing(source):
         # Runs may go on. What each of these reads names was stored before it, and so is in the later ones.
         done = {receipts.key_of(entry): receipt for entry, receipt in receipts.stored(source.work_folder)}

@@ -45,7 +45,7 @@ def erase_outputs_without_text(engine: Engine, corpus: CorpusTables) -> None:
     table = corpus.existing("model_outputs")
     if table is None or not (files := files_of(table, table.current_snapshot())):
         return
-    texts = [file for own in corpus.content_files().values() for file in own]
+    texts = corpus.all_content_files()
     sides = {
         "uses": Side(_USES, [partial(_texts_in, file, at) for at, file in enumerate(files)], "content_id"),
         "texts": Side(_TEXTS, [partial(_texts_in, file) for file in texts], "content_id"),

@@ -20,14 +20,9 @@ from calve.tables.rewriting import Change, replace_files, rewrite_file
 from calve.tables.snapshots import data_folder, files_of
 
 
-def purge_size(corpus: CorpusTables) -> int:
-    """As many bytes as an export would write in the time that a purge takes."""
-    return sum(file.size for files in corpus.content_files().values() for file in files)
-
-
 def scan_size(corpus: CorpusTables) -> int:
-    """The same for `gc` and `find`, which have at most an eighth of that work."""
-    return purge_size(corpus) // 8
+    """For `gc` and `find`, which have at most an eighth of the work of an export or a purge."""
+    return corpus.content_bytes() // 8
 
 
 def on_engine(engine: Engine, function: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:

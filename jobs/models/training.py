@@ -18,7 +18,7 @@ from calve.catalog.errors import CalveError, UsageError, suggestion
 from calve.catalog.publish import add_tag
 from calve.catalog.refs import Ref, version_of
 from calve.catalog.storage import write_json
-from calve.jobs.engines.local import available_cores
+from calve.jobs.engines.spread import available_cores
 from calve.jobs.progress import Progress
 from calve.jobs.tasks.loading import load_model
 from calve.sql.query import run_query

@@ -9,13 +9,17 @@ from pyiceberg.table.snapshots import Snapshot
 
 from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError, UsageError, suggestion
+from calve.catalog.publish import remove_ref
+from calve.catalog.refs import resolve
 from calve.jobs.engines.pools import EnginePools
 from calve.jobs.engines.protocol import WorkerDied
-from calve.jobs.planning.plan import Plan, PlannedStage
+from calve.jobs.planning.plan import PlannedStage, plan_job
 from calve.jobs.progress import Progress
 from calve.jobs.runner.execute import target_of
 from calve.jobs.runner.inference import hardware_of, model_workers
+from calve.jobs.spec.job import Job
 from calve.jobs.tasks.loading import WARM_UP_DOCUMENTS, TrialTask, Tried, try_settings
+from calve.tables.columns import INGEST
 from calve.tables.content import batches
 from calve.tables.corpus import CorpusTables
 from calve.tables.model_tables import Speed, record_speed
@@ -25,6 +29,9 @@ from calve.transforms.api.operation import Shard
 from calve.transforms.models.devices import CPU
 from calve.transforms.operations.rows import seen_rows
 
+_BRANCH = "tuning"
+_RECORDS_PER_DOCUMENT = 4
+"""Earlier stages drop some."""
 _LEAST_GAIN = 1.03
 """A smaller one is noise."""
 
@@ -51,25 +58,30 @@ class Tuning:
     trials: tuple[TuningTrial, ...]
 
 
-def model_stage(plan: Plan, name: str) -> int:
-    """Its position in the plan."""
-    names = [stage.name for stage in plan.stages if stage.operation.infer]
-    if name not in names:
-        raise UsageError(f"The job has no model stage '{name}'. {suggestion(name, names)}")
-    return [stage.name for stage in plan.stages].index(name)
+def pilot_for(job: Job, name: str, sample: int, tolerance: float) -> tuple[PlannedStage, dict[str, Any]]:
+    """The model stage, and the options of a run that makes what it would see."""
+    if not tolerance >= 0:
+        raise UsageError("--tolerance is a number, 0 or more.")
+    stages = plan_job(job).stages
+    if name not in (models := [stage.name for stage in stages if stage.operation.infer]):
+        raise UsageError(f"The job has no model stage '{name}'. {suggestion(name, models)}")
+    names = [stage.name for stage in stages]
+    at = names.index(name)
+    return stages[at], {"branch": _BRANCH, "sample": _RECORDS_PER_DOCUMENT * sample, "until": [INGEST, *names][at]}
 
 
 def tune(
     corpus: CorpusTables,
     stage: PlannedStage,
-    given: Snapshot,
+    pilot: int,
     pools: EnginePools,
     progress: Progress,
     sample: int,
     tolerance: float,
 ) -> Tuning:
-    """`given` holds what the stage would see."""
-    infer = stage.operation.infer
+    """The snapshot `pilot` holds what the stage would see."""
+    remove_ref(corpus.documents, _BRANCH)
+    given, infer = resolve(corpus.documents.metadata, pilot), stage.operation.infer
     assert infer is not None
     items, size = _sample(corpus, stage, infer.model, given, sample + WARM_UP_DOCUMENTS)
     engine, allocation = model_workers(pools, stage)

@@ -78,7 +78,7 @@ class Binder:
         except UsageError as error:
             raise UsageError(f"against: {against}: {error}") from None
         self.pin({"against_snapshot_id": str(snapshot.snapshot_id)})
-        content = stored_content(file for files in corpus.content_files().values() for file in files)
+        content = stored_content(corpus.all_content_files())
         return Reference(name, stored_at(table, snapshot), content, data_folder(table), ref in ("", "main"))
 
     def pin(self, pins: Mapping[str, Any]) -> None:

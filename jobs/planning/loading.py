@@ -120,13 +120,13 @@ def _user_function(stage: StageSpec, folder: Path) -> LoadedStage:
 
 def _live_function(stage: StageSpec, transform: Transform, folder: Path) -> LoadedStage:
     name, reach, file = stage.body.text, live_functions.Reach(), folder / "__main__.py"
-    _pickled(stage, transform, {})  # What cannot be pickled cannot be hashed.
+    pickled = _pickled(stage, transform, {})  # What cannot be pickled cannot be hashed.
     own = live_functions.digest(replace(transform, resources={}), reach)
     imports, roots = live_functions.project_imports(reach)
     files = project_code(file, roots, imports)
     modules = tuple(Path(os.path.normpath(folder / each)) for each in files)
-    settings = live_functions.settings_of(reach, modules)
-    pickled = _pickled(stage, transform, settings)
+    if settings := live_functions.settings_of(reach, modules):
+        pickled = _pickled(stage, transform, settings)
     used = [root for root in roots if any(module.is_relative_to(root) for module in modules)]
     code = PickledCode(
         file, name, (*used, folder), modules, pickled=pickled, cells=tuple(sorted(reach.cells)), original=transform

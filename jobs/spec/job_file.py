@@ -13,7 +13,7 @@ from calve.jobs.spec.located_yaml import Node, read_yaml
 from calve.jobs.spec.named_files import RECIPES, missing_file, read_text
 from calve.jobs.spec.pools import read_pool, read_resources
 from calve.jobs.spec.python_values import FunctionNode, as_job
-from calve.jobs.spec.source import input_source, name_and_path, named_sources, read_source
+from calve.jobs.spec.source import input_source, name_and_path, named_sources, path_list, read_source
 from calve.tables.columns import INGEST, is_column_name
 from calve.tables.corpus import TABLE_NAMES
 
@@ -26,7 +26,7 @@ PathLike = str | os.PathLike[str]
 
 def load_job(
     job: PathLike | Mapping[str, Any],
-    inputs: Sequence[PathLike] | Mapping[str, Any] = (),
+    inputs: Sequence[PathLike] | PathLike | Mapping[str, Any] = (),
     settings: Mapping[str, Any] | None = None,
     *,
     needs_sources: bool = True,
@@ -41,11 +41,11 @@ def load_job(
     def items(key: str) -> list[Node]:
         return keys[key].items(f"`{key}`") if key in keys else []
 
-    if inputs and isinstance(inputs, Mapping):
+    if isinstance(inputs, Mapping) and inputs:
         sources = named_sources(inputs, items("sources"))
     else:
         sources = [read_source(node, folder) for node in items("sources")]
-        given = [name_and_path(os.fspath(each)) for each in inputs]
+        given = [name_and_path(each) for each in path_list(inputs)]
         sources = [input_source(path, name) for name, path in given] or sources
     if needs_sources and not sources and isinstance(job, Mapping):
         raise UsageError("The job has no sources. Give `inputs`, or add `sources` to the job.")

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from calve.catalog.errors import Place, suggestion
+from calve.catalog.errors import Place, UsageError, suggestion
 from calve.jobs.spec.amounts import BYTES, read_amount
 from calve.jobs.spec.located_yaml import Node
 from calve.sql.parsing import SqlText
@@ -78,6 +78,14 @@ def named_sources(inputs: Mapping[str, Any], declared: Sequence[Node]) -> list[S
         source = Source(name, Path.cwd(), origin, place, is_named=True)
         sources.append(_with_mapping(source, named[name].mapping("a source", SOURCE_KEYS)) if name in named else source)
     return sources
+
+
+def path_list(given: Any) -> list[str]:
+    """Of one path, or of several."""
+    listed = [given] if isinstance(given, str | os.PathLike) or hasattr(given, "shape") else list(given)
+    if not all(isinstance(each, str | os.PathLike) for each in listed):
+        raise UsageError("Rows in memory need a source's name, as in inputs={'web': frame}. Other inputs are paths.")
+    return list(map(os.fspath, listed))
 
 
 def name_and_path(given: str) -> tuple[str | None, str]:

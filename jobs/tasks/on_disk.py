@@ -1,6 +1,5 @@
 """The local engine's exchange: workers write parcels to files, DuckDB splits those by part, and workers read them."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,19 +14,11 @@ from calve.sql.duck import parquet_scan, quote_text
 
 _ROWS = 2048
 """The fewest that DuckDB takes at a time."""
-_SPLIT_BYTES = 128 << 20
 
 
 def send_to_file(ends: Ends, task: tuple[SendTask, Path]) -> None:
     parcels = pa.Table.from_batches(ends.send(task[0]), PARCELS)
     pq.write_table(parcels, task[1], _ROWS, compression="none", use_dictionary=False, write_statistics=False)
-
-
-def split_groups(files: Sequence[Path]) -> list[list[Path]]:
-    """DuckDB holds a row group for each part, which is all that it reads if the parts are many."""
-    sizes = [file.stat().st_size for file in files]
-    starts = dict(zip(files, itertools.accumulate(sizes, initial=0), strict=False))
-    return [list(group) for _, group in itertools.groupby(files, lambda file: starts[file] // _SPLIT_BYTES)]
 
 
 def split_files(task: tuple[Sequence[Path], Path]) -> None:

@@ -55,7 +55,7 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def get(project):
-    site = Site(lambda: project.corpus._open(read_only=True)[1])
+    site = Site(lambda: project.corpus._tables(read_only=True))
 
     def answer(address, **query):
         url = urlsplit(html.unescape(address))

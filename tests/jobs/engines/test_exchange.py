@@ -43,7 +43,7 @@ def test_many_shards_and_parts_give_the_rows_of_one(project, request, monkeypatc
         each.run(STAGES[name], source="columns: {n: n}")
         request.getfixturevalue("small_shards"), request.getfixturevalue("small_parts")
         monkeypatch.setattr("calve.jobs.tasks.exchange._HELD_BYTES", 0)
-        monkeypatch.setattr("calve.jobs.tasks.on_disk._SPLIT_BYTES", 4000)
+        monkeypatch.setattr("calve.jobs.engines.local._SPLIT_BYTES", 4000)
     assert project.values("SELECT count(DISTINCT shard) FROM documents")[0] > 2
     assert project.everything() == whole.everything()
     is_changed = "near_cluster <> id" if name == "near" else "NOT is_valid OR content_id <> raw_content_id"

@@ -253,7 +253,7 @@ def test_warehouses_and_exports_stay_out_of_each_other(source):
 
 def test_damage_is_not_copied_and_a_busy_destination_is_left_alone(source, backup):
     source.corpus.copy(backup.warehouse)
-    with writing(backup.corpus._open()[1]), pytest.raises(calve.ConflictError, match="is working on corpus"):
+    with writing(backup.corpus._tables()), pytest.raises(calve.ConflictError, match="is working on corpus"):
         source.corpus.copy(backup.warehouse)
     (path,) = source.warehouse.glob("test/content/data/*/*.parquet")
     path.write_bytes(path.read_bytes()[::-1])

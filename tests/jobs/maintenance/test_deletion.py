@@ -53,7 +53,7 @@ def test_only_the_named_corpus_goes_and_only_with_yes(made):
     assert made.cli("delete", "test", "--corpus", "test_2", "--yes").status == 2
     with pytest.raises(calve.UsageError, match="Name the corpus"):
         calve.Corpus().delete(yes=True)
-    with writing(made.corpus._open()[1]), pytest.raises(calve.ConflictError, match="is working on corpus"):
+    with writing(made.corpus._tables()), pytest.raises(calve.ConflictError, match="is working on corpus"):
         made.corpus.delete(yes=True)
     assert files(made.folder) == before
 
@@ -119,7 +119,7 @@ def cut_short(patch, after):
 
 @pytest.mark.parametrize("after", [0, 3, 4, 13, 15])
 def test_a_deletion_that_was_cut_short_is_finished_by_another(made, monkeypatch, after):
-    opened = made.corpus._open()[1]
+    opened = made.corpus._tables()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         cut_short(patch, after)
         made.corpus.delete(yes=True)
@@ -163,7 +163,7 @@ def test_in_s3(s3_server, project, monkeypatch):
         other.run(project.job(), workers=1)
         others = objects()
         corpus.run("job.yaml", workers=1)
-        with writing(corpus._open()[1]), pytest.raises(calve.ConflictError):
+        with writing(corpus._tables()), pytest.raises(calve.ConflictError):
             corpus.delete(yes=True)
         for after in (3, 11):
             with monkeypatch.context() as stop, pytest.raises(KeyboardInterrupt):

@@ -26,7 +26,7 @@ def project(project):
 
 
 def digests(project, result):
-    table = project.corpus._open()[1].documents
+    table = project.corpus._tables().documents
     return [sorted(file.digest for file in files_of(table, table.snapshot_by_id(s.snapshot_id))) for s in result.stages]
 
 
