@@ -54,13 +54,14 @@ def test_what_a_run_computes_again_in_the_first_formats_warehouse(has_new_reader
         assert again == ["ingest", "keep", "loud"] * has_new_readers + ["near_dedup"] and not server.requests
 
 
-def test_a_warehouse_with_merged_shards_orders_ablations_and_packed_deliveries(server, monkeypatch):
+def test_a_warehouse_with_merged_shards_orders_ablations_and_packed_deliveries(server, monkeypatch, capsys):
     monkeypatch.setenv("JUDGE_SERVER", server.url)
     server.answer = lambda prompt: said('{"reason": "New.", "score": 1}')
     with stored("1b") as project:
         corpus, (refs, tables) = project.corpus, json.loads((project.folder / "rows.json").read_text())
         assert {"ablations", "ablation_runs", "exports", "model_outputs", "purged_keys"} < set(tables)
         assert {ref: rows_of(corpus, "documents", ref) for ref in refs} == refs
+        assert "was delivered with 1 document more, purged" in capsys.readouterr().err
         assert {table: rows_of(corpus, table) for table in tables} == tables
         assert [each.name for each in calve.corpora(warehouse=project.warehouse)] == ["derived", "test"]
         assert "bits per byte" in corpus.report("report.html").read_text()
