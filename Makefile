@@ -65,7 +65,7 @@ install-engines: install-programs
 	infra/install-models
 
 only-heavy:
-	$(BIN)/pytest -q -m heavy --numprocesses 2 --dist loadfile --durations 5
+	$(BIN)/pytest -q -m 'heavy or (slow and not models)' --numprocesses 2 --dist loadfile --durations 5
 
 only-conformance:
 	set -f; $(ENGINES_PYTEST) tests/jobs/engines/test_conformance.py $(LEFT_OUT)

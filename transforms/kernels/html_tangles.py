@@ -32,18 +32,18 @@ _TEX, _JSON_LD, _DATA, _SVG, _NO_COMMENT, _GAP = map(
 )
 
 
-def slimmed(html: bytes) -> bytes | None:
+def slimmed(html: bytes, most_tags: int = _MOST_TAGS) -> bytes | None:
     """The page without the scripts, styles, drawings, comments and attributes that extraction does not read.
 
     None if a standard HTML parser might take quadratic time over the page, or overflow its stack.
     """
     out, stack = np.empty(len(html) + 8, np.uint8), np.zeros(_MOST_DEPTH + 1, np.int64)
-    size = _slim(as_bytes(html), out, _TAGS, _ATTRIBUTES, stack, np.zeros(1 << 16, np.bool_))
+    size = _slim(as_bytes(html), out, _TAGS, _ATTRIBUTES, stack, np.zeros(1 << 16, np.bool_), most_tags)
     return None if size < 0 else out[:size].tobytes()
 
 
 @kernel
-def _slim(data: Array, out: Array, tags: Array, attributes: Array, stack: Array, seen: Array) -> int:
+def _slim(data: Array, out: Array, tags: Array, attributes: Array, stack: Array, seen: Array, most_tags: int) -> int:
     """An end tag counts only if it is in its place, because the parser ignores many that are not."""
     at = count = depth = formatting = reopened = names = listed = foreign = 0
     copied = written = drawing = 0
@@ -111,7 +111,7 @@ def _slim(data: Array, out: Array, tags: Array, attributes: Array, stack: Array,
         formatting += change if kind & vocabulary.FORMATTING else 0
         reopened += formatting  # The parser copies each unclosed <b> or <font> into every later paragraph.
         listed += kind & vocabulary.LISTED != 0 and not closing
-        if depth == _MOST_DEPTH or count > _MOST_TAGS or listed > 2000 or names > 3000 or reopened > 100_000 + at // 4:
+        if depth == _MOST_DEPTH or count > most_tags or listed > 2000 or names > 3000 or reopened > 100_000 + at // 4:
             return -1
 
 

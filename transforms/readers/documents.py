@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from w3lib.encoding import html_to_unicode
-
 from calve.transforms.readers.decoding import text_of
 from calve.transforms.readers.detect import is_binary
 from calve.transforms.readers.memory_cap import call_capped
+from calve.transforms.readers.page_encoding import page_text
 from calve.transforms.readers.part import one_document
 from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.raw import RawRecord, Reading
@@ -28,7 +27,7 @@ def document_record(
     elif reading.options.encoding or not (format == "html" or "charset" in content_type.lower()):
         text = text_of(data, reading)
     else:
-        text = html_to_unicode(content_type, data, url=url)[1]
+        text = page_text(data, content_type, url)
         if is_binary(text[:8192].encode()):
             raise BadRecord("binary_data", f"it should be {format}, but is not text")
     return RawRecord(key, len(text), {"text": text}, text_format="text" if format == "docx" else format)

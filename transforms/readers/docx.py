@@ -6,8 +6,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from xml.parsers import expat
 
-from w3lib.encoding import html_to_unicode
-
+from calve.transforms.readers.page_encoding import page_text
 from calve.transforms.readers.problems import BadFile, BadRecord, Limits
 from calve.transforms.readers.rtf import rtf_text
 from calve.transforms.readers.word.blocks import document_text
@@ -80,7 +79,7 @@ def _inserted_text(name: str, data: bytes, allowance: UnpackBudget, depth: int) 
             if part.get_content_type() == "text/html" and isinstance(page := part.get_payload(decode=True), bytes):
                 content_type, data = str(part["Content-Type"]), page
                 break
-    text = html_to_unicode(content_type, data)[1]
+    text = page_text(data, content_type)
     if name.lower().endswith(".txt"):
         return text.strip()
     from calve.transforms.html.extractors import document_text

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from calve.transforms import notation
 from calve.transforms.html.extractors import document_text
-from calve.transforms.readers.problems import BadRecord, Limits
+from calve.transforms.readers.problems import XML_ERRORS, BadRecord, Limits
 
 _META = "front/article-meta"
 _PARTS = (f"{_META}/title-group", f"{_META}/abstract", "body", "floats-group", "back")
@@ -29,11 +29,13 @@ def jats_text(data: bytes, limits: Limits) -> str:
     named = (name.decode() for name in re.findall(rb"&(\w{1,30};)", data))  # Its DTD names most as HTML does.
     parser.entity.update({name[:-1]: html5.get(name, f"&{name}") for name in named})
     try:
-        root = ElementTree.fromstring(data, parser)
-        articles = root.iter("article")
-        return document_text("".join(_html(part) for each in articles for at in _PARTS for part in each.iterfind(at)))
-    except (ElementTree.ParseError, LookupError, ValueError, RecursionError) as error:
+        articles = ElementTree.fromstring(data, parser).iter("article")
+    except XML_ERRORS as error:
         raise BadRecord("damaged_jats", str(error)) from None
+    try:
+        return document_text("".join(_html(part) for each in articles for at in _PARTS for part in each.iterfind(at)))
+    except RecursionError:
+        raise BadRecord("nested_too_deeply", "the XML is hundreds of levels deep") from None
 
 
 def _html(element: ElementTree.Element) -> str:

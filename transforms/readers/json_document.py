@@ -3,7 +3,6 @@
 import codecs
 import re
 from collections.abc import Generator, Iterator
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -87,8 +86,11 @@ class _Cursor:
         """The next value and its JSON. One that is not valid ends where its brackets close."""
         value, end = _UNREADABLE, 0
         if len(self.text) - self.at <= 3 * _LOOK_AHEAD:  # More could hold too many values.
-            with suppress(ValueError, RecursionError):
+            try:
                 value, end = DECODER.raw_decode(self.text, self.at)
+            except (ValueError, RecursionError):
+                if self.at > 16 << 10:  # Each error counts the lines of all the text before it.
+                    self.text, self.at = self.text[self.at :], 0
         end = end or self._find_end()
         text, self.at, limits = self.text[self.at : end], end, self._reading.limits
         self._owed -= len(text)

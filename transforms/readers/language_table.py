@@ -31,7 +31,7 @@ def language_table(columns: Mapping[str, pa.Array], path: Path) -> pa.Table:
     own = {
         name: values for name, values in columns.items() if name.lower() in {*_MOST, "language", "script", "stop_words"}
     }
-    cells = pa.table({name.lower(): values.cast(pa.string()) for name, values in own.items()})
+    cells = pa.table({name.lower(): as_texts(values, name, path) for name, values in own.items()})
     rows: dict[tuple[str, str], tuple[int, _Row]] = {}
     for at, written in enumerate(cells.to_pylist()):
         key = (written["language"] or "").lower(), (written["script"] or "").title()
@@ -51,9 +51,16 @@ def language_table(columns: Mapping[str, pa.Array], path: Path) -> pa.Table:
             raise UsageError(f"{where} is there twice, as rows {first[0] + 1} and {at + 1} below the header. Keep one.")
     schema = pa.schema((name, pa.float64() if name in _MOST else pa.string()) for name in cells.column_names)
     table = pa.Table.from_pylist([row for _, row in rows.values()], schema)
-    for name in (name for name in columns if name not in own):
-        table = table.append_column(name, columns[name].take(pa.array([at for at, _ in rows.values()], pa.int64())))
-    return table
+    kept = pa.array([at for at, _ in rows.values()], pa.int64())
+    others = {name: values.take(kept) for name, values in columns.items() if name not in own}
+    return pa.table([*table.columns, *others.values()], [*table.column_names, *others])
+
+
+def as_texts(values: pa.Array, name: str, path: Path) -> pa.Array:
+    try:
+        return values.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        raise UsageError(f"In {path}, '{name}' should have one text or number in each row.") from None
 
 
 def _limit(name: str, text: str, where: str) -> float:

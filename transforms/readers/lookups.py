@@ -14,7 +14,7 @@ from calve.catalog.errors import Place, UsageError
 from calve.sql.spellings import Ambiguous, date_spelling, number_spelling
 from calve.tables.columns import AS_WRITTEN, DOUBT
 from calve.tables.json_text import as_text, to_json
-from calve.transforms.readers.language_table import is_language_table, language_table
+from calve.transforms.readers.language_table import as_texts, is_language_table, language_table
 from calve.transforms.readers.names import format_by_name
 from calve.transforms.readers.problems import Limits
 from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions
@@ -93,7 +93,7 @@ def read_list(path: Path) -> pa.Array:
         if len(names) != 1:
             raise UsageError(f"The list {path} should have one column, and has: {', '.join(list(columns)[:20])}.")
         has_header = format not in ("csv", "tsv", "xlsx") or _LIST_HEADER.fullmatch(names[0])
-        cells = columns[names[0]].cast(pa.large_string())
+        cells = as_texts(columns[names[0]], names[0], path).cast(pa.large_string())
         lines = cells if has_header else pa.concat_arrays([pa.array(names, cells.type), cells])
     entries = pc.utf8_trim(lines.drop_null(), _SPACE)
     return entries.filter(pc.not_equal(entries, ""))
@@ -120,6 +120,7 @@ def _columns(path: Path, reading: Reading) -> dict[str, pa.Array]:
     if reading.options.format == "parquet":
         with suppress(pa.ArrowException, OSError):  # The reader of sources says what is wrong.
             table = pq.ParquetFile(path).read()
+            table.validate(full=True)
             return {name: table[name].combine_chunks() for name in table.column_names}
     rows = [record.fields for record in _records(path, reading)]
     if not (names := dict.fromkeys(name for row in rows for name in row)):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from email import message_from_bytes, policy
 from email.message import EmailMessage
-from functools import partial
+from functools import lru_cache, partial
 
 from w3lib.encoding import resolve_encoding
 
@@ -23,6 +23,18 @@ _ENCODED_WORD = re.compile(rb"(?<==\?)[\w-]{1,40}(?=\?[BQbq]\?)")
 _BOUNDARY = re.compile(rb'^--([^\s"]{1,70})\s*?\nContent-', re.MULTILINE | re.IGNORECASE)
 _QUOTED_FROM = re.compile(rb"^>(?=>*From )")
 _HEADERS = ("subject", "from", "to", "cc", "date", "in-reply-to")
+_LONGEST_HEADER, _LONGEST_MIME_HEADER = 100 << 10, 4 << 10
+_parsed_header = lru_cache(64)(policy.default.header_factory)
+
+
+def _header(name: str, value: str) -> str:
+    """The library parses a header anew at each look, in a time that grows with the square of its length."""
+    if name.lower().startswith("content-"):
+        value = value[:_LONGEST_MIME_HEADER]
+    return value if len(value) > _LONGEST_HEADER else _parsed_header(name, value)
+
+
+_POLICY = policy.default.clone(header_factory=_header)
 
 
 def mail_records(part: Part, reading: Reading) -> Iterator[RawRecord]:
@@ -58,7 +70,7 @@ def _record(key: str, data: bytes, reading: Reading) -> RawRecord:
     head = _HEAD.match(data)[0]  # type: ignore[index]
     data = _ENCODED_WORD.sub(lambda name: (_codec(name[0].decode()) or "ascii").encode(), head) + data[len(head) :]
     try:
-        message = message_from_bytes(data, policy=policy.default)
+        message = message_from_bytes(data, policy=_POLICY)
         fields = {name.replace("-", "_"): _mended(message[name]) for name in _HEADERS if name in message}
         name = _mended(message["message-id"]).strip("<> ") if "message-id" in message else None
         texts = list(_bodies(message, reading))
@@ -87,7 +99,7 @@ def _bodies(part: EmailMessage, reading: Reading, *, is_mended: bool = False) ->
         assert isinstance(data, bytes)
         if is_multipart and (boundary := _BOUNDARY.search(data)):  # Its header names another, or none.
             head = b'Content-Type: %b; boundary="%b"\n\n' % (kind.encode(), boundary[1])
-            yield from _bodies(message_from_bytes(head + data, policy=policy.default), reading, is_mended=True)
+            yield from _bodies(message_from_bytes(head + data, policy=_POLICY), reading, is_mended=True)
             return
         codec = _codec(part.get_content_charset(""))
         text = (data.decode(codec, "replace") if codec else text_of(data, reading)).replace("\r\n", "\n")

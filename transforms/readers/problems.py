@@ -6,6 +6,8 @@ from typing import Any
 DEEPEST_NESTING = 200
 """Python's own limit on recursion is not far beyond."""
 CUT_SHORT = "it ends in the middle of a record"
+XML_ERRORS = (SyntaxError, LookupError, ValueError)
+"""What ElementTree raises. The last two are for an encoding that it does not know."""
 _NESTS = {dict, list}
 
 

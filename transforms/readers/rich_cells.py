@@ -12,6 +12,7 @@ from xml.etree.ElementTree import Element, iterparse
 from calve.transforms import notation
 from calve.transforms.readers.archives import member_chunks, open_zip
 from calve.transforms.readers.chunks import as_file, sound
+from calve.transforms.readers.problems import BadFile
 
 _MARKED = re.compile(rb'vertAlign val=.su|[<:]strike(?! val="[0f])|text-position=(?!"0%)|line-through-style=(?!"none)')
 _ESCAPE = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
@@ -32,7 +33,7 @@ _Place = tuple[str, int, int]
 
 
 def rich_cells(file: IO[bytes]) -> Iterator[tuple[_Place, str]]:
-    """Raises ParseError, LookupError or ValueError for a damaged file."""
+    """Raises BadFile or one of XML_ERRORS for a damaged file."""
     file.seek(0)
     if file.read(2) != b"PK":
         file.seek(0)
@@ -92,16 +93,29 @@ def _xlsx_cells(book: zipfile.ZipFile) -> Iterator[tuple[_Place, str]]:
     parts = {each.get("Id"): posixpath.join("/xl", each.get("Target", "")).lstrip("/") for each in links}
     for sheet in _elements(book, "xl/workbook.xml", "sheet"):
         number = 0
-        for row in _elements(book, parts[sheet.get("id")], "row"):
-            number, column = int(row.get("r", number + 1)), 0
+        for row in _elements(book, parts.get(sheet.get("id"), ""), "row"):
+            number, column = _count(row, "r", number + 1), 0
             for cell in row.iterfind("c"):
                 named = _REFERENCE.fullmatch(cell.get("r", ""))
                 column = _column_number(named[1]) if named else column + 1
                 value, inline = cell.findtext("v", ""), cell.find("is")
                 runs: _Runs = [(None, value)] if inline is None else _xlsx_runs(inline)
-                runs = strings[int(value)] if value and cell.get("t") == "s" else runs
+                if value and cell.get("t") == "s":
+                    if (at := _whole_number(value)) >= len(strings):
+                        raise BadFile("it is damaged: a cell's text is missing")
+                    runs = strings[at]
                 if (text := _written(runs, by_style.get(cell.get("s", "0")) or _PLAIN)) is not None:
                     yield (sheet.get("name", ""), number - 1, column - 1), text
+
+
+def _whole_number(text: str) -> int:
+    if not re.fullmatch(r"\s*\+?[0-9]{1,18}\s*", text):
+        raise BadFile("it is damaged: a count or a position is no whole number")
+    return int(text)
+
+
+def _count(element: Element, name: str, usual: int = 1) -> int:
+    return _whole_number(element.get(name, str(usual)))
 
 
 def _column_number(letters: str) -> int:
@@ -136,18 +150,19 @@ def _xls_cells(data: bytes) -> Iterator[tuple[_Place, str]]:
     except MemoryError:
         raise
     except Exception as error:  # The library has no one class for a damaged file.
-        raise ValueError(str(error)) from None
+        raise BadFile(f"it is damaged or has a password ({error})") from None
     scripts: dict[int, notation.Script] = {1: "raised", 2: "lowered"}
-    fonts = [_Font(scripts.get(font.escapement, "level"), bool(font.struck_out)) for font in book.font_list]
-    for sheet in book.sheets() if set(fonts) - {_PLAIN} else ():
+    fonts = dict(enumerate(_Font(scripts.get(f.escapement, "level"), bool(f.struck_out)) for f in book.font_list))
+    by_style = {at: fonts.get(style.font_index) for at, style in enumerate(book.xf_list)}
+    for sheet in book.sheets() if set(fonts.values()) - {_PLAIN} else ():
         for row in range(sheet.nrows):
             for column, cell in enumerate(sheet.row(row)):
                 # A run's start counts UTF-16's units.
                 units, changes = str(cell.value).encode("utf-16-le"), sheet.rich_text_runlist_map.get((row, column), [])
                 bounds = pairwise([0, *(2 * start for start, _ in changes), len(units)])
                 texts = (units[start:stop].decode("utf-16-le", "replace") for start, stop in bounds)
-                runs: _Runs = list(zip([None, *(fonts[font] for _, font in changes)], texts, strict=True))
-                if units and (text := _written(runs, fonts[book.xf_list[cell.xf_index].font_index])) is not None:
+                runs: _Runs = list(zip([None, *(fonts.get(font) for _, font in changes)], texts, strict=True))
+                if units and (text := _written(runs, by_style.get(cell.xf_index) or _PLAIN)) is not None:
                     yield (sheet.name, row, column), text
 
 
@@ -163,10 +178,10 @@ def _ods_cells(book: zipfile.ZipFile) -> Iterator[tuple[_Place, str]]:
             elif element.tag == "table":
                 sheet, number, column_styles = element.get("name", ""), 0, []
             elif element.tag == "table-column":
-                end = (column_styles[-1][0] if column_styles else 0) + int(element.get("number-columns-repeated", 1))
+                end = (column_styles[-1][0] if column_styles else 0) + _count(element, "number-columns-repeated")
                 column_styles.append((end, element.get("default-cell-style-name")))
             else:
-                rows = range(number, number := number + int(element.get("number-rows-repeated", 1)))
+                rows = range(number, number := number + _count(element, "number-rows-repeated"))
                 for columns, text in _ods_row(element, styles, column_styles):
                     yield from (((sheet, *place), text) for place in product(rows, columns))
 
@@ -176,7 +191,7 @@ def _ods_row(
 ) -> Iterator[tuple[range, str]]:
     column = at = 0
     for cell in row:
-        columns = range(column, column := column + int(cell.get("number-columns-repeated", 1)))
+        columns = range(column, column := column + _count(cell, "number-columns-repeated"))
         while at < len(column_styles) and column_styles[at][0] <= columns.start:
             at += 1
         usual = row.get("default-cell-style-name", column_styles[at][1] if at < len(column_styles) else None)
@@ -194,7 +209,7 @@ def _ods_runs(
     is_level = re.match(r"[-0.]+%", position)
     script: notation.Script = "level" if is_level else "lowered" if position.startswith(("sub", "-")) else "raised"
     font = _Font(script, settings.get("text-line-through-style", "none") != "none")
-    blank = " " * int(element.get("c", 1)) if element.tag == "s" else {"tab": "\t", "line-break": "\n"}.get(element.tag)
+    blank = " " * _count(element, "c") if element.tag == "s" else {"tab": "\t", "line-break": "\n"}.get(element.tag)
     yield font, blank or element.text or ""
     for child in element:
         yield from _ods_runs(child, styles, settings)

@@ -29,6 +29,7 @@ _CODE_PAGES |= {178: 1256, 186: 1257, 204: 1251, 222: 874, 238: 1250, 77: 10000}
 
 _CELL_END, _ROW_END, _INDENT = "\x01", "\x02", "\x03"
 _MARKS = bytes(range(1, 4))
+_MOST_EDGES = 128  # Each row repeats them, and no cell spans columns so far to the right.
 _NEAR = 40
 """Edges within so many twips are one."""
 
@@ -167,7 +168,7 @@ def _after(word: str, number: int, group: _Group, document: _Document) -> _Group
         case "chftn":  # The mark in the text comes just before its note begins.
             _write(notation.footnote_mark(str(len(document.notes) + (group.runs is document.body))), level, document)
         case "trowd" | "cellx":
-            document.edges = (*document.edges, number) if word == "cellx" else ()
+            document.edges = (*document.edges, number)[:_MOST_EDGES] if word == "cellx" else ()
         case "cell" | "row":
             end = f"{_ROW_END}{' '.join(map(str, document.edges))}\n"
             _write(_CELL_END if word == "cell" else end, mark, document)

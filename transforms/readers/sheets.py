@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any
-from xml.etree.ElementTree import ParseError
 
 from calve.transforms.readers.archives import member_chunks, open_zip
 from calve.transforms.readers.chunks import count_unpacked, in_batches, sound
 from calve.transforms.readers.memory_cap import read_capped
 from calve.transforms.readers.part import Part, seekable
-from calve.transforms.readers.problems import BadFile, Limits
+from calve.transforms.readers.problems import XML_ERRORS, BadFile, Limits
 from calve.transforms.readers.raw import RawRecord, Reading, skipped
 from calve.transforms.readers.rich_cells import rich_cells
 from calve.transforms.readers.tabular import SEARCHED_ROWS, Row, Table, find_header, is_blank, names_a_field, row_size
@@ -53,7 +52,7 @@ def _cells(file: IO[bytes], limits: Limits, *, keeps_struck: bool) -> Iterator[A
         book = CalamineWorkbook.from_filelike(file)
         sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
         written = _written_cells(file, keeps_struck)
-    except (CalamineError, ParseError, LookupError, ValueError, RecursionError) as error:
+    except (CalamineError, *XML_ERRORS, RecursionError) as error:
         raise BadFile(f"it is damaged or has a password ({error})") from None
     yield {name: list(itertools.islice(_rows(sheet, written[name]), SEARCHED_ROWS)) for name, sheet in sheets.items()}
     rows = ((name, row) for name, sheet in sheets.items() for row in _rows(sheet, written[name]))

@@ -59,7 +59,7 @@ class Table:
         for at, cell in enumerate(header, 1):
             name = column_name(cell).encode(errors="replace").decode() or f"column_{at}"
             self._names[f"{name}_{at}" if name in self._names else name] = None
-        self._unnamed = [name for name, cell in zip(self._names, header, strict=False) if not column_name(cell)]
+        self._unnamed = {name for name, cell in zip(self._names, header, strict=False) if not column_name(cell)}
 
     def opening(self) -> list[RawRecord]:
         names = (name for name in self._names if name not in self._unnamed)

@@ -12,7 +12,10 @@ from calve.transforms.readers.raw import Reading
 
 _LONGEST_LINE, _MOST_HEADERS = 64 << 10, 200
 _WARC_START = re.compile(rb"WARC/\d\.\d+\r?\n")
-_ARC_START = re.compile(rb"(?m)^([a-z]+:[^\n]+?) [\d.:a-f]+ (\d{14}) (\S+) (?:[^\n]* )?(\d{1,18})\r?\n")
+_ARC_START = re.compile(
+    rb"(?m)^(?=[a-z]+:[^\n]* \d{1,18}\r?\n)"  # Or the search for its length would begin again at each word.
+    rb"([a-z]+:[^\n]+?) [\d.:a-f]+ (\d{14}) (\S+) (?:[^\n]* )?(\d{1,18})\r?\n"
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,12 @@ class _Stream:
         self._ahead: BadFile | None = None
 
     def put_back(self, data: bytes) -> None:
-        self._front = io.BytesIO(data + self._front.read())
+        if (at := self._front.tell() - len(data)) < 0:
+            self._front = io.BytesIO(data + self._front.read())
+        else:  # After one wrong length, the front may hold thousands of records, and must not be copied for each.
+            self._front.seek(at)
+            self._front.write(data)
+            self._front.seek(at)
 
     def line(self) -> bytes:
         line = self._front.readline(_LONGEST_LINE)

@@ -12,7 +12,7 @@ from calve.transforms.extras import require
 from calve.transforms.html.extractors import document_text
 from calve.transforms.readers.chunks import Chunks, sound
 from calve.transforms.readers.part import Part
-from calve.transforms.readers.problems import BadFile
+from calve.transforms.readers.problems import XML_ERRORS, BadFile
 from calve.transforms.readers.raw import RawRecord, Reading, deferred, skipped
 from calve.transforms.readers.wiki_templates import UNKNOWN, template_html
 
@@ -95,7 +95,7 @@ def _elements(chunks: Chunks, reading: Reading) -> Iterator[ElementTree.Element]
             if held > reading.limits.record_bytes // 16:  # Its parse tree is many times as large.
                 raise BadFile("a page is over a 16th of the limit record_bytes")
         parser.close()
-    except ElementTree.ParseError as error:
+    except XML_ERRORS as error:
         raise BadFile(f"its XML is damaged or cut short ({error})") from None
 
 

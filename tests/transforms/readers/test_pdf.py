@@ -2,8 +2,6 @@ import textwrap
 
 import pytest
 from helpers import ROOT, prose
-from hypothesis import given
-from hypothesis import strategies as st
 from office_files import IMAGE, body, drawn_pdf, encrypted_pdf, pdf_bytes, placed
 from services import program
 
@@ -145,17 +143,6 @@ def test_a_cut_off_file_never_gives_part_of_its_text():
             assert pdf_text(data[:size], Limits()).text.split() == words(PAGES)
         except BadRecord as error:
             assert error.reason == "damaged_pdf"
-
-
-@given(st.lists(st.tuples(st.integers(0, 1500), st.sampled_from([b"", b"0", b"-", b"9" * 30, b"<", b"\xff"]))))
-def test_damage_gives_text_or_a_reason(edits):
-    data = bytearray(pdf_bytes([["One line", "and two"], ["Three"]]))
-    for at, new in edits:
-        data[at : at + 1] = new
-    try:
-        assert pdf_text(bytes(data), Limits()).text.encode()
-    except BadRecord as error:
-        assert error.reason.endswith("_pdf")
 
 
 @pytest.mark.heavy

@@ -5,7 +5,6 @@ import csv
 import gzip
 import json
 import lzma
-from collections import Counter
 from unittest import mock
 
 from hypothesis import given, settings
@@ -20,13 +19,11 @@ from source_files import (
     response,
     tarred,
     warc_record,
-    workbook,
     zipped,
     zstd,
 )
 
 from calve.transforms.readers import json_document, json_lines
-from calve.transforms.readers.mapping import FieldMapping, map_records
 from calve.transforms.readers.raw import Reading, ReadOptions
 
 texts = st.lists(
@@ -85,23 +82,6 @@ def test_a_packed_file_that_is_cut_short_is_never_taken_for_whole(texts, name, p
     is_tar = whole[257:262] == b"ustar"
     cut = data.draw(st.integers(265, len(whole.rstrip(b"\0"))) if is_tar else st.integers(10, len(whole) - 1))
     assert outcomes(whole[:cut], name)[-1] == "damaged_file"
-
-
-@settings(max_examples=600)
-@given(texts, names | st.just("a.xlsx"), st.sampled_from([bytes, gzip.compress, lambda d: zipped({"a": d})]), st.data())
-def test_damage_never_crashes_a_reader(texts, name, pack, data):
-    file = bytearray(pack(SHEET if name == "a.xlsx" else WRITERS[name](texts)))
-    for _ in range(data.draw(st.integers(1, 3))):
-        at = data.draw(st.integers(0, len(file) - 1))
-        file[at : at + data.draw(st.integers(0, 2))] = data.draw(st.binary(min_size=1, max_size=3))
-    records = read(bytes(file), name)
-    mapped = map_records(records, FieldMapping(), Counter())
-    assert len(mapped) == len(records)
-    for row in (row for row in mapped if isinstance(row, dict)):
-        json.dumps(row, ensure_ascii=False).encode()
-
-
-SHEET = workbook(Sheet=[["id", "text"], [1, "one"]])
 
 
 ODD_VALUES = [

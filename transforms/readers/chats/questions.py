@@ -27,6 +27,8 @@ def read_options(fields: Fields) -> Options:
     options = decoded(fields.get(name := fields.has("options", "choices")))
     if isinstance(options, dict) and isinstance(options.get("text"), list):
         labels = options.get("label") or string.ascii_uppercase
+        if not isinstance(labels, str | list | tuple) or not all(each is None or _is_plain(each) for each in labels):
+            raise invalid("the labels of a question's options are not a list of texts")
         options = dict(zip(labels, options["text"], strict=False))
     elif isinstance(options, list) and options and all(isinstance(each, dict) for each in options):
         labels = [each.get("label", each.get("key")) for each in options]

@@ -18,6 +18,7 @@ _USUAL = Paint(0, (0, 0, 0), False, False, False, EVERYWHERE)
 _PAPER = Fill(0, EVERYWHERE, (255, 255, 255))
 _FAINT = 12  # A difference in colour, out of 255, that does not show.
 _CELLS = 600  # Along the longer side of the map of what is on top.
+_MOST_COATS = 2000  # A page that is painted over more often would take minutes to render.
 _PIXELS = 1400  # Along the longer side of a rendered page.
 
 
@@ -50,8 +51,16 @@ def is_shown(page: Any, text: Any, glyphs: Glyphs, drawing: Drawing) -> Array:
     is_suspect = is_covered | (~is_invisible & ~is_picture & blends_in) | (~is_invisible & (is_clipped | is_optional))
     if (suspects := np.flatnonzero(shown & is_suspect)).size:
         must_be_dark = (is_invisible | is_picture) & is_covered
-        shown[suspects] = _leave_a_mark(page, text, glyphs, suspects, must_be_dark, drawing)
+        can_render = _coats(drawing.fills, width, height) <= _MOST_COATS
+        shown[suspects] = can_render and _leave_a_mark(page, text, glyphs, suspects, must_be_dark, drawing)
     return shown
+
+
+def _coats(fills: list[Fill], width: float, height: float) -> float:
+    """How many times over the fills would cover the page. A picture takes ten times as long as a colour."""
+    boxes = np.nan_to_num(np.array([fill.box for fill in fills]).reshape(-1, 2, 2)).clip(0, (width, height))
+    areas = np.diff(boxes, axis=1).prod(axis=2).ravel()
+    return float(areas @ [10 if fill.colour is None else 1 for fill in fills]) / max(width * height, 1)
 
 
 def _is_scan(fill: Fill, area: float) -> bool:

@@ -76,22 +76,22 @@ class Story:
     def _start(self, inner: _Open, name: str, parent: str, attributes: Settings) -> None:
         if not parent and name not in ("document", "footnotes", "endnotes"):
             raise BadRecord("damaged_docx", "this is not a Word document")
-        if parent == "rPr":
+        if name in _CONTAINERS:  # Wherever it stands, since its end closes one.
+            self._stack.append(_Open(name, {"id": attributes.get("id", "")} if name in _NOTES else {}))
+            if name == "p":
+                self._stack[-1].runs, inner.runs = inner.runs, []
+        elif name == "sdt":
+            self._prompts.append(any(self._prompts[-1:]))
+        elif parent == "rPr":
             note_setting(inner.run, name, attributes)
             if name in ("del", "moveFrom"):
                 inner.run["vanish"] = ""
         elif name == "r":
             inner.run = {}
-        elif name in _CONTAINERS:
-            self._stack.append(_Open(name, {"id": attributes.get("id", "")} if name in _NOTES else {}))
-            if name == "p":
-                self._stack[-1].runs, inner.runs = inner.runs, []
         elif parent in ("pPr", "numPr"):
             note_setting(inner.settings, name, attributes)
         elif name in _CELL_SETTINGS or (name, parent) in (("del", "trPr"), ("hidden", "trPr"), ("cellDel", "tcPr")):
             inner.settings[name] = attributes.get("val", "")
-        elif name == "sdt":
-            self._prompts.append(any(self._prompts[-1:]))
         elif name in ("showingPlcHdr", "checkbox") and self._prompts:
             self._prompts[-1] = name == "showingPlcHdr" and is_on(attributes.get("val", ""))
         elif name == "background" or is_on(attributes.get("behindDoc")) or "z-index:-" in attributes.get("style", ""):
