@@ -64,6 +64,7 @@ def commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> None:
     reraise=True,
 )
 def _try_commit(table: Table, decide: Callable[[], Sequence[TableUpdate]]) -> None:
+    check_leases()  # Or `decide` would blame another engine for the files that it misses.
     metadata = table.refresh().metadata
     if not (updates := tuple(decide())):
         return

@@ -8,8 +8,9 @@ import random
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from pyiceberg.exceptions import NoSuchTableError
@@ -21,15 +22,24 @@ from calve.catalog.storage import (
     files_under,
     json_path,
     remove,
+    remove_all,
     side_path,
     to_path,
     write_json,
 )
 from calve.tables.corpus import CorpusTables, load_table
+from calve.tables.snapshots import fence
 
 RENEWAL_SECONDS, LEASE_SECONDS = 10.0, 120.0
 _TRUSTED_SHARE = 0.75
 """Of a lease's time. The rest is for a request that is under way when it lapses."""
+_LAPSED = (
+    "This command could not renew its lease in the object store, so it may no longer be alone there, and has stopped. "
+    "Finished work is kept: run the command again to go on."
+)
+
+_Precaution = Callable[[], None] | None
+"""What to do before the place of a lapsed lease is taken."""
 
 
 def writing(corpus: CorpusTables) -> AbstractContextManager[None]:
@@ -48,7 +58,7 @@ def deleting_at(documents: StoredPath, corpus: str) -> AbstractContextManager[No
 
 def held_alone(path: StoredPath) -> AbstractContextManager[bool]:
     """A lock of its own at `path`. It gives False at once if another has it."""
-    return _locked(path, True) if isinstance(path, Path) else _leased(path, True)
+    return _locked(path, True) if isinstance(path, Path) else _leased(path, True, None)
 
 
 def lock_path(corpus: CorpusTables) -> StoredPath:
@@ -59,7 +69,9 @@ def lock_path(corpus: CorpusTables) -> StoredPath:
 @contextmanager
 def _held_if_there(corpus: CorpusTables, *, is_exclusive: bool, waits: bool = False) -> Iterator[None]:
     """Whoever had the lock before may have deleted the corpus."""
-    with _held(lock_path(corpus), corpus.name, is_exclusive=is_exclusive, waits=waits):
+    with _held(
+        lock_path(corpus), corpus.name, is_exclusive=is_exclusive, waits=waits, precaution=partial(_fence, corpus)
+    ):
         now = None
         with suppress(NoSuchTableError):
             now = load_table(corpus.connection, corpus.name, "documents").metadata.table_uuid
@@ -68,10 +80,20 @@ def _held_if_there(corpus: CorpusTables, *, is_exclusive: bool, waits: bool = Fa
         yield
 
 
+def _fence(corpus: CorpusTables) -> None:
+    """A holder that is only asleep may wake in the middle of a commit, which names files that are about to go."""
+    with suppress(NoSuchTableError):
+        for table in corpus.all_tables():
+            fence(table)
+
+
 @contextmanager
-def _held(path: StoredPath, corpus: str, *, is_exclusive: bool, waits: bool = False) -> Iterator[None]:
+def _held(
+    path: StoredPath, corpus: str, *, is_exclusive: bool, waits: bool = False, precaution: _Precaution = None
+) -> Iterator[None]:
     while True:
-        with _locked(path, is_exclusive) if isinstance(path, Path) else _leased(path, is_exclusive) as is_held:
+        lock = _locked(path, is_exclusive) if isinstance(path, Path) else _leased(path, is_exclusive, precaution)
+        with lock as is_held:
             if is_held:
                 yield
                 return
@@ -94,7 +116,7 @@ def _locked(path: Path, is_exclusive: bool) -> Iterator[bool]:
 
 
 @contextmanager
-def _leased(folder: StoredPath, is_exclusive: bool) -> Iterator[bool]:
+def _leased(folder: StoredPath, is_exclusive: bool, precaution: _Precaution) -> Iterator[bool]:
     """Each side writes its lease and then looks for the other's, so at least one of them sees the other."""
     own, ended = json_path(folder, f"{'deleting' if is_exclusive else 'writing'}-{uuid.uuid4().hex}"), threading.Event()
 
@@ -114,18 +136,19 @@ def _leased(folder: StoredPath, is_exclusive: bool) -> Iterator[bool]:
 
     def check() -> None:
         if has_lapsed():
-            raise StorageError(
-                "This command could not renew its lease in the object store, so it may no longer be alone there, and "
-                "has stopped. Finished work is kept: run the command again to go on."
-            )
+            raise StorageError(_LAPSED)
 
     def rivals() -> list[str]:
         leases = {entry.path: entry.modified for entry in files_under(folder)}
-        now = leases.pop(str(own))  # By the store's clock.
-        for path in [path for path, at in leases.items() if now - at > LEASE_SECONDS]:
-            remove(to_path(path))
-            del leases[path]
-        return [path for path in leases if is_exclusive or "deleting-" in path.rpartition("/")[2]]
+        if (now := leases.pop(str(own), None)) is None:  # By the store's clock.
+            raise StorageError(_LAPSED)
+        lapsed = {path for path, at in leases.items() if now - at > LEASE_SECONDS}
+        found = [path for path in leases.keys() - lapsed if is_exclusive or "deleting-" in path.rpartition("/")[2]]
+        if is_exclusive and lapsed and not found:
+            if precaution:
+                precaution()
+            remove_all(lapsed)
+        return found
 
     write_json(own, {})
     heart = threading.Thread(target=renew, daemon=True)

@@ -37,6 +37,8 @@ class Receipt:
     """Of each stage that the task went through. They belong to one run, and are not stored."""
     is_partial: bool = False
     """The task gave up, since the run is sure to fail. Such a receipt is not filed."""
+    purged_keys: int = 0
+    """From ingest: how many it knew."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def perform(function: Callable[[Any], Receipt], work_folder: StoredPath, keyed_t
 
 
 def save(work_folder: StoredPath, key: str, receipt: Receipt) -> None:
-    stored = {name: value for name, value in asdict(receipt).items() if name not in ("efforts", "is_partial")}
+    left_out = {"efforts", "is_partial", *([] if receipt.purged_keys else ["purged_keys"])}
+    stored = {name: value for name, value in asdict(receipt).items() if name not in left_out}
     write_json(path_of(work_folder, key), stored)
 
 

@@ -23,7 +23,7 @@ from pyiceberg.manifest import (
 from pyiceberg.table import Table
 from pyiceberg.table.refs import MAIN_BRANCH
 from pyiceberg.table.snapshots import Operation, Snapshot, Summary
-from pyiceberg.table.update import AddSnapshotUpdate, TableUpdate
+from pyiceberg.table.update import AddSnapshotUpdate, RemoveSnapshotsUpdate, TableUpdate
 from pyiceberg.typedef import Record
 
 from calve.catalog.commits import commit, set_branch
@@ -157,6 +157,17 @@ def whole_snapshot(
     manifests = _write_manifest(table, snapshot_id, files, [], [])
     whole = Summary(Operation.OVERWRITE, **_counts("added", files), **_counts("total", files), **summary)
     return _snapshot(table, snapshot_id, parent_id, schema_id, manifests, whole, position)
+
+
+def fence(table: Table) -> None:
+    """Takes a sequence number and changes nothing else, so any catalog refuses a snapshot that is on its way."""
+
+    def decide() -> list[TableUpdate]:
+        metadata = table.metadata
+        empty = whole_snapshot(table, [], metadata.new_snapshot_id(), None, 0, metadata.current_schema_id, {})
+        return [AddSnapshotUpdate(snapshot=empty), RemoveSnapshotsUpdate(snapshot_ids=[empty.snapshot_id])]
+
+    commit(table, decide)
 
 
 def _entries(table: Table, snapshot: Snapshot | None) -> _Entries:

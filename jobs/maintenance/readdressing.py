@@ -85,7 +85,7 @@ def readdress(
     present: Mapping[str, int],
     found_at: Callable[[str], str] = str,
 ) -> Readdressed:
-    """Writes those manifests that are not `present` at `location`. `found_at` says where an old path's file is now."""
+    """Writes the manifests not `present` in full at `location`. `found_at` says where an old path's file is now."""
     mark, folder = fingerprint(location)[:8], to_path(location) / "metadata"
     data: dict[str, int] = {}
 
@@ -96,9 +96,6 @@ def readdress(
 
     def found(old: str) -> str:
         return found_at(str(to_path(old)))
-
-    def store(path: StoredPath, kind: str, avro: _Avro) -> int:
-        return present.get(str(path)) or _write(path, kind, avro)
 
     def manifest(path: StoredPath) -> tuple[int, int]:
         """Its new length, and how many files it holds."""
@@ -117,17 +114,21 @@ def readdress(
                     )
                 data[old], count = file[size_at], count + 1
             file[path_at] = to_location(to_path(addresses.new_or_same(old)))
-        return store(renamed(str(path)), "manifest_entry", avro), count
+        new = renamed(str(path))
+        return _write(new, "manifest_entry", avro, present.get(str(new))), count
 
     def manifest_list(path: StoredPath) -> None:
         snapshot, avro = lists[str(path)]
         path_at, length_at, total = avro.position("manifest_path"), avro.position("manifest_length"), 0
+        size = present.get(str(new := renamed(str(path))))
         for record in avro.records:
             record[length_at], count = manifests[found(record[path_at])]
+            if record[length_at] != present.get(str(renamed(record[path_at]))):
+                size = None  # It may state another length for that manifest.
             record[path_at], total = to_location(renamed(record[path_at])), total + count
         if total < _total_files(snapshot):  # A file that was cut short reads as one with fewer records.
             raise CalveError(f"The stored file {path}, or a manifest in it, is damaged. Restore it from a copy.")
-        store(renamed(str(path)), "manifest_file", avro)
+        _write(new, "manifest_file", avro, size)
 
     snapshots = {found(each.manifest_list): each for each in metadata.snapshots}
     read = for_each(lambda path: _read(io, path), snapshots)
@@ -168,11 +169,11 @@ def _read(io: FileIO, path: StoredPath) -> _Avro:
         return _Avro(file.schema, dict(file.header.meta), list(file))
 
 
-def _write(path: StoredPath, kind: str, avro: _Avro) -> int:
+def _write(path: StoredPath, kind: str, avro: _Avro, present_size: int | None) -> int:
     with draft_in(path.parent) as draft:
         output = PyArrowFileIO().new_output(to_location(draft))
         with AvroOutputFile[Record](output, avro.schema, kind, metadata=avro.header) as writer:
             writer.write_block(avro.records)
-        size = draft.stat().st_size
-        finish(draft, path)
+        if (size := draft.stat().st_size) != present_size:
+            finish(draft, path)
     return size

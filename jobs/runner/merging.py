@@ -23,7 +23,7 @@ from calve.tables.content import NewTexts, TextWriter
 from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.derivation import family_of
 from calve.tables.files import ShardFile, read_file, widened, write_shard_file
-from calve.tables.receipts import Receipt
+from calve.tables.receipts import Receipt, Work
 from calve.tables.snapshots import files_of
 from calve.tables.write_target import WriteTarget
 from calve.transforms.api.operation import Content, Operation, Shard
@@ -60,9 +60,9 @@ def merge_small_shards(corpus: CorpusTables, planned: PlannedIngest, published: 
         tallies = {f.name: t for group, done in members for f, t in zip(group.files, done.records, strict=True)}
         source = members[0][0].source
         merged = Group(source, tuple(file for file in source.files if file.name in tallies), shard, LARGEST_SHARD)
-        key = ingest_work(replace(planned, groups=[merged]), {}, stages[0].target)[0].key
+        (work,) = ingest_work(replace(planned, groups=[merged]), {}, stages[0].target)
         records = [tallies[file.name] for file in merged.files]
-        _copy_work(corpus, stages, [done for _, done in members], shard, key, records)
+        _copy_work(corpus, stages, [done for _, done in members], shard, work, records)
         for group, _ in members:
             groups[places[group.first_shard]] = None
         groups[places[members[0][0].first_shard]] = merged
@@ -106,7 +106,7 @@ def _copy_work(
     stages: Sequence[_Stage],
     ingested: Sequence[Receipt],
     shard: int,
-    key: str,
+    ingest: Work,
     records: Sequence[object],
 ) -> None:
     shards, work = [done.files[0].shard for done in ingested], corpus.work_folder
@@ -120,7 +120,8 @@ def _copy_work(
             copies[files] = _copy_rows(files, stages[-1].target, shard)
         return copies[files]
 
-    receipts.save(work, key, replace(_sum(ingested, copy(stages[0]), texts), records=records))
+    merged = _sum(ingested, copy(stages[0]), texts)
+    receipts.save(work, ingest.key, replace(merged, records=records, purged_keys=len(ingest.task.purged)))
     for before, stage in itertools.pairwise(stages):
         # A stage that had a slice of a whole corpus's result has other keys, and applies its new slice in the run.
         found = [receipts.find(work, _key(stage, before.files[each]), content) for each in shards]

@@ -41,7 +41,6 @@ from calve.tables import history
 from calve.tables.columns import INGEST
 from calve.tables.corpus import CorpusTables, append_texts
 from calve.tables.history import StageResult
-from calve.tables.locking import writing
 from calve.tables.receipts import TEXT_NOTES, Done, text_bytes_of
 from calve.tables.recomputations import store_recomputations
 from calve.tables.schemas import register_schemas
@@ -115,9 +114,9 @@ class _Run:
 def run_plan(
     corpus: CorpusTables, plan: Plan, pools: EnginePools, progress: Progress, options: RunOptions
 ) -> RunResult:
+    """The caller holds the lock for writing."""
     names = [INGEST, *(stage.name for stage in plan.stages)]
     with (
-        writing(corpus),
         recording(corpus.work_folder, progress, options.job, options.destination, names) as recorder,
         withholding(options.is_withholding),
     ):

@@ -108,7 +108,17 @@ def receipt_of(task: IngestTask, shards: Sequence[Written], tallies: Sequence[Ta
         dropped.update(tally.dropped + tally.without_row)
         counted.update({NO_ROW + reason: count for reason, count in tally.without_row.items()})
     records, is_partial = [_as_data(tally) for tally in tallies], any(tally.is_given_up for tally in tallies)
-    return Receipt(files, texts, total, total, dict(dropped), dict(counted), records, is_partial=is_partial)
+    return Receipt(
+        files,
+        texts,
+        total,
+        total,
+        dict(dropped),
+        dict(counted),
+        records,
+        is_partial=is_partial,
+        purged_keys=len(task.purged),
+    )
 
 
 def _as_data(tally: Tally) -> dict[str, object]:

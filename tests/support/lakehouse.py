@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -64,12 +64,17 @@ def read_configuration():
 def s3_proxy(upstream):
     """Its `fails(method, path)` decides which requests get a 503, and `requests` lists them all.
 
+    If it gives "unsent" or "unanswered", the connection is dropped instead, before or after the store has acted.
     Its `admit(method, path, headers)` gives the headers to send on, or the status and the code of a refusal.
     """
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
+
+        def handle(self):
+            with closing(http.client.HTTPConnection(upstream.removeprefix("http://"))) as self.link:
+                super().handle()
 
         def relay(self):
             proxy.requests.append((self.command, self.path))
@@ -79,21 +84,23 @@ def s3_proxy(upstream):
                 body += size + self.rfile.read(int(size, 16) + 2)
             status, headers, answer = 503, [("Content-Length", "0")], b""
             admitted = proxy.admit(self.command, self.path, dict(self.headers))
+            failure = not isinstance(admitted, tuple) and proxy.fails(self.command, self.path)
             if isinstance(admitted, tuple):
                 status, code = admitted
                 answer = b"" if self.command == "HEAD" else f"<Error><Code>{code}</Code></Error>".encode()
                 headers = [("Content-Length", str(len(answer)))]
-            elif not proxy.fails(self.command, self.path):
-                link = http.client.HTTPConnection(upstream.removeprefix("http://"))
-                link.request(self.command, self.path, body, admitted)
-                reply = link.getresponse()
+            elif not failure or failure == "unanswered":
+                self.link.request(self.command, self.path, body, admitted)
+                reply = self.link.getresponse()
                 answer, status = reply.read(), reply.status
                 length = reply.getheader("Content-Length", "0") if self.command == "HEAD" else str(len(answer))
                 headers = [
                     each for each in reply.getheaders() if each[0] not in ("Transfer-Encoding", "Content-Length")
                 ]
                 headers.append(("Content-Length", length))
-                link.close()
+            if failure in ("unsent", "unanswered"):
+                self.close_connection = True
+                return
             self.send_response_only(status)
             for header in headers:
                 self.send_header(*header)

@@ -23,6 +23,7 @@ _STATUS = {
     exceptions.TableAlreadyExistsError: 409,
     exceptions.NamespaceAlreadyExistsError: 409,
     exceptions.CommitFailedException: 409,
+    ValueError: 400,
 }
 
 

@@ -2,10 +2,14 @@
 
 import os
 import time
+from contextvars import Context
+from dataclasses import replace
 
 import pytest
+from decoded import files_with
 from helpers import numbered
 from lakehouse import read_configuration
+from pyiceberg.catalog.sql import SqlCatalog
 
 import calve
 from calve.jobs.maintenance import sweep
@@ -29,8 +33,9 @@ def corpus(s3_server, project, monkeypatch):
     read_configuration()
 
 
-def sleeps_before(patch, module, name):
-    """The machine sleeps for an hour before that function, and its lease is renewed as soon as it wakes."""
+def sleeps_before(patch, module, name, meanwhile=lambda: None, when=lambda *_: True):
+    """The machine sleeps for an hour before that function, once, and its lease is renewed as soon as it wakes."""
+    listed = locking.files_under
 
     class Clock:
         late, sleep = 0, time.sleep
@@ -38,9 +43,16 @@ def sleeps_before(patch, module, name):
         def time():
             return time.time() + Clock.late
 
+    def an_hour_later(folder):
+        return [replace(each, modified=0) if "/writing-" in each.path else each for each in listed(folder)]
+
     def after_a_sleep(*arguments, real=getattr(module, name), **options):  # noqa: B008
-        Clock.late = 3600
-        time.sleep(0.2)
+        if not Clock.late and when(*arguments):
+            Clock.late = 3600
+            time.sleep(0.2)
+            with pytest.MonkeyPatch.context() as later:
+                later.setattr(locking, "files_under", an_hour_later)
+                Context().run(meanwhile)
         return real(*arguments, **options)
 
     patch.setattr(locking, "time", Clock)
@@ -76,3 +88,39 @@ def test_a_purge_whose_workers_outlast_its_lease_fails_and_can_be_finished(corpu
     assert corpus.sql(texts)[0][0].as_py() == before
     corpus.purge("1", yes=True, workers=2)
     assert corpus.sql(texts)[0][0].as_py() == before - 1
+
+
+@pytest.mark.parametrize("table", ["content", "source_files", "documents"])
+def test_a_commit_that_was_under_way_does_not_name_what_was_deleted_meanwhile(corpus, project, monkeypatch, table):
+    project.records("data/b.jsonl", [{"id": "gone", "text": " ".join(["Something else entirely."] * 9)}])
+    corpus.run(project.job(), workers=1)
+    corpus.purge("gone", yes=True)
+    project.records("data/c.jsonl", numbered(3, 3))
+
+    def adds_a_snapshot(_, own, __, updates):
+        return own.name()[1] == table and updates[0].action == "add-snapshot"
+
+    with monkeypatch.context() as patch, pytest.raises(calve.StorageError, match="could not renew its lease"):
+        sleeps_before(patch, SqlCatalog, "commit_table", lambda: corpus.purge("gone", yes=True), adds_a_snapshot)
+        corpus.run("job.yaml", workers=1)
+    corpus.run("job.yaml", workers=1)
+    corpus.gc(yes=True)
+    assert corpus.export("out").documents == 6
+
+
+def test_a_run_that_slept_through_a_purge_erases_what_it_wrote_after_it(corpus, project, monkeypatch, s3_server):
+    corpus.run(project.job(), workers=1)
+    project.records("data/b.jsonl", numbered(4))
+    with monkeypatch.context() as patch, pytest.raises(calve.StorageError, match="could not renew its lease"):
+        sleeps_before(patch, run, "execute_ingest", lambda: corpus.purge("1", yes=True))
+        corpus.run("job.yaml", workers=1)
+    s3_server.get(f"lake/{project.folder.name}", "stored", recursive=True)
+    assert files_with(project.folder / "stored", "Document 2.")
+    assert files_with(project.folder / "stored", "Document 1.") == []
+
+
+def test_a_lease_that_was_removed_before_it_was_held_is_said_to_have_lapsed(corpus, project, monkeypatch):
+    corpus.run(project.job(), workers=1)
+    with monkeypatch.context() as patch, pytest.raises(calve.StorageError, match="could not renew its lease"):
+        sleeps_before(patch, locking, "files_under", lambda: corpus.gc(yes=True))
+        corpus.run("job.yaml", workers=1)

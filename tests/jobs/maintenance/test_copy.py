@@ -197,6 +197,19 @@ def test_a_killed_copy_is_never_half_visible(source, backup, monkeypatch):
     assert not files_with(backup.warehouse, SECRET)
 
 
+@pytest.mark.parametrize("pattern", ["*-m0.avro", "snap-*.avro"])
+def test_manifests_that_were_cut_short_on_their_way_are_written_again(source, backup, monkeypatch, pattern):
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr("calve.jobs.maintenance.copying.switch", kill)
+        source.corpus.copy(backup.warehouse)
+    manifests = list(backup.warehouse.rglob(pattern))
+    assert manifests
+    for path in manifests:
+        path.write_bytes(path.read_bytes()[:-40])
+    source.corpus.copy(backup.warehouse)
+    assert history(backup.corpus) == history(source.corpus)
+
+
 def test_a_destination_with_work_of_its_own_is_refused(source, backup, tmp_path):
     def refused(origin, target, why):
         before = contents(target.warehouse)

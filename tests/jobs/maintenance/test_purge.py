@@ -200,3 +200,20 @@ def test_unredacted_text_goes_from_every_version(project):
     project.run("{name: short, drop: length(text) < 10}", "use: pii")
     assert project.values("SELECT count(*) FROM documents WHERE is_valid AND text LIKE '%<EMAIL_ADDRESS>%'") == [2]
     assert files_with(project.warehouse, EMAIL) == []
+
+
+def test_work_that_is_filed_after_a_purge_by_a_run_from_before_it_is_not_reused(project, monkeypatch):
+    """As by the workers of a driver that has lost its lease, and never wakes."""
+    project.records("data/a.jsonl", numbered(3))
+    project.run()
+    project.records("data/b.jsonl", numbered(5))
+    before = set(project.warehouse.rglob("*"))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("calve.jobs.runner.ingest.append_once", lambda *_: 1 / 0)
+        project.run()
+    late = {path: path.read_bytes() for path in set(project.warehouse.rglob("*")) - before if path.is_file()}
+    project.corpus.purge("1", yes=True)
+    for path, data in late.items():
+        project.write(path, data)
+    project.run()
+    assert sorted(project.values("SELECT source_id FROM documents")) == ["0", "0", "2", "2", "3", "4"]
