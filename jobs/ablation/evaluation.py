@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from calve.catalog.errors import UsageError
 from calve.catalog.storage import user_path
 from calve.jobs.evidence.results import ANSWERS, TEXTS
@@ -19,6 +21,7 @@ from calve.transforms.readers.problems import BadRecord
 from calve.transforms.readers.records import read_records
 from calve.transforms.readers.text_fields import text_field
 from calve.transforms.selection.benchmark_items import Items, data_files, items_of, stem, strings
+from calve.transforms.stages.extract import extract
 
 MOST_BYTES = 20_000_000
 _Record = dict[str, Any]
@@ -110,7 +113,16 @@ def _records(files: Sequence[Path]) -> dict[Path, dict[str, _Record]]:
             if (size := size + record.size) > MOST_BYTES:
                 raise UsageError(f"The evaluation files hold over {MOST_BYTES:,} bytes. Give a sample of them.")
             own[place] = {str(key).lower(): value for key, value in record.fields.items()}
+            for name in ("text", "html"):
+                if isinstance(text := own[place].get(name), str) and "<" in text:
+                    own[place][name] = _main_content(text, "html" if name == "html" else record.text_format)
     return found
+
+
+def _main_content(text: str, text_format: str | None) -> str:
+    """A page's markup would reward the arm that has kept the most of it."""
+    page = extract(pa.table({"id": [""], "text": [text], "text_format": [text_format or "text"]}))
+    return text if page is None else page["text"][0].as_py() or ""
 
 
 def _unreadable(file: Path, place: str, problem: object) -> UsageError:

@@ -44,6 +44,9 @@ def test_a_clause_stands_once_with_a_value(text):
     [
         ("a.jsonl", '{"Content": "Some text.", "title": "T"}\n{"Content": ""}', [], None, "Some text."),
         ("a.txt", "Some text.", [], None, "Some text."),
+        ("a.txt", "A <p> is a paragraph.", [], None, "A <p> is a paragraph."),
+        ("a.html", "<html><nav><a href=/>Home</a></nav><main><p>Some <b>text</b>.</main>", [], None, "Some text."),
+        ("a.jsonl", '{"html": "<p>Some <b>text</b>.</p>"}', [], None, "Some text."),
         ("a.csv", "Question;Answer\nWhy?;Because.\n", [], "Why?", "Because."),
         ("a.csv", "Question,Best Answer,Incorrect Answers\nWhy?,Because.,No\n", [], "Why?", "Because."),
         (
