@@ -171,20 +171,26 @@ def _print_erasure(result: "Purge", is_of_texts: bool) -> None:
     if copies:
         print(f"\nCopies and revisions that go with {'it' if count - copies == 1 else 'them'}:")
         _print_documents([each for each in result.documents if each.is_copy])
-    if result.duplicates:
-        print(f"\nSimilar documents with other names or numbers, which stay unless named: {_some(result.duplicates)}")
-    if result.quoting:
-        print(f"\nDocuments that quote the whole text, which stay unless named: {_some(result.quoting)}")
+    staying = {"Similar documents": result.duplicates, "Documents that quote the whole text": result.quoting}
+    for which, ids in staying.items():
+        if ids:
+            print(f"\n{which}, which stay unless named:")
+            _print_listed(["id", "origin"], [[each, result.origins.get(each, "")] for each in ids])
     print("\nThese exports hold it, and are not changed:" if result.exports else "\nNo recorded export holds it.")
     if result.exports:
         print_records(result.exports)
 
 
 def _print_documents(documents: Sequence["PurgedDocument"]) -> None:
-    if rows := [[each.id, each.source, each.source_id or "", each.origin] for each in documents[:_LISTED]]:
-        print("", *table_lines(["id", "source", "source id", "origin"], rows, [False] * 4), sep="\n")
-    if len(documents) > _LISTED:
-        print(f"And {len(documents) - _LISTED:,} more, which --json lists.")
+    rows = [[each.id, each.source, each.source_id or "", each.origin] for each in documents]
+    _print_listed(["id", "source", "source id", "origin"], rows)
+
+
+def _print_listed(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        print("", *table_lines(header, rows[:_LISTED], [False] * len(header)), sep="\n")
+    if len(rows) > _LISTED:
+        print(f"And {len(rows) - _LISTED:,} more, which --json lists.")
 
 
 def _some(names: Sequence[str]) -> str:

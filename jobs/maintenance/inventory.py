@@ -12,7 +12,7 @@ from calve.jobs.engines.protocol import Engine, Result
 from calve.jobs.maintenance.retention import kept_snapshots, last_snapshots
 from calve.jobs.maintenance.spreading import on_engine, rows_with
 from calve.tables import history
-from calve.tables.columns import CONTENT_NAMES
+from calve.tables.columns import CONTENT_NAMES, INGEST
 from calve.tables.content import with_text
 from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, by_shard, read_file
@@ -20,7 +20,7 @@ from calve.tables.purged import EMPTY_TEXT_ID, IDENTITY
 from calve.tables.side_tables import definitions_of
 from calve.tables.snapshots import files_of
 
-_COLUMNS = (*IDENTITY, "shard", "origin", "content_id", "text_format")
+_COLUMNS = (*IDENTITY, "shard", "origin", "content_id", "text_format", "metadata", "filter_reason")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,10 @@ class RecordFile:
     """The shard's files where runs ended."""
 
     def records(self) -> pa.Table:
-        return read_file(self.file.path, _COLUMNS)
+        """Only one that could not be read has a `filter_reason`."""
+        rows = read_file(self.file.path, [*_COLUMNS, "filter_stage"])
+        reasons = pc.if_else(pc.equal(rows["filter_stage"], INGEST), rows["filter_reason"], None)
+        return rows.drop_columns(["filter_stage", "filter_reason"]).append_column("filter_reason", reasons)
 
     def with_texts(self, rows: pa.Table) -> Iterator[pa.Table]:
         """Records with their `text`. Where that was erased as unredacted, with what the job made of it."""

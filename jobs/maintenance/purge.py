@@ -5,7 +5,7 @@ It is the one way in which a version can change.
 
 from collections.abc import Mapping, Sequence, Set
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import Ref, versions
@@ -47,7 +47,7 @@ class Purge:
     done: bool
     documents: tuple[PurgedDocument, ...]
     duplicates: tuple[str, ...]
-    """The ids of documents that stay: a dedup stage took them for copies, but they have other names or numbers."""
+    """The ids of documents that stay: they are much like an erased one, but have other words, names or numbers."""
     versions: tuple[str, ...]
     snapshots: Mapping[str, str]
     """Each withdrawn snapshot's id, and the id of the one that takes its place."""
@@ -59,6 +59,8 @@ class Purge:
     """The ids of documents that stay: they quote the whole of an erased one, among text of their own."""
     redacted_columns: tuple[str, ...] = ()
     """Those that `where` reads and whose raw values were erased as unredacted, so that it may have missed documents."""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """By id, the source and the origin of each of `duplicates` and `quoting`."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ def purge(corpus: CorpusTables, engine: Engine, request: PurgeRequest, *, yes: b
             order, planned = _plan_removal(held, request)
         results = [_describe(targets, rewrite, order, done=yes) for targets, rewrite in planned]
         redacted = redacted_columns(held[0], request.where) if request.where else ()
+        staying = held[0].last_rows(["id", "source", "origin"], id={*order.duplicates, *order.quoting})
         if yes:
             kinds = [UNREDACTED, *[UPSTREAM] * len(held)] if request.unredacted else [DOCUMENTS] * len(held)
             erasures = []
@@ -106,7 +109,8 @@ def purge(corpus: CorpusTables, engine: Engine, request: PurgeRequest, *, yes: b
     if redacted and not (results[0].snapshots or derived):
         raise UsageError(f"--where matched no document, and nothing was purged. {unmatchable(redacted)}")
     found = replace(results[0], duplicates=order.duplicates, derived=derived)
-    return replace(found, quoting=order.quoting, redacted_columns=redacted)
+    origins = {row["id"]: f"{row['source']}: {row['origin']}" for row in staying}
+    return replace(found, quoting=order.quoting, redacted_columns=redacted, origins=origins)
 
 
 def unmatchable(columns: Sequence[str]) -> str:

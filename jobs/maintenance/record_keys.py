@@ -23,6 +23,8 @@ def exact_keys(row: Row) -> Iterator[str]:
 def keys_of(row: Row, shared: Collection[str], *, is_named: bool) -> Iterator[str]:
     """A copy's fingerprint fits only that copy, or a blank form that was taken for one would fit every filled form."""
     yield from exact_keys(row)
+    if row["filter_reason"] and not is_named:  # It went for one passage, so its mended form may be a stranger.
+        return
     row = {**row, **{name: None for name in ("url", "source_id") if PLACEHOLDER.search(row[name] or "")}}
     addresses = set(addresses_of(row)).difference(shared)
     if row["source_id"] and addresses.intersection(addresses_of({**row, "source_id": None})):

@@ -11,11 +11,11 @@ from calve.jobs.maintenance.inventory import Inventory, RecordFile
 from calve.jobs.maintenance.named_records import records_of
 from calve.jobs.maintenance.record_keys import delivered_keys, exact_keys, keys_of, shared_with_strangers
 from calve.jobs.maintenance.spreading import on_engine
-from calve.jobs.tasks.purge_orders import FINGERPRINT, Row, content_of, is_ordered_out, is_quoting, turns_of
+from calve.jobs.tasks.purge_orders import FINGERPRINT, Likeness, Row, content_of, is_ordered_out, likenesses, turns_of
 from calve.tables.derivation import corpus_read
 from calve.tables.files import ShardFile, by_shard, read_file
 from calve.tables.filtering import among, matching_rows
-from calve.tables.purged import EMPTY_TEXT_ID, Keys, is_purged, key
+from calve.tables.purged import EMPTY_TEXT_ID, Keys, is_purged
 from calve.transforms.dedup.fingerprints import NormalizedText, has_same_particulars, without_provenance
 
 _COMPARED_IN_A_CLUSTER = 5
@@ -44,7 +44,7 @@ class Order:
     copies: Collection[str] = ()
     """The ids of the records that go although they were not asked for."""
     duplicates: tuple[str, ...] = ()
-    """Documents that stay, although a dedup stage took them for copies of these."""
+    """Documents that stay, although they have half of one of these, or a dedup stage took them for copies."""
     quoting: tuple[str, ...] = ()
     """Documents that stay, although they hold the whole text of one of these."""
 
@@ -70,21 +70,21 @@ def draw_up(inventory: Inventory, ids: Collection[str], keys: Keys) -> Order:
     if more := more - keys:
         last = [row for rows in matching(inventory, more).values() for row in rows]
         keys |= more | {each for row in last for each in exact_keys(row)}
-    duplicates = tuple(sorted(each for each in others if key("id", each) not in keys))
     texts = {row["raw_content_id"] for row in named if row["id"] in ids}
     asked = {row["id"] for row in named if row["id"] in ids or row["raw_content_id"] not in texts}
     going = {each.removeprefix("id:") for each in keys if each.startswith("id:")}
-    return Order(keys, going - asked, duplicates, tuple(sorted(_quoting(inventory, keys) - going)))
+    alike = _alike(inventory, keys)
+    quoting = {each for each, likeness in alike.items() if likeness == "quoting"} - going
+    return Order(keys, going - asked, tuple(sorted({*others, *alike} - going - quoting)), tuple(sorted(quoting)))
 
 
-def _quoting(inventory: Inventory, keys: Keys) -> set[str]:
+def _alike(inventory: Inventory, keys: Keys) -> dict[str, Likeness]:
     files = inventory.first_files if any(each.startswith(FINGERPRINT) for each in keys) else ()
-    return {each for ids in inventory.scan(partial(_quoting_in, keys), files).values() for each in ids}
+    return dict(each for own in inventory.scan(partial(_alike_in, keys), files).values() for each in own)
 
 
-def _quoting_in(keys: Keys, task: RecordFile) -> list[str]:
-    batches = task.with_texts(task.records())
-    return [each for batch in batches for each in batch["id"].filter(is_quoting(batch, keys)).to_pylist()]
+def _alike_in(keys: Keys, task: RecordFile) -> list[tuple[str, Likeness]]:
+    return [each for batch in task.with_texts(task.records()) for each in likenesses(batch, keys).items()]
 
 
 def matching(inventory: Inventory, keys: Keys) -> Records:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from calve.tables import chats
 from calve.tables.columns import PLACEHOLDER
 from calve.tables.purged import Keys, is_purged, key
+from calve.transforms.dedup.apparatus import NUMBERED_LINES, readings, unescaped, without_line_numbers
 from calve.transforms.dedup.fingerprints import (
     PASSAGE,
     Array,
@@ -40,6 +41,7 @@ Row = Mapping[str, Any]
 Kind = Literal["open", "continued", "whole", "addressed"]
 """What a fingerprint fits besides revisions at its addresses: any copy, one with all its passages, one with all and
 only those, or none."""
+Likeness = Literal["quoting", "similar"]
 
 
 @dataclass(frozen=True)
@@ -118,12 +120,16 @@ def _forms(row: Row, kind: Kind, addresses: list[str]) -> Iterator[tuple[str, Ki
 
 
 def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
-    """For each record as ingested, with `text` and `text_format`, whether it is a purged document or a copy."""
+    """For each record as ingested, with its `text`, whether it is a purged document or a copy.
+
+    One that could not be read goes for a single passage: it may be cut anywhere, and no version could use it.
+    """
     index = _index(keys)
     found = is_purged(rows, index.exact).to_numpy(zero_copy_only=False).copy()
     if not index.orders:
         return pa.array(found)
-    by_text = _with_heads(rows["text"], index)
+    by_text = _with_heads(rows, index)
+    found[[at for at in by_text if rows["filter_reason"][at].is_valid]] = True
     for at, row in enumerate(rows.select(["source", "source_id", "url", "origin"]).to_pylist()):
         addressed = [order for address in addresses_of(row) for order in index.by_address.get(address, ())]
         placed = index.by_address.get(_place_of(row), [])
@@ -136,17 +142,21 @@ def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
     return pa.array(found)
 
 
-def is_quoting(rows: pa.Table, keys: Keys) -> pa.Array:
-    """For each record, whether it has all the text of a purged document within its own."""
-    index, found = _index(keys), np.zeros(rows.num_rows, bool)
-    for at, orders in _with_heads(rows["text"], index).items():
-        found[at] = any(is_quoted(text, index.orders[each].passages) for text in _readings(rows, at) for each in orders)
-    return pa.array(found)
+def likenesses(rows: pa.Table, keys: Keys) -> dict[str, Likeness]:
+    """By id, the records that have all the text of a purged document within their own, or else half of it."""
+    index, found = _index(keys), dict[str, Likeness]()
+    for at, numbers in _with_heads(rows, index).items():
+        pairs = [(text, index.orders[each]) for text in _readings(rows, at) for each in numbers]
+        if any(is_quoted(text, order.passages) for text, order in pairs):
+            found[rows["id"][at].as_py()] = "quoting"
+        # The other kinds are of chats, which share system prompts, and of copies.
+        elif any(order.kind == "open" and is_revision(text, order.passages) for text, order in pairs):
+            found[rows["id"][at].as_py()] = "similar"
+    return found
 
 
 def _readings(rows: pa.Table, at: int) -> Iterator[NormalizedText]:
-    text = content_of({name: rows[name][at].as_py() for name in ("text", "text_format")})
-    return map(NormalizedText, dict.fromkeys([text, without_page_numbers(text, also_in_lines=True)]))
+    return map(NormalizedText, readings(content_of({name: rows[name][at].as_py() for name in ("text", "text_format")})))
 
 
 def _fits(text: NormalizedText, order: _Order, slips: int) -> bool:
@@ -154,14 +164,28 @@ def _fits(text: NormalizedText, order: _Order, slips: int) -> bool:
     return order.kind != "addressed" and is_copy(text, order.passages, may_add=may_add, may_lack=may_lack, slips=slips)
 
 
-def _with_heads(texts: pa.ChunkedArray, index: _Index) -> Mapping[int, Iterable[int]]:
-    """The orders that each text is worth comparing with. Nearly all texts have none."""
-    runs, ends = word_runs(texts)
+def _searched(rows: pa.Table) -> pa.ChunkedArray:
+    """The texts, without what would part most runs of their words. An unread record's may have stayed in `metadata`."""
+    is_odd = pc.or_kleene(rows["filter_reason"].is_valid(), pc.match_substring_regex(rows["text"], NUMBERED_LINES))
+    if not pc.any(is_odd).as_py():
+        return rows["text"]
+    texts = [
+        unescaped(f"{row['text']}\n{row['metadata']}")
+        if row["filter_reason"]
+        else f"{row['text']}\n{without_line_numbers(row['text'])}"
+        for row in rows.select(["text", "metadata", "filter_reason"]).filter(is_odd).to_pylist()
+    ]
+    return pc.replace_with_mask(rows["text"], is_odd.combine_chunks(), pa.array(texts, rows["text"].type))
+
+
+def _with_heads(rows: pa.Table, index: _Index) -> Mapping[int, Iterable[int]]:
+    """The orders that each record is worth comparing with. Nearly all have none."""
+    runs, ends = word_runs(_searched(rows))
     hits = np.flatnonzero(pc.is_in(pa.array(runs), index.heads))
     pairs = set(zip((np.searchsorted(ends, hits, "right") - 1).tolist(), runs[hits].tolist(), strict=True))
     found = defaultdict(list)
     for (at, order), count in Counter((at, order) for at, head in pairs for order in index.by_head[head]).items():
-        if count >= index.least_heads[order]:
+        if count >= index.least_heads[order] or rows["filter_reason"][at].is_valid:
             found[at].append(order)
     return found
 

@@ -1,5 +1,7 @@
 """An order holds across versions, later runs and derived corpora, and reaches nothing else."""
 
+import json
+
 import pytest
 from decoded import files_with
 from helpers import numbered, prose
@@ -196,6 +198,22 @@ def test_chats_that_share_a_long_system_prompt_are_not_copies(project):
     assert ([each.source_id for each in result.documents], len(result.duplicates)) == (["one"], 1)
 
 
+def test_a_purge_lists_what_is_similar_without_a_dedup_and_takes_a_broken_line(project):
+    def lease(tenant):
+        return f"Lease for {tenant}.\n{prose(1, 14)}\n{prose(2, 14)}"
+
+    texts = {"one": lease(SECRET), "other": lease("Tomas Reed"), **{f"n{at}": prose(at) for at in range(3, 200)}}
+    lines = [json.dumps({"id": name, "text": text}) for name, text in texts.items()]
+    project.write("data/a.jsonl", "\n".join([*lines[:2], lines[0][:200], *lines[2:]]))
+    project.run()
+    result = project.corpus.purge("one", yes=True)
+    assert [each.origin for each in result.documents] == ["a.jsonl:1", "a.jsonl:3"]
+    assert [result.origins[each].partition(": ")[2] for each in result.duplicates] == ["a.jsonl:2"]
+    project.write("data/b.jsonl", "\n".join([lines[0][:300], *lines[2:]]))
+    project.run()
+    assert project.values(f"SELECT count(*) FROM documents WHERE contains(text, '{SECRET}')") == [0]
+
+
 def test_a_redacted_delivery_stays_out_and_a_digest_that_quotes_it_is_listed(project):
     sealed = f"In re {SECRET}, at {EMAIL}. {prose(1, 4)}"
     digest = {"id": "digest", "text": f"{prose(2, 30)} It reads {sealed} {prose(3)}"}
@@ -204,7 +222,7 @@ def test_a_redacted_delivery_stays_out_and_a_digest_that_quotes_it_is_listed(pro
     project.run("use: pii")
     ids = dict(project.rows("SELECT source_id, id FROM documents"))
     delivered = project.values("SELECT text FROM documents WHERE source_id = 'sealed'")
-    assert f"quote the whole text, which stay unless named: {ids['digest']}\n" in project.cli("purge", "sealed").out
+    assert ids["digest"] in project.cli("purge", "sealed").out.partition("quote the whole text")[2]
     project.corpus.purge("sealed", yes=True)
     project.records("data/b.jsonl", delivered)
     assert project.run("use: pii").stages[0].dropped == {"purged": 2}

@@ -23,7 +23,8 @@ def lease(tenant="Marta Quill", rent="1,250"):
 
 def record(text, **fields):
     identity = {"id": "new", "content_id": "new", "raw_content_id": "new", "text_format": "plain", "text": text}
-    return identity | {"source": "court", "source_id": "1", "url": None, "origin": "april.jsonl:1"} | fields
+    rest = {"metadata": "{}", "filter_reason": None}
+    return identity | {"source": "court", "source_id": "1", "url": None, "origin": "april.jsonl:1"} | rest | fields
 
 
 def is_kept_out(new, old=None):
@@ -36,7 +37,21 @@ def fits(row, keys):
     return is_ordered_out(rows, frozenset(keys))[0].as_py()
 
 
+def counted_off(text):
+    return "\n".join(f"{at % 28 + 1:>2}  {line}" for at, line in enumerate(textwrap.wrap(text, 40)))
+
+
+AS_JSON = json.dumps({"text": lease()})
 COPIES = {
+    "quoted mail": record(textwrap.indent(textwrap.fill(lease(), 60), "> > ")),
+    "a note": record(lease().replace("payment", "payment[1]")),
+    "a report's page": record(lease().replace("payment", "*212 payment")),
+    "a link": record(lease().replace("monthly payment", "[monthly payment](https://example.org/a?b=1)")),
+    "line numbers": record(counted_off(lease())),
+    "line numbers and a note": record(counted_off(lease().replace("payment", "payment[1]"))),
+    "broken JSON": record(AS_JSON[:-1], filter_reason="invalid_json"),
+    "JSON that is cut short": record(AS_JSON[:150], filter_reason="invalid_json"),
+    "a field that was not read": record("", metadata=AS_JSON, filter_reason="missing_text"),
     "a newline": record(lease() + "\n"),
     "other lines and case": record(textwrap.fill(lease().upper(), 50)),
     "a header and a footer": record(f"Example Reports\n{lease()}Mirrored on 3 May 2031."),
@@ -50,6 +65,9 @@ COPIES = {
     "anything with its URL and source id": record(prose(3), url=URL),
 }
 STRANGERS = {
+    "another tenant, with line numbers": record(counted_off(lease("Tomas Reed"))),
+    "a sum that begins a line": record(lease().replace("1,250", "\n2 1,250")),
+    "other broken JSON": record(json.dumps(prose(3))[:-1], filter_reason="invalid_json"),
     "its number": record(prose(3)),
     "its URL alone": record(prose(3), source_id="8", url=URL),
     "another tenant": record(lease("Tomas Reed")),
@@ -76,6 +94,13 @@ def test_a_source_id_finds_revisions_unless_it_is_a_record_number(source_id, is_
 def test_the_original_of_a_purged_mirror_is_a_copy_and_another_form_is_not():
     assert is_kept_out(record(lease()), record(f"{lease()}Mirrored by Lexfind."))
     assert not is_kept_out(record(f"{TERMS[0]}\nPrinted by Tomas."), record(f"{TERMS[0]}\nPrinted by Marta."))
+
+
+def test_a_copy_may_be_garbled_and_may_add_one_kind_of_mark_to_another():
+    old = lease("Zoë Quill[3]")
+    assert is_kept_out(record(old.encode().decode("cp1252")), record(old))
+    assert is_kept_out(record(textwrap.indent(old, "> ")), record(old))
+    assert not is_kept_out(record(lease("Zoë Quill[4]")), record(old))
 
 
 def test_a_page_is_known_by_its_main_content():
