@@ -25,8 +25,9 @@ example: .venv/installed
 	$(BIN)/calve export out/example --corpus example
 	$(BIN)/calve verify out/example
 
+# Stealing keeps neighbours in one process, so that a file's fixtures and kernels are mostly made once.
 test: .venv/installed
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 
 check: .venv/installed
 	$(BIN)/ruff check .

@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 
@@ -26,12 +25,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_make_parametrize_id(val, argname):
     """Compressed bytes can hold the time, and every worker must give a test the same name."""
     return argname if isinstance(val, bytes) else None
-
-
-def pytest_collection_finish():
-    """Or the collector would search all the modules and tests again and again."""
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @pytest.fixture

@@ -87,7 +87,8 @@ def without_small_digits(text: str) -> str:
 
 def formula(tex: str, *, display: bool = False) -> str:
     """TeX on one line, between dollar signs."""
-    tex = " ".join(re.sub(r"(?<!\\)%.*\n", "\n", tex).split())  # A comment would swallow the lines joined to it.
+    above, _, last = tex.rpartition("\n")  # A comment would swallow the lines joined to it.
+    tex = " ".join([*re.sub(r"(?<!\\)%.*", "", above).split(), *last.split()])
     if styled := re.fullmatch(r"\{\\(?:display|text)style (.*)\}", tex):  # MediaWiki wraps every formula so.
         tex = styled[1].strip()
     mark = "$$" if display else "$"

@@ -9,13 +9,14 @@ from resiliparse.parse.html import HTMLTree
 from calve.transforms.html.parsing import TOKEN, untangled
 from calve.transforms.kernels.html_tangles import slimmed
 
-_PASSED_OVER = re.compile(r"/\*.*?\*/|@[^{};]*+(?:;|\{(?:[^{}]++|\{[^{}]*+\})*+\})", re.DOTALL)
-_RULE = re.compile(r"([^{}]++)\{([^{}]*+)\}")
+# Neither fails after a long scan only to begin it again a character later.
+_PASSED_OVER = re.compile(r"/\*.*?(?:\*/|\Z)|@[^{};]*+(?:;|\{(?:[^{}]++|\{[^{}]*+\})*+\})?", re.DOTALL)
+_RULE = re.compile(r"(?<![^{}])([^{}]++)\{([^{}]*+)\}")
 _SHIFTED = r"(?=.*font-size:(0?\.\d|\d\d(\.\d+)?%|small))(?=.*position:relative).*(?<![\w-])"
 _MEANINGS = {
-    "del": re.compile(r".*(display:none|visibility:hidden|text-decoration[\w-]*:[^;]*line-through)"),
-    "sup": re.compile(rf".*vertical-align:super|{_SHIFTED}(top:-|bottom:0*\.?0*[1-9])"),
-    "sub": re.compile(rf".*vertical-align:sub|{_SHIFTED}(bottom:-|top:0*\.?0*[1-9])"),
+    "del": re.compile(r".*(display:none|visibility:hidden|text-decoration[\w-]{0,20}:[^;]{0,200}line-through)"),
+    "sup": re.compile(rf".*vertical-align:super|{_SHIFTED}(top:-|bottom:0*+\.?0*+[1-9])"),
+    "sub": re.compile(rf".*vertical-align:sub|{_SHIFTED}(bottom:-|top:0*+\.?0*+[1-9])"),
 }
 
 

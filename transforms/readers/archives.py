@@ -29,7 +29,7 @@ def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
 
 def zip_members(archive: zipfile.ZipFile) -> Iterator[Member]:
     for member in archive.infolist():
-        if not member.is_dir() and _is_wanted(member.filename):
+        if not member.filename.endswith("/") and _is_wanted(member.filename):
             yield _shown(member.filename), member.file_size, member_chunks(archive, member)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from calve.transforms.readers.problems import Limits, is_deeper
 
 _OPENS = re.compile(r"\s*[\[{]")
-_TEXT = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
+_TEXT = r"""'[^'\\]*+(?:\\.[^'\\]*+)*+'?|"[^"\\]*+(?:\\.[^"\\]*+)*+"?"""
 # NumPy, and so a data frame that was read from Parquet, prints an array with no commas, or as array([...], dtype=...).
 _NUMPY = re.compile(rf"({_TEXT}|[\]}}])(\s+(?=['\"\[{{]|array\())?|array(?=\()|,\s*dtype=[^)]*", re.DOTALL)
 

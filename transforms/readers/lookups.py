@@ -21,6 +21,7 @@ from calve.transforms.readers.raw import RawRecord, Reading, ReadOptions
 from calve.transforms.readers.records import file_records
 
 _TABLES = ("csv", "tsv", "xlsx", "jsonl", "json", "parquet", "arrow")
+_MOST_COLUMNS = 16_384  # As a spreadsheet has. Each takes time, however few its rows are.
 _SPACE = " \t\r\n\xa0\u200b\ufeff"
 _MEASURE = re.compile(r"[-+]?(0|[1-9][0-9]{0,17}|(?=\.))(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _ID = re.compile(r"(.*[ _])?id", re.IGNORECASE)
@@ -125,6 +126,8 @@ def _columns(path: Path, reading: Reading) -> dict[str, pa.Array]:
     rows = [record.fields for record in _records(path, reading)]
     if not (names := dict.fromkeys(name for row in rows for name in row)):
         raise UsageError(f"{path} is empty. It needs at least the names of its columns.")
+    if len(names) > _MOST_COLUMNS:
+        raise UsageError(f"{path} has {len(names):,} columns, and a lookup or a list may have {_MOST_COLUMNS:,}.")
     rows = [row for row in rows if any(value is not None for value in row.values())]
     return {name: _array([row.get(name) for row in rows]) for name in names}
 

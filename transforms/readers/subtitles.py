@@ -4,7 +4,7 @@ import re
 from html import unescape
 
 _CUE = re.compile(r"^[\d:.,]+ *--> *[\d:.,]+.*((?:\n(?![^\n]*-->|\d+\n[^\n]*-->).+)*)", re.MULTILINE)
-_VOICE = re.compile(r"<v(?:\.[^ >]*)? ([^<>]+)>")
+_VOICE = re.compile(r"<v(?:\.[^ <>]*)? ([^<>]+)>")
 _MARKUP = re.compile(
     r"<(s|rt)>[^<]*+</\1>|</?(?:[biuvc]|ruby|rt)(?:\.[\w.-]+)?>|</?(?:font|lang)\b[^<>]*>|<[\d:.]+>"
     r"|\{(?:\\|[cfpsy]:)[^{}]*\}",

@@ -13,10 +13,11 @@ from fuzzing.mutations import built
 from fuzzing.seeds import seeds
 from fuzzing.watching import LOG
 from helpers import ROOT
-from office_files import IMAGE, drawn_pdf, paragraph, placed, written_docx
+from office_files import IMAGE, drawn_pdf, paragraph, placed, written_docx, zipped
 from source_files import jsonl, outcomes, parquet, read, response, warc_record
 
 from calve.catalog.errors import Place, UsageError
+from calve.transforms.readers.cells import decoded
 from calve.transforms.readers.lookups import read_list, read_lookup
 from calve.transforms.readers.mapping import FieldMapping, map_records
 
@@ -82,6 +83,10 @@ def test_xml_in_an_encoding_that_its_parser_lacks(changed, encoding):
     assert outcomes(changed("a.epub", "META-INF/container.xml", b"utf-8", encoding), "a.epub") == ["damaged_epub"]
 
 
+def test_a_zip_member_without_a_name():
+    assert outcomes(zipped({"": "One", "b.txt": "Two"}), "a.zip") == ["One", "Two"]
+
+
 def test_damage_is_told_in_words(changed):
     assert errors(changed("a.epub", "b/a.opf", b'idref="1"', b'idref="2"'), "a.epub") == [
         ("damaged_epub", "its spine has a chapter that its manifest does not describe")
@@ -120,6 +125,18 @@ def test_lookups_with_values_that_are_no_texts(project):
 
 
 # Each of those that follow takes many times as long if its work grows with the square of its size.
+
+
+def test_marks_that_open_and_never_close(changed):
+    assert outcomes(f"WEBVTT\n\n00:01.000 --> 00:02.000\n{'<v.' * 100_000}", "a.vtt") == ["<v." * 100_000]
+    assert outcomes(f"<article><body><tex-math>{'%' * 300_000}</tex-math></body></article>", "a.nxml") == [
+        f"${'%' * 300_000}$"
+    ]
+    assert decoded(cell := "[" + "\\'" * 100_000) == cell
+    for opening in (b"/* ", b"@", b"a"):
+        sheet = b"p {display: none}" + opening * 300_000
+        (text,) = outcomes(changed("a.epub", "b/a.css", None, sheet), "a.epub")
+        assert "if a:" in text and "1987" not in text
 
 
 @pytest.mark.slow
@@ -176,3 +193,5 @@ def test_many_bad_items_late_in_an_array():
 def test_a_lookup_with_many_columns(project):
     header = "language,script,min_score,stop_words" + ",a," * 8000
     assert read_lookup(project.write("a.csv", f"{header}\nfr,Latn,1,le\n"), Place("job.yaml")).num_columns == 8004
+    with pytest.raises(UsageError, match="has 20,001 columns"):
+        read_lookup(project.write("b.csv", "a," * 20_000 + "b\n"), Place("job.yaml"))
