@@ -156,6 +156,7 @@ def export_everything(project, name, *options):
             yield folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "recipe", [pytest.param(name, marks=[pytest.mark.heavy] * (name == "fineweb-full")) for name in REDACTING]
 )
@@ -176,6 +177,7 @@ def test_nothing_leaves_a_redacted_corpus(project, recipe):
         assert canary.found(Path("report.html").read_bytes()) == set(), options
 
 
+@pytest.mark.slow
 def test_the_search_finds_what_is_there(project):
     canary = Canaries(0)
     folder = plant(project, canary)
@@ -229,6 +231,7 @@ FAILURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("failure", "workers"), [*((name, 1) for name in FAILURES), ("cast", 2), ("raises", 2)])
 def test_no_failure_tells(project, failure, workers):
     canary, change = Canaries(failure), FAILURES[failure]

@@ -112,6 +112,7 @@ def test_commands_that_cannot_run_here_at_least_parse(path):
                 assert parsed(command)
 
 
+@pytest.mark.slow
 def test_shell_and_python_examples_run(project):
     shutil.copytree(ROOT / "examples/quickstart/data", "crawl")
     ran = 0
@@ -158,6 +159,7 @@ def follow(project, path):
             assert [line for line in steady_lines(block) if line not in steady_lines(printed)] == [], printed
 
 
+@pytest.mark.slow
 def test_the_tutorial_gives_the_output_that_it_shows(project):
     shutil.copytree(ROOT / "examples/tutorial", "clone/examples/tutorial")
     os.chdir("clone")
@@ -165,12 +167,14 @@ def test_the_tutorial_gives_the_output_that_it_shows(project):
     assert blocks(TUTORIAL, "yaml")[0] in Path("job.yaml").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [path for path in GUIDES if blocks(path, "sh")], ids=lambda path: path.name)
 def test_a_guide_can_be_followed(project, path):
     subprocess.run([ROOT / "examples/guide-files.sh"], check=True)
     follow(project, path)
 
 
+@pytest.mark.slow
 def test_the_example_job_and_rules_run(project):
     opinion = {"id": "a", "body": "The court held, in 5 U.S. 137, that the law was void. " * 5, "year": 1990}
     project.records("data/opinions/a.jsonl.zst", [opinion | {"date": "1990-01-01", "meta": {"link": "u"}}])

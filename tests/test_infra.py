@@ -76,6 +76,7 @@ def test_the_image_has_the_ray_that_the_cluster_names():
     assert f"\nray=={ray['spec']['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", ["entrypoint", "loopback-only", "slurm.sh"])
 def test_scripts_parse(script):
     assert subprocess.call(["bash", "-n", ROOT / "infra" / script]) == 0

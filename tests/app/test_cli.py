@@ -23,6 +23,7 @@ def modules_after(*commands):
     return [set(line.split()) for line in printed.splitlines() if line.startswith("loaded:")]
 
 
+@pytest.mark.slow
 def test_a_question_loads_only_what_it_uses(project):
     project.records("data/a.jsonl", numbered(5))
     project.run("keep: length(source_id) > 0 AND source_id < '3'")
@@ -58,6 +59,7 @@ def test_the_funnel_goes_to_stdout_and_progress_to_stderr(project):
     assert "Nothing changed" in project.cli("run", "job.yaml").out
 
 
+@pytest.mark.slow
 def test_bars_are_drawn_on_a_terminal(project):
     project.records("data/a.jsonl", numbered(4))
     ours, theirs = pty.openpty()
@@ -72,6 +74,7 @@ def test_bars_are_drawn_on_a_terminal(project):
     assert "━" in drawn.decode() and b"ingest" in drawn
 
 
+@pytest.mark.slow
 def test_query_formats_keep_text_as_text(project):
     text = '=cmd()\x1b[2J\x9b[bold]\n,"é\u202e'
     project.records("data/a.jsonl", [text])
@@ -125,6 +128,7 @@ def test_the_warehouse_variable_and_the_only_corpus(project, monkeypatch):
     assert (project.folder / "elsewhere/catalog.db").exists()
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(project):
     project.records("data/a.jsonl", ["a"])
     script = project.write(

@@ -74,6 +74,7 @@ def histories(page):
     return re.findall(r'href="([^"]*)">History', page)
 
 
+@pytest.mark.slow
 def test_every_count_is_that_of_its_list(get):
     pages = get("/"), get("/compare", at="v1", **{"from": "v2"}), get("/try", **{"short.min_size": "300"})
     counts = {link: n for page in pages for link, n in re.findall(r'class="count" href="([^"]*)">([\d,]+)', page)}
@@ -101,6 +102,7 @@ def test_the_counts_agree_after_chunk_and_synthesize(get, project):
     assert "chunk" not in project.corpus.try_rule("size > 0").overlap
 
 
+@pytest.mark.slow
 def test_the_pages_of_a_list_hold_each_document_once(get, project):
     for query, ids in [
         ({"state": "kept"}, project.values("SELECT id FROM documents WHERE is_valid")),

@@ -21,6 +21,7 @@ def run(project):
     return calve.Corpus("test", catalog="mock").run(project.job(), workers=1)
 
 
+@pytest.mark.slow
 def test_a_user_needs_no_right_to_make_namespaces_nor_to_see_those_of_others(project, catalog):
     closed = {("POST", "namespaces"), ("GET", "namespaces/payroll/tables")}
     catalog.refuses = lambda *request: 403 if request in closed or "payroll/" in request[1] else None

@@ -64,6 +64,7 @@ def test_the_answers_are_those_with_the_whole_lookup(rule):
         assert cut["listed"].num_rows in (range(13) if rule in KEYED else [6001])
 
 
+@pytest.mark.slow
 def test_a_job_indexes_a_lookup_once_for_its_rule_and_once_for_its_where(project, small_shards):
     project.records("data/a.jsonl", [{"id": f"case-{n * 100}", "text": f"Text {n}. " * 20} for n in range(90)])
     project.write("sealed.csv", "case_id\n" + "".join(f"case-{n}\n" for n in range(6000)))

@@ -9,6 +9,7 @@ import calve
 LONG = "(SELECT len(list(x)) FROM (SELECT unnest(range(n * 10000)) AS x FROM documents WHERE n < 25))"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", [{"stages": "[sql: rule.sql]"}, {"stages": "[]", "audits": "[sql: audit.sql]"}])
 def test_the_limit_reaches_a_rule_and_an_audit(project, monkeypatch, job):
     project.records("data/a.jsonl", numbered(30))

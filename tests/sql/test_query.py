@@ -18,6 +18,7 @@ def history(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_every_kind_of_ref(history):
     second, first = history.corpus.log()
     ingest = first.stages[0].snapshot_id

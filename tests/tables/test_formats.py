@@ -16,6 +16,7 @@ def test_every_format_has_a_fixture():
     assert all(any(FIXTURES.glob(f"format-{version}*")) for version in range(1, FORMAT_VERSION + 1))
 
 
+@pytest.mark.slow
 def test_a_stored_warehouse_and_export(server, monkeypatch):
     monkeypatch.setenv("JUDGE_SERVER", server.url)
     server.answer = lambda prompt: said('{"reason": "New.", "score": 1}')

@@ -51,6 +51,7 @@ def data(project):
     project.records("data/a.jsonl", numbered(30))
 
 
+@pytest.mark.slow
 def test_plain_pyiceberg_reads_every_stage(project, data, small_shards):
     project.write("shout.sql", "SELECT id, upper(text) AS text, [n, 1] AS pair FROM documents WHERE n % 2 = 0")
     result = project.run(score(project, "n / 2"), "keep: n < 20", "sql: shout.sql", "use: exact_dedup", source=NUMBERED)
@@ -152,6 +153,7 @@ def test_a_doubled_or_missing_text_is_an_error(project, data, damage):
     assert not (project.folder / "out").exists()
 
 
+@pytest.mark.slow
 def test_of_two_runs_one_publishes_and_the_other_says_so(project, data):
     project.write("rival.yaml", "corpus: test\nsources: [{name: docs, path: data}]\nstages: [{keep: 'true'}]")
     project.write(
@@ -238,6 +240,7 @@ def test_awkward_folder_names(tmp_path, name):
     assert project.values("SELECT min(origin) FROM documents") == ["[x] ü.jsonl:1"]
 
 
+@pytest.mark.slow
 def test_a_catalog_from_pyicebergs_configuration(project, data):
     settings = {
         "PYICEBERG_CATALOG__LAKE__URI": f"sqlite:///{project.folder}/lake.db",

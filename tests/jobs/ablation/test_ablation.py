@@ -61,6 +61,7 @@ def text_of(sequences):
     return bytes(min(token, 10) if token > 255 else token for token in sequences.ravel().tolist()).decode()
 
 
+@pytest.mark.slow
 def test_damage_loses_and_nothing_is_trained_twice(ablated, shared):
     result = ablated("main", "v1", seeds=3)
     assert (result.winner, result.runs_trained, result.tokens) == ("v1", 6, TOKENS)
@@ -78,6 +79,7 @@ def test_damage_loses_and_nothing_is_trained_twice(ablated, shared):
     assert shared.values(f"SELECT winner FROM ablations WHERE ablation_id = '{result.ablation_id}'") == ["v1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arm, options",
     [
@@ -107,6 +109,7 @@ def test_a_small_arm_repeats_and_says_so_but_never_holds_the_evaluation_texts(ab
         assert count == TOKENS and "Held" not in text_of(sequences) and text_of(sequences).count("Text 3:") >= 2
 
 
+@pytest.mark.slow
 def test_a_random_drop_tells_a_rule_from_less_data_and_dedup_is_said_to_be_hidden(ablated):
     result = ablated("v1/ingest", "v1 where n < 100", random_drop=True, seed=30)
     assert [(arm.documents, arm.is_control) for arm in result.arms] == [(342, False), (100, False), (100, True)]
@@ -116,6 +119,7 @@ def test_a_random_drop_tells_a_rule_from_less_data_and_dedup_is_said_to_be_hidde
     assert any("a random drop of the same size" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_a_killed_ablation_resumes_and_keeps_its_versions_from_gc(ablated, tmp_path, monkeypatch):
     project = made(tmp_path)
 
@@ -135,6 +139,7 @@ def test_a_killed_ablation_resumes_and_keeps_its_versions_from_gc(ablated, tmp_p
     assert "before a purge" in project.corpus.report(tmp_path / "report.html", at="v2").read_text()
 
 
+@pytest.mark.slow
 def test_results_are_in_the_report_and_the_card_without_what_is_private(ablated, shared, tmp_path):
     shared.corpus.tag("for-acme", at="v1")
     result = ablated("for-acme mix docs=1 where text NOT LIKE '%<b>Jane Roe%'", "v2", seed=40)
@@ -150,6 +155,7 @@ def test_results_are_in_the_report_and_the_card_without_what_is_private(ablated,
         assert "set #1" in shown
 
 
+@pytest.mark.slow
 def test_the_command_takes_many_files_and_names_the_winner(ablated, shared, capsys, monkeypatch):
     monkeypatch.chdir(shared.folder)
     shared.records("asked.jsonl", [{"question": text[:90], "answer": text[90:]} for text in HELD_OUT])

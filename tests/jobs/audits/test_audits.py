@@ -14,6 +14,7 @@ def audits(*items):
     return "audits:\n" + "".join(f"  - {item}\n" for item in items)
 
 
+@pytest.mark.slow
 def test_a_query_for_bad_rows_blocks_and_an_edit_of_it_computes_nothing(project):
     project.records("data/a.jsonl", numbered(10))
     project.write("big.sql", "-- Too big.\n-- most: 5\nSELECT n, text || chr(27) AS t FROM documents WHERE n > :most")
@@ -95,6 +96,7 @@ def crawl(project, name, seed, count=600, shift=0.0):
     project.records(name, [{"text": f"{seed} {at}", "x": score} for at, score in enumerate(scores)])
 
 
+@pytest.mark.slow
 def test_drift_names_the_source_and_signal_and_only_a_declared_audit_blocks(project):
     def run(*, top="audits: [max_drift: 0.1]", scale=1, least=-1, **options):
         sources = "".join(f"  - {{name: {name}, path: {name}, columns: {{x: x}}}}\n" for name in ("news", "forum"))

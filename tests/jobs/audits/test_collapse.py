@@ -21,6 +21,7 @@ def stops(project, message, *stages, **options):
     assert valid(project) == before
 
 
+@pytest.mark.slow
 def test_most_files_vanish(project):
     paths = files(project, 10)
     project.run()
@@ -44,6 +45,7 @@ def test_most_records_vanish(project, rest):
     stops(project, "lost most documents: there are 40, and were 100")
 
 
+@pytest.mark.slow
 def test_a_small_source_beside_a_large_one_and_a_source_in_place_of_all(project):
     files(project, 1, 200, "large")
     small = files(project, 4, 5, "small")
@@ -56,6 +58,7 @@ def test_a_small_source_beside_a_large_one_and_a_source_in_place_of_all(project)
     assert project.run(inputs=["large"]).version == "v2"
 
 
+@pytest.mark.slow
 def test_decisions_are_no_losses(project):
     paths = files(project, 10)
     project.run(source="columns: {n: n}")

@@ -37,6 +37,7 @@ def plain_samples(before, after, source):
     return len(new), [sorted(sample(was)), sorted(again), sorted(sample(new))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["append", "move"])
 def test_the_samples_are_those_of_a_plain_join(project, only_on_workers, monkeypatch, change):
     def run():
@@ -70,6 +71,7 @@ def test_the_samples_are_those_of_a_plain_join(project, only_on_workers, monkeyp
     assert not list(project.warehouse.rglob("scratch-*"))
 
 
+@pytest.mark.slow
 def test_a_collapse_and_a_query_are_found_by_workers(project, only_on_workers):
     project.records("data/a.jsonl", numbered(100))
     project.run(source=COLUMNS, workers=2)

@@ -28,6 +28,7 @@ def refused(project, message, at=None):
     assert ADDRESS not in project.corpus.report(at=at).read_text()
 
 
+@pytest.mark.slow
 def test_a_pilot_that_stops_before_any_redaction(project):
     second = "{use: pii, name: phones, with: {kinds: [PHONE_NUMBER]}}"
     for until, missing in (("ingest", "pii"), ("short", "pii"), ("pii", "phones")):
@@ -37,6 +38,7 @@ def test_a_pilot_that_stops_before_any_redaction(project):
     assert project.corpus.export("out", at="pilot").documents == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("audit", "message"),
     [("{stage: short, max_dropped: 0}", "before the job's stage 'pii'"), ("sql: any.sql", "failed its audits")],
@@ -48,6 +50,7 @@ def test_a_run_whose_audit_failed(project, audit, message):
     refused(project, message, failed.value.branch)
 
 
+@pytest.mark.slow
 def test_a_job_that_lost_its_redaction_even_once_gc_has_forgotten_it(project):
     project.run(SHORT)
     project.corpus.export("before")
@@ -68,6 +71,7 @@ def test_the_report_shows_what_pii_has_seen(project):
     assert f"Ask {ADDRESS}" in project.corpus.report(allow_unredacted=True).read_text()
 
 
+@pytest.mark.slow
 def test_errors_quote_documents_on_request_or_where_nothing_is_redacted(project):
     cast = "{name: cast, keep: CAST(text AS INT) > 0}"
     project.job(cast)
@@ -79,6 +83,7 @@ def test_errors_quote_documents_on_request_or_where_nothing_is_redacted(project)
     assert ADDRESS not in error and "(docs: a.jsonl:1): Conversion Error: (withheld)" in error
 
 
+@pytest.mark.slow
 def test_a_source_is_exported_only_under_a_name_that_the_user_gave(project):
     project.records("quist-divorce/a.jsonl", [prose(3), prose(4)])
     project.run("keep: source != 'quist-divorce' OR true", inputs=["web=data", "quist-divorce"])
@@ -110,6 +115,7 @@ def test_the_card_says_what_was_not_looked_for(project):
     assert "| email addresses | 2 | 2 |" in looked and "phone numbers" in others and "names of people" in others
 
 
+@pytest.mark.slow
 def test_a_corpus_made_of_unredacted_records_is_guarded_too(project):
     project.run(PII)
 

@@ -35,6 +35,7 @@ def write_pages(project):
     project.records("data/a.jsonl", rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STAGES)
 def test_many_shards_and_parts_give_the_rows_of_one(project, request, monkeypatch, name):
     whole = Project(project.folder / "whole")
@@ -83,6 +84,7 @@ def test_a_fault_in_what_is_sent_is_the_stages_own_error(project, small_shards, 
     assert not list(project.warehouse.rglob("scratch-*"))
 
 
+@pytest.mark.slow
 def test_a_killed_worker_stops_a_local_exchange_and_leaves_nothing_behind(tmp_path):
     for _ in ("sender", "receiver"):
         with closing(LocalEngine(2)) as engine, pytest.raises(WorkerDied):

@@ -40,6 +40,7 @@ def made(tmp_path_factory):
         yield project, run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 def test_the_counts_are_those_of_a_run(made, edit):
     (project, run), (name, rule) = made, EDITS[edit]

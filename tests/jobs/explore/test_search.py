@@ -77,6 +77,7 @@ def story(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_versions_and_deliveries(story):
     found = story.corpus.find(SECRET)
     recipients = {each.export_id: each.recipient for each in found.deliveries}
@@ -106,6 +107,7 @@ def test_each_text_is_read_once(story, monkeypatch):
     assert sorted(read) == story.values("SELECT content_id FROM content ORDER BY 1")
 
 
+@pytest.mark.slow
 def test_the_command_and_a_purge_of_what_it_lists(story, project):
     story.corpus.copy(project.warehouse)
     project.write("phrases.txt", f"nothing of the kind\r\n\r\n{SECRET}\r\n".encode("utf-16"))

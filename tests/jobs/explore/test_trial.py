@@ -138,6 +138,7 @@ def test_sweeps(made):
     assert list(left.values()) == sorted(left.values(), reverse=True) and max(left.values()) > len(kept)
 
 
+@pytest.mark.slow
 def test_gained_documents_wait_for_stages_that_cannot_be_replayed(project):
     project.write("listed.csv", "n\n20\n")
     stages = ["sql: measure.sql", "sql: size.sql", "{name: listed, drop: size IN (FROM listed) OR size < 3}"]
@@ -155,6 +156,7 @@ def test_gained_documents_wait_for_stages_that_cannot_be_replayed(project):
         project.corpus.try_rule(settings={"exact_dedup.prefer": "id"})
 
 
+@pytest.mark.slow
 def test_later_built_in_stages_are_rehearsed(project, monkeypatch):
     project.records("data/a.jsonl", varied_pages(80))
     stages = [
@@ -190,6 +192,7 @@ def test_a_lost_documents_copy_comes_back_and_is_not_called_near(project):
     assert trial.samples["gained"][0].note == "no longer dropped by exact_dedup"
 
 
+@pytest.mark.slow
 def test_no_text_is_read_but_the_samples(project, monkeypatch):
     monkeypatch.setattr("calve.tables.files.ROW_GROUP_BYTES", 200)
     run(fill(project), ["sql: measure.sql", "sql: size.sql"])
@@ -244,6 +247,7 @@ def test_refusals(made, rule, options, message):
         made.corpus.try_rule(rule, **{"at": "v1", **options})
 
 
+@pytest.mark.slow
 def test_the_command(made, capsys):
     def cli(*arguments):
         return Project(made.folder, capsys).cli("try", *arguments, "--at", "v1", "--warehouse", made.warehouse)

@@ -113,6 +113,7 @@ def test_a_key_may_have_a_password(tmp_path, monkeypatch):
         private_key(path)
 
 
+@pytest.mark.slow
 def test_nothing_private_gets_in_and_the_card_gives_the_figures(project, monkeypatch):
     monkeypatch.setenv("PII_KEY", "planted-key-0123")
     records = [
@@ -163,6 +164,7 @@ def test_rules_keep_their_strings_unless_they_could_name_someone(sql, shown):
     assert public_sql(sql, wording_for([Column(*each) for each in kinds.items()], {})) == (shown or sql)
 
 
+@pytest.mark.slow
 def test_deliveries_are_pinned_recorded_and_compared(project):
     project.records("data/a.jsonl", numbered(10))
     first = project.run("keep: n < 6", source="columns: {n: n}")

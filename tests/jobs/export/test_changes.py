@@ -33,6 +33,7 @@ def check_lists(old, new):
     assert own.items() <= now.items() and len(now) - len(own) == counts_in_card(new)[0]
 
 
+@pytest.mark.slow
 def test_renames_purges_edits_and_selections(project):
     first = project.records("data/a.jsonl", numbered(150))
     project.run(source=MAPPING)
@@ -68,6 +69,7 @@ def test_each_part_of_a_delivery_is_compared_with_its_own_last(project):
     check_lists("old-train", "new-train")
 
 
+@pytest.mark.slow
 def test_a_rollback_and_a_narrower_selection_remove_documents_too(project):
     project.records("data/a.jsonl", numbered(4))
     project.run(source=MAPPING)

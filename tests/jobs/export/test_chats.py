@@ -123,6 +123,7 @@ def test_a_long_chat_is_rendered_a_few_times_over(tmp_path, monkeypatch):
     assert encode(tmp_path, THINKING, TOOL_CHAT * 100).marks.any() and len(rendered) < 6 * 600
 
 
+@pytest.mark.slow
 def test_an_export_counts_what_the_template_cannot_write(project):
     thought = {"role": "assistant", "content": "B", "reasoning_content": "Hm."}
     chats = [said("A", "B"), TOOL_CHAT, [*said("C"), thought], [*said("D"), thought]]
@@ -141,6 +142,7 @@ def test_an_export_counts_what_the_template_cannot_write(project):
     assert project.corpus.export("text", tokenizer="bytes", as_text=True).documents == 4
 
 
+@pytest.mark.slow
 def test_a_template_gets_a_recorded_date_and_each_chat_s_variables(project):
     project.records("data/a.jsonl", [{"messages": said("A", "B"), "chat_template_kwargs": {"mode": "<|end|>"}}])
     project.run()
@@ -163,6 +165,7 @@ def test_a_control_token_is_a_token_where_it_opens_an_answer(project):
     assert shown(row["input_ids"], row["assistant_masks"]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["parquet", "jsonl", "mds", "webdataset", "iceberg"])
 def test_labelled_chats_and_pairs_leave_as_trl_reads_them(project, format):
     records = [
@@ -197,6 +200,7 @@ def test_an_export_with_fewer_columns_than_today_s_reproduces(project, monkeypat
     assert "completion" not in samples("out")[0] and project.corpus.reproduce("out") == calve.verify("out")
 
 
+@pytest.mark.slow
 def test_a_bad_answer_never_leaves_as_a_good_one(project):
     weighted = [*said("A"), {"role": "assistant", "content": "B", "weight": 0}, *said("C", "D")]
     project.records("data/a.jsonl", [{"messages": said("A", "B"), "label": False}, {"messages": weighted}])

@@ -18,6 +18,7 @@ def by_id(rows):
     return sorted(rows, key=lambda row: row["id"])
 
 
+@pytest.mark.slow
 def test_parquet_and_jsonl_hold_the_valid_documents_under_one_digest(shared):
     options = {"where": TEXTS, "columns": ["n", "weight", "day"], "readers": 3}
     parquet, jsonl = (shared.corpus.export(name, format=name, **options) for name in ("parquet", "jsonl"))
@@ -45,6 +46,7 @@ def test_chats_and_pairs_have_the_shapes_that_trl_reads(shared, format):
         assert list(rows[0]) == ["id", "text", "source", "url", "license"]
 
 
+@pytest.mark.slow
 def test_tool_calls_and_labels_survive_every_format(project):
     call = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "f", "arguments": {"a": 1}}}]}
     chat = {"messages": [{"role": "user", "content": "Hi"}, call], "tools": [{"name": "f"}], "label": False}
@@ -58,6 +60,7 @@ def test_tool_calls_and_labels_survive_every_format(project):
     assert calve.verify("parquet").digest == calve.verify("jsonl").digest
 
 
+@pytest.mark.slow
 def test_an_iceberg_export_is_one_table_with_no_history(shared, tokenizer, monkeypatch):
     shared.corpus.export("out", format="iceberg", where=TEXTS, readers=2, location=Path("out").resolve())
     table = StaticTable.from_metadata("out/metadata/v1.metadata.json")
@@ -69,6 +72,7 @@ def test_an_iceberg_export_is_one_table_with_no_history(shared, tokenizer, monke
     assert StaticTable.from_metadata("metadata/v1.metadata.json").scan().to_arrow().to_pylist() == samples(".")
 
 
+@pytest.mark.slow
 def test_files_do_not_depend_on_workers_shards_warehouse_or_later_runs(shared, tokenizer, tmp_path, small_shards):
     options = {"format": "mds", "tokenizer": tokenizer, "readers": 4, "mix": "web=3,code=1", "max_epochs": 2}
     first = shared.corpus.export("first", workers=1, **options)
@@ -144,6 +148,7 @@ def failing_at_the_third_shard(monkeypatch, error):
     monkeypatch.setattr(build, "write_shard", write_shard)
 
 
+@pytest.mark.slow
 def test_a_stopped_export_is_not_whole_and_resumes(shared, monkeypatch):
     shared.corpus.export("whole", readers=4)
     failing_at_the_third_shard(monkeypatch, KeyboardInterrupt)

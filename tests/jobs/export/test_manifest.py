@@ -35,6 +35,7 @@ def seal(manifest, files):
     Path("out/SHA256SUMS").write_bytes(checksums)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["mds", "megatron", "parquet"])
 def test_any_value_anywhere_in_a_manifest(shared, tokenizer, format):
     whole = shared.corpus.export(

@@ -39,6 +39,7 @@ def test_best_fit_reads_no_further_than_it_looks_ahead():
     assert next(batches)["line"][0].as_py() < packing.LOOKAHEAD + 200
 
 
+@pytest.mark.slow
 def test_samples_hold_the_documents_with_their_masks_and_padding_has_none(shared, tokenizer, monkeypatch):
     shared.corpus.export("whole", tokenizer=tokenizer, where=BEST_FIT["where"], workers=1)
     whole, numbers = {row["id"]: row for row in samples("whole")}, dict(shared.rows("SELECT id, n FROM documents"))
@@ -62,6 +63,7 @@ def test_samples_hold_the_documents_with_their_masks_and_padding_has_none(shared
     assert shared.corpus.reproduce("out", workers=1) == export and "best fit" in Path("out/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_every_format_holds_the_mask_and_the_boundaries(shared, tokenizer):
     found = []
     for format in ("parquet", "jsonl", "mds", "webdataset", "megatron", "iceberg"):

@@ -27,6 +27,7 @@ def corpus(project):
     return project.corpus
 
 
+@pytest.mark.slow
 def test_it_has_the_digest_of_any_other_format_and_verifies(project, corpus):
     options = {"columns": "n,half", "by": "category"}
     with lists(project):

@@ -63,6 +63,7 @@ def test_a_url_that_names_no_bucket_is_refused(shared, place):
     assert not os.listdir()
 
 
+@pytest.mark.slow
 @heavy
 @pytest.mark.parametrize("format", ["mds", "iceberg"])
 def test_the_files_are_those_of_a_folder(shared, s3_server, url, format):
@@ -91,6 +92,7 @@ def test_verify_names_each_difference(shared, s3_server, url):
     assert list(failure.value.problems) == expected
 
 
+@pytest.mark.slow
 @heavy
 def test_nothing_is_overwritten(shared, s3_server, url, tmp_path):
     shared.corpus.export(f"{url}/whole")
@@ -179,6 +181,7 @@ def test_gc_and_purge_clear_what_a_killed_export_left(project, s3_server, url, c
     assert calve.verify(url).documents == 9 - (command == "purge")
 
 
+@pytest.mark.slow
 @heavy
 def test_workers_need_no_path_of_the_driver(project, corpus_in_s3, s3_server, url, monkeypatch, small_shards):
     """The warehouse is in S3 too, so the documents go through the exchange."""

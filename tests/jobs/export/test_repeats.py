@@ -19,6 +19,7 @@ def copies(shared, folder="out", part="index"):
     return Counter(numbers[row["id"]] for row in samples(folder, part))
 
 
+@pytest.mark.slow
 def test_each_number_is_met_and_copies_lie_apart(shared):
     outcome = shared.cli("export", "out", "--where", WEB, "--repeat", BY_QUARTER, "--workers", 1)
     found = copies(shared)
@@ -42,6 +43,7 @@ def test_each_number_is_met_and_copies_lie_apart(shared):
     assert len(list(_total_problems(manifest))) == 2
 
 
+@pytest.mark.slow
 def test_the_seed_settles_fractions_and_a_lost_document_moves_few_others(shared, tokenizer):
     def drawn(folder, where=WEB, **options):
         shared.corpus.export(folder, where=where, repeat="0.1 + n % 2 * 0.8", workers=1, **options)
@@ -53,6 +55,7 @@ def test_the_seed_settles_fractions_and_a_lost_document_moves_few_others(shared,
     assert len(drawn("d", where=f"{WEB} AND n <> {min(first)}") ^ first) <= 3
 
 
+@pytest.mark.slow
 def test_a_mix_draws_from_the_copies(shared, tokenizer):
     repeat = "CASE WHEN source = 'code' THEN 3 WHEN source = 'web' THEN 1 + n % 2 * 3 END"
     options = {"tokenizer": tokenizer, "repeat": repeat, "workers": 1}
@@ -72,6 +75,7 @@ def test_a_mix_draws_from_the_copies(shared, tokenizer):
     assert shared.corpus.reproduce("out", workers=1) == export
 
 
+@pytest.mark.slow
 def test_deliveries_count_a_document_once_and_the_manifest_keeps_secrets(project):
     project.records("data/a.jsonl", [{"text": f"Page {n}."} for n in range(6)])
     job = "sources: [{name: web, path: data}]\nstages: [{use: split, with: {test: 0.5}}]\n"

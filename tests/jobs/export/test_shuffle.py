@@ -54,6 +54,7 @@ def tasks(monkeypatch):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPORTS)
 def test_several_parts_give_the_files_of_one(sharded, tmp_path, monkeypatch, tasks, name):
     options = EXPORTS[name] | ({"tokenizer": sharded.folder / "tokenizer"} if "tokenizer" in EXPORTS[name] else {})

@@ -34,6 +34,7 @@ def test_special_strings_stay_text_between_bos_and_eos(shared, tokenizer):
     assert b'"<|doc|>"' in Path("out/tokenizer/tokenizer.json").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_large_vocabulary_gets_wide_tokens(shared, tmp_path):
     wide = byte_tokenizer(tmp_path / "wide", extra=65_300)
     shared.corpus.export("out", format="megatron", tokenizer=wide, where="n = 1", bos="unused65299", eos="none")
@@ -41,6 +42,7 @@ def test_a_large_vocabulary_gets_wide_tokens(shared, tmp_path):
     assert stream[0] == 65_558 and EOS not in stream and Path("out/data/shard-00000.idx").read_bytes()[17] == 4
 
 
+@pytest.mark.slow
 def test_packed_samples_are_the_documents_end_to_end(shared, tokenizer, monkeypatch):
     monkeypatch.setattr("calve.jobs.export.write.SLAB_BYTES", 9000)
     options = {"where": TEXTS, "sequence_length": 100, "readers": 4, "columns": ["n"]}

@@ -30,6 +30,7 @@ def texts(corpus):
     return sorted(corpus.sql("SELECT text FROM documents WHERE is_valid").column(0).to_pylist())
 
 
+@pytest.mark.slow
 def test_a_dropped_copy_goes_and_another_of_its_template_stays(project):
     sealed, stranger = lease(SECRET), lease("Tomas")
     mirror = {"id": "mirror", "text": sealed["text"].replace("river", "stream", 2) + "\nMirrored by Lexfind."}
@@ -50,6 +51,7 @@ def test_a_dropped_copy_goes_and_another_of_its_template_stays(project):
     assert sorted(project.values("SELECT source_id FROM documents WHERE is_valid")) == [*"012", "ingrid", "tomas"]
 
 
+@pytest.mark.slow
 def test_where_looks_at_every_version_and_stage(project):
     project.write("hide.sql", "SELECT id, text[11:] AS text FROM documents")
     for seed in (1, 2):
@@ -63,6 +65,7 @@ def test_where_looks_at_every_version_and_stage(project):
     assert (nothing.status, "No version of test holds any" in nothing.out) == (0, True)
 
 
+@pytest.mark.slow
 def test_it_reaches_derived_corpora_and_no_other(project):
     others = numbered(3)
     project.records("data/a.jsonl", [lease(SECRET), *others])
@@ -89,6 +92,7 @@ def test_it_reaches_derived_corpora_and_no_other(project):
         assert all("unrelated" in path.parts for path in files_with(project.warehouse, form))
 
 
+@pytest.mark.slow
 def test_it_reaches_past_a_corpus_that_has_forgotten_where_it_came_from(project):
     project.records("data/a.jsonl", [lease(SECRET), *numbered(3)])
     project.records("own/a.jsonl", numbered(3, 10))
@@ -100,6 +104,7 @@ def test_it_reaches_past_a_corpus_that_has_forgotten_where_it_came_from(project)
     assert files_with(project.warehouse, SECRET) == [] and len(texts(grandchild)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [[URL], ["--where", f"text LIKE '%{SECRET}%'"]])
 def test_a_derived_corpus_loses_what_gc_has_taken_from_its_parent(project, named):
     project.records("data/a.jsonl", [lease(SECRET, url=URL), *numbered(5)])
@@ -114,6 +119,7 @@ def test_a_derived_corpus_loses_what_gc_has_taken_from_its_parent(project, named
     assert project.run().stages[0].dropped == {"purged": 1}
 
 
+@pytest.mark.slow
 def test_unredacted_stands_for_every_column_and_every_later_run(project):
     letter = {"id": EMAIL, "url": f"https://example.org/?to={EMAIL}", "text": f"Write to {EMAIL}. {prose(1)}"}
     letter |= {"sender": EMAIL, "copy_to": EMAIL}
@@ -148,6 +154,7 @@ def test_unredacted_stands_for_every_column_and_every_later_run(project):
     assert project.corpus.rollback("v2").changed
 
 
+@pytest.mark.slow
 def test_unredacted_reaches_what_a_derived_corpus_read_before_pii(project):
     project.records("data/a.jsonl", [f"Write to {EMAIL}.", *numbered(2)])
     project.records("own/a.jsonl", ["Its own: ann@example.org"])
@@ -163,6 +170,7 @@ def test_unredacted_reaches_what_a_derived_corpus_read_before_pii(project):
     assert texts(child) == before and "Its own: ann@example.org" in before
 
 
+@pytest.mark.slow
 def test_a_document_is_known_by_what_pii_left_unless_others_look_the_same(project):
     def letter(name, address, seed):
         return f"Dear {name}. {prose(seed, 4)} Write to {address} today. {prose(seed + 1, 4)}"
@@ -214,6 +222,7 @@ def test_a_purge_lists_what_is_similar_without_a_dedup_and_takes_a_broken_line(p
     assert project.values(f"SELECT count(*) FROM documents WHERE contains(text, '{SECRET}')") == [0]
 
 
+@pytest.mark.slow
 def test_a_redacted_delivery_stays_out_and_a_digest_that_quotes_it_is_listed(project):
     sealed = f"In re {SECRET}, at {EMAIL}. {prose(1, 4)}"
     digest = {"id": "digest", "text": f"{prose(2, 30)} It reads {sealed} {prose(3)}"}
@@ -229,6 +238,7 @@ def test_a_redacted_delivery_stays_out_and_a_digest_that_quotes_it_is_listed(pro
     assert sorted(project.values("SELECT source_id FROM documents")) == ["digest", "form"]
 
 
+@pytest.mark.slow
 def test_where_says_that_a_redacted_value_cannot_be_matched(project):
     records = [{"id": 1, "text": f"Write to {EMAIL}.", "email": EMAIL, "team": "north"}, *numbered(2, 10)]
     project.records("data/a.jsonl", records)

@@ -59,6 +59,7 @@ def backup(tmp_path):
     return Project(tmp_path / "back up")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["elsewhere", "above"])
 def test_a_warehouse_that_was_copied_by_hand_never_touches_the_original(project, place, monkeypatch):
     original = Project(project.folder / "top" / "warehouse")
@@ -115,6 +116,7 @@ def test_relocating_names_a_file_that_did_not_arrive(source, backup):
         backup.corpus.relocate()
 
 
+@pytest.mark.slow
 def test_the_first_formats_warehouse_is_relocated_and_copied_whole(project, tmp_path, server, monkeypatch):
     monkeypatch.setenv("JUDGE_SERVER", server.url)
     with tarfile.open(FIXTURES / "format-1.tar.xz") as archive:
@@ -139,6 +141,7 @@ def test_the_first_formats_warehouse_is_relocated_and_copied_whole(project, tmp_
     assert not server.requests and len(copy.everything()) == len(rows["v1"])
 
 
+@pytest.mark.slow
 def test_a_copy_follows_runs_and_purges_and_can_be_copied_back(source, backup):
     first = source.corpus.copy(backup.warehouse)
     assert first.files and files_with(backup.warehouse, SECRET)
@@ -162,6 +165,7 @@ def test_a_copy_follows_runs_and_purges_and_can_be_copied_back(source, backup):
     assert history(source.corpus) == history(backup.corpus) and source.corpus.log()[0].name == "v3"
 
 
+@pytest.mark.slow
 def test_outputs_that_were_never_committed_are_not_paid_for_again(source, backup, server, monkeypatch):
     server.answer = lambda prompt: said('{"reason": "Fine.", "score": 1}')
     with monkeypatch.context() as patch, pytest.raises(Killed):
@@ -175,6 +179,7 @@ def test_outputs_that_were_never_committed_are_not_paid_for_again(source, backup
     assert len(server.requests) == paid
 
 
+@pytest.mark.slow
 def test_a_killed_copy_is_never_half_visible(source, backup, monkeypatch):
     def killed_at(step):
         with monkeypatch.context() as patch, pytest.raises(Killed):
@@ -210,6 +215,7 @@ def test_manifests_that_were_cut_short_on_their_way_are_written_again(source, ba
     assert history(backup.corpus) == history(source.corpus)
 
 
+@pytest.mark.slow
 def test_a_destination_with_work_of_its_own_is_refused(source, backup, tmp_path):
     def refused(origin, target, why):
         before = contents(target.warehouse)
@@ -246,6 +252,7 @@ def test_a_copy_by_hand_that_cannot_take_a_purge_says_what_it_still_holds(source
         source.corpus.copy(backup.warehouse)
 
 
+@pytest.mark.slow
 def test_warehouses_and_exports_stay_out_of_each_other(source):
     source.corpus.export("out")
     before = contents(source.folder)
@@ -264,6 +271,7 @@ def test_warehouses_and_exports_stay_out_of_each_other(source):
     assert source.corpus.export(source.warehouse / "test/out").documents
 
 
+@pytest.mark.slow
 def test_damage_is_not_copied_and_a_busy_destination_is_left_alone(source, backup):
     source.corpus.copy(backup.warehouse)
     with writing(backup.corpus._tables()), pytest.raises(calve.ConflictError, match="is working on corpus"):

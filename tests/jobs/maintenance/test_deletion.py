@@ -34,6 +34,7 @@ def catalog_of(project):
     return SqlCatalog("calve", uri=f"sqlite:///{project.warehouse}/catalog.db", warehouse=str(project.warehouse))
 
 
+@pytest.mark.slow
 def test_only_the_named_corpus_goes_and_only_with_yes(made):
     made.run("drop: source_id = '0'")
     calve.Corpus("test_2").run("job.yaml", workers=1, until="ingest")
@@ -81,6 +82,7 @@ def test_a_corpus_whose_disk_is_away_keeps_its_names(made):
     assert made.values("SELECT count(*) FROM documents") == [4]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_made_again_is_not_lost_silently(made):
     made.corpus.export("out", recipient="acme")
     made.corpus.purge("1", yes=True)

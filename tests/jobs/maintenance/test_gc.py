@@ -41,6 +41,7 @@ def listing(project):
     return {path: path.stat().st_size for path in project.warehouse.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_it_shows_before_it_deletes(three_versions):
     project, before = three_versions, listing(three_versions)
     shown = project.cli("gc", "--keep-versions", 1)
@@ -59,6 +60,7 @@ def test_it_shows_before_it_deletes(three_versions):
     assert (again.snapshots, again.files, again.texts) == (0, 0, 0)
 
 
+@pytest.mark.slow
 def test_by_default_every_version_stays(three_versions):
     project = three_versions
     run(project, "TRIED", branch="idea")
@@ -70,6 +72,7 @@ def test_by_default_every_version_stays(three_versions):
     assert files_with(project.warehouse, "TRIED") == []
 
 
+@pytest.mark.slow
 def test_tags_and_exports_hold_their_versions(three_versions):
     project = three_versions
     run(project, "FOUR")
@@ -80,6 +83,7 @@ def test_tags_and_exports_hold_their_versions(three_versions):
     project.corpus.reproduce("first")
 
 
+@pytest.mark.slow
 def test_a_removed_version_is_not_mistaken_for_another(three_versions):
     project = three_versions
     project.corpus.tag("baseline", at="v1")
@@ -91,6 +95,7 @@ def test_a_removed_version_is_not_mistaken_for_another(three_versions):
     assert run(project, "TWO").version == "v4"
 
 
+@pytest.mark.slow
 def test_later_runs_still_reuse_the_kept_work(three_versions):
     project = three_versions
     project.corpus.gc(keep_versions=1, yes=True)
@@ -100,6 +105,7 @@ def test_later_runs_still_reuse_the_kept_work(three_versions):
     assert (counts["ingest"], counts["mark"]) == (3, 3)
 
 
+@pytest.mark.slow
 def test_a_failed_run_resumes_after_it(three_versions, monkeypatch):
     project = three_versions
     project.write("waits.py", WAITS)
@@ -114,6 +120,7 @@ def test_a_failed_run_resumes_after_it(three_versions, monkeypatch):
     assert project.values("SELECT count(*) FROM documents WHERE text LIKE '% FOUR Seen.'") == [40]
 
 
+@pytest.mark.slow
 def test_nothing_is_deleted_while_a_run_is_going(three_versions):
     project = three_versions
     project.write("waits.py", WAITS)
@@ -140,6 +147,7 @@ def test_a_tag_that_is_added_meanwhile_keeps_its_files(three_versions, monkeypat
     assert three_versions.everything("late") == before
 
 
+@pytest.mark.slow
 def test_another_engines_new_files_are_spared(three_versions):
     foreign = three_versions.write("warehouse/test/documents/data/shard=0/00000-1-spark.parquet", "being written")
     draft = three_versions.write("warehouse/test/documents/data/shard=0/.draft-0a", "left by a killed run")
@@ -147,6 +155,7 @@ def test_another_engines_new_files_are_spared(three_versions):
     assert foreign.exists() and not draft.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_runs_between_clean_ups_equal_runs_from_scratch(project, seed):
     generator, purged = random.Random(seed), set()

@@ -27,6 +27,7 @@ def sealed(project):
     return project
 
 
+@pytest.mark.slow
 def test_it_shows_before_it_erases(sealed):
     before = files_with(sealed.warehouse, SECRET)
     shown = sealed.cli("purge", SEALED["url"])
@@ -34,6 +35,7 @@ def test_it_shows_before_it_erases(sealed):
     assert before and files_with(sealed.warehouse, SECRET) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [[SEALED["url"]], [SEALED["id"]], ["--where", "text LIKE 'Amended%'"]])
 def test_nothing_of_the_document_is_left_and_all_else_is(sealed, named):
     refs = ("v1", "v2", "v2/ingest", "v3/short", "main")
@@ -46,6 +48,7 @@ def test_nothing_of_the_document_is_left_and_all_else_is(sealed, named):
     assert sealed.corpus.log()[-1] == first
 
 
+@pytest.mark.slow
 def test_it_is_recorded_and_old_ids_are_withdrawn(sealed):
     old = sealed.corpus.log()[0].snapshot_id
     result = sealed.corpus.purge(SEALED["id"], reason="order 24-117", yes=True)
@@ -59,6 +62,7 @@ def test_it_is_recorded_and_old_ids_are_withdrawn(sealed):
     assert sealed.values("SELECT count(*) FROM purges") == [1]
 
 
+@pytest.mark.slow
 def test_the_counts_are_those_of_a_run_without_it(sealed):
     sealed.corpus.purge(SEALED["id"], yes=True)
     rerun, replayed = sealed.run(*STAGES).stages, sealed.corpus.log()[1].stages
@@ -69,6 +73,7 @@ def test_the_counts_are_those_of_a_run_without_it(sealed):
     assert set(sealed.values("SELECT reasons FROM source_files WHERE path = 'b.jsonl'")) == {'{"purged":1}'}
 
 
+@pytest.mark.slow
 def test_it_stays_out_when_the_source_comes_back_renamed_and_reordered(sealed):
     sealed.corpus.purge(SEALED["id"], yes=True)
     sealed.records("dump/all.jsonl", [*reversed(numbered(40)), {"text": SEALED["text"]}])
@@ -79,6 +84,7 @@ def test_it_stays_out_when_the_source_comes_back_renamed_and_reordered(sealed):
     assert files_with(sealed.warehouse, SECRET) == []
 
 
+@pytest.mark.slow
 def test_a_file_that_held_nothing_else_loses_its_name(project):
     project.write(f"data/{SECRET} v. Doe.txt", prose(1, 40))
     project.write("data/other.txt", prose(2, 40))
@@ -92,6 +98,7 @@ def test_a_file_that_held_nothing_else_loses_its_name(project):
     assert project.values("SELECT DISTINCT origin FROM documents") == ["other.txt:1"]
 
 
+@pytest.mark.slow
 def test_it_lists_the_exports_that_held_it(sealed):
     corpus = sealed.corpus
     corpus.export("early", at="v1", recipient="north")
@@ -105,6 +112,7 @@ def test_it_lists_the_exports_that_held_it(sealed):
         corpus.reproduce("held")
 
 
+@pytest.mark.slow
 def test_a_second_delivery_says_what_went(sealed):
     corpus = sealed.corpus
     (document,) = sealed.values(f"SELECT id FROM documents WHERE source_id = '{SEALED['id']}'")
@@ -121,6 +129,7 @@ def test_a_second_delivery_says_what_went(sealed):
     assert "purged" not in sealed.cli("why", "another").err
 
 
+@pytest.mark.slow
 def test_branches_and_unfinished_runs_are_purged_too(sealed):
     sealed.run("{name: loud, sql: tidy.sql}", branch="idea")
     sealed.write(
@@ -134,6 +143,7 @@ def test_branches_and_unfinished_runs_are_purged_too(sealed):
     assert len(sealed.everything("idea")) == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["amend_listings", "carry_out", "sweep"])
 def test_one_that_was_cut_short_is_finished_by_running_it_again(sealed, monkeypatch, step):
     def die(*_, **__):
@@ -177,6 +187,7 @@ def test_a_source_id_that_each_file_repeats_takes_no_other_document_along(projec
     assert project.values("SELECT origin FROM documents ORDER BY 1") == ["a.jsonl:1", "b.jsonl:1", "b.jsonl:2"]
 
 
+@pytest.mark.slow
 def test_unredacted_text_goes_from_every_version(project):
     letters = [f"Write to {EMAIL} today. {prose(1)}", f"{EMAIL} is short."]
     project.records("data/a.jsonl", [*letters, *numbered(20), {"body_": EMAIL}])

@@ -96,6 +96,7 @@ def expected(original):
     return found
 
 
+@pytest.mark.slow
 def test_tasks_may_be_pickled_and_run_twice(original, expected, small_parts):
     with on(Distant):
         assert upkeep(original) == expected
@@ -124,6 +125,7 @@ def test_an_engine_that_loses_a_task_fails_the_purge(original):
         restored(original).corpus.purge("sealed", yes=True)
 
 
+@pytest.mark.slow
 def test_a_run_whose_engine_is_lost_still_ends_by_erasing_raw_text(project, monkeypatch):
     class Lost(LocalEngine):
         def map(self, *arguments):

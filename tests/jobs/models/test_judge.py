@@ -23,6 +23,7 @@ def judging(project, server, prompt="{{ text }}", schema=LENGTH, **options):
     return json.dumps({"use": "judge", "with": given})
 
 
+@pytest.mark.slow
 def test_answers_land_on_their_own_rows_and_only_new_texts_are_computed(project, server, small_shards):
     rows = numbered(40)
     project.records("data/a.jsonl", [*rows, rows[0] | {"id": "copy", "n": 1}])
@@ -49,6 +50,7 @@ def test_answers_land_on_their_own_rows_and_only_new_texts_are_computed(project,
     assert computed(project.run("keep: n < 6", judge, source=N))["judge"] == 6
 
 
+@pytest.mark.slow
 def test_errors_mark_their_rows_and_only_passing_ones_are_asked_again(project, server):
     project.records("data/a.jsonl", numbered(10))
     healthy = server.answer
@@ -96,6 +98,7 @@ def test_errors_mark_their_rows_and_only_passing_ones_are_asked_again(project, s
     assert set(computed(project.corpus.run("job.yaml", workers=1)).values()) == {0}
 
 
+@pytest.mark.slow
 def test_no_finished_call_is_repeated_after_a_kill_and_gc(project, server):
     project.records("data/a.jsonl", numbered(30))
     healthy, released = server.answer, threading.Event()
@@ -113,6 +116,7 @@ def test_no_finished_call_is_repeated_after_a_kill_and_gc(project, server):
     assert project.values("SELECT count(*) FROM documents WHERE judge_length = length(text)") == [30]
 
 
+@pytest.mark.slow
 def test_the_loser_of_a_race_to_publish_repeats_no_call(project, server):
     project.records("data/a.jsonl", numbered(5))
     healthy, rival = server.answer, project.write("rival.yaml", project.job("keep: id <> ''").read_text())
@@ -126,6 +130,7 @@ def test_the_loser_of_a_race_to_publish_repeats_no_call(project, server):
     assert len(server.requests) == 5
 
 
+@pytest.mark.slow
 def test_the_key_is_sent_but_never_stored_or_shown(project, server, monkeypatch):
     project.records("data/a.jsonl", numbered(3))
     monkeypatch.setenv("KEY", "sk-secret-1")
@@ -146,6 +151,7 @@ def test_the_key_is_sent_but_never_stored_or_shown(project, server, monkeypatch)
         project.run(judging(project, server, api_key="sk-plain"))
 
 
+@pytest.mark.slow
 def test_a_prompt_reads_columns_and_a_text_is_never_a_template(project, server):
     project.records("data/a.jsonl", [{"text": "{{ 6 * 7 }}", "n": n} for n in (1, 2)])
     project.run(judging(project, server, "{{ n }}: {{ text }}"), source=N)
@@ -198,6 +204,7 @@ def test_properties_become_typed_columns(described, kind, value, stored):
     assert repr(as_columns({"a": value}, {"properties": {"a": described}})) == repr([stored])
 
 
+@pytest.mark.slow
 def test_progress_and_warnings_come_while_one_shard_is_at_work(project, server, monkeypatch):
     monkeypatch.setattr("calve.progress._SECONDS_BETWEEN_LINES", 0)
     project.records("data/a.jsonl", numbered(10))
@@ -214,6 +221,7 @@ def test_progress_and_warnings_come_while_one_shard_is_at_work(project, server, 
     assert "".join(shown).count("refuses `seed`") == 1 and "judge: model ... 100.0%" in "".join(shown)
 
 
+@pytest.mark.slow
 def test_a_stage_that_gives_up_keeps_the_answers_that_were_on_their_way(project, server, monkeypatch):
     monkeypatch.setattr("calve.jobs.runner.inference._ERRORS_BEFORE_GIVING_UP", 0)
     project.records("data/a.jsonl", numbered(12))
@@ -230,6 +238,7 @@ def test_a_stage_that_gives_up_keeps_the_answers_that_were_on_their_way(project,
     assert len(server.requests) == 12
 
 
+@pytest.mark.slow
 def test_a_remembered_error_goes_with_a_purged_text(project, server):
     project.records("data/a.jsonl", numbered(2))
     server.answer = lambda prompt: refusal(400, f"Too long: {prompt[:10].upper()}")

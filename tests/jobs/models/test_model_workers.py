@@ -47,6 +47,7 @@ def test_a_cuda_fault_is_no_error_of_the_batchs_documents():
         list(in_batches([[1], [2]], forward, BatchLimits(8, 8)))
 
 
+@pytest.mark.slow
 @on_linux
 def test_the_error_that_ended_a_worker_is_shown_and_stored_with_its_document(project, writing):
     project.records("data/a.jsonl", ["fault", "Sound."])
@@ -57,6 +58,7 @@ def test_the_error_that_ended_a_worker_is_shown_and_stored_with_its_document(pro
     assert project.values("SELECT text FROM documents WHERE parent_id IS NOT NULL") == ["Sound."]
 
 
+@pytest.mark.slow
 @on_linux
 def test_a_model_that_always_breaks_fails_the_stage_with_its_own_error(project, writing, monkeypatch):
     monkeypatch.setattr("calve.jobs.engines.local.MODEL_RESTARTS", 0)
@@ -68,6 +70,7 @@ def test_a_model_that_always_breaks_fails_the_stage_with_its_own_error(project, 
         project.run(writing(), "use: pii")
 
 
+@pytest.mark.slow
 def test_no_child_outlives_its_stage(project, writing):
     project.records("data/a.jsonl", ["Sound."])
     project.run(writing())
@@ -75,6 +78,7 @@ def test_no_child_outlives_its_stage(project, writing):
     wait_for(lambda: not is_running(child), 20)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("killed", ["worker", "driver", "both"])
 def test_no_child_outlives_a_killed_process(project, writing, killed):
     project.records("data/a.jsonl", ["hang"])
@@ -98,6 +102,7 @@ def test_a_failed_start_gives_the_error_of_vllms_child(project, writing):
         project.run(writing({"failure": "Free memory is 1 GiB."}))
 
 
+@pytest.mark.slow
 def test_vllm_fits_its_context_and_publishes_only_finished_answers(project, writing):
     expected = {
         "Plan.</think>Whole.": ("Whole.", None),
@@ -113,6 +118,7 @@ def test_vllm_fits_its_context_and_publishes_only_finished_answers(project, writ
     assert set(project.values("SELECT text FROM documents WHERE synthesize_error <> ''")) == set(failing)
 
 
+@pytest.mark.slow
 def test_vllm_is_told_not_to_think_and_keeps_the_tags_that_are_special_tokens(project, writing):
     expected = {"Plain.<end>": ("Plain.", None), "(THINK)Plan.(/THINK)Whole.": ("Whole.", None)}
     project.records("data/a.jsonl", list(expected))

@@ -17,6 +17,7 @@ def synthesizing(project, server, **options):
     )
 
 
+@pytest.mark.slow
 def test_new_rows_say_where_they_came_from_and_pass_through_later_stages(project, server):
     project.records("data/a.jsonl", [*numbered(4), {"id": "long", "text": prose(1, 30), "n": 9}])
     odd = {"Document 1": said("Half a", "length"), "Document 2": refusal(400), "Document 3": said(" ")}
@@ -44,6 +45,7 @@ def test_new_rows_say_where_they_came_from_and_pass_through_later_stages(project
     assert {body["model"] for _, body in server.requests} == {"m"}
 
 
+@pytest.mark.slow
 def test_they_go_with_their_parent_when_it_is_dropped_or_purged(project, server):
     project.records("data/a.jsonl", numbered(3))
     server.answer = lambda prompt: said(f"Retold {prompt[9]}. {prose(prompt[9], 6)}")
@@ -62,6 +64,7 @@ def test_they_go_with_their_parent_when_it_is_dropped_or_purged(project, server)
     assert not server.requests and project.values("SELECT DISTINCT n FROM documents ORDER BY n") == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dedup", ["exact_dedup", "near_dedup"])
 def test_they_never_displace_an_original_nor_are_lost_with_a_twin(project, server, dedup):
     first, second, twin = prose(1, 20), prose(2, 20), prose(3, 20)
@@ -72,6 +75,7 @@ def test_they_never_displace_an_original_nor_are_lost_with_a_twin(project, serve
     assert sorted(kept) == sorted([(first, False), (second, False), (twin, False), (prose(4, 20), True)])
 
 
+@pytest.mark.slow
 def test_a_line_that_only_synthetic_texts_repeat_stays_in_the_original(project, server):
     line = prose(1, 1)
     project.records("data/a.jsonl", [f"{line}\n{prose(2, 2)}"])
@@ -85,6 +89,7 @@ def test_a_line_that_only_synthetic_texts_repeat_stays_in_the_original(project, 
     ]
 
 
+@pytest.mark.slow
 def test_reasoning_is_not_published(project, server):
     quoting = "Models end their plan with the </think> tag."
     cases = {
@@ -106,6 +111,7 @@ def test_reasoning_is_not_published(project, server):
     assert written(project) == {prompt: case[1:] for prompt, case in cases.items()}
 
 
+@pytest.mark.slow
 def test_the_releases_answers_are_reused_without_their_reasoning(project, server, monkeypatch):
     project.records("data/a.jsonl", ["A text."])
     server.answer = lambda prompt: said("<think>Plan.</think>Whole.")

@@ -35,6 +35,7 @@ def labelled(project):
     return project.run(source=N)
 
 
+@pytest.mark.slow
 def test_a_trained_model_scores_the_corpus_and_keeps_its_snapshot(project, labelled):
     outcome = project.cli("train", "law", "--positive", POSITIVE, "--negative", NEGATIVE, "--json").json
     assert outcome["figures"]["auc"] == 1 and outcome["examples"] + outcome["held_out"] == 90
@@ -52,6 +53,7 @@ def test_a_trained_model_scores_the_corpus_and_keeps_its_snapshot(project, label
         project.corpus.train("law", score="n")
 
 
+@pytest.mark.slow
 def test_the_dclm_recipe_takes_a_model_from_where_the_command_is_typed(project, labelled):
     project.corpus.train("law", positive=POSITIVE, negative=NEGATIVE)
     settings = {
@@ -65,11 +67,13 @@ def test_the_dclm_recipe_takes_a_model_from_where_the_command_is_typed(project, 
     assert sorted(project.rows(judged)) == [(False, False), (True, True)]
 
 
+@pytest.mark.slow
 def test_a_score_is_learned_on_its_own_scale(project, labelled):
     trained = project.corpus.train("graded", score="n")
     assert trained.figures["pearson"] > 0.9 and trained.figures["rmse"] < 2
 
 
+@pytest.mark.slow
 def test_a_model_of_random_labels_is_not_recommended(project, labelled):
     coin = "SELECT text FROM documents WHERE hash_fraction(text, 1) {} 0.5"
     said = project.cli("train", "noise", "--positive", coin.format("<"), "--negative", coin.format(">=")).out
@@ -125,6 +129,7 @@ def test_the_library_reads_written_models_as_they_were_fitted(tmp_path):
     assert found["__label__yes"] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_any_fasttext_model_scores_as_in_the_library_and_a_fatal_text_is_marked(project, monkeypatch):
     texts = ["Le chat dort\nsur la table.", *(prose(seed, 1) for seed in range(8))]
     project.records("data/a.jsonl", [*texts, f"{spies.FATAL} text"])
@@ -144,6 +149,7 @@ def test_any_fasttext_model_scores_as_in_the_library_and_a_fatal_text_is_marked(
         project.run("{use: fasttext, with: {model: job.yaml}}")
 
 
+@pytest.mark.slow
 def test_dsir_weights_are_sums_of_log_ratios(project, small_shards):
     def features(text):
         words = re.findall(r"\w+", text.lower())
@@ -166,6 +172,7 @@ def test_dsir_weights_are_sums_of_log_ratios(project, small_shards):
     assert project.values("SELECT importance FROM documents ORDER BY n") == [*map(pytest.approx, expected[:-1]), None]
 
 
+@pytest.mark.slow
 def test_dsir_weights_do_not_depend_on_shards_and_parts(project, request):
     whole = Project(project.folder / "whole")
     for each in (whole, project):
@@ -176,6 +183,7 @@ def test_dsir_weights_do_not_depend_on_shards_and_parts(project, request):
     assert project.everything() == whole.everything()
 
 
+@pytest.mark.slow
 def test_resampling_draws_what_is_like_the_target(project, small_shards):
     rows = [
         {"text": legal(seed, 200 * (seed % 5 == 0)), "n": int(seed % 5 == 0) + (seed % 10 == 0)} for seed in range(200)

@@ -56,6 +56,7 @@ def definition(function):
     return plan_job(load_job({"stages": [function]}, {"docs": ROWS})).stages[0].definition_id
 
 
+@pytest.mark.slow
 def test_a_cells_function_runs_and_is_reused_until_it_is_edited(project):
     def run(source):
         stages = [{"keep": "n < 5"}, {"python": cell(source)["nature"], "with": {"times": 10}}]
@@ -97,6 +98,7 @@ def test_another_session_gives_the_same_hash():
     assert printed.strip() == digest(cell(CELL)["nature"], Reach())
 
 
+@pytest.mark.slow
 def test_its_files_variables_and_modules_count(project, monkeypatch):
     monkeypatch.syspath_prepend(project.folder)
     source = """
@@ -130,6 +132,7 @@ def test_its_files_variables_and_modules_count(project, monkeypatch):
     assert sys.modules.pop("notebook_marks") is function.function.__globals__["notebook_marks"]
 
 
+@pytest.mark.slow
 def test_a_file_that_it_did_not_name_stops_the_run_and_an_error_has_its_line(project):
     source = """
         import calve
@@ -150,6 +153,7 @@ def test_categories_are_read_as_their_values(project):
     assert project.values("SELECT metadata ->> 'kind' FROM documents ORDER BY text") == ["x", None]
 
 
+@pytest.mark.slow
 def test_what_is_costly_is_loaded_once_for_each_worker(project, small_shards):
     def load(size):
         if not size:
@@ -168,6 +172,7 @@ def test_what_is_costly_is_loaded_once_for_each_worker(project, small_shards):
         project.corpus.run({"stages": [score]}, inputs=rows, settings={"score.size": 0}, workers=1)
 
 
+@pytest.mark.slow
 def test_a_function_can_ask_for_a_gpu(project, monkeypatch):
     monkeypatch.setattr("calve.jobs.engines.local.visible_gpus", list)
     asking = calve.stage(reads=["text"], writes={}, resources={"gpus": 1})(lambda batch: None)
@@ -175,6 +180,7 @@ def test_a_function_can_ask_for_a_gpu(project, monkeypatch):
         project.corpus.run({"stages": [{"name": "asking", "python": asking}]}, inputs={"docs": ROWS}, workers=1)
 
 
+@pytest.mark.slow
 def test_frames_give_the_rows_of_a_file_and_only_new_ones_are_read(project, monkeypatch):
     monkeypatch.setattr(frames, "PART_BYTES", 1000)
     monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 1000)

@@ -25,6 +25,7 @@ def test_the_example_drops_each_page_for_its_own_reason(project):
     assert (page["c4_lines_removed"], page["line_count"], page["quantities"]) == (4, 2, 1)
 
 
+@pytest.mark.slow
 def test_the_recipe_on_real_text(project, real_data):
     result = project.corpus.run("fineweb", inputs=real_data / "web")
     passed = {stage.name: stage.documents_out for stage in result.stages}

@@ -3,6 +3,7 @@
 import base64
 import random
 
+import pytest
 from helpers import prose
 
 KEPT = "SELECT source_id, text FROM documents WHERE is_valid"
@@ -18,6 +19,7 @@ def named(texts):
     return [{"id": name, "text": text} for name, text in texts.items()]
 
 
+@pytest.mark.slow
 def test_what_recurs_stays_and_more_documents_change_none(project):
     def opinion(n):
         holding = ("The judgment of the court below is affirmed.", "We reverse, and send the case back for trial.")
@@ -39,6 +41,7 @@ def test_only_a_document_with_the_survivors_wording_is_dropped(project):
     assert project.rows(f"{query} WHERE is_valid") == [(1, 7, ["unknown"])]
 
 
+@pytest.mark.slow
 def test_revisions_all_stay_and_their_order_is_given_only_when_it_is_sure(project):
     dates = {
         "earlier latest": [{"as_of": "2019-01-01"}, {"as_of": "March 3rd, 2024"}],
@@ -57,6 +60,7 @@ def test_revisions_all_stay_and_their_order_is_given_only_when_it_is_sure(projec
     assert project.values("SELECT revision_order FROM documents ORDER BY source_id") == " ".join(dates).split()
 
 
+@pytest.mark.slow
 def test_short_rulings_and_tables_of_figures_are_law(project):
     blob = base64.b32encode(random.Random(0).randbytes(3000)).decode()
     law = {
@@ -70,6 +74,7 @@ def test_short_rulings_and_tables_of_figures_are_law(project):
     assert run(project, named(law | {"blob": blob, "signs": "\ufffd\ufffd ... --", "figures": "12 34"})) == law
 
 
+@pytest.mark.slow
 def test_a_web_page_keeps_its_caption_footnotes_and_repeated_clauses(project):
     clause = prose(3, 2)
     page = f"""<!DOCTYPE html><html><body><nav><a href="/">Home</a></nav><div class="caption">Ames v. Boyd</div>

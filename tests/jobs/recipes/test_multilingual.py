@@ -83,6 +83,7 @@ def test_the_table_can_be_queried_and_tried(made):
     assert project.corpus.try_rule(settings={"language_quality.min_words": 500}).total.lost >= 2
 
 
+@pytest.mark.slow
 def test_a_fitted_table_replaces_the_default(made, capsys):
     project, result = made
     path = project.folder / "mine.csv"
@@ -189,6 +190,7 @@ def test_scripts():
     assert main_scripts(pa.array(list(texts))).to_pylist() == list(texts.values())
 
 
+@pytest.mark.slow
 def test_a_model_with_glotlids_labels(tmp_path, monkeypatch):
     def download(repository, allow_patterns, **_):
         assert (repository, allow_patterns) == ("cis-lmu/glotlid", ["model.bin"])

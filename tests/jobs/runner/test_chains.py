@@ -30,6 +30,7 @@ def digests(project, result):
     return [sorted(file.digest for file in files_of(table, table.snapshot_by_id(s.snapshot_id))) for s in result.stages]
 
 
+@pytest.mark.slow
 def test_every_snapshot_is_that_of_stage_by_stage(project, monkeypatch):
     together = project.run(*STAGES)
     expected = digests(project, together)
@@ -42,6 +43,7 @@ def test_every_snapshot_is_that_of_stage_by_stage(project, monkeypatch):
     assert all(stage.seconds > 0 for stage in together.stages)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("room", "is_once"), [(1 << 20, True), (0, False)])
 def test_a_text_is_read_once_if_there_is_room(project, monkeypatch, room, is_once):
     reads, read = [], content.pq.ParquetFile.read_row_group
@@ -64,6 +66,7 @@ def test_a_later_stage_fails_in_its_own_turn(project):
     assert not any(computed(project.run(*STAGES[:2])).values())
 
 
+@pytest.mark.slow
 def test_nothing_runs_ahead_of_an_audit(project):
     with pytest.raises(AuditError):
         project.run(*STAGES, top="audits: [{stage: short, max_dropped: 0.1}]")

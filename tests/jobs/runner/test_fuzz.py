@@ -52,6 +52,7 @@ exports: {out: {format: mds, tokenizer: gpt2, tokens: 5M, mix: {docs: 1}, shard_
 SLOTS = [match.span() for match in re.finditer(r"(?<=: )[\w.-]+", JOB)]
 
 
+@pytest.mark.slow
 @given(yaml_texts)
 @example("[" * 5000)
 @example(ALIASES)
@@ -106,6 +107,7 @@ def mistyped_rules(draw):
     return "".join(words)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(mistyped_rules())
 @example(f"SELECT id, {'(' * 5000}1{')' * 5000} AS n FROM documents")

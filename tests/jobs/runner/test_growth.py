@@ -32,6 +32,7 @@ def three_at_once(monkeypatch):
     monkeypatch.setattr("calve.jobs.runner.merging.AT_ONCE", 3)
 
 
+@pytest.mark.slow
 def test_small_shards_are_merged_and_nothing_is_computed_again(project, three_at_once):
     project.write("loud.sql", LOUD)
     rows, counts = {}, []
@@ -61,6 +62,7 @@ def test_small_shards_are_merged_and_nothing_is_computed_again(project, three_at
     assert project.everything() == [row for row in rows["v5"] if row["n"] not in (1, 4, 5, 6, 7)]
 
 
+@pytest.mark.slow
 def test_a_corpus_that_another_reads_keeps_its_shards_and_so_the_other_its_ids(project, three_at_once):
     derived = calve.Corpus("derived", warehouse=project.warehouse)
     job = project.write("derived.yaml", "sources: [{name: all, table: test.documents}]\nstages: []")
@@ -71,6 +73,7 @@ def test_a_corpus_that_another_reads_keeps_its_shards_and_so_the_other_its_ids(p
     assert computed(derived.run(job, workers=1)) == {"ingest": 4}
 
 
+@pytest.mark.slow
 def test_a_run_that_dies_after_a_merge_resumes(project, three_at_once, monkeypatch):
     project.write("loud.sql", LOUD)
     for day in range(3):
@@ -85,6 +88,7 @@ def test_a_run_that_dies_after_a_merge_resumes(project, three_at_once, monkeypat
     ]
 
 
+@pytest.mark.slow
 def test_metadata_keeps_to_a_few_files_and_an_append_reads_a_few(project, monkeypatch):
     for day in range(7):
         append(project, day)
@@ -105,6 +109,7 @@ def test_metadata_keeps_to_a_few_files_and_an_append_reads_a_few(project, monkey
     assert len(project.everything("v2")) == 8
 
 
+@pytest.mark.slow
 def test_the_metadata_that_is_written_is_what_pyiceberg_would_write(project):
     for day in range(3):
         append(project, day, "keep: n > 0")
@@ -117,6 +122,7 @@ def test_the_metadata_that_is_written_is_what_pyiceberg_would_write(project):
     )
 
 
+@pytest.mark.slow
 def test_a_stage_that_changes_no_value_in_a_shard_keeps_its_file(project):
     project.records("data/a.jsonl", numbered(4))
     project.write("none.sql", "SELECT id, CASE WHEN n < 0 THEN [n] END AS none FROM documents")
@@ -137,6 +143,7 @@ def test_a_stage_that_changes_no_value_in_a_shard_keeps_its_file(project):
         assert fields.keys() & {"none", "twice"} == wanted
 
 
+@pytest.mark.slow
 def test_a_file_from_an_earlier_job_is_stored_once_for_all_new_columns(project):
     project.records("data/a.jsonl", numbered(4))
     project.records("data/b.jsonl", numbered(4, 4))
@@ -173,6 +180,7 @@ def test_a_source_that_is_sure_to_fail_is_not_read_to_its_end(project, small_sha
     assert project.run(source="max_bad_records: 3").stages[0].documents_out == 200
 
 
+@pytest.mark.slow
 def test_a_limit_reads_only_the_shards_that_it_needs(project, small_shards):
     project.records("data/a.jsonl", numbered(80))
     project.run(source=NUMBERED)

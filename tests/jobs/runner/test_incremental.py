@@ -152,6 +152,7 @@ def funnel(result):
     return [(stage.name, stage.documents_in, stage.documents_out, stage.dropped) for stage in result.stages]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CALVE_EDIT_SEEDS", 2))))
 def test_any_edits_give_the_rows_of_a_run_from_scratch(project, small_shards, seed):
     generator = random.Random(seed)

@@ -30,6 +30,7 @@ def files_in(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 def test_a_plan_says_what_is_computed_and_why_and_writes_nothing(project, small_shards):
     project.records("data/a.jsonl", numbered(30))
     project.write(
@@ -72,6 +73,7 @@ def test_a_plan_says_what_is_computed_and_why_and_writes_nothing(project, small_
     assert files_in(project.warehouse) == stored
 
 
+@pytest.mark.slow
 def test_status_follows_a_run_and_tells_when_it_is_dead(project):
     for name, records in (("a", numbered(20)), ("b", numbered(10, start=50))):
         project.records(f"{name}/part.jsonl", records)

@@ -29,6 +29,7 @@ def versioned(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 def test_a_rollback_is_a_version_and_the_next_run_follows_it(project):
     first, second = two_versions(project)
     between = datetime.now(UTC)
@@ -51,6 +52,7 @@ def test_a_rollback_is_a_version_and_the_next_run_follows_it(project):
     assert not project.corpus.run("job.yaml", workers=1).changed
 
 
+@pytest.mark.slow
 def test_a_branch_leaves_main_alone_and_its_work_is_reused(project):
     project.records("data/a.jsonl", numbered(10))
     main = project.run("keep: n < 8", source=COLUMNS, tag="release")

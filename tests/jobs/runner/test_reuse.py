@@ -45,6 +45,7 @@ def test_running_again_changes_nothing(project):
     assert not any(name.startswith("run/") for name in project.iceberg().refs())
 
 
+@pytest.mark.slow
 def test_comments_layout_and_default_options_are_no_change(project):
     project.records("data/a.jsonl", numbered(10))
     code = "import calve\n{}@calve.stage(reads=[], writes={{}})\ndef f(batch): pass{}\n"
@@ -58,6 +59,7 @@ def test_comments_layout_and_default_options_are_no_change(project):
     assert project.run("sql: rule.sql", "python: stage.py:f", "use: c4_clean").changed
 
 
+@pytest.mark.slow
 def test_an_edit_recomputes_only_the_shards_that_it_changes(project, small_shards):
     project.records("data/a.jsonl", numbered(60))
     project.run("use: text_signals", "drop: n = 3", "use: c4_clean", source=N)
@@ -68,6 +70,7 @@ def test_an_edit_recomputes_only_the_shards_that_it_changes(project, small_shard
     assert (undone.version, set(computed(undone).values())) == ("v3", {0})
 
 
+@pytest.mark.slow
 def test_a_new_file_is_the_only_work(project, small_shards):
     project.records("data/m.jsonl", numbered(40))
     project.run(*STAGES)
@@ -75,6 +78,7 @@ def test_a_new_file_is_the_only_work(project, small_shards):
     assert set(computed(project.run(*STAGES)).values()) == {3}
 
 
+@pytest.mark.slow
 def test_helper_modules_and_option_files_are_part_of_the_fingerprint(project):
     project.records("data/a.jsonl", ["text"])
     project.write(
@@ -108,6 +112,7 @@ def test_lost_or_damaged_work_files_are_computed_again(project):
     assert project.values("SELECT count(*) = count(DISTINCT (shard, content_id)) FROM content") == [True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_run_after_edits_equals_a_run_from_scratch(project, small_shards, seed):
     generator = random.Random(seed)
@@ -125,6 +130,7 @@ def test_a_run_after_edits_equals_a_run_from_scratch(project, small_shards, seed
     assert {row["filter_reason"] for row in fresh.everything()} == {None, "exact_duplicate", "near_duplicate"}
 
 
+@pytest.mark.slow
 def test_folder_workers_and_shards_do_not_change_the_export(tmp_path, monkeypatch):
     exports = []
     for workers, shard_bytes in ((1, 10**9), (3, 5000)):
@@ -140,6 +146,7 @@ def test_folder_workers_and_shards_do_not_change_the_export(tmp_path, monkeypatc
     assert exports[0] == exports[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_run_leaves_main_and_finishes_when_run_again(project, how):
     project.records("data/a.jsonl", numbered(20))
@@ -166,6 +173,7 @@ def test_a_killed_run_leaves_main_and_finishes_when_run_again(project, how):
     assert data_files(resumed.path) == data_files(straight.path) and resumed.documents == 25
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_commit_resumes_to_the_same_rows(tmp_path, monkeypatch):
     from pyiceberg.catalog.sql import SqlCatalog
 

@@ -92,6 +92,7 @@ def test_lookups_are_joined_and_fingerprinted(project):
     assert [stage.documents_computed for stage in result.stages] == [0, 0, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_python_per_document(project, workers):
     body = """def f(document, *, limit: int = 1):
@@ -113,6 +114,7 @@ def test_python_per_document(project, workers):
     ]
 
 
+@pytest.mark.slow
 def test_python_per_batch_and_per_corpus(project):
     body = "def f(batch, names):\n    return {'size': [len(batch) + len(names)] * len(batch)}"
     project.write("names.jsonl", '{"name": "x"}\n')
@@ -123,6 +125,7 @@ def test_python_per_batch_and_per_corpus(project):
     assert project.iceberg().schema().find_field("size").doc == "Rows."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("per", "body"),
     [("document", "1 / (x['n'] != 17)"), ("batch", "[1 / (n != 17) for n in x['n'].to_pylist()]")],
@@ -141,6 +144,7 @@ def test_a_rule_that_fails_names_the_document(project):
         project.run("keep: CAST(source_id AS INT) > 0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -173,12 +177,14 @@ def test_a_rule_that_returns_wrong_ids_commits_nothing(project, rule, message):
     assert len(project.iceberg().snapshots()) == 2
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_names_the_stage(project):
     stage = python(project, "def f(x):\n    __import__('os')._exit(9)", "reads=[], writes={}")
     with pytest.raises(calve.CalveError, match="Stage 'f' failed: a worker exited with status 9"):
         project.run(stage, workers=2)
 
 
+@pytest.mark.slow
 def test_secrets_are_used_and_fingerprinted_but_never_stored_or_shown(project, monkeypatch):
     body = "def f(x, *, key: str):\n    assert key != 'hunter4', key\n    return {'size': len(key)}"
     stage = python(project, body, "reads=[], writes={'size': 'long'}, per='document'")
@@ -194,6 +200,7 @@ def test_secrets_are_used_and_fingerprinted_but_never_stored_or_shown(project, m
         project.run(stage)
 
 
+@pytest.mark.slow
 def test_warnings_about_stale_signals_and_a_stage_that_drops_everything(project):
     stale, empty = project.run("use: text_signals", "use: c4_clean", "keep: word_count < 0", accept_loss=True).warnings
     assert "'keep' reads word_count, measured before 'c4_clean'" in stale
@@ -201,6 +208,7 @@ def test_warnings_about_stale_signals_and_a_stage_that_drops_everything(project)
     assert not project.run("use: c4_clean", "use: text_signals", "keep: word_count > 0").warnings
 
 
+@pytest.mark.slow
 def test_exact_dedup_keeps_the_preferred_copy(project):
     project.records("data/b.jsonl", [{"id": f"c{n}", "text": "copy", "n": n} for n in (None, 100, 102, 101)])
     project.records("data/c.jsonl", [{"id": "last", "text": "copy", "n": 99}])
@@ -245,6 +253,7 @@ def test_global_stages_with_nothing_to_do(project, before):
     assert result.stages[-1].documents_out == result.stages[1].documents_out
 
 
+@pytest.mark.slow
 def test_a_stage_may_start_programs_and_processes(project):
     project.write(
         "pooled.py",

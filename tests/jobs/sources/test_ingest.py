@@ -135,6 +135,7 @@ def test_no_records_publish_nothing(project):
         project.run()
 
 
+@pytest.mark.slow
 def test_inputs_are_sources_and_calves_own_folders_are_not(project):
     project.records("data/2024/a.jsonl", ["a"])
     project.records("data/2025/b.jsonl", ["b"])

@@ -7,6 +7,7 @@ from calve.jobs.spec.job_file import load_job
 from calve.jobs.spec.named_files import RECIPES
 
 
+@pytest.mark.slow
 def test_init_maps_each_kind_of_file_and_the_job_runs(project):
     project.write(
         "data/reviews: 2020.csv",

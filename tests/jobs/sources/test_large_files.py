@@ -116,6 +116,7 @@ def compared(project, source="", *, is_cut=True):
     return expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "data"),
     [
@@ -219,6 +220,7 @@ def test_a_delta_table_keeps_its_partitions_and_deleted_rows(project, in_process
     assert compared(project, MAPPING)[3] == {"deleted_in_its_table": 3, "excluded_by_where": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["raw.pages", pytest.param("other.documents", marks=pytest.mark.heavy)])
 def test_a_file_of_an_iceberg_table(project, in_process, monkeypatch, table):
     project.records("data/a.jsonl", RECORDS)
@@ -321,6 +323,7 @@ def test_files_that_keep_the_workers_busy_are_not_cut(project, in_process, monke
     assert project.run(workers=4).stages[0].documents_in == 160
 
 
+@pytest.mark.slow
 def test_purged_documents_stay_out_and_stored_texts_are_not_doubled(project, in_process):
     project.write("data/a.jsonl", AWKWARD)
     project.run()

@@ -66,6 +66,7 @@ def test_a_sources_format_names_it_or_overrules_it(project):
         project.run(source="format: lines")
 
 
+@pytest.mark.slow
 def test_installing_it_or_raising_its_version_reads_again_only_what_it_may_read(project, monkeypatch):
     monkeypatch.setattr("calve.jobs.sources.placement.SMALLEST_SHARD", 1)  # A task for each file.
     project.write("data/a.lines", "one")
@@ -111,6 +112,7 @@ def test_any_other_failure_is_the_readers_and_is_never_salvaged(project, line, w
         project.run(salvage=True)
 
 
+@pytest.mark.slow
 def test_a_worker_with_another_version_refuses(project):
     project.write("data/a.lines", "one")
     with lines(project):

@@ -26,6 +26,7 @@ def run(project, source, corpus="test", workers=1):
     return calve.Corpus(corpus, warehouse=project.warehouse).run(job, workers=workers)
 
 
+@pytest.mark.slow
 def test_an_iceberg_table_at_a_snapshot(project):
     project.records("data/a.jsonl", ["unrelated"])
     project.run()
@@ -133,6 +134,7 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.mark.slow
 def test_the_hugging_face_hub(project):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
         hub.asked = set()

@@ -76,6 +76,7 @@ def test_whole_numbers_of_a_typed_file_match_ids(project):
     assert run(project, "drop: source_id IN (FROM list)", parquet([{"id": 417}]), "list.parquet") == {"417"}
 
 
+@pytest.mark.slow
 def test_a_join_and_a_function_get_numbers_and_ids(project):
     project.write("weigh.sql", "SELECT d.id, l.* EXCLUDE (source_id) FROM documents d JOIN list l USING (source_id)")
     run(project, "sql: weigh.sql", content := "source_id,weight\n2401.10000,0.50\n")

@@ -10,6 +10,7 @@ from calve.api import run_tests
 SHORT = "-- min_words: 50\nSELECT id, 'too_short' AS filter_reason FROM documents WHERE word_count < :min_words"
 
 
+@pytest.mark.slow
 def test_the_examples_pass_with_no_warehouse(project):
     project.write("rules/short.sql", SHORT)
     project.write("rules/a.test.yaml", re.findall("```yaml\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)[0])
@@ -45,6 +46,7 @@ def test_a_failure_says_which_value_at_which_line(project):
     assert outcome.status == 1 and "3 of 4 tests failed" in outcome.err and wrong[1] in outcome.out
 
 
+@pytest.mark.slow
 def test_stages_of_a_job_with_lookups_dates_chats_and_a_dedup(project):
     project.write("sealed.csv", "case_id\nreal\n")
     project.write(

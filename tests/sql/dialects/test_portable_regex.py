@@ -49,6 +49,7 @@ def test_a_portable_pattern_matches_the_same_texts(pattern):
             assert [re.search(spelled, text) is not None for text in TEXTS] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @given(patterns | st.text(max_size=8))
 @example("a{99999999999999999999}")

@@ -49,6 +49,7 @@ def test_url_dedup_keeps_the_preferred_and_those_without_a_url(project):
     assert project.rows(query) == [("a.org/x", "a.org", 2)]
 
 
+@pytest.mark.slow
 def test_line_dedup_keeps_the_first_and_grows_as_from_scratch(project, small_shards, tmp_path):
     stage = "{use: line_dedup, with: {prefer: source_id}}"
     pages = [{"id": f"p{n:02}", "text": f"{prose(n)}\n\n{NOTICE}\n\n}}\n"} for n in range(30)]
@@ -82,6 +83,7 @@ def test_cuts_leave_no_gaps(text, paragraphs, left):
     assert found["text"].to_pylist() == [None, left, None if paragraphs else "\n\nb"]
 
 
+@pytest.mark.slow
 @given(batches, st.integers(0, 3))
 def test_line_kernel_equals_its_twin(lines, min_words):
     def plain(line):
@@ -101,6 +103,7 @@ def test_line_kernel_equals_its_twin(lines, min_words):
     assert all(found == key for found, key in pairs if found <= TOO_SHORT or key in (BLANK, TOO_SHORT))
 
 
+@pytest.mark.slow
 @given(batches, st.integers(1, 3))
 def test_jaccard_kernel_equals_its_twin(texts, ngram):
     texts = [f"{text} a b c" for text in texts]
@@ -122,6 +125,7 @@ def test_the_jaccard_check_overrules_minhash(project):
     assert project.values(query) == [95 / 105, 95 / 105, 75 / 125, None]
 
 
+@pytest.mark.slow
 def test_against_another_corpus_follows_its_versions_unless_one_is_named(project):
     other = calve.Corpus("other", warehouse=project.warehouse)
     project.write("other.yaml", "sources: [{name: docs, path: old}]\nstages: [{drop: text = 'dropped'}]")
@@ -179,6 +183,7 @@ def test_bloom_errors_are_few_and_the_same_every_time():
     assert found.tolist() == again.tolist() and 0 < len(found) < 200
 
 
+@pytest.mark.slow
 def test_the_earliest_source_file_and_record_survive(project):
     texts = [prose(n) for n in range(12)]
     project.records("data/old/crawl.jsonl", [*texts, *texts])
@@ -196,6 +201,7 @@ def test_the_earliest_source_file_and_record_survive(project):
     assert survivors(["new", "old"]) == {("new", f"a.jsonl:{n}") for n in range(1, 13)}
 
 
+@pytest.mark.slow
 def test_sizes_count_the_copies_of_every_stage(project, small_shards):
     text = prose(1)
     pages = [{"text": text, "url": "a.org/x"}] * 2 + [{"text": text}] * 2 + [{"text": text.upper()}] * 3
@@ -222,6 +228,7 @@ def test_by_compares_only_within_a_group(project, stage):
     assert project.values("SELECT source_id FROM documents WHERE is_valid ORDER BY 1") == list("01234")
 
 
+@pytest.mark.slow
 def test_by_holds_in_the_other_corpus_too(project):
     project.records("data/a.jsonl", [{"text": prose(1), "x": "a"}])
     project.run(source="columns: {x: x}")

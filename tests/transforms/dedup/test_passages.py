@@ -50,6 +50,7 @@ def test_equal_windows_have_equal_anchors(texts, length):
     assert len(windows) == len(dict(windows)) and len(runs) == len(dict(runs)) == len({each for _, each in runs})
 
 
+@pytest.mark.slow
 def test_it_cuts_what_a_plain_search_finds_however_the_corpus_grew(project, small_shards, monkeypatch, tmp_path):
     monkeypatch.setattr("calve.transforms.api.exchange.PART_BYTES", 40_000)
     monkeypatch.setattr("calve.transforms.dedup.passages._SENT_BYTES", 20_000)
@@ -172,6 +173,7 @@ def test_a_block_goes_whole_or_not_at_all(block):
     assert without_passages(text.encode(), [(6, len(text) - 10)])[0] == "Own.\n\nOwn too."
 
 
+@pytest.mark.slow
 @given(st.text("ab é中。.\n$\t`", min_size=8), st.data())
 def test_nothing_but_spacing_is_lost_outside_the_span(text, data):
     raw = text.encode()

@@ -18,6 +18,7 @@ def bands(texts, count=14, rows=8, ngram=5, digits=True):
     return band_hashes(pa.array(texts), count, rows, ngram, digits, 1).T.tolist()
 
 
+@pytest.mark.slow
 @given(batches | st.lists(st.text("ab1 \n*-−!=()+≤"), min_size=1), st.integers(1, 5), st.booleans())
 def test_kernel_equals_its_twin(texts, ngram, digits):
     drawn = np.frombuffer(hashlib.shake_128(b"calve minhash 1").digest(48), "<u4").tolist()

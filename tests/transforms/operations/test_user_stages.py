@@ -48,6 +48,7 @@ def write_edition(project, name):
     project.write(f"names/{name}", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("top", "value"),
     [
@@ -80,6 +81,7 @@ def test_what_a_stage_reads_is_part_of_its_identity(project, monkeypatch, top, v
     assert not project.run(own).changed
 
 
+@pytest.mark.slow
 def test_the_plan_names_the_file_and_an_export_does_not(project, monkeypatch):
     monkeypatch.setenv("SEASON", "hunter2")
     write_edition(project, "spring")
@@ -93,6 +95,7 @@ def test_the_plan_names_the_file_and_an_export_does_not(project, monkeypatch):
 READ = "open(HERE / 'stsil'[::-1] / 'txt.noitide'[::-1]).read()"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("body", [f"return {{'v': {READ}}}", f"try:\n    {READ}\nexcept BaseException:\n    pass"])
 def test_a_file_whose_name_is_computed_is_refused(project, body):
     write_edition(project, "spring")
@@ -100,12 +103,14 @@ def test_a_file_whose_name_is_computed_is_refused(project, body):
         project.run(stage(project, body))
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_listed_in_a_call_is_refused(project):
     write_edition(project, "spring")
     with pytest.raises(calve.CalveError, match=r"it read .*names, and calve could not tell"):
         project.run(stage(project, "return {'v': os.listdir('names')[0]}"))
 
 
+@pytest.mark.slow
 def test_declared_files_may_be_read(project, monkeypatch):
     write_edition(project, "spring")
     project.run(stage(project, f"return {{'v': {READ}}}", options="folder: Path = Path('lists')"))
@@ -117,6 +122,7 @@ def test_declared_files_may_be_read(project, monkeypatch):
     assert not project.run(own).changed and values(project) == ["spring"]
 
 
+@pytest.mark.slow
 def test_logs_scratch_files_and_libraries_are_no_inputs(project):
     body = """
         "Its settings are in job.yaml."
@@ -133,6 +139,7 @@ def test_logs_scratch_files_and_libraries_are_no_inputs(project):
     assert values(project) == ["hi\n"] and (project.folder / "calls.txt").read_text() == "called"
 
 
+@pytest.mark.slow
 def test_recompute_runs_a_stage_again_and_later_runs_keep_that(project):
     stages = stage(project, f"return {{'v': {READ}}}", more="untracked=['lists']"), "keep: v <> ''"
     write_edition(project, "spring")
@@ -151,6 +158,7 @@ def test_recompute_runs_a_stage_again_and_later_runs_keep_that(project):
         project.run(*stages, recompute=["kep"])
 
 
+@pytest.mark.slow
 def test_recompute_asks_a_model_again_once(project, server):
     judge = f"{{use: judge, with: {{model: m, server: '{server.url}'}}}}"
     for score, options in ((1, {}), (2, {"recompute": ["judge"]}), (3, {})):
@@ -162,6 +170,7 @@ def test_recompute_asks_a_model_again_once(project, server):
 FORKED = "multiprocessing.get_context('fork').Process(target=time.sleep, args=(600,)).start(); os._exit(0)"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -181,6 +190,7 @@ def test_a_file_that_ends_the_process_on_import_is_an_error(project):
         project.run(stage(project, "pass", top="os._exit(0)"))
 
 
+@pytest.mark.slow
 def test_nothing_that_a_file_leaves_running_garbles_or_hangs_the_command(project):
     top = """
 import atexit, threading
@@ -202,6 +212,7 @@ def test_under_a_debugger_one_worker_means_this_process(project):
     assert values(project) == [str(os.getpid())]
 
 
+@pytest.mark.slow
 def test_a_crash_on_import_names_the_file(project):
     run = project.start("run", project.job(stage(project, "return None", top="ctypes.string_at(0)")), "--json")
     out, errors = run.communicate(timeout=120)

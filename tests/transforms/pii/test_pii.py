@@ -91,6 +91,7 @@ def redacted(text, **options):
     return run([text], **options)[0]["text"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("around", "value", "kind"), FOUND, ids=range(len(FOUND)))
 def test_a_value_is_replaced_and_counted_and_nothing_else_changes(around, value, kind):
     (row,) = run([around.format(value)])
@@ -191,6 +192,7 @@ def test_a_model_finds_names_and_places_but_not_case_names(small_pipeline):
     assert redacted("Ann Lee went home. " * 400, model=small_pipeline) == "<PERSON> went home. " * 400
 
 
+@pytest.mark.slow
 def test_a_models_files_are_its_revision(small_pipeline, project):
     shutil.copytree(small_pipeline, project.folder / "ner")
     project.records("data/a.jsonl", ["Ann Lee met Bob."])
@@ -220,6 +222,7 @@ def test_empty_texts_and_batches():
     assert [(row["text"], row["pii_count"]) for row in run(["", None, "@"])] == [("", 0), (None, 0), ("@", 0)]
 
 
+@pytest.mark.slow
 def test_every_value_of_a_long_list_is_found():
     for value in ("u{}@example.com", "93.184.{}.34", "212-555-0{:03}", "536-90-4{:03}"):
         for gap in (" ", ", ", "\n"):

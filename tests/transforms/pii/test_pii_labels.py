@@ -280,6 +280,7 @@ def test_a_line_may_end_anywhere_in_a_number(value):
     assert value not in redacted(f"He gave {value} today")
 
 
+@pytest.mark.slow
 def test_real_sums_and_statutes_stay(real_data):
     def changed(path):
         texts = [record.fields["text"] for record in read_records(real_data / "domains" / path)]

@@ -119,6 +119,7 @@ def test_a_deny_list_cannot_take_the_words_that_templates_go_by():
     assert json.loads(result["structure"][0].as_py()) == {"messages": [said("user", "The <X> is <X>.")]}
 
 
+@pytest.mark.slow
 def test_ids_hashes_and_the_numbers_in_links_stay():
     rng, rows = random.Random(1), []
     for _ in range(1500):
@@ -139,6 +140,7 @@ def test_ids_hashes_and_the_numbers_in_links_stay():
     assert [new for old, new in zip(rows, after, strict=True) if old != new] == []
 
 
+@pytest.mark.slow
 def test_why_and_purge_know_a_document_by_the_url_and_source_id_that_it_came_with(project):
     def record(name, text):
         return {"id": f"{name}@example.org", "url": f"https://example.org/?to={name}@example.org", "text": text}

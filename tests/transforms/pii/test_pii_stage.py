@@ -23,6 +23,7 @@ def stored_outside_the_texts(project):
     )
 
 
+@pytest.mark.slow
 def test_keys_lists_and_values_are_not_stored(project, monkeypatch):
     monkeypatch.setenv("PII_KEY", KEY)
     project.records("data/a.jsonl", TEXTS)

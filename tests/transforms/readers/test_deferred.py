@@ -118,6 +118,7 @@ def read(name, data, options, piece_bytes):
     return records, notes + cutting.notes, count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "trials"),
     {

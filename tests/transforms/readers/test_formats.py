@@ -136,6 +136,7 @@ def test_a_bad_item_of_an_array_does_not_end_it():
     assert outcomes(text, "a.json") == ["one é", "invalid_json", "invalid_json", "nested_too_deeply", "two"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.csv"])
 def test_a_50_mb_record(name):
     text = "wörd " * 10_000_000
@@ -277,6 +278,7 @@ def test_a_bomb_is_refused_early(pack):
     assert record.problem == "damaged_file" and "expansion: 10" in record.fields["error"]
 
 
+@pytest.mark.slow
 def test_one_far_off_cell_does_not_take_all_memory():
     book, out = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"], book.active["XFD1000000"] = "text", "far"

@@ -36,6 +36,7 @@ def as_parquet(table):
     return out.getvalue()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [as_parquet, as_arrow])
 @pytest.mark.parametrize(("size", "limit"), [(3 << 20, "record_bytes"), (20_000, "expansion")])
 def test_one_value_in_many_rows(write, size, limit):
@@ -49,6 +50,7 @@ def test_a_large_row_costs_only_itself():
     assert outcomes(parquet(rows), record_bytes=1000) == ["one", "record_too_large", "two"]
 
 
+@pytest.mark.slow
 def test_a_pdf_whose_page_unpacks_to_too_much():
     packer = zlib.compressobj(1)
     content = b"".join(packer.compress(b" " * (1 << 20)) for _ in range(400)) + packer.flush()
@@ -56,6 +58,7 @@ def test_a_pdf_whose_page_unpacks_to_too_much():
     assert outcomes(data, "a.pdf", **SMALL) == ["record_too_large"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
 def test_every_compression_in_a_zip_streams(method):
     with zipfile.ZipFile(out := io.BytesIO(), "w", method) as archive:
@@ -68,6 +71,7 @@ def test_every_compression_in_a_zip_streams(method):
     assert found == ["small", "record_too_large"] and peak < 60 << 20
 
 
+@pytest.mark.slow
 def test_too_many_values_in_a_record():
     rows = [{"text": "," * 1_100_000}, {"text": "chart", "points": [[]] * 550_000}, {"text": "last"}]
     expected = [rows[0]["text"], "record_too_large", "last"]
@@ -77,6 +81,7 @@ def test_too_many_values_in_a_record():
     assert outcomes(json.dumps(rows), "a.json", record_bytes=16 << 20) == expected
 
 
+@pytest.mark.slow
 def test_a_crash_is_the_files_fault_and_a_kill_is_not():
     with pytest.raises(BadRecord, match="crashed"):
         memory_cap.call_capped(ends_by, b"%d" % signal.SIGSEGV, Limits())

@@ -7,6 +7,7 @@ import json
 import lzma
 from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from source_files import (
@@ -68,6 +69,7 @@ def test_texts_come_back_exactly(texts, name, packers, archivers):
     assert outcomes(data, name) == texts
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.text(max_size=300), values), max_size=8), st.sampled_from([None, 2]), st.booleans())
 def test_a_json_array_reads_alike_through_a_small_window(items, indent, is_ascii):
     records = [{"text": text, "more": more} for text, more in items]

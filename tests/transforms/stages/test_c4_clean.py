@@ -14,6 +14,7 @@ def clean(texts, **options):
     return [tuple(row.values()) for row in result.to_pylist()]
 
 
+@pytest.mark.slow
 @given(batches, st.booleans(), st.integers(1, 3), st.sampled_from([4, 12, 1000]))
 def test_kernel_equals_its_twin(texts, end_punctuation, min_words, max_word_length):
     assume(not any("```" in text or "~~~" in text for text in texts))

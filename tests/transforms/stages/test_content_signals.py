@@ -29,6 +29,7 @@ def measured(transform, *texts, **options):
 _PHRASES = ["cat", "the cat", "THE", "of the", "the of the", "中", "文字", "lorem ipsum", "!", "é", "4.5"]
 
 
+@pytest.mark.slow
 @given(batches, st.lists(st.lists(st.sampled_from(_PHRASES), max_size=5), min_size=1, max_size=3))
 def test_phrase_kernel_equals_its_twin(texts, lists):
     found = count_phrases(pa.array(texts), lexicon(lists))

@@ -35,6 +35,7 @@ def whole_words(window):
     return window[first:last] if last - first > len(window) // 2 else window
 
 
+@pytest.mark.slow
 @given(batches, st.integers(1, 4), st.integers(2, 40))
 def test_windows_equal_slices_of_the_string(texts, count, width):
     texts = [text * 3 for text in texts]
@@ -50,6 +51,7 @@ def assert_equal_to_the_library(texts):
         assert f"__label__{label}" == labels[0] or scores[0] - scores[1] < 1e-4
 
 
+@pytest.mark.slow
 @given(batches)
 def test_kernel_equals_the_library(texts):
     assert_equal_to_the_library(texts)
