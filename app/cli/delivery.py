@@ -62,6 +62,7 @@ _node = click.option("--node", metavar="I/N", help="Take only the share of node 
 @click.option("--url", metavar="URL", help="State the export's home page there too.")
 @click.option("--creator", metavar="NAME", help="State who made the export there too.")
 @click.option("--allow-unredacted", is_flag=True, help="Export a snapshot that the job's pii stage has not passed.")
+@click.option("--allow-unknown-tokens", is_flag=True, help="Export documents of which the tokenizer loses much.")
 @engine_options
 def export(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     """Write a snapshot as shards to train on, with a manifest. DIR may be an s3:// URL."""

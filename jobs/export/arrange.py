@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from calve.catalog.errors import CalveError, UsageError
 from calve.catalog.storage import StoredPath, for_each, json_path
-from calve.jobs.export import mixing, packing, sharding
+from calve.jobs.export import mixing, packing, sharding, unknown_tokens
 from calve.jobs.export.formats import find_format
 from calve.jobs.export.options import ExportOptions
 from calve.jobs.export.shapes import Layout
@@ -49,6 +49,8 @@ class Folder:
 class Survey:
     folders: Sequence[Folder]
     contents: Mapping[str, Any]
+    garbled: str | None
+    """A document that loses much of its text to the unknown token."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,8 @@ def survey(sizes: Sizes) -> Survey:
                 raise UsageError(
                     f"--by would make more than {MOST_FOLDERS:,} folders. Choose columns with fewer values."
                 )
-            return Survey(folders, _contents(database, sizes.options))
+            unknown, garbled = unknown_tokens.totals(database)
+            return Survey(folders, _contents(database, sizes.options) | unknown, garbled)
         except duckdb.Error as error:
             raise CalveError(f"The export failed: {duck.explain_error(error)}") from error
 

@@ -17,7 +17,7 @@ from calve.catalog.errors import CalveError
 from calve.catalog.storage import StoredPath, remove_folder
 from calve.jobs.engines.exchanging import Scratch, run_exchange
 from calve.jobs.engines.protocol import Engine
-from calve.jobs.export import chat_losses, mixing, repeats, sharding, shuffle
+from calve.jobs.export import chat_losses, mixing, repeats, sharding, shuffle, unknown_tokens
 from calve.jobs.export.arrange import CutTask, Folder, FolderPlan, PackTask, Sizes, cut_shards, pack, survey
 from calve.jobs.export.formats import find_format
 from calve.jobs.export.options import ExportOptions
@@ -79,7 +79,12 @@ def encoder_for(root: Path, options: ExportOptions) -> Encoder | None:
 
 
 def build(
-    request: ExportRequest, encoder: Encoder | None, place: BuildContext, columns: Mapping[str, set[str]] = {}
+    request: ExportRequest,
+    encoder: Encoder | None,
+    place: BuildContext,
+    columns: Mapping[str, set[str]] = {},
+    *,
+    may_garble: bool = True,
 ) -> BuiltShards:
     """`columns` are each folder's in an export that is being reproduced, which may lack some that one has today."""
     options = request.options
@@ -110,6 +115,9 @@ def build(
         shares, drawn = _draw(options, groups, spills, others, place)
         spills = _returned(options, drawn, spilled, place)
     found = _over_sizes(survey, options, spills, place)
+    if found.garbled and not may_garble:
+        raise unknown_tokens.refusal(found.contents, found.garbled)
+    warnings += unknown_tokens.sentences(found.contents)
     mix = [asdict(share) | {"group": request.wording.renamed(share.group)} for share in shares]
     folders, contents = found.folders, {**found.contents, "mix": mix, "documents_without_tokens": empty}
     contents |= chat_losses.counts(losses)

@@ -11,7 +11,7 @@ from calve.catalog.counting import amount
 from calve.jobs.disclosure.gate import PII, is_text_only
 from calve.jobs.evidence.results import Ablation
 from calve.jobs.evidence.verdict import method, score_table
-from calve.jobs.export import chat_losses
+from calve.jobs.export import chat_losses, unknown_tokens
 from calve.jobs.export.card_opt_outs import RULE, STAGE, OptOutFigures
 from calve.jobs.export.card_statistics import Figures
 from calve.jobs.export.changes import REMOVED, REPLACED, Changes
@@ -133,6 +133,7 @@ def _contents(manifest: Manifest) -> Iterator[str]:
             "sample and counts in the last of its `seq_lengths`. Train only where `assistant_masks` is 1."
         )
     yield from chat_losses.sentences(manifest)
+    yield from unknown_tokens.sentences(manifest)
     for key, name in (("source", "Source"), ("license", "Licence")):
         yield f"## {name}s"
         yield _table(
@@ -227,15 +228,19 @@ def _personal_data(manifest: Manifest, figures: Figures) -> Iterator[str]:
 
 
 def _opt_out_policy(stages: Sequence[dict[str, Any]]) -> Iterator[str]:
+    unread: set[str] = set()
     for stage in stages:
         name, options = _text(stage["name"]), stage.get("with", {})
         scope = "some of the documents" if "where" in stage else "every document"
         if stage.get("use") == STAGE:
             files = "and its site's robots.txt and tdmrep.json" if options.get("robots") else "but no robots.txt"
+            unread = set() if options.get("robots") else {"robots_txt"}
             agents = _text(", ".join(stage["pins"]["agents"]))
             yield f"For {scope}, the stage {name} read its own headers and tags, {files}. It asked for: {agents}."
         elif stage.get("use") == RULE:
-            honoured = " or ".join(words for option, words in _REFUSALS.items() if options[option])
+            honoured = " or ".join(
+                words for option, words in _REFUSALS.items() if options[option] and option not in unread
+            )
             refused = f"dropped what is refused by {honoured}" if honoured else "honoured no refusal"
             unknown = "kept" if options["keep_unknown"] else "dropped"
             yield f"The stage {name} judged {scope}. It {refused}, and {unknown} what has no evidence."

@@ -193,7 +193,8 @@ def _write_samples(
     files = _write(store, {f"{TOKENIZER}/{name}": data for name, data in tokenizer.items()})
     with store.local(file["path"] for file in files) as root:
         encoder = encoder_for(root, request.options)
-        built = build(request, encoder, BuildContext(engine, progress, staging.scratch, store, store))
+        place = BuildContext(engine, progress, staging.scratch, store, store)
+        built = build(request, encoder, place, may_garble=request.options.allow_unknown_tokens)
         if encoder is not None and built.has_chats and template_of(encoder.tokenizer) is None:
             progress.warn("The tokenizer has no chat template, so a plain one was used. --chat-template gives another.")
             files += _write(store, {f"{TOKENIZER}/{TEMPLATE_FILE}": PLAIN_TEMPLATE.encode()})

@@ -105,6 +105,7 @@ class ExportOptions(_Model):
     recipient: str | None = None
     sign: Text | None = None
     allow_unredacted: bool = False
+    allow_unknown_tokens: bool = False
 
     @property
     def has_tokens(self) -> bool:
@@ -122,7 +123,7 @@ class ExportOptions(_Model):
     def recorded(self) -> dict[str, Any]:
         """What decides the artifact, with no path of this machine. The tokenizer's files stand for their paths."""
         always = {"format": self.format, "seed": self.seed, "readers": self.readers, "shard_size": self.shard_size}
-        left_out = {*_PATHS, "recipient", "allow_unredacted"}
+        left_out = {*_PATHS, "recipient", "allow_unredacted", "allow_unknown_tokens"}
         return always | self.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
 
     def with_groups(self, rename: Callable[[str], str]) -> Self:

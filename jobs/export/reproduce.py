@@ -16,6 +16,7 @@ from calve.jobs.export.provenance import source_names
 from calve.jobs.export.records import PIN, recorded_options
 from calve.jobs.export.request import bind
 from calve.jobs.export.store import FolderStore, Store
+from calve.jobs.export.unknown_tokens import UNKNOWN
 from calve.jobs.progress import Progress
 from calve.sql.duck import scratch_folder
 from calve.tables import history
@@ -49,7 +50,7 @@ def _problems(corpus: CorpusTables, folder: Path, manifest: Manifest, engine: En
     request = bind(corpus, snapshot, options, aliases)
     with scratch_folder(corpus.work_folder) as scratch:
         built = build(request, encoder, BuildContext(engine, progress, scratch, FolderStore(folder), None), columns)
-    stated = {IN_PART: built.contents.get(IN_PART), **manifest}  # Not every manifest counts these.
+    stated = {key: built.contents.get(key) for key in (IN_PART, UNKNOWN)} | {**manifest}  # Some manifests lack these.
     problems = []
     stages = [history.definition_id(stage) for stage in history.lineage(corpus.documents, snapshot)]
     if stages != [stage["definition_id"] for stage in manifest["funnel"]]:

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from calve.catalog.errors import CalveError
 from calve.catalog.storage import StoredPath, draft_in, finish, json_path, read_json, write_json
+from calve.jobs.export import unknown_tokens
 from calve.jobs.export.chat_losses import IN_PART, LEFT_OUT, Losses, flaws_as_text, note_loss
 from calve.jobs.export.chat_tokens import ChatEncoder, Encoded
 from calve.jobs.export.options import MOST_REPEATS
@@ -44,6 +45,7 @@ SIZES = pa.schema(
         *((name, pa.int64()) for name in ("shape", "epoch")),
         *WEIGHTS,
         *ADDRESSES,
+        *unknown_tokens.FACTS,
     ]
 )
 _REPEAT = pa.field("#repeat", pa.float64())
@@ -264,6 +266,7 @@ def _encoded(
             "#size": sizes,
             "#bytes": weights,
             "shape": shapes,
+            **unknown_tokens.unknown_in(task.encoder, tokens if task.has_tokens else None, batch["text"]),
         }
         yield conformed(rows, task.schema), pa.table(facts)
 

@@ -36,6 +36,8 @@ class Encoder:
     """`bos_token` and the like, for a chat template."""
     added: Sequence[str] = ()
     today: date | None = None
+    unknown: int | None = None
+    """The token for what the model cannot spell."""
 
     @property
     def dtype(self) -> str:
@@ -121,12 +123,13 @@ def load_encoder(
             for each in (tokenizer.encode([char])[0].ids if own == [None] else own)
         ]
 
-    unknown = (model["model"].get("unk_id"), special.get(model["model"].get("unk_token")))
-    spellings = {number: spelling(token) for token, number in special.items() if number not in unknown}
+    unknown_token = model["model"].get("unk_token")
+    unknown = backend.token_to_id(unknown_token) if unknown_token else model["model"].get("unk_id")
+    spellings = {number: spelling(token) for token, number in special.items() if number != unknown}
     pad = backend.token_to_id(named["pad_token"]) if "pad_token" in named else None
     pad = next(each for each in (pad, ids["eos"], 0) if each is not None)
     vocab_size = max(backend.get_vocab().values()) + 1
-    return Encoder(tokenizer, vocab_size, ids["bos"], ids["eos"], pad, spellings, named, added, today)
+    return Encoder(tokenizer, vocab_size, ids["bos"], ids["eos"], pad, spellings, named, added, today, unknown)
 
 
 def encode_plain(tokenizer: Tokenizer, texts: Sequence[str], spellings: Mapping[int, Sequence[int]]) -> list[Array]:

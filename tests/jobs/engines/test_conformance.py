@@ -48,7 +48,7 @@ JOB = """
     exports:
       out: {format: jsonl, readers: 3, by: [half]}
       mixed: {tokenizer: tokenizer, sequence_length: 64, packing: best-fit, readers: 2,
-        repeat: 0.4 + place % 3 / 2, mix_by: half, mix: {0: 3, 1: 1}, max_epochs: 2}
+        repeat: 0.4 + place % 3 / 2, mix_by: half, mix: {0: 3, 1: 1}, max_epochs: 2, allow_unknown_tokens: true}
 """
 RANKS = """
     SELECT id, row_number() OVER (ORDER BY length(text) DESC, score, id) AS place, n % 2 AS half,

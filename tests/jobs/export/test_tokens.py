@@ -126,6 +126,50 @@ def test_a_unigram_model_cannot_find_a_special_token_in_text(tmp_path):
     assert (ids.tolist(), lengths.tolist()) == ([2, 3, 4, 5, 6, 0, 1], [7, 0])
 
 
+def letter_tokenizer(folder):
+    """As T5's does, it makes one unknown token of a whole run of what it cannot spell."""
+    pieces = [["<unk>", 0.0], ["</s>", 0.0], *([char, -5.0] for char in "abcdefghijklmnopqrstuvwxyz ")]
+    folder.mkdir()
+    model = {"version": "1.0", "model": {"type": "Unigram", "unk_id": 0, "vocab": pieces}}
+    (folder / "tokenizer.json").write_text(json.dumps(model))
+    return {"tokenizer": folder, "eos": "</s>"}
+
+
+def test_text_lost_to_the_unknown_token_is_counted_and_much_of_it_refused(project):
+    letters, plain = letter_tokenizer(project.folder / "letters"), "the river runs over the stones"
+    project.records("data/a.jsonl", [plain, f"{plain} é and é", f"{plain} {'川は石の上を流れる' * 3}"])
+    project.run()
+    (garbled,) = project.values("SELECT id FROM documents WHERE text LIKE '%川%'")
+    with pytest.raises(calve.CalveError, match=rf"(?s)In 1 of those.*{garbled}.*--allow-unknown-tokens"):
+        project.corpus.export("out", **letters)
+    assert not Path("out").exists()
+
+    flags = ["--tokenizer", "letters", "--eos", "</s>"]
+    outcome = project.cli("export", "out", *flags, "--allow-unknown-tokens", "--repeat", "2")
+    assert calve.verify("out").manifest["unknown_tokens"] == {"tokens": 6, "documents": 2, "garbled": 1}
+    assert sum(row["input_ids"].count(0) for row in samples("out")) == 6
+    assert "that 6 times" in outcome.err and "that 6 times" in Path("out/README.md").read_text()
+    assert project.cli("verify", "out", "--reproduce").status == 0
+
+    little = project.corpus.export("little", where="text NOT LIKE '%川%'", **letters)
+    assert little.manifest["unknown_tokens"] == {"tokens": 2, "documents": 1, "garbled": 0}
+    assert "unknown_tokens" not in project.corpus.export("none", where=f"text = '{plain}'", **letters).manifest
+    assert "unknown_tokens" not in project.corpus.export("text", as_text=True, **letters).manifest
+    assert (
+        "unknown_tokens" not in project.corpus.export("end", where=f"text = '{plain}'", bos="<unk>", **letters).manifest
+    )
+
+
+def test_a_manifest_that_does_not_count_its_unknown_tokens_reproduces(project, monkeypatch):
+    letters = letter_tokenizer(project.folder / "letters")
+    project.records("data/a.jsonl", ["川は流れる"])
+    project.run()
+    with monkeypatch.context() as patch:
+        patch.setattr("calve.jobs.export.unknown_tokens.totals", lambda _: ({}, None))
+        assert "unknown_tokens" not in project.corpus.export("out", workers=1, **letters).manifest
+    assert project.cli("verify", "out", "--reproduce").status == 0
+
+
 def test_documents_with_no_tokens_are_counted(project):
     model = write_tokenizer(project.folder / "words") / "tokenizer.json"
     erases = {"type": "Replace", "pattern": {"String": "x"}, "content": ""}

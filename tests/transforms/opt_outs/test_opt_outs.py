@@ -143,6 +143,12 @@ def test_the_card_has_the_policy_the_counts_and_the_domains(ran):
     assert "blocks.example" not in (project.folder / "part/README.md").read_text()
 
 
+def test_the_card_claims_nothing_for_a_robots_txt_that_was_not_read(project):
+    with_crawl(project).run("use: opt_outs", "use: opt_out_filter")
+    project.corpus.export(project.folder / "out", format="jsonl", workers=1)
+    assert "It dropped what is refused by TDMRep or noai," in (project.folder / "out/README.md").read_text()
+
+
 def test_the_card_names_no_domain_of_a_document_that_was_not_redacted(project):
     with_crawl(project).run(*STAGES, "{use: pii, with: {kinds: [EMAIL_ADDRESS]}}")
     project.corpus.export(project.folder / "out", format="jsonl", workers=1)
