@@ -8,6 +8,7 @@ from calve.transforms.html.parsing import tag_of
 from calve.transforms.html.tables import data_rows
 from calve.transforms.html.tree import blocks_of, having, lines_in, means, raw_text, totals, under, within
 from calve.transforms.kernels.html_outline import Outline
+from calve.transforms.kernels.html_tree import climb_to, mark_upwards
 from calve.transforms.kernels.html_vocabulary import (
     AMBIGUOUS,
     ASIDE,
@@ -26,9 +27,11 @@ from calve.transforms.kernels.html_vocabulary import (
     HREF,
     ITEM,
     MAIN,
+    NOTE,
     NOTICE,
     OF_LINKS,
     PANEL,
+    POST,
     PRE,
     SECTION,
     TABLE,
@@ -43,6 +46,11 @@ ARTICLE = 500
 _TEASER, _BOX = 700, 400
 _TOO_MUCH_FOR_LINKS = 300
 _COPYRIGHT = re.compile(r"^\W*©|© ?\d{4}|all rights reserved", re.IGNORECASE)
+_COOKIES = re.compile(
+    "cookie|çerez|eväste|kakor|informasjonskaps|ciastecz|kolačić|piškot|slapuk|sīkdat|küpsis|süti|galetes|куки|бисквитк"
+    "|колачић|クッキー|쿠키|คุกกี้|कुकी|কুকি|کوکی|تعريف الارتباط|עוגיות",
+    re.IGNORECASE,
+)
 
 
 def is_link(page: Outline) -> Array:
@@ -130,9 +138,63 @@ def trailers(page: Outline, prose: Array, aside: Array) -> Array:
         is_body = (held[containers] >= 2 * ARTICLE) | (page.family[containers] == page.family[np.argmax(held)])
         end = page.end_line[containers[is_body]].max()
         found[end:] |= np.cumsum((aside & ~within(page, means(page, HIDDEN | CAPTION)))[end:]) > 0
-    for line in np.flatnonzero((prose > 0) & (page.size < _BOX) & ~lines_in(page, PRE | CELL))[-3:].tolist():
-        found[line] |= bool(_COPYRIGHT.search(raw_text(page, line)))
+    found |= _copyright_lines(page, prose, _BOX)
     return found & ~lines_in(page, PRE | CELL)
+
+
+def notices(page: Outline, prose: Array) -> Array:
+    """The lines of the site's own notices, under any name. `prose` is that of the chosen lines.
+
+    They stand before or after the element that holds the paragraphs, and say less than it does.
+    """
+    held = np.bincount(page.parent[blocks_of(page)], prose * (prose >= SENTENCE), len(page.end))
+    body = int(np.argmax(held))
+    is_outside = ~lines_in(page, PRE | ITEM) & (held[body] > 0)
+    is_outside[page.first_line[body] : page.end_line[body]] = False
+    if not (prose * is_outside).any():
+        return np.zeros(len(prose), np.bool_)
+    is_outside &= ~within(page, means(page, MAIN | BODY | POST) & (totals(page, ~is_outside) > 0))
+    found = _cookie_notices(page, prose, is_outside, min(prose.sum() / 2, _TEASER))
+    found |= _copyright_lines(page, prose * ~found, 2 * SENTENCE) & is_outside
+    return found
+
+
+def _cookie_notices(page: Outline, prose: Array, is_outside: Array, most: float) -> Array:
+    """Such a notice has something to press, and speaks of cookies where the rest of the text does not."""
+    held = totals(page, prose)
+    is_box = means(page, BLOCK) & (held > 0) & (held < most) & (totals(page, ~is_outside) == 0) & ~having(page, TITLE)
+    lines = np.flatnonzero(within(page, is_box & having(page, CONTROL | HREF)) & (prose > 0))
+    if not len(lines := lines[[_mentions_cookies(page, line) for line in lines.tolist()]]):
+        return np.zeros(len(prose), np.bool_)
+    has_button = under(page, is_box) & means(page, CONTROL | HREF)
+    has_button[has_button] = [_is_button(page, each) for each in np.flatnonzero(has_button).tolist()]
+    mark_upwards(page.parent, has_button)
+    boxes = page.owner[lines]
+    climb_to(page.parent, (is_box & has_button).astype(np.int64), 1, boxes)
+    is_notice = is_box & np.isin(np.arange(len(is_box)), boxes)
+    # One of a row of like blocks is a post or a card.
+    kin = page.family + page.parent
+    found = within(page, is_notice & ~np.isin(kin, kin[~is_notice & (held > 0) & (page.family != 0)]))
+    rest = np.flatnonzero(((prose > 0) | lines_in(page, TITLE)) & ~found).tolist()
+    return found & (not any(_mentions_cookies(page, line) for line in rest))
+
+
+def _mentions_cookies(page: Outline, line: int) -> bool:
+    return bool(_COOKIES.search(raw_text(page, line)))
+
+
+def _is_button(page: Outline, element: int) -> bool:
+    """So is a link to "#" or "javascript:". Parsing may keep only the first character of an address."""
+    if page.meaning[element] & HREF:
+        return tag_of(page, element)[1].get("href", "")[:1] in "#j" and not page.meaning[element] & NOTE
+    return bool(page.meaning[element] & CONTROL)
+
+
+def _copyright_lines(page: Outline, prose: Array, most: int) -> Array:
+    found = np.zeros(len(prose), np.bool_)
+    for line in np.flatnonzero((prose > 0) & (page.size < most) & ~lines_in(page, PRE | CELL))[-3:].tolist():
+        found[line] = bool(_COPYRIGHT.search(raw_text(page, line)))
+    return found
 
 
 def largest_body(page: Outline, prose: Array) -> float:

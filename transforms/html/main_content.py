@@ -11,6 +11,7 @@ from calve.transforms.html.furniture import (
     furniture,
     is_link,
     largest_body,
+    notices,
     teasers,
     trailers,
     with_likely_meanings,
@@ -62,6 +63,7 @@ def _choose(page: Outline, kind: Kind, *, is_index: bool) -> tuple[Array, Array]
     cards = teasers(page, prose * ~aside, least) if has_article and not is_index else np.zeros_like(aside)
     readable = _readable(page, has_article) & ~cards
     chosen = _best_element(page, prose, aside | cards) & readable & ~aside
+    chosen &= ~notices(page, prose * chosen)
     if (posts := post_lines(page, prose * ~aside, chosen)) is not None:
         chosen = (posts & readable & ~aside) | (chosen & ((prose >= _PARAGRAPH) | lines_in(page, TITLE)))
     elif has_article and not is_index and kind != "discussion":

@@ -50,6 +50,9 @@ def row_texts(page: Outline, chosen: Array, cell_text: Callable[[int], str]) -> 
     tables = _tables_of(page, rows)
     shown = holding(page, tables, chosen) & ~means(page, HIDDEN)[cells]
     shown &= ~means(page, HIDDEN)[rows] | holding(page, rows, chosen)
+    # Where one cell was chosen from among several with text, the table only lays the page out.
+    taken, written = (np.bincount(tables, holding(page, cells, lines) & shown) for lines in (chosen, page.size > 0))
+    shown &= ~((taken == 1) & (written > 1))[tables]
     cells, rows, tables = cells[shown], rows[shown], tables[shown]
     # A span ends with its group of rows.
     groups = page.parent[rows]

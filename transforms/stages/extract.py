@@ -11,7 +11,7 @@ from calve.transforms.api.function import Prepared, stage
 from calve.transforms.extras import require
 from calve.transforms.html.reserving_tags import TAGS, reserving_tags
 
-VERSION = 3
+VERSION = 4
 # Prose about HTML may begin with one of these tags too, but words follow it, not another tag.
 _WHOLE_PAGE = (
     r"(?is)\A(?:[\s\x{feff}]|<\?xml[^>]*>|<!--(?:[^-]|-[^-]|--+[^->])*--+>)*"

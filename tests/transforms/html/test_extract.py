@@ -218,3 +218,45 @@ def test_trafilatura():
 )
 def test_all_of_a_page_is_what_a_reader_sees_but_its_menus(body, text):
     assert changes(f"<html><body>{body}</body></html>", content="all")["text"] == text
+
+
+SHORT = [prose(n, 2)[:200] + "." for n in range(3)]
+CONTENT = f'<div id="inhalt">{"".join(f"<p>{paragraph}</p>" for paragraph in SHORT)}</div>'
+CONSENT = "This site stores cookies on your device to count its visitors, and by staying you agree to that."
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        f'<div class="notice">{CONSENT} <a href="#">OK</a></div>',
+        f'<div id="x"><div><h3>Your choice</h3><p>{CONSENT}</p></div><div><button>Fine</button></div></div>',
+        '<p>Ce site dépose des cookies pour compter ses visiteurs chaque jour. <a href="javascript:;">Oui</a></p>',
+        '<div class="oshirase">当サイトは集計のためにクッキーを保存します。<input type="button" value="OK"></div>',
+    ],
+)
+def test_a_cookie_notice_is_left_out_whatever_its_name(notice):
+    for page in (notice + CONTENT, f'{CONTENT}<div id="fuss">© 2031 Hafenamt</div>{notice}'):
+        assert changes(page)["text"] == "\n".join(SHORT)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        f"<h1>Oat cookies</h1><div>{CONSENT} <button>Print</button></div>{CONTENT}",
+        f"<div>{CONSENT} <button>Settings</button></div>{CONTENT.replace('<p>', '<p>Cookies last a year. ', 1)}",
+        f'{CONTENT}<div>{CONSENT} <a href="/more">Source</a></div>',
+        f"<article>{CONTENT}<div>{CONSENT} <button>Like</button></div></article>",
+        CONTENT.replace("</div>", f"<p>{CONSENT} <button>Like</button></p></div>"),
+        f'{CONTENT}<div class="a">{CONSENT} <button>Like</button></div><div class="a">{prose(9, 1)}</div>',
+        f"<div>{CONSENT} <button>Buy</button></div>",
+    ],
+)
+def test_content_that_speaks_of_cookies_is_kept(page):
+    assert CONSENT in changes(page)["text"]
+
+
+@pytest.mark.parametrize("paragraphs", [STORY[:1], [SHORT[0][:90], SHORT[1][:90]]])
+def test_the_one_cell_of_content_in_a_layout_table_is_no_row(paragraphs):
+    cell = "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
+    text = changes(f"<table><tr><td>{MENU}</td><td>{cell}</td></tr></table>")["text"]
+    assert text == "\n".join(map(str.strip, paragraphs))
