@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from calve.sql.analysis import is_aggregate
+from calve.sql.analysis import DOCUMENTS, is_aggregate
 from calve.sql.duck import session
 from calve.sql.parsing import to_sql, with_parameters
 
@@ -90,6 +90,17 @@ def conditions_of(
             threshold = Threshold(name, to_sql(measure), operator, _number(constant, values), test.reason, is_option)
             found.append((Condition(threshold.measure, read, test.reason, not test.drops_when, threshold), constant))
     return found
+
+
+def joined_limits(query: exp.Select, columns: Collection[str]) -> list[exp.Expr]:
+    """What the rule compares a document's columns with, where that comes from a table joined to the document alone."""
+    readings = [table for table in query.find_all(exp.Table) if table.name.lower() == DOCUMENTS]
+    if len(readings) != 1 or not query.args.get("joins") or query.find(exp.Window):
+        return []
+    sides = (
+        side for item in query.expressions for test in item.find_all(*_OPERATORS) for side in test.iter_expressions()
+    )
+    return [side for side in sides if any(each.name.lower() not in columns for each in side.find_all(exp.Column))]
 
 
 def _tests(query: exp.Expr, values: Mapping[str, Any]) -> Iterator[_Test]:

@@ -1,7 +1,7 @@
 """Runs users' own queries in DuckDB."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -24,6 +24,7 @@ from calve.sql.parsing import SqlText, parse, unknown_column
 from calve.sql.snapshots import stored_at
 from calve.sql.table_references import TableVersion, bind_tables
 from calve.tables.column_history import whereabouts
+from calve.tables.columns import CONTENT_NAMES
 from calve.tables.corpus import LATER_TABLES, TABLE_NAMES, CorpusTables
 from calve.tables.files import by_shard
 from calve.tables.history import published_snapshot
@@ -90,7 +91,7 @@ def run_bound(
                 return database.sql(query).to_arrow_reader(_BATCH_ROWS)
             except duckdb.Error as error:
                 check(unknown_column(error))
-                raise _query_error(error, [table for table, _ in views.values()]) from None
+                raise _query_error(error, views) from None
 
         limit = _limit(query, views)
         readers = map(answer, [views] if limit is None else _growing_parts(views))
@@ -140,10 +141,13 @@ def _check_column(corpus: CorpusTables, ref: Ref | None, name: str | None) -> No
         raise UsageError(f"There is no column '{name}' at this version. {found}") from None
 
 
-def _query_error(error: duckdb.Error, tables: Sequence[Stored]) -> CalveError:
-    if (name := unknown_column(error)) and tables:
-        names = [column.name for table in tables for column in table.columns]
-        return UsageError(f"There is no column '{name}' at this version. {suggestion(name, [*names, 'text'])}")
+def _query_error(error: duckdb.Error, views: Views) -> CalveError:
+    if (name := unknown_column(error)) and views:
+        names = [column.name for table, _ in views.values() for column in table.columns]
+        names += CONTENT_NAMES if "content_id" in names else ()
+        if name.lower() in map(str.lower, names):  # A subquery or another table was asked for it.
+            return UsageError(explain_error(error))
+        return UsageError(f"There is no column '{name}' at this version. {suggestion(name, names)}")
     if isinstance(error, duckdb.PermissionException):
         return UsageError(f"A query reads the corpus's tables ({', '.join(TABLE_NAMES)}), and no other files.")
     if isinstance(error, duckdb.CatalogException) and "Table with name" in str(error):

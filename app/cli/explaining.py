@@ -129,6 +129,7 @@ def print_difference(difference: "Difference") -> None:
         heading("By source")
         rows = [[name, *(f"{n:,}" for n in astuple(each))] for name, each in difference.sources.items()]
         table(["source", *vars(difference.total)], rows)
+    prose.languages(difference.languages)
     if difference.reasons:
         heading("By reason")
         rows = [[each.kind, f"{each.documents:,}", each.description] for each in difference.reasons]

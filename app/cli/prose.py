@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,13 +12,15 @@ import click
 from calve.catalog.counting import amount
 from calve.cli.transcript import Transcript
 from calve.terminal import printable, table_lines
-from calve.wording import values
+from calve.wording import share, values
 
 if TYPE_CHECKING:
+    from calve.jobs.explore.languages import Shrinkage
     from calve.jobs.explore.samples import Sample
 
 _WIDEST = 120
 _SAMPLE_LINES = 3
+_MOST_LANGUAGES = 10
 _EDIT_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -85,6 +87,19 @@ def samples(title: str, chosen: Sequence["Sample"], colour: str) -> None:
             edits(sample.edits, indent=2, most=len(sample.edits))
         elif sample.text is not None:
             excerpt(sample.text, indent=2)
+
+
+def languages(shrunk: Mapping[str, "Shrinkage"]) -> None:
+    if not shrunk:
+        return
+    heading("Languages that shrink" + " most" * (len(shrunk) > _MOST_LANGUAGES))
+    rows = [
+        [name, f"{each.before:,}", f"{each.after:,}", share(each.before - each.after, each.before)]
+        for name, each in shrunk.items()
+    ]
+    table(["language", "before", "after", "lost"], rows[:_MOST_LANGUAGES])
+    if gone := [name for name, each in shrunk.items() if not each.after]:
+        say(f"No document is left in: {', '.join(gone)}.", indent=2, fg="red")
 
 
 def _width() -> int:

@@ -85,6 +85,7 @@ def print_trial(trial: "Trial") -> None:
         _print_outcome(trial)
     if trial.sweep is None and (total.lost or total.gained):
         _print_sources(trial.sources, total)
+        prose.languages(trial.languages)
     if trial.sweep is None:
         _print_stages(trial)
     else:

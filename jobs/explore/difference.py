@@ -14,6 +14,7 @@ from calve.catalog.printing import printed
 from calve.catalog.refs import Ref
 from calve.jobs.explore.edits import text_edits
 from calve.jobs.explore.job_changes import StageChange, job_changes
+from calve.jobs.explore.languages import Shrinkage, census, has_languages, shrunk
 from calve.jobs.explore.same_columns import read_both
 from calve.jobs.explore.samples import PAGE, Listing, Pick, Sample, fetch_samples, in_parallel, read_texts
 from calve.jobs.explore.values import as_records, as_values
@@ -71,6 +72,7 @@ class Difference:
     """Documents that were matched although their ids differ."""
     job: tuple[StageChange, ...]
     samples: Mapping[str, Sequence[Sample]]
+    languages: Mapping[str, Shrinkage]
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ def compare(
         by_source[source][kind] += count
         by_reason[kind, stage, reason] += count
     ranked = sorted(by_reason.items(), key=lambda item: (-item[1], repr(item[0])))
+    may_shrink = any(kind == "removed" for kind, *_ in groups) and has_languages(old) and has_languages(new)
     return Difference(
         old=_side(old),
         new=_side(new),
@@ -137,6 +140,7 @@ def compare(
         renamed=sum(tally.renamed for tally in tallies),
         job=tuple(job_changes(old, new)),
         samples=_samples(old, new, tallies, scores, dict.fromkeys(KINDS, slice(samples)), text),
+        languages=shrunk(census(old), census(new)) if may_shrink else {},
     )
 
 

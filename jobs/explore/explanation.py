@@ -218,6 +218,7 @@ def _causes(view: SnapshotView, stage: RecordedStage, shard: int, last: Row, tex
     if stage.before is None or not any(kind in stage.definition for kind in ("sql", "keep", "drop")):
         return []
     from calve.jobs.explore.causes import failed_tests
+    from calve.jobs.explore.version_lookups import query_lookups
 
     columns = view.columns(stage.before)
     stored = (read_file(file.path, list(columns)) for file in view.shards(stage.before).get(shard, ()))
@@ -225,7 +226,8 @@ def _causes(view: SnapshotView, stage: RecordedStage, shard: int, last: Row, tex
     if row is None:
         return []
     row = row.append_column("text", pa.array([texts.get(row["content_id"][0].as_py())], pa.string()))
-    return [Cause(*cause) for cause in failed_tests(stage, columns, row, last["filter_reason"])]
+    lookups = query_lookups(view, {}) if stage.definition.get("lookups") else {}
+    return [Cause(*cause) for cause in failed_tests(stage, columns, row, last["filter_reason"], lookups)]
 
 
 def _survivor(view: SnapshotView, document: str | None) -> Sample | None:

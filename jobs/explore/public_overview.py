@@ -110,4 +110,4 @@ def _change(change: Difference, cleared: Clearance, aliases: Mapping[str, str]) 
         for kind, chosen in change.samples.items()
     }
     sources = {aliases.get(name, name): counts for name, counts in change.sources.items()}
-    return replace(change, reasons=reasons, job=tuple(job), samples=samples, sources=sources)
+    return replace(change, reasons=reasons, job=tuple(job), samples=samples, sources=sources, languages={})

@@ -1,6 +1,6 @@
 """What a new rule, or another value in an old one, would do to a version."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 from calve.catalog.errors import UsageError
 from calve.catalog.printing import printed
+from calve.jobs.explore.languages import Shrinkage, census, has_languages, shrunk
 from calve.jobs.explore.listing import list_rows
 from calve.jobs.explore.proposal import Options, TrialProposal, propose
 from calve.jobs.explore.replay import FINAL, GAINED, LOST, OUTCOMES, UNSCORED, Addition, Replayed, Revision
@@ -109,6 +110,7 @@ class Trial(Label):
     """Under `lost` or else `dropped`, under `gained`, `unscored` or else `kept`, and under `rewritten`."""
     sweep: Sweep | None
     token_estimate: str
+    languages: Mapping[str, Shrinkage]
 
 
 @dataclass(frozen=True)
@@ -196,6 +198,7 @@ def _try(database: TrialDatabase, proposal: TrialProposal, request: TrialRequest
         samples=fetch_samples(database.view, picks),
         sweep=None,
         token_estimate="",
+        languages=_languages(database) if total.lost and has_languages(database.view) else {},
     )
     sweep = _sweep(database, replayer, replays, proposal, request.values, totals) if is_swept else None
     return replace(trial, sweep=sweep, token_estimate=database.tokens.explanation())
@@ -220,6 +223,14 @@ def _effects(database: TrialDatabase, totals: Mapping[str, tuple[int, int]]) -> 
         name: Effect(*totals.get(name, none), *lost.get(name, none), *gained.get(name, none), unscored.get(name, 0))
         for name in sorted({*totals, *gained, *unscored})
     }
+
+
+def _languages(database: TrialDatabase) -> dict[str, Shrinkage]:
+    changes = f"SELECT id, CASE WHEN {LOST} THEN -1 WHEN {GAINED} THEN 1 ELSE 0 END AS change FROM {OUTCOMES}"
+    languages = f"SELECT id, language FROM {database.scan()}"
+    rows = database.rows(f"SELECT language, sum(change) FROM ({languages}) JOIN ({changes}) USING (id) GROUP BY 1")
+    before = census(database.view)
+    return shrunk(before, before + Counter(dict(rows)))
 
 
 def _sum(sources: Mapping[str, Effect]) -> Effect:

@@ -83,6 +83,28 @@ def test_the_table_can_be_queried_and_tried(made):
     assert project.corpus.try_rule(settings={"language_quality.min_words": 500}).total.lost >= 2
 
 
+def test_why_gives_the_limit_of_the_documents_language(made):
+    project, _ = made
+    (cause,) = project.corpus.why("menu").documents[0].steps[-1].causes
+    limit = table_rows(RECIPE_LOOKUPS["languages"])["fr", "Latn"]["max_newlines"]
+    assert cause.condition == f"newline_ratio > {limit}" and list(cause.values) == ["newline_ratio"]
+    (cause,) = project.corpus.why("garbled").documents[0].steps[3].causes
+    assert cause.values["language_score"] < float(cause.condition.removeprefix("language_score < "))
+
+
+def test_try_and_diff_name_the_languages_that_shrink(made):
+    project, _ = made
+    before = dict(project.rows("SELECT language, count(*) FROM documents WHERE is_valid GROUP BY ALL"))
+    trial = project.corpus.try_rule("language = 'fr' OR source_id = 'good 1'")
+    assert [(name, each.before, each.after) for name, each in trial.languages.items()] == [
+        ("fr", before["fr"], 0),
+        ("en", before["en"], before["en"] - 1),
+    ]
+    difference = project.corpus.diff("v1/stop_words", "v1")
+    assert (difference.languages["fr"].before, difference.languages["fr"].after) == (before["fr"] + 1, before["fr"])
+    assert "No document is left in: fr." in str(trial) and "Languages that shrink" in str(difference)
+
+
 @pytest.mark.slow
 def test_a_fitted_table_replaces_the_default(made, capsys):
     project, result = made
