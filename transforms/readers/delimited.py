@@ -111,6 +111,8 @@ def _records(lines: _Lines, dialect: _Dialect, reading: Reading) -> Iterator[Raw
                 return
             size += len(item[1])
             yield item[1]
+            if again:  # A quote is open, and the next lines were read within one before, and never closed it rightly.
+                return
         has_ended = size <= reading.limits.record_bytes
 
     while True:

@@ -195,3 +195,9 @@ def test_a_lookup_with_many_columns(project):
     assert read_lookup(project.write("a.csv", f"{header}\nfr,Latn,1,le\n"), Place("job.yaml")).num_columns == 8004
     with pytest.raises(UsageError, match="has 20,001 columns"):
         read_lookup(project.write("b.csv", "a," * 20_000 + "b\n"), Place("job.yaml"))
+
+
+def test_every_line_of_a_csv_opens_a_quote():
+    data = b"id,text\n" + b"1,Sound.\n" * 50 + b'x","y\n' * 20_000 + b'2,"Two\nlines."\n3,Last.\n'
+    found = outcomes(data, "a.csv")
+    assert len(found) == 20_052 and found[-2:] == ["Two\nlines.", "Last."]
