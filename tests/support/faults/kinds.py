@@ -63,11 +63,11 @@ TOUR = [
     ("run", "pause during a gc"),
     ("run", "pause during a purge"),
     ("export", "refuse briefly"),
-    ("export", "let keys expire"),
+    ("export", "end keys early"),
     ("first copy", "drop connections briefly"),
     ("first copy", "lose answers for long"),
     ("gc", "refuse for long"),
-    ("gc", "end keys early"),
+    ("gc", "let keys expire"),
 ]
 """Each scenario and each fault, in little time."""
 assert [set(each) for each in zip(*TOUR, strict=True)] == [set(SCENARIOS), set(FAULTS)]

@@ -23,6 +23,8 @@ class Undisturbed:
 
     paid: list
     points: int
+    unpaid: int
+    """How many of those come before anything is paid for."""
     rounds: int
     requests: int
 
@@ -88,16 +90,19 @@ class Harness:
             assert {path.partition("/")[0] for path in forked(oracles.holding_erased, site)} == set(scenario.corpora)
 
         def counted():
-            points = strikes.watch_points(site.project.folder, lambda _: None)
+            unpaid = []
+            points = strikes.watch_points(
+                site.project.folder, lambda at: board.note("paid").exists() or unpaid.append(at)
+            )
             rounds = strikes.watch_rounds(name == "exchanges", lambda _, count: [None] * count)
             scenario.act(site, 1)
-            return next(points), next(rounds)
+            return next(points), len(unpaid), next(rounds)
 
         self._expect(place)
-        points, rounds = forked(counted)
+        counts = forked(counted)
         requests, paid = self._expect(place), board.words("paid")
         assert len(paid) == len(set(paid)) and bool(paid) == bool(scenario.payments)
-        return Undisturbed(paid, points, rounds, requests)
+        return Undisturbed(paid, *counts, requests)
 
     def _expected(self, name, rival):
         """A rival may come before the command or after it."""
@@ -161,7 +166,7 @@ class Harness:
 
             arm = partial(strikes.watch_rounds, trial.scenario == "exchanges", lifetimes)
         else:
-            point = generator.randrange(calm.points)
+            point = generator.randrange(calm.unpaid if calm.paid and generator.random() < 0.6 else 0, calm.points)
             trial.moment = f"point {point} of {calm.points}"
             folder = site.project.folder
             arm = partial(strikes.watch_points, folder, lambda at: at == point and strikes.strike(effect, generator))
