@@ -230,13 +230,14 @@ def _write_manifest(
         return []
     spec = table.spec()
     output = table.io.new_output(table.location_provider().new_metadata_location(f"{uuid.uuid4()}-m0.avro"))
+    # Files are read beforehand, since the writer would hide an error behind one about an empty manifest.
+    new = [_data_file(table, file, key) for file in added]
+    old = [entry if key is None or entry.data_file.lower_bounds else _with_bounds(table, entry, key) for entry in kept]
     with write_manifest(2, spec, table.schema(), output, snapshot_id, "deflate") as writer:
-        for file in added:
-            writer.add(
-                ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=_data_file(table, file, key))
-            )
-        for entry in kept:
-            writer.existing(entry if key is None or entry.data_file.lower_bounds else _with_bounds(table, entry, key))
+        for file in new:
+            writer.add(ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=file))
+        for entry in old:
+            writer.existing(entry)
         for entry in removed:
             writer.delete(entry)
     return [writer.to_manifest_file()]

@@ -133,6 +133,8 @@ class Vault:
         url = urlsplit(path)
         listed = parse_qs(url.query).get("prefix")
         wanted = f"{url.path.rstrip('/')}/{listed[0]}" if listed else unquote(url.path)
+        if url.query.startswith("delete"):  # The objects are named in the body, which is not looked at.
+            wanted = folder
         if folder is None or not f"{wanted}/".startswith(folder) or time.time() > expiry:
             self.refused.append((method, path))
             return (400, "ExpiredToken") if folder and time.time() > expiry else (403, "AccessDenied")

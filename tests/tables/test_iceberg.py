@@ -261,3 +261,13 @@ def test_a_sqlite_catalog_that_cannot_write_says_so(project, data, monkeypatch, 
         patch.setattr(SqlCatalog, method, full)
         project.run()
     assert project.run().version == "v1"
+
+
+def test_a_store_that_fails_while_a_manifest_is_made_is_named_as_the_cause(project, monkeypatch):
+    def away(*_):
+        raise calve.StorageError("The object store failed.")
+
+    project.records("data/a.jsonl", numbered(3))
+    monkeypatch.setattr("calve.tables.snapshots.read_file", away)
+    with pytest.raises(calve.StorageError, match="The object store failed"):
+        project.run()

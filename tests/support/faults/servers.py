@@ -36,7 +36,7 @@ def _answer(body):
 class Servers:
     def __init__(self):
         self._stack, self._lock, self._released = ExitStack(), threading.Lock(), threading.Event()
-        self._count, self._effect, self._spoiled = 0, None, ()
+        self._count, self._effect, self._spoiled, self._connection = 0, None, (), None
 
     def start_model(self):
         server = self._stack.enter_context(scripted_server())
@@ -101,7 +101,10 @@ class Servers:
         self._released.wait()
 
     def age_keys(self):
-        board.KEY_CLOCK.skip(_SECONDS_A_REQUEST)
+        """Only while one connection is in use, or a request would seem to take as long as all those beside it."""
+        previous, self._connection = self._connection, threading.get_ident()
+        if previous == threading.get_ident():
+            board.KEY_CLOCK.skip(_SECONDS_A_REQUEST)
 
     def end_keys(self):
         self._vault.keys.update({key: (folder, 0) for key, (folder, _) in list(self._vault.keys.items())})
