@@ -8,13 +8,16 @@ from dataclasses import replace
 import pytest
 from decoded import files_with
 from helpers import numbered
-from lakehouse import read_configuration
+from lakehouse import read_configuration, running_lakehouse
+from pyiceberg.catalog import load_catalog
 from pyiceberg.catalog.sql import SqlCatalog
+from services import program
 
 import calve
 from calve.jobs.maintenance import sweep
 from calve.jobs.runner import run
 from calve.tables import locking
+from calve.tables.snapshots import fence
 
 pytestmark = pytest.mark.heavy
 
@@ -124,3 +127,19 @@ def test_a_lease_that_was_removed_before_it_was_held_is_said_to_have_lapsed(corp
     with monkeypatch.context() as patch, pytest.raises(calve.StorageError, match="could not renew its lease"):
         sleeps_before(patch, locking, "files_under", lambda: corpus.gc(yes=True))
         corpus.run("job.yaml", workers=1)
+
+
+def test_a_real_rest_catalog_takes_a_fence_and_changes_nothing_else(project, tmp_path, monkeypatch):
+    program("weed")
+    with running_lakehouse(tmp_path / "services", "s3") as lake, monkeypatch.context() as patch:
+        patch.setenv("PYICEBERG_HOME", lake.environment["PYICEBERG_HOME"])
+        read_configuration()
+        project.records("data/a.jsonl", numbered(3))
+        calve.Corpus("test", catalog="rest").run(project.job(), workers=1)
+        table = load_catalog("rest").load_table("test.documents")
+        before = table.metadata
+        fence(table)
+        after = table.refresh().metadata
+    read_configuration()
+    assert (after.refs, after.snapshots) == (before.refs, before.snapshots)
+    assert after.last_sequence_number == before.last_sequence_number + 1
