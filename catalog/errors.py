@@ -76,8 +76,8 @@ class Place:
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the nearest valid name, or all of them when none is near. Never `name` itself."""
-    names = {candidate.lower(): candidate for candidate in valid if candidate != name}
+    """A sentence that offers the nearest valid name, or all of them when none is near."""
+    names = {candidate.lower(): candidate for candidate in valid}
     if nearest := difflib.get_close_matches(name.lower(), names, n=1):
         return f"Did you mean '{names[nearest[0]]}'?"
     return f"Choose from: {', '.join(names.values())}." if names else "There are none to choose from."
