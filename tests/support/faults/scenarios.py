@@ -75,7 +75,9 @@ def model_job(site):
 
 def dedup_job(site):
     texts = [f"{prose(n % 5)} Part {n % 12}.\nA line that {n % 3} others have too." for n in range(18)]
-    site.project.records("data/3.jsonl", [{"id": f"like{n}", "text": text, "n": n} for n, text in enumerate(texts, 200)])
+    site.project.records(
+        "data/3.jsonl", [{"id": f"like{n}", "text": text, "n": n} for n, text in enumerate(texts, 200)]
+    )
     site.project.job("use: exact_dedup", "use: line_dedup", "use: near_dedup", source=_SOURCE)
 
 
