@@ -4,7 +4,7 @@ damage    A version in which a third of the documents have their words shuffled 
 speed     Training must take 90% of that command's time, at 90% of the tokens a second of a bare loop.
 fineweb   The recipe against its ingest, and against a random drop of the same size.
 same      A version against itself must show no difference in 9 of 10 trials. Its runs would be the very same, so each
-          trial is also compared with the next one, with which it shares no seed.
+          trial is also compared with every other, with which it shares no seed.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -130,14 +131,10 @@ def main() -> None:
             query = "SELECT DISTINCT seed, bits_per_byte FROM ablation_runs WHERE arm = 'v1/ingest' ORDER BY seed"
             scores = Corpus(warehouse=work / "warehouse").sql(query)["bits_per_byte"].to_pylist()
             runs = [scores[SEEDS * trial : SEEDS * (trial + 1)] for trial in range(options.trials)]
-            signs = [estimate(differences(*pair)).sign for pair in zip(runs, [*runs[1:], runs[0]], strict=True)]
-            for label, ties in {
-                "itself": [each["winner"] for each in trials].count(None),
-                "other seeds": signs.count(0),
-            }.items():
-                rows.append(
-                    [f"Against {label}", f"no difference in {ties} of {len(trials)}", ties >= 0.9 * len(trials)]
-                )
+            signs = [estimate(differences(*pair)).sign for pair in combinations(runs, 2)]
+            itself = [each["winner"] is None for each in trials]
+            for label, ties in {"itself": itself, "other seeds": [sign == 0 for sign in signs]}.items():
+                rows.append([f"Against {label}", f"no difference in {sum(ties)} of {len(ties)}", fmean(ties) >= 0.9])
     print_table(["Check", f"Measured on {machine()}", "Met"], rows)
     sys.exit(not all(row[-1] for row in rows))
 

@@ -22,14 +22,24 @@ def _committed_files(warehouse):
     return [location.removeprefix("file://") for location in found]
 
 
+def _is_claim(path):
+    return path.parent.name == "copy" and path.suffix == ".json"
+
+
 def damage_unfinished(project, damage, before, generator):
-    """False if there was none. The catalog's own files and a finished export are not unfinished."""
+    """False if there was none. The catalog's own files and a finished export are not unfinished.
+
+    Nor is a copy's claim to a folder, without which it rightly refuses to touch what is there.
+    """
     spared = {*map(Path, forked(_committed_files, project.warehouse)), *before}
     is_exported = (project.folder / "out" / "manifest.json").exists()
     files = sorted(
         path
         for path in set(project.folder.rglob("*")) - spared
-        if path.is_file() and "catalog.db" not in path.name and not (is_exported and "out" in path.parts)
+        if path.is_file()
+        and "catalog.db" not in path.name
+        and not _is_claim(path)
+        and not (is_exported and "out" in path.parts)
     )
     for path in generator.sample(files, min(len(files), 2)):
         path.unlink() if damage == "delete" else os.truncate(path, generator.randint(0, path.stat().st_size))
