@@ -12,6 +12,7 @@ import tokenize
 import traceback
 import types
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field
@@ -106,7 +107,7 @@ def _unpickled(code: PickledCode) -> Transform:
 @lru_cache(maxsize=1)
 def load(code: UserCode) -> Transform:
     _prepare_imports(code)
-    before = set(sys.path)
+    before = Counter(map(str, sys.path))
     module = types.ModuleType(_module_name(code.file))
     module.__file__ = str(code.file)
     sys.modules[module.__name__] = module
@@ -116,7 +117,9 @@ def load(code: UserCode) -> Transform:
     except (Exception, SystemExit) as error:
         raise (code.failure_place(error) or Place(str(code.file))).error(describe(error)) from error
     finally:
-        _own_roots.extend(each for each in map(str, sys.path) if each not in before and "site-packages" not in each)
+        # Each copy counts. One that stayed behind would hide from the next load that the code adds this folder.
+        added = Counter(map(str, sys.path)) - before
+        _own_roots.extend(each for each in added.elements() if "site-packages" not in each)
     found = getattr(module, code.function, None)
     if isinstance(found, Transform):
         return found

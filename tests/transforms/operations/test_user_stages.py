@@ -81,6 +81,17 @@ def test_what_a_stage_reads_is_part_of_its_identity(project, monkeypatch, top, v
     assert not project.run(own).changed
 
 
+def test_a_folder_that_a_stage_adds_to_the_path_is_followed_in_every_run_of_a_process(project, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    top = "sys.path.insert(0, str(HERE / 'common'))\nimport common_edition"
+    own = stage(project, "return {'v': common_edition.NAME}", top)
+    for edition in ("spring", "autumn", "winter"):
+        write_edition(project, edition)
+        os.utime("common/common_edition.py", (1e9, 1e9))  # The same size and second, so Python trusts its bytecode.
+        project.run(own)
+        assert values(project) == [edition]
+
+
 @pytest.mark.slow
 def test_the_plan_names_the_file_and_an_export_does_not(project, monkeypatch):
     monkeypatch.setenv("SEASON", "hunter2")
