@@ -17,13 +17,16 @@ def row_bytes(rows: pa.Table) -> Numbers:
     """A size for each row that depends on its values alone, not on how Arrow holds them."""
     sizes = np.full(rows.num_rows, 8 * rows.num_columns, np.int64)
     for at, kind in enumerate(rows.schema.types):
-        if rows[at].null_count == len(sizes):
-            continue
-        if kind.id in _TEXT_KINDS:
-            sizes += pc.binary_length(rows[at]).fill_null(0).to_numpy()
-        elif pa.types.is_list(kind):
-            sizes += 8 * pc.list_value_length(rows[at]).fill_null(0).to_numpy()
+        is_text = kind.id in _TEXT_KINDS
+        if (is_text or pa.types.is_list(kind)) and (column := rows[at]).null_count < len(sizes):
+            lengths = pc.binary_length(column) if is_text else pc.list_value_length(column)
+            sizes += (1 if is_text else 8) * (lengths.fill_null(0) if column.null_count else lengths).to_numpy()
     return sizes
+
+
+def as_array(column: pa.ChunkedArray) -> pa.Array:
+    """A column's own `combine_chunks` copies even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def split_by_bytes(rows: pa.Table, limit: int) -> Iterator[pa.Table]:

@@ -27,6 +27,12 @@ class _Held:
     """By file and row group."""
     size: int = 0
 
+    def make_room(self, texts: pa.ChunkedArray) -> bool:
+        """Once it is false, it stays so."""
+        if has_room := self.size < _HELD_BYTES:
+            self.size += texts.nbytes
+        return has_room
+
 
 _held: ContextVar[_Held | None] = ContextVar("held", default=None)
 
@@ -59,6 +65,7 @@ class TextWriter(ShardWriter):
 
     def __init__(self, folder: StoredPath, shard: int, schema: pa.Schema, stored: Sequence[ShardFile]) -> None:
         self._stored = stored
+        self._groups: list[pa.ChunkedArray] = []
         self._known = {key for file in stored for key in read_file(file.path, ["content_id"])[0].to_pylist()}
         super().__init__(folder, shard, schema)
 
@@ -77,7 +84,14 @@ class TextWriter(ShardWriter):
             }
             self.write(pa.table(rows))
 
+    def _write_group(self, rows: pa.Table) -> None:
+        super()._write_group(rows)
+        if (held := _held.get()) and held.make_room(rows["text"]):
+            self._groups.append(rows["text"])
+
     def new_texts(self) -> NewTexts:
+        if self.file and (held := _held.get()):
+            held.texts.update({(self.file.path, group): texts for group, texts in enumerate(self._groups)})
         return NewTexts(self.file, tuple(file.digest for file in self._stored))
 
 
@@ -156,7 +170,7 @@ def _located(
 
 @contextmanager
 def holding_texts() -> Iterator[None]:
-    """Within this, the texts that are read stay in memory for the next reader, as far as there is room."""
+    """Within this, the texts that are read or written stay in memory for the next reader, as far as there is room."""
     token = _held.set(_Held())
     try:
         yield
@@ -168,8 +182,8 @@ def _read_group(parquet: pq.ParquetFile, place: tuple[str, int], names: Sequence
     held = _held.get()
     known = {"text": held.texts[place]} if held and place in held.texts else {}
     read = parquet.read_row_group(place[1], [name for name in names if name not in known], use_threads=False)
-    if held and "text" in read.column_names and held.size < _HELD_BYTES:
-        held.texts[place], held.size = read["text"], held.size + read["text"].nbytes
+    if held and "text" in read.column_names and held.make_room(read["text"]):
+        held.texts[place] = read["text"]
     return pa.table({name: known[name] if name in known else read[name] for name in names})
 
 

@@ -112,8 +112,11 @@ class ShardWriter:
         if self._held:
             for group in split_by_bytes(pa.concat_tables(self._held), 2 * ROW_GROUP_BYTES):
                 # Page boundaries follow chunk boundaries, and the same rows should give the same bytes.
-                self._writer.write_table(group.combine_chunks())
+                self._write_group(group.combine_chunks())
         self._held, self._held_bytes = [], 0
+
+    def _write_group(self, rows: pa.Table) -> None:
+        self._writer.write_table(rows)
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         with self._stack:

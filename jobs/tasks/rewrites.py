@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from calve.tables import chats
+from calve.tables.batching import as_array
 from calve.tables.columns import CONTENT_NAMES
 from calve.tables.content import TextWriter, content_ids, text_sizes
 from calve.tables.files import ShardFile
@@ -74,9 +75,7 @@ def store(
     It notes each text's bytes in `sizes`.
     """
     nothing = pa.nulls(result.num_rows, pa.string())
-    texts, structures = (
-        result[name].combine_chunks() if name in result.column_names else nothing for name in CONTENT_NAMES
-    )
+    texts, structures = (as_array(result[name]) if name in result.column_names else nothing for name in CONTENT_NAMES)
     flattened = pc.and_(pc.is_in(result["id"], chat_ids), pc.and_(texts.is_valid(), structures.is_null()))
     if "text_format" in result.column_names:  # A stage that names another format means to end the chat.
         flattened = pc.and_(flattened, pc.equal(result["text_format"], "chat").fill_null(True))

@@ -1,6 +1,7 @@
 """A worker process of the local engine: `python -m calve.jobs.tasks.worker SOCKET_DESCRIPTOR DRIVER_PID`."""
 
 import faulthandler
+import gc
 import os
 import subprocess
 import sys
@@ -53,6 +54,7 @@ def take_children_along() -> None:
 if __name__ == "__main__":
     keep_from_children(int(sys.argv[1]))
     faulthandler.enable()
+    gc.set_threshold(200_000)  # Or the collector searches modules and a batch's records again and again.
     take_children_along()
     threading.Thread(target=exit_with, args=(int(sys.argv[2]),), daemon=True).start()
     serve(Connection(int(sys.argv[1])))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint64
 
+from calve.tables.batching import as_array
 from calve.transforms.kernels.character_classes import LINE_BREAK, SPACE
 from calve.transforms.kernels.jit import Array, inline, step
 from calve.transforms.kernels.lanes import EVERY_LANE, LANES, copy_lanes, find, matching
@@ -35,8 +36,7 @@ def fold_table() -> Array:
 
 def buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array, int]:
     """The bytes, the offsets, and the scratch length that the longest text needs. NULL reads as empty."""
-    if isinstance(texts, pa.ChunkedArray):
-        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+    texts = as_array(texts) if isinstance(texts, pa.ChunkedArray) else texts
     texts = (texts.fill_null("") if texts.null_count else texts).cast(pa.large_string())
     _, offset_buffer, data_buffer = texts.buffers()
     data = np.frombuffer(data_buffer or b"", np.uint8)

@@ -34,7 +34,8 @@ def band_hashes(
     multipliers, addends = drawn[0::2] | uint32(1), drawn[1::2].copy()
     out, signed = np.zeros((bands, len(texts)), np.uint64), np.zeros(len(texts), np.bool_)
     tables = class_table(), fold_table()
-    scratch = np.empty(longest, uint32), np.empty(longest, uint32), np.empty(most, uint64), np.empty(most, uint32)
+    (chars, classes), (words, states) = np.empty((2, longest), uint32), np.empty((2, most), uint64)
+    scratch = chars, classes, words, states, np.empty(most, uint32)
     signature, signs = np.empty_like(addends), PUNCTUATION if punctuation else OPERATORS
     _sign(data, offsets, firsts, tables, scratch, ngram, digits, signs, multipliers, addends, signature, out, signed)
     short = np.flatnonzero(~signed)
@@ -48,7 +49,7 @@ def _sign(
     offsets: Array,
     firsts: Array,
     tables: tuple[Array, Array],
-    scratch: tuple[Array, Array, Array, Array],
+    scratch: tuple[Array, Array, Array, Array, Array],
     ngram: int,
     digits: bool,
     signs: int,
@@ -58,7 +59,7 @@ def _sign(
     out: Array,
     signed: Array,
 ) -> None:
-    chars, classes, words, shingles = scratch
+    chars, classes, words, states, shingles = scratch
     rows = len(signature) // len(out)
     for text in range(len(signed)):
         count = 0
@@ -68,15 +69,17 @@ def _sign(
         count -= ngram - 1
         if count < 1:
             continue
-        signed[text], state = True, SEED
+        signed[text] = True
         for at in range(count):
-            state = SEED
-            for offset in range(ngram):
-                state = extend(state, words[uint64(at + offset)])
-            shingles[at] = scramble(state) >> uint64(32)
+            states[at] = SEED
+        for offset in range(ngram):  # The outer loop, so that the inner one takes several shingles at a time.
+            for at in range(count):
+                states[at] = extend(states[at], words[uint64(at + offset)])
+        for at in range(count):
+            shingles[at] = scramble(states[at]) >> uint64(32)
         _minima(shingles, count, multipliers, addends, signature)
         # 32 bits would not tell a million texts of one n-gram apart.
-        whole = state if count == 1 else SEED
+        whole = states[0] if count == 1 else SEED
         for band in range(len(out)):
             state = whole
             for row in range(band * rows, (band + 1) * rows):

@@ -69,6 +69,9 @@ def hash_words(chars: Array, classes: Array, length: int, folds: Array, digits: 
                 state = extend(state, chars[at])
                 at += 1
         else:
+            while kind & (LETTER | DIGIT | IGNORABLE | UNSPACED) == LETTER:  # Most words need no more.
+                state, at = extend(state, folds[chars[uint64(at)]]), at + 1
+                kind = classes[uint64(at)]
             while kind & (_IN_WORD | IGNORABLE) and not kind & UNSPACED:
                 if kind & DIGIT and not digits:
                     state = extend(state, uint64(_ZERO))
@@ -80,6 +83,7 @@ def hash_words(chars: Array, classes: Array, length: int, folds: Array, digits: 
                 kind = classes[uint64(at)]
         words[uint64(count)] = scramble(state)
         count += 1
+        at += classes[uint64(at)] & (SPACE | _IN_WORD) == SPACE
     return count
 
 

@@ -49,6 +49,8 @@ class Limits:
 
 
 def is_deeper(value: Any, limit: int) -> bool:
+    if limit and type(value) is dict and _NESTS.isdisjoint(map(type, value.values())):  # As most records are.
+        return False
     level = [value] if type(value) in _NESTS else []
     for _ in range(limit):
         level = [

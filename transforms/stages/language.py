@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from annotated_types import Interval
 
 from calve.catalog.errors import CalveError
+from calve.tables.batching import as_array
 from calve.transforms.api.function import stage
 
 VERSION = 1
@@ -41,7 +42,7 @@ def language(
 def settled_guesses(column: pa.ChunkedArray, predict: Predict, sure_above: float, counts: Sequence[int]) -> list[Guess]:
     from calve.transforms.kernels.windows import windows_of
 
-    texts = column.combine_chunks()
+    texts = as_array(column)
     guesses: list[Guess] = [(None, 0.0)] * len(texts)
     has_words = pc.and_not(pc.greater(pc.binary_length(texts), 0), pc.utf8_is_space(texts))
     unsure = np.flatnonzero(has_words.fill_null(False))

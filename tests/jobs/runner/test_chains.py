@@ -45,7 +45,7 @@ def test_every_snapshot_is_that_of_stage_by_stage(project, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("room", "is_once"), [(1 << 20, True), (0, False)])
-def test_a_text_is_read_once_if_there_is_room(project, monkeypatch, room, is_once):
+def test_a_text_is_read_once_and_a_new_one_never_if_there_is_room(project, monkeypatch, room, is_once):
     reads, read = [], content.pq.ParquetFile.read_row_group
 
     def spy(file, group, columns=None, **options):
@@ -56,7 +56,7 @@ def test_a_text_is_read_once_if_there_is_room(project, monkeypatch, room, is_onc
     monkeypatch.setattr(content.pq.ParquetFile, "read_row_group", spy)
     monkeypatch.setattr(content, "_HELD_BYTES", room)
     project.run(*STAGES)
-    assert len(reads) > 40 and (len(reads) == len(set(reads))) == is_once
+    assert len(reads) == 40 if is_once else len(reads) > len(set(reads)) > 40
 
 
 def test_a_later_stage_fails_in_its_own_turn(project):
