@@ -172,7 +172,7 @@ def _searched(rows: pa.Table) -> pa.ChunkedArray:
     texts = [
         unescaped(f"{row['text']}\n{row['metadata']}")
         if row["filter_reason"]
-        else f"{row['text']}\n{without_line_numbers(row['text'])}"
+        else "\n".join(dict.fromkeys([row["text"], without_line_numbers(row["text"])]))
         for row in rows.select(["text", "metadata", "filter_reason"]).filter(is_odd).to_pylist()
     ]
     return pc.replace_with_mask(rows["text"], is_odd.combine_chunks(), pa.array(texts, rows["text"].type))

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from calve.transforms.dedup.fingerprints import without_page_numbers
 
-NUMBERED_LINES = r"(?m)^[ \t]*2(?:[ \t].*)?\s+^[ \t]*3(?:[ \t].*)?\s+^[ \t]*4\s"
-"""For RE2. It finds the lines 2 to 4 of a numbered page, and so misses an excerpt that begins further down."""
+NUMBERED_LINES = r"(?m)(?:^[ \t]*\d{1,4}(?:[ \t].*)?\s*\n){3}"
+"""For RE2. Three lines in a row that begin with a number, as any text has whose lines may be counted off."""
 _LINE_NUMBER = re.compile(r"^[ \t]{0,200}(\d{1,4})(?!\S)", re.MULTILINE)
 _QUOTING = re.compile(r"^(?:[ \t]{0,8}>)+", re.MULTILINE)
 _NOTES_AND_PAGES = re.compile(r"\[(?:\^|\*{1,3}|FN ?)?\d{1,4}\]|(?<!\S)\*{1,3}\d{1,4}(?!\S)")

@@ -37,8 +37,8 @@ def fits(row, keys):
     return is_ordered_out(rows, frozenset(keys))[0].as_py()
 
 
-def counted_off(text):
-    return "\n".join(f"{at % 28 + 1:>2}  {line}" for at, line in enumerate(textwrap.wrap(text, 40)))
+def counted_off(text, first=1, page=28, width=40):
+    return "\n".join(f"{at % page + first:>2}  {line}" for at, line in enumerate(textwrap.wrap(text, width)))
 
 
 AS_JSON = json.dumps({"text": lease()})
@@ -48,6 +48,7 @@ COPIES = {
     "a report's page": record(lease().replace("payment", "*212 payment")),
     "a link": record(lease().replace("monthly payment", "[monthly payment](https://example.org/a?b=1)")),
     "line numbers": record(counted_off(lease())),
+    "line numbers from further down": record(counted_off(lease(), first=117, page=1000, width=24)),
     "line numbers and a note": record(counted_off(lease().replace("payment", "payment[1]"))),
     "broken JSON": record(AS_JSON[:-1], filter_reason="invalid_json"),
     "JSON that is cut short": record(AS_JSON[:150], filter_reason="invalid_json"),
