@@ -24,6 +24,8 @@ TEXT_BYTES = 600
 MOST_LOOSENING = 1.5
 """Beyond this factor, a published limit says more about its word splitter or its Wikipedia than about the language."""
 LEAST_SCORE = 0.3
+CHINESE = "zh", "Hani"
+"""It shares its probability with Wu and Cantonese, so good texts may score low. Its stop words drop garbled ones."""
 ROOM = 0.85
 """These texts are purer than good web pages, and so score higher."""
 
@@ -91,7 +93,7 @@ def row(key, figures, reference):
         "language": key[0],
         "script": key[1],
         "min_score": round(max(min(least_score(scores), ROOM * np.quantile(scores, TAIL)), LEAST_SCORE), 3)
-        if reference
+        if reference and key != CHINESE
         else LEAST_SCORE,
         "min_model_score": figures.get("language_score", LEAST_SCORE),
         "basis": " + ".join(name for name, is_used in basis.items() if is_used),

@@ -29,6 +29,10 @@ CHINESE = (
     "去年秋天，我们全家搬到了南方的一座小城。这里的街道很窄，两边种满了桂花树。每天早上，父亲骑车去学校教书，母亲在家里照顾"
     "奶奶。我很快就认识了几个新朋友，放学以后常常和他们一起到山上玩。虽然有时候也会想念北方的雪，但是我已经喜欢上了这个地方。"
 )
+CHINESE_WITH_NAMES = (
+    "张伟、王芳、李娜、刘洋和陈静是浙江省宁波市镇海区庄市街道的居民。2019年3月，张伟任镇海区文联副主席，王芳任鄞州区图书馆馆长，"
+    "李娜在慈溪市观海卫镇任教，刘洋和陈静在余姚市泗门镇经营一家茶叶店。五人于2021年10月合编了《甬上旧事》一书，由宁波出版社出版。"
+)
 TIFINAGH = "ⴰⵣⵓⵍ ⴼⵍⵍⴰⵡⵏ ⵜⴰⵏⵎⵎⵉⵔⵜ"
 KOREAN = (
     "지난 주말에 우리 가족은 바닷가에 있는 작은 마을로 여행을 갔다. 아침에는 시장에서 싱싱한 생선을 사고, "
@@ -48,6 +52,8 @@ TEXTS = {
     "keywords": (THAI_KEYWORDS, "no_sentences"),
     "french": (FRENCH, None),
     "chinese": (CHINESE, None),
+    "chinese with names": (CHINESE_WITH_NAMES, None),
+    "garbled chinese": (CHINESE.encode().decode("gbk", "ignore"), "too_few_stop_words"),
     "no row": (TIFINAGH, None),
     "copy": (FRENCH.upper(), "near_duplicate"),
     "menu": ("\n".join(reversed(FRENCH.split())), "list_like"),
