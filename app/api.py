@@ -567,7 +567,7 @@ class Corpus:
         Called again, it brings the copy up to date, erasures included. It refuses to undo what was done in the copy.
         """
         from calve.jobs.maintenance.copying import check_destination, copy_corpus
-        from calve.tables.corpus import open_catalog
+        from calve.tables.warehouses import open_catalog
 
         check_destination(warehouse, catalog)
         corpus = self._tables()
@@ -582,7 +582,7 @@ class Corpus:
         return relocate(connect(self._warehouse, self._catalog, create=False))
 
     def _connect(self, *, create: bool = False, read_only: bool = False) -> Connection:
-        from calve.tables.corpus import open_catalog
+        from calve.tables.warehouses import open_catalog
 
         return open_catalog(self._warehouse, self._catalog, create=create, read_only=read_only)
 

@@ -25,10 +25,11 @@ from calve.sql.snapshots import stored_at
 from calve.sql.table_references import TableVersion, bind_tables
 from calve.tables.column_history import whereabouts
 from calve.tables.columns import CONTENT_NAMES
-from calve.tables.corpus import LATER_TABLES, TABLE_NAMES, CorpusTables
+from calve.tables.corpus import CorpusTables
 from calve.tables.files import by_shard
 from calve.tables.history import published_snapshot
 from calve.tables.schemas import columns_at
+from calve.tables.table_columns import LATER_TABLES, TABLE_NAMES
 
 _BATCH_ROWS = 2048
 

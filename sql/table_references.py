@@ -17,8 +17,9 @@ from calve.catalog.connection import Connection
 from calve.catalog.errors import UsageError
 from calve.catalog.refs import Ref, parse_timestamp, resolve
 from calve.sql.parsing import DIALECT
-from calve.tables.corpus import TABLE_NAMES, CorpusTables, corpus_names, open_corpus
+from calve.tables.corpus import CorpusTables, corpus_names, open_corpus
 from calve.tables.history import published_snapshot
+from calve.tables.table_columns import TABLE_NAMES
 
 _BEFORE_A_TABLE = {"from", "join", ",", ".", "(", "describe", "summarize", "show", "table", "pivot", "unpivot"}
 _CLAUSES = {"version": False, "system_version": False, "timestamp": True, "system_time": True}

@@ -5,13 +5,10 @@ What reads and writes rows is imported late, since opening a corpus needs only i
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyiceberg.exceptions import NamespaceAlreadyExistsError, NoSuchTableError, TableAlreadyExistsError
@@ -19,15 +16,13 @@ from pyiceberg.partitioning import PartitionField, PartitionSpec
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
-from pyiceberg.typedef import Identifier
 
-from calve.catalog.connection import Connection, connect, warehouse_folder
+from calve.catalog.connection import Connection
 from calve.catalog.errors import AccessRefused, CalveError, UsageError, suggestion
 from calve.catalog.limits import check_catalog, check_location, check_signing, check_warehouse
 from calve.catalog.s3 import S3Path
 from calve.catalog.storage import StoredPath, side_path, to_location, to_path
-from calve.tables.columns import CONTENT_COLUMNS, DOCUMENT_COLUMNS, OUTPUT_COLUMNS, Column
-from calve.tables.export_manifest import is_export
+from calve.tables.table_columns import FIRST_TABLES, LATER_TABLES, TABLE_NAMES
 
 if TYPE_CHECKING:
     from calve.tables.content import NewTexts
@@ -41,105 +36,6 @@ BEING_DELETED = "calve.being-deleted"
 """Marks the `documents` of a corpus whose deletion has begun."""
 ORIGINAL_UUID = "calve.original-uuid"
 
-DEFINITION_COLUMNS = (
-    Column("definition_id", "string", "Hash of what decides a stage's rows; calve.definition in snapshot summaries."),
-    Column("definition", "string", "The stage as JSON: its SQL or code, its options and the files that it read."),
-)
-SOURCE_FILE_COLUMNS = (
-    Column("definition_id", "string", "The ingest that read the file; calve.definition in its snapshot's summary."),
-    Column("source", "string", "Name of the source in the job."),
-    Column("path", "string", "The file, relative to the source."),
-    Column("size", "long", "Bytes on disk."),
-    Column("sha256", "string", "SHA-256 of those bytes, or for remote files and tables the store's own mark of them."),
-    Column("stamp", "string", "What the file system said of the file. While it holds, the file is not hashed again."),
-    Column("first_shard", "long", "First of the shards that the file's group fills."),
-    Column("shard_bytes", "long", "Bytes of text at which the group starts another shard."),
-    Column("records", "long", "Records read."),
-    Column("excluded", "long", "Records that have no row. All the others have one."),
-    Column("reasons", "string", "JSON counts, by reason, of the records with no row or a dropped one."),
-)
-# `documents` comes last, so that a corpus that has it has them all.
-_TABLES: dict[str, tuple[Column, ...]] = {
-    "content": CONTENT_COLUMNS,
-    "definitions": DEFINITION_COLUMNS,
-    "source_files": SOURCE_FILE_COLUMNS,
-    "documents": DOCUMENT_COLUMNS,
-}
-# These are made when they are first needed.
-LATER_TABLES: dict[str, tuple[Column, ...]] = {
-    "ablation_runs": (
-        Column("request_id", "string", "Hash of the arm, the seed, the preset, the tokenizer and the evaluation sets."),
-        Column("run_id", "string", "The same with the digest of the tokens in place of the arm. Each is trained once."),
-        Column("trained_at", "timestamptz", "When the row was written."),
-        Column("arm", "string", "The arm, as it was given."),
-        Column("snapshot_id", "long", "Its snapshot of documents. The tag ablation/SNAPSHOT_ID pins it."),
-        Column("seed", "long", "The seed of the first weights, the draw and the shuffle."),
-        Column("epochs", "double", "How much of the arm the run read."),
-        Column("bits_per_byte", "double", "The mean over the evaluation sets."),
-        Column("measures", "string", "The score and the curve of each set, by the set's hash, as JSON."),
-    ),
-    "ablations": (
-        Column("ablation_id", "string", "Hash of the snapshots and the runs, in any order."),
-        Column("finished_at", "timestamptz", "When `calve ablate` first finished it."),
-        Column("arms", "list<string>", "The arms, as they were given."),
-        Column("snapshot_ids", "list<long>", "Their snapshots of documents."),
-        Column("winner", "string", "The arm that beat every other one, if any did."),
-        Column("result", "string", "The scores, the intervals and the verdict, as JSON."),
-    ),
-    "exports": (
-        Column("export_id", "string", "Hash of the snapshot and the options. The tag export/ID pins the snapshot."),
-        Column("exported_at", "timestamptz", "When the export was finished."),
-        Column("recipient", "string", "Who it was for."),
-        Column("version", "string", "The version that was exported."),
-        Column("snapshot_id", "long", "Its snapshot of documents."),
-        Column("format", "string", "The format of the shards."),
-        Column("documents", "long", "Documents, repeats aside."),
-        Column("samples", "long", "Samples."),
-        Column("tokens", "long", "Tokens, if there was a tokenizer."),
-        Column("digest", "string", "The digest of the samples."),
-        Column("path", "string", "The folder that it was written to."),
-        Column("options", "string", "The export's options, as JSON."),
-    ),
-    "exported_documents": (
-        Column("digest", "string", "The export's digest."),
-        Column("id", "string", "A document that is in it. One that is in several of its shards has a row for each."),
-    ),
-    "model_outputs": OUTPUT_COLUMNS,
-    "model_speeds": (
-        Column("measured_at", "timestamptz", "When it was measured."),
-        Column("model", "string", "The model's name."),
-        Column("model_id", "string", "As in model_outputs."),
-        Column("profile_id", "string", "Hash of the model's revision and its kind of work."),
-        Column("device", "string", "The GPU or the processor."),
-        Column("gpus", "double", "GPUs that a worker had."),
-        Column("settings", "string", "The batch sizes and the like, as JSON."),
-        Column("is_tuned", "boolean", "Whether `calve tune` chose the settings. Runs use the newest that it chose."),
-        Column("documents_per_second", "double", "Of one worker."),
-        Column("bytes_per_document", "double", "The mean size of those documents."),
-    ),
-    "models": (
-        Column("revision", "string", "Hash of the model's files. The tag model/START pins the snapshot."),
-        Column("trained_at", "timestamptz", "When `calve train` finished it."),
-        Column("kind", "string", "fasttext or transformer."),
-        Column("snapshot_id", "long", "The snapshot of documents that it learned from."),
-        Column("path", "string", "The folder that it was written to."),
-        Column("training", "string", "The queries, the options and the held-out figures, as JSON."),
-    ),
-    "purges": (
-        Column("purge_id", "string", "Hash of the snapshots that the purge replaced."),
-        Column("purged_at", "timestamptz", "When it began."),
-        Column("kind", "string", "documents, unredacted, or unredacted upstream."),
-        Column("reason", "string", "Why, in the user's words."),
-        Column("documents", "list<string>", "The ids of the erased documents."),
-        Column("snapshots", "string", "JSON: each withdrawn snapshot's id, and that of its replacement."),
-        Column("exports", "list<string>", "The export_id of each export that held what was erased."),
-    ),
-    "purged_keys": (
-        Column("purge_id", "string", "The purge."),
-        Column("key", "string", "A kind, a colon and hashes. Ingest leaves out the records that they fit."),
-    ),
-}
-TABLE_NAMES = (*_TABLES, *LATER_TABLES)
 _PROPERTIES = {
     "format-version": "2",
     FORMAT_KEY: str(FORMAT_VERSION),
@@ -168,7 +64,7 @@ class CorpusTables:
 
     def existing(self, name: str) -> Table | None:
         """None for a table that nothing has needed yet."""
-        if name in _TABLES:
+        if name in FIRST_TABLES:
             table: Table = getattr(self, name)
             return table
         with suppress(NoSuchTableError):
@@ -192,64 +88,6 @@ class CorpusTables:
         return sum(file.size for file in self.all_content_files())
 
 
-@dataclass(frozen=True)
-class MovedTable:
-    metadata_location: str
-    old_warehouse: Path
-    old_folder: Path
-    folder: Path
-
-
-def moved_tables(connection: Connection) -> dict[Identifier, MovedTable]:
-    """Those whose files the catalog seeks where the warehouse used to be. Users' own tables may be among them."""
-    if (warehouse := connection.warehouse) is None:
-        return {}
-    locations = connection.metadata_locations()
-    folders = {
-        name: Path(str(to_path(location))).parent.parent
-        for name, location in locations.items()
-        if location.startswith(("/", "file:"))
-    }
-    homes = {
-        folder.parent.parent
-        for name, folder in folders.items()
-        if name[-1] in TABLE_NAMES and all((*name[:-1], table) in locations for table in _TABLES)
-    }
-    return {
-        name: MovedTable(locations[name], old, folder, warehouse / folder.relative_to(old))
-        for old in sorted(home for home in homes if home.resolve() != warehouse)
-        for name, folder in folders.items()
-        if folder.is_relative_to(old) and not (warehouse.is_relative_to(old) and folder.is_relative_to(warehouse))
-    }
-
-
-def open_catalog(
-    warehouse: str | os.PathLike[str] | None, catalog: str | None, *, create: bool, read_only: bool = False
-) -> Connection:
-    """Refuses a new warehouse inside an export, and one that was moved."""
-    folder = warehouse_folder(warehouse) if create and catalog is None else None
-    around = (folder, *folder.parents) if folder and not (folder / "catalog.db").exists() else ()
-    if export := next(filter(is_export, around), None):
-        raise UsageError(
-            f"{export} is an export. A warehouse in it would be handed over too, with every dropped document. "
-            "Choose another folder."
-        )
-    connection = connect(warehouse, catalog, create=create, read_only=read_only)
-    local = connection.as_warehouse()
-    for table in moved_tables(local).values():
-        if connection.warehouse or table.folder.is_dir():  # A named catalog's tables may always have been elsewhere.
-            raise _moved(local, table.old_warehouse)
-    return connection
-
-
-def _moved(connection: Connection, old: Path) -> CalveError:
-    return CalveError(
-        f"The warehouse {connection.warehouse} was moved or copied from {old}, and its tables still name that path. "
-        "To make it work where it is now, with no change to the old place, run:\n"
-        f"calve relocate --warehouse {shlex.quote(str(connection.warehouse))}"
-    )
-
-
 def lasting_uuid(metadata: TableMetadata) -> str:
     """The same in every copy, even in a catalog that gives each table a UUID of its own."""
     return str(metadata.properties.get(ORIGINAL_UUID, metadata.table_uuid))
@@ -266,7 +104,7 @@ def corpus_names(connection: Connection, *, must_see_all: bool = False) -> list[
 
     def is_corpus(name: str) -> bool:
         try:
-            return {(name, table) for table in _TABLES} <= set(catalog.list_tables(name))
+            return {(name, table) for table in FIRST_TABLES} <= set(catalog.list_tables(name))
         except AccessRefused as refusal:
             if must_see_all:
                 raise AccessRefused(
@@ -290,7 +128,7 @@ def open_corpus(connection: Connection, name: str | None) -> CorpusTables:
     if name is not None and name not in names:
         raise UsageError(f"There is no corpus '{name}' in {connection}. {suggestion(name, names)}")
     name = name or names[0]
-    return CorpusTables(connection, name, **{table: load_table(connection, name, table) for table in _TABLES})
+    return CorpusTables(connection, name, **{table: load_table(connection, name, table) for table in FIRST_TABLES})
 
 
 def ensure_namespace(connection: Connection, name: str) -> bool:
@@ -312,7 +150,7 @@ def open_or_create_corpus(connection: Connection, name: str) -> CorpusTables:
 
     is_new = ensure_namespace(connection, name)
     try:
-        loaded = {table: load_or_create(connection, name, table) for table in _TABLES}
+        loaded = {table: load_or_create(connection, name, table) for table in FIRST_TABLES}
     except UsageError:
         if is_new:
             with suppress(Exception):  # The refusal matters more.
@@ -356,7 +194,7 @@ def load_or_create(connection: Connection, corpus: str, name: str, original: Tab
     copy_of = lasting_uuid(original) if original and name == "documents" else None
     with suppress(NoSuchTableError):
         return load_table(connection, corpus, name, copy_of)
-    schema = original.schemas[0] if original else first_schema((_TABLES | LATER_TABLES)[name])
+    schema = original.schemas[0] if original else first_schema((FIRST_TABLES | LATER_TABLES)[name])
     shard = [field for field in schema.fields if field.name == "shard"]
     spec = PartitionSpec(*(PartitionField(field.field_id, 1000, IdentityTransform(), "shard") for field in shard))
     location = to_location(connection.warehouse / corpus / name) if connection.warehouse else None

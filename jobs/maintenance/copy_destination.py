@@ -24,7 +24,6 @@ from calve.catalog.storage import (
 from calve.jobs.runner.status import unfinished_runs
 from calve.tables.corpus import (
     ORIGINAL_UUID,
-    TABLE_NAMES,
     UNFINISHED_COPY,
     ensure_namespace,
     lasting_uuid,
@@ -34,6 +33,7 @@ from calve.tables.corpus import (
 from calve.tables.model_tables import output_folder
 from calve.tables.side_tables import all_rows
 from calve.tables.snapshots import files_of
+from calve.tables.table_columns import TABLE_NAMES
 
 Tables = Mapping[str, Table]
 _STAMP = "calve.copied"

@@ -41,10 +41,11 @@ from calve.jobs.maintenance.reachability import committed_files
 from calve.jobs.maintenance.readdressing import Addresses, files_in, readdress
 from calve.jobs.progress import Progress
 from calve.tables import receipts
-from calve.tables.corpus import TABLE_NAMES, CorpusTables, corpus_names, open_corpus
+from calve.tables.corpus import CorpusTables, corpus_names, open_corpus
 from calve.tables.derivation import family_of
 from calve.tables.locking import deleting_at, lock_path, writing
 from calve.tables.receipts import Receipt
+from calve.tables.table_columns import TABLE_NAMES
 
 _BLOCK_BYTES = 8 << 20
 

@@ -31,10 +31,11 @@ from calve.catalog.storage import (
 from calve.jobs.export.records import ExportRecord, export_records
 from calve.jobs.maintenance.corpora import list_corpora
 from calve.jobs.maintenance.model_outputs import output_files
-from calve.tables.corpus import BEING_DELETED, FORMAT_KEY, TABLE_NAMES, CorpusTables, checked_table, corpus_names
+from calve.tables.corpus import BEING_DELETED, FORMAT_KEY, CorpusTables, checked_table, corpus_names
 from calve.tables.derivation import family_of, inherited_keys
 from calve.tables.locking import deleting_at, writing
 from calve.tables.side_tables import all_rows, append_rows, purged_keys
+from calve.tables.table_columns import TABLE_NAMES
 
 _DOCUMENTS = "documents"
 _CORE = ("content", "definitions", "source_files", _DOCUMENTS)

@@ -15,9 +15,9 @@ from calve.catalog.pointers import repoint
 from calve.catalog.storage import files_under, remove, remove_all, side_path, size_of, to_location, to_path
 from calve.jobs.maintenance.readdressing import Addresses, readdress, write_metadata
 from calve.tables import receipts
-from calve.tables.corpus import MovedTable, moved_tables
 from calve.tables.files import reading
 from calve.tables.locking import deleting_at
+from calve.tables.warehouses import MovedTable, moved_tables
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from calve.jobs.spec.pools import read_pool, read_resources
 from calve.jobs.spec.python_values import FunctionNode, as_job
 from calve.jobs.spec.source import input_source, name_and_path, named_sources, path_list, read_source
 from calve.tables.columns import INGEST, is_column_name
-from calve.tables.corpus import TABLE_NAMES
+from calve.tables.table_columns import TABLE_NAMES
 
 JOB_KEYS = ("corpus", "sources", "lookups", "stages", "audits", "exports", "pools")
 STAGE_KINDS = ("use", "sql", "python", "keep", "drop")

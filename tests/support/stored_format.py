@@ -20,7 +20,7 @@ from scripted_server import said, scripted_server
 import calve
 from calve.jobs.export.manifest_signature import generate_keys
 from calve.jobs.runner.merging import AT_ONCE
-from calve.tables.corpus import TABLE_NAMES
+from calve.tables.table_columns import TABLE_NAMES
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 LOUD = "SELECT id, upper(text) AS text FROM documents WHERE n % 2 = 1"
