@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from calve.tables import chats
 from calve.tables.columns import PLACEHOLDER
 from calve.tables.purged import Keys, is_purged, key
-from calve.transforms.dedup.apparatus import NUMBERED_LINES, readings, unescaped, without_line_numbers
+from calve.transforms.dedup.apparatus import LEAST_SIGNS, SIGN_OF_LAYOUT, readings, unescaped, without_layout
 from calve.transforms.dedup.fingerprints import (
     PASSAGE,
     Array,
@@ -114,9 +114,11 @@ def _forms(row: Row, kind: Kind, addresses: list[str]) -> Iterator[tuple[str, Ki
             yield turns, "addressed", addresses
         return
     yield text, kind, addresses
-    # A mirror's notice is too short to be a passage that the original could lack, so the original gets its own.
+    # This may be the copy. A mirror's notice is too short to be a passage that the original could lack.
     if (original := without_provenance(text)) != text:
         yield original, "whole" if kind == "open" else kind, addresses
+    if NormalizedText(bare := without_layout(text)).letters != NormalizedText(text).letters:
+        yield bare, kind, addresses
 
 
 def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
@@ -166,13 +168,15 @@ def _fits(text: NormalizedText, order: _Order, slips: int) -> bool:
 
 def _searched(rows: pa.Table) -> pa.ChunkedArray:
     """The texts, without what would part most runs of their words. An unread record's may have stayed in `metadata`."""
-    is_odd = pc.or_kleene(rows["filter_reason"].is_valid(), pc.match_substring_regex(rows["text"], NUMBERED_LINES))
+    is_laid_out = pc.match_substring_regex(rows["text"], f"(?:{SIGN_OF_LAYOUT})(?s:.*)" * LEAST_SIGNS)
+    is_page = pc.equal(rows["text_format"], "html").fill_null(False)  # Its paragraphs are whole between the tags.
+    is_odd = pc.or_kleene(rows["filter_reason"].is_valid(), pc.and_not(is_laid_out, is_page))
     if not pc.any(is_odd).as_py():
         return rows["text"]
     texts = [
         unescaped(f"{row['text']}\n{row['metadata']}")
         if row["filter_reason"]
-        else "\n".join(dict.fromkeys([row["text"], without_line_numbers(row["text"])]))
+        else "\n".join(dict.fromkeys([row["text"], without_layout(row["text"])]))
         for row in rows.select(["text", "metadata", "filter_reason"]).filter(is_odd).to_pylist()
     ]
     return pc.replace_with_mask(rows["text"], is_odd.combine_chunks(), pa.array(texts, rows["text"].type))

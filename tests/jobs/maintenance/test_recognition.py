@@ -1,6 +1,7 @@
 """What an order takes for the purged document, and what for a stranger."""
 
 import json
+import quopri
 import textwrap
 
 import pyarrow as pa
@@ -41,6 +42,22 @@ def counted_off(text, first=1, page=28, width=40):
     return "\n".join(f"{at % page + first:>2}  {line}" for at, line in enumerate(textwrap.wrap(text, width)))
 
 
+def in_lines(form, text=None):
+    lines = textwrap.wrap(text or lease(), 30)
+    return "\n".join(form.format(line=line, n=n, fifth="" if n % 5 else n) for n, line in enumerate(lines, 7))
+
+
+LAYOUTS = {
+    "every fifth line numbered": "{fifth:>3} {line}",
+    "numbers in the right margin": "{line:<40}{n}",
+    "a transcript's pages and lines": "14:{n:02} {line}",
+    "a search's output": "lease.txt:{n}:{line}",
+    "numbered paragraphs": "¶ {n}. {line}",
+    "a patch": "+{line}",
+    "quoted, with numbers": "> {n} {line}",
+    "line breaks as tags": "{line}<br>",
+    "XML": '<line id="l{n}">{line}</line>',
+}
 AS_JSON = json.dumps({"text": lease()})
 COPIES = {
     "quoted mail": record(textwrap.indent(textwrap.fill(lease(), 60), "> > ")),
@@ -50,6 +67,11 @@ COPIES = {
     "line numbers": record(counted_off(lease())),
     "line numbers from further down": record(counted_off(lease(), first=117, page=1000, width=24)),
     "line numbers and a note": record(counted_off(lease().replace("payment", "payment[1]"))),
+    **{name: record(in_lines(form)) for name, form in LAYOUTS.items()},
+    "an entity": record(lease().replace("monthly payment", "monthly&nbsp;payment")),
+    "JSON in JSON": record(json.dumps({"body": in_lines("{line}")})),
+    "quoted-printable": record(quopri.encodestring(lease().encode()).decode()),
+    "a court's stamp": record(lease().replace("monthly ", "monthly\nCase 2:24-cv-7 Page 1 of 3 PageID 310\n")),
     "broken JSON": record(AS_JSON[:-1], filter_reason="invalid_json"),
     "JSON that is cut short": record(AS_JSON[:150], filter_reason="invalid_json"),
     "a field that was not read": record("", metadata=AS_JSON, filter_reason="missing_text"),
@@ -67,6 +89,7 @@ COPIES = {
 }
 STRANGERS = {
     "another tenant, with line numbers": record(counted_off(lease("Tomas Reed"))),
+    **{f"another rent, {name}": record(in_lines(form, lease(rent="1,251"))) for name, form in LAYOUTS.items()},
     "a sum that begins a line": record(lease().replace("1,250", "\n2 1,250")),
     "other broken JSON": record(json.dumps(prose(3))[:-1], filter_reason="invalid_json"),
     "its number": record(prose(3)),
@@ -102,6 +125,18 @@ def test_a_copy_may_be_garbled_and_may_add_one_kind_of_mark_to_another():
     assert is_kept_out(record(old.encode().decode("cp1252")), record(old))
     assert is_kept_out(record(textwrap.indent(old, "> ")), record(old))
     assert not is_kept_out(record(lease("Zoë Quill[4]")), record(old))
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_original_of_a_purged_layout_is_a_copy_and_another_form_is_not(name):
+    old = record(in_lines(LAYOUTS[name]))
+    assert is_kept_out(record(lease()), old) and not is_kept_out(record(lease(rent="1,251")), old)
+
+
+@pytest.mark.parametrize("form", ["<{}@example.org>", "<Dear {}>", "List<{}>"])
+def test_what_stands_between_angle_brackets_may_be_the_particulars(form):
+    marta, tomas = (lease(form.format(name)) + "</b>" * ("List" not in form) for name in ("marta", "tomas"))
+    assert not is_kept_out(record(tomas), record(marta))
 
 
 def test_a_page_is_known_by_its_main_content():
