@@ -3,6 +3,9 @@ lookups:
   languages: languages.csv
 stages:
   - use: extract
+  - use: normalize # Or a garbled copy could be kept in the place of a clean one.
+    name: repair
+    with: {form: none, controls: false, line_ends: false, join_lines: never}
   - use: language_and_script
     name: language
   - use: sure_language

@@ -94,8 +94,15 @@ def test_why_gives_the_limit_of_the_documents_language(made):
     (cause,) = project.corpus.why("menu").documents[0].steps[-1].causes
     limit = table_rows(RECIPE_LOOKUPS["languages"])["fr", "Latn"]["max_newlines"]
     assert cause.condition == f"newline_ratio > {limit}" and list(cause.values) == ["newline_ratio"]
-    (cause,) = project.corpus.why("garbled").documents[0].steps[3].causes
+    (cause,) = project.corpus.why("garbled").documents[0].steps[4].causes
     assert cause.values["language_score"] < float(cause.condition.removeprefix("language_score < "))
+
+
+@pytest.mark.slow
+def test_a_garbled_copy_is_not_kept_in_the_place_of_a_clean_one(project):
+    project.records("data/a.jsonl", [FRENCH.replace("marché", "marchÃ©"), FRENCH])
+    project.corpus.run("multilingual", inputs=project.folder / "data", workers=1)
+    assert project.values("SELECT text FROM documents WHERE is_valid") == [FRENCH]
 
 
 def test_try_and_diff_name_the_languages_that_shrink(made):
