@@ -4,6 +4,7 @@ A notebook has no file to hash, and a pickle differs from one session to the nex
 bytecode and of every value that it can reach, in a form that does not tell where or when they were defined.
 """
 
+import ast
 import dis
 import functools
 import hashlib
@@ -34,6 +35,8 @@ _CACHED = type(functools.cache(len))
 _NOT_OF_A_CLASS = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 _NAME, _MOST_NAMES = re.compile(r"(?=.*\w[./]\w).{1,1024}|[A-Z][A-Z\d_]+"), 10_000
 _PLAIN = (str, bytes, int, float, type(None), Path, re.Pattern)
+_DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_first_seen: dict[str, tuple[object, list[str]]] = {}
 _ADVICE = "Make it in a function instead, and name that in @calve.stage(loads=)."
 
 
@@ -59,12 +62,26 @@ class Reach:
 
 def settings_of(reach: Reach, files: Collection[Path]) -> dict[str, dict[str, Any]]:
     """The plain values of those of its modules that are in the files. A cell may have set them since the import."""
-    modules = {name: sys.modules[name] for name in sorted(reach.modules) if name in sys.modules}
-    return {
-        name: {key: value for key, value in vars(module).items() if not key.startswith("__") and _is_plain(value)}
-        for name, module in modules.items()
-        if Path(getattr(module, "__file__", None) or "").absolute() in files
-    }
+    found = {}
+    for name in sorted(reach.modules):
+        values = getattr(sys.modules.get(name), "__dict__", {})
+        if (file := Path(values.get("__file__") or "").absolute()) in files:
+            found[name] = {key: value for key, value in values.items() if not key.startswith("__") and _is_plain(value)}
+            if found[name]:
+                _check_not_edited(name, file, values.get("__spec__"))
+    return found
+
+
+def _check_not_edited(name: str, file: Path, spec: object) -> None:
+    """An old value of the file's cannot be told from one that a cell has set. Each import makes a new `spec`."""
+    top = [ast.dump(node) for node in ast.parse(file.read_bytes()).body if not isinstance(node, _DEFINITIONS)]
+    if name not in _first_seen or _first_seen[name][0] is not spec:
+        _first_seen[name] = spec, top
+    elif _first_seen[name][1] != top:
+        raise UsageError(
+            f"{file.name} was edited after it was imported, so this program holds its old values. "
+            f"Reload it first: importlib.reload({name})"
+        )
 
 
 def _is_plain(value: Any, depth: int = 0) -> bool:

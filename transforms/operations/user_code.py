@@ -6,6 +6,7 @@ import hashlib
 import importlib
 import os
 import pickle
+import re
 import sys
 import time
 import tokenize
@@ -61,7 +62,16 @@ class UserCode:
     @contextmanager
     def running(self) -> Iterator[Transform]:
         with stdout_to_stderr(), self.watching() as read:
-            yield self.transform()
+            transform = self.transform()
+            with _noting_roots() as added:
+                yield transform
+        for name, path in _modules_in(added).items():
+            if str(path) not in self.files and {path, *path.parents}.isdisjoint(self.inputs):
+                _own_modules.add(name)
+                raise CalveError(
+                    f"it imported {quoted(path)} from a folder that it added to sys.path while it ran, so calve could "
+                    "not tell when that changes. Add the folder at the top of the file, outside any function."
+                )
         for path in sorted(read):
             if path not in self.tracked and {path, *path.parents}.isdisjoint(self.inputs):
                 raise CalveError(
@@ -107,19 +117,14 @@ def _unpickled(code: PickledCode) -> Transform:
 @lru_cache(maxsize=1)
 def load(code: UserCode) -> Transform:
     _prepare_imports(code)
-    before = Counter(map(str, sys.path))
     module = types.ModuleType(_module_name(code.file))
     module.__file__ = str(code.file)
     sys.modules[module.__name__] = module
     try:
-        with tokenize.open(code.file) as source, stdout_to_stderr(), _staying_alive():
+        with tokenize.open(code.file) as source, stdout_to_stderr(), _staying_alive(), _noting_roots():
             exec(compile(source.read(), code.file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise (code.failure_place(error) or Place(str(code.file))).error(describe(error)) from error
-    finally:
-        # Each copy counts. One that stayed behind would hide from the next load that the code adds this folder.
-        added = Counter(map(str, sys.path)) - before
-        _own_roots.extend(each for each in added.elements() if "site-packages" not in each)
     found = getattr(module, code.function, None)
     if isinstance(found, Transform):
         return found
@@ -130,6 +135,29 @@ def load(code: UserCode) -> Transform:
         )
     stages = [name for name, value in vars(module).items() if isinstance(value, Transform)]
     raise Place(str(code.file)).error(f"There is no stage '{code.function}'. {suggestion(code.function, stages)}")
+
+
+@contextmanager
+def _noting_roots() -> Iterator[list[str]]:
+    """When it ends, the list holds the folders that were added to `sys.path`. The next load takes them out again."""
+    before, added = Counter(map(str, sys.path)), list[str]()
+    try:
+        yield added
+    finally:
+        # Each copy counts. One that stayed behind would hide from the next load that the code adds this folder.
+        added += (each for each in (Counter(map(str, sys.path)) - before).elements() if "site-packages" not in each)
+        _own_roots.extend(added)
+
+
+def _modules_in(roots: Iterable[str]) -> dict[str, Path]:
+    """The files of those that were imported from there, by name. Hidden folders hold libraries' caches."""
+    found = {}
+    for root in {Path(os.path.abspath(each)) for each in roots if not re.search(r"/\.\w", each)}:
+        for name, module in list(sys.modules.items()):
+            path = Path(os.path.abspath(getattr(module, "__dict__", {}).get("__file__") or "/"))
+            if path.is_relative_to(top := root / name.partition(".")[0]) or path == top.with_suffix(".py"):
+                found[name] = path
+    return found
 
 
 def import_roots() -> tuple[Path, ...]:

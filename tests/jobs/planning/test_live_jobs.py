@@ -1,6 +1,7 @@
 """Jobs as dicts, with functions from a notebook's cells and rows from memory."""
 
 import functools
+import importlib
 import linecache
 import os
 import subprocess
@@ -129,6 +130,12 @@ def test_its_files_variables_and_modules_count(project, monkeypatch):
     assert ids[0] == ids[1] and len({*ids, definition(function)}) == 6
     project.corpus.run({"stages": [function]}, inputs={"docs": ROWS}, workers=1)
     assert project.values("SELECT DISTINCT mark FROM documents") == ["a2+!b2c2"]
+    project.write("notebook_marks.py", "MORE = 'edited'\ndef mark(): return MORE")
+    with pytest.raises(UsageError, match=r"old values.*importlib\.reload\(notebook_marks\)"):
+        definition(function)
+    importlib.reload(sys.modules["notebook_marks"])
+    project.corpus.run({"stages": [function]}, inputs={"docs": ROWS}, workers=1)
+    assert project.values("SELECT DISTINCT mark FROM documents") == ["a2+editedc2"]
     assert sys.modules.pop("notebook_marks") is function.function.__globals__["notebook_marks"]
 
 

@@ -93,6 +93,16 @@ def test_a_folder_that_a_stage_adds_to_the_path_is_followed_in_every_run_of_a_pr
 
 
 @pytest.mark.slow
+def test_a_folder_that_is_added_to_the_path_in_a_call_is_refused_unless_it_is_untracked(project):
+    write_edition(project, "spring")
+    body = "sys.path.insert(0, str(HERE / 'common'))\nimport common_edition\nreturn {'v': common_edition.NAME}"
+    with pytest.raises(calve.CalveError, match=r"common_edition\.py.* at the top of the file"):
+        project.run(stage(project, body))
+    project.run(stage(project, body, more="untracked=['common']"))
+    assert values(project) == ["spring"]
+
+
+@pytest.mark.slow
 def test_the_plan_names_the_file_and_an_export_does_not(project, monkeypatch):
     monkeypatch.setenv("SEASON", "hunter2")
     write_edition(project, "spring")
