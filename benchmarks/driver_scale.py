@@ -30,14 +30,24 @@ ROWS, BYTES = 30_000, 50 << 20
 
 
 class NoWorkers(LocalEngine):
+    seconds = 0.0
+    """Spent on making the files, which the driver looks for before it commits them. They are sparse."""
+
     def map(self, function: Any, tasks: Sequence[Any], grant: Any = None) -> Iterator[tuple[int, Receipt]]:
         for position, (key, task) in enumerate(tasks):
             pickle.dumps(task)
             is_ingest = isinstance(task, IngestTask)
+            task = task if is_ingest else task.first
             shard = task.first_shard if is_ingest else task.documents.shard
             folders = task.target.documents_folder, task.target.content_folder
             rows, text = (ShardFile(f"{each}/shard={shard}/{key}.parquet", shard, ROWS, BYTES) for each in folders)
-            records = [{"records": ROWS, "dropped": {}, "without_row": {}}]
+            began = time.perf_counter()
+            for file in (rows, text) if is_ingest else (rows,):
+                Path(file.path).parent.mkdir(parents=True, exist_ok=True)
+                with open(file.path, "wb") as empty:
+                    empty.truncate(BYTES)
+            NoWorkers.seconds += time.perf_counter() - began
+            records = [{"records": ROWS, "dropped": {}, "without_row": {}, "encodings": []}]
             yield position, Receipt([rows], [NewTexts(text, ())] * is_ingest, ROWS, ROWS, records=records)
 
 
@@ -51,9 +61,9 @@ def measure(shards: int) -> dict[str, float]:
         corpus, seconds, metadata = calve.Corpus("large", warehouse=folder / "warehouse"), [], []
         for stages in ([], [{"use": "text_signals"}]):
             (folder / "job.yaml").write_text(json.dumps({"sources": [{"name": "a", "path": "data"}], "stages": stages}))
-            began = time.perf_counter()
+            began, NoWorkers.seconds = time.perf_counter(), 0.0
             corpus.run(folder / "job.yaml")
-            seconds.append(time.perf_counter() - began)
+            seconds.append(time.perf_counter() - began - NoWorkers.seconds)
             metadata.append(sum(path.stat().st_size for path in folder.glob("warehouse/*/*/metadata/*")))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     return {"ingest": seconds[0], "stage": seconds[1], "peak": peak, "metadata": metadata[1] - metadata[0]}

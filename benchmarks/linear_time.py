@@ -1,4 +1,4 @@
-"""Runs every built-in transform on hostile texts of two sizes.
+"""Runs every built-in transform that needs no download on hostile texts of two sizes.
 
 Target: four times the text takes under eight times as long.
 Each is a whole stage of a real run, in this process, so a tenth of a second is mostly its commit.
@@ -34,9 +34,13 @@ OPTIONS = {
     "decontaminate": {"benchmarks": ["items.jsonl"], "mode": "cut"},
     "url_lists": {"domains": ["example.org"], "words": ["spam"], "fragments": ["ab"]},
     "word_lists": {"lists": {"some": ["one two", "a"]}},
+    "dsir": {"target": "text <> ''", "min_words": 0},
     "control_tokens": {"column": "source"},
 }
-FOR_CHATS = ("chat_signals", "chat_template", "control_tokens")
+FOR_CHATS = ("chat_dedup", "chat_signals", "chat_template", "control_tokens")
+WITH_A_MODEL = """
+    classify cluster_weights embed fasttext fineweb_edu judge perplexity semantic_dedup synthesize topic toxicity
+""".split()  # noqa: SIM905
 
 
 def seconds(work: Path, name: str, text: str) -> float:
@@ -48,6 +52,8 @@ def seconds(work: Path, name: str, text: str) -> float:
     (work / "data.jsonl").write_text("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
     source = {"path": "data.jsonl", **({"text_format": "html"} if name == "extract" else {})}
     job = {"sources": [source], "stages": [{"use": name, "with": OPTIONS.get(name, {})}]}
+    if name == "chat_dedup":
+        job["stages"].insert(0, {"use": "chat_signals"})
     if name == "stop_words":
         (work / "languages.csv").write_text("language,script,stop_words\nen,Latn,a one two\n")
         (work / "english.sql").write_text("SELECT id, 'en' AS language, 'Latn' AS script FROM documents")
@@ -64,7 +70,7 @@ def main() -> int:
     parser.add_argument(
         "names",
         nargs="*",
-        default=[name for name in STAGES.names() if not rule_file(name)],
+        default=[name for name in STAGES.names() if not rule_file(name) and name not in WITH_A_MODEL],
         help="the transforms; by default all",
     )
     parser.add_argument("--word-megabytes", type=float, default=10)

@@ -1,4 +1,7 @@
-"""S3 requests for each further shard of a stage, counted by a proxy before a real server. Target: constant."""
+"""S3 requests for each further shard of a stage, counted by a proxy before a real server. Target: constant.
+
+It needs the extra `postgres`, and the programs of `make install-programs`.
+"""
 
 import itertools
 import json
