@@ -23,8 +23,6 @@ from calve.transforms.operations.rows import seen_rows
 RANK = pa.field("calve_rank", pa.binary())
 ROW_BYTES = 200
 """Of a row with an id, a key and a rank."""
-_LEAST_BYTES = 4 << 20
-"""To open a shard and plan its queries takes as long as so many bytes of rows."""
 _ROW_BITS = 32
 _COMPRESSION = 3
 _Operation = TypeVar("_Operation", bound=Operation)
@@ -66,8 +64,7 @@ class Roster:
         """The bytes that it takes to go through the documents that the stage sees."""
         operation = self.shard.operation
         reads = {*operation.reads, *(operation.where.reads if operation.where else ())}
-        rows = max(ROW_BYTES * self.shard.documents.rows, _LEAST_BYTES)
-        return rows + self.text_bytes * bool(reads & {*CONTENT_NAMES})
+        return ROW_BYTES * self.shard.documents.rows + self.text_bytes * bool(reads & {*CONTENT_NAMES})
 
 
 def ranking(operation: _Operation, planner: Planner, by: By) -> _Operation:
