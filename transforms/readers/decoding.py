@@ -4,8 +4,9 @@ import codecs
 import itertools
 import json
 import re
+from functools import lru_cache
 
-from calve.transforms.readers.chunks import Chunks, with_head
+from calve.transforms.readers.chunks import HEAD_BYTES, Chunks, with_head
 from calve.transforms.readers.problems import BadFile, BadRecord
 from calve.transforms.readers.raw import Reading
 
@@ -16,10 +17,18 @@ def encoding_of(data: bytes, reading: Reading) -> str | None:
     """None if the data is not text."""
     if reading.options.encoding:
         return reading.options.encoding
+    return _detected_again(data) if len(data) <= HEAD_BYTES else _detected(data)
+
+
+def _detected(data: bytes) -> str | None:
     import chardet
 
     era = chardet.EncodingEra.MODERN_WEB
     return chardet.detect(data, max_bytes=1 << 30, prefer_superset=True, encoding_era=era)["encoding"]
+
+
+_detected_again = lru_cache(maxsize=1)(_detected)
+"""A small file is its own head, and so is asked about twice."""
 
 
 def text_of(data: bytes, reading: Reading) -> str:
