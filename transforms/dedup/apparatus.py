@@ -16,7 +16,8 @@ LEAST_SIGNS = 3
 _SIGNS_IN_MARGIN = re.compile(r"^(?:[ \t]{0,8}[>+#¶])+", re.MULTILINE)
 _NUMBER_IN_LEFT_MARGIN = re.compile(r"^[ \t]{0,200}(?:\S{0,200}:)?(\d{1,5})(?:[.:)](?!\d)|(?!\S))")
 _NUMBER_IN_RIGHT_MARGIN = re.compile(r"(?<!\S)(\d{1,5})[ \t\r]{0,200}$")
-_STAMP = re.compile(r"^.{0,200}\bPage \d{1,5} of \d{1,5}\b.{0,100}$", re.MULTILINE)
+# A court's only. Another line with a page's number may hold the name that tells two forms apart.
+_STAMP = re.compile(r"^[ \t\f]{0,200}Case:? \d.{0,200}\bPage \d{1,5} of \d{1,5}\b.{0,100}$", re.MULTILINE)
 _NOTES_AND_PAGES = re.compile(r"\[(?:\^|\*{1,3}|FN ?)?\d{1,4}\]|(?<!\S)\*{1,3}\d{1,4}(?!\S)")
 _MARKDOWN = re.compile(r"\[(?=[^\[\]]{1,300}\]\()|\]\([^()\s]{1,2000}\)|\*\*")
 _END_TAG = re.compile(r"</[a-z][\w:-]{0,40}>|<br\b", re.IGNORECASE)

@@ -139,6 +139,12 @@ def test_what_stands_between_angle_brackets_may_be_the_particulars(form):
     assert not is_kept_out(record(tomas), record(marta))
 
 
+def test_a_heading_with_a_page_number_may_hold_the_particulars():
+    heading = "Statement for {}, of 14 Elm Street in Springfield, for the month of March, Page 1 of 1\n"
+    marta, tomas = (heading.format(name) + "\n".join(TERMS) for name in ("Marta Quill", "Tomas Reed"))
+    assert not is_kept_out(record(tomas), record(marta))
+
+
 def test_a_page_is_known_by_its_main_content():
     def page(text, visit):
         body = "".join(f"<p>{line}</p>" for line in text.splitlines())
