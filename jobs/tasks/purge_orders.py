@@ -117,7 +117,7 @@ def _forms(row: Row, kind: Kind, addresses: list[str]) -> Iterator[tuple[str, Ki
     # This may be the copy. A mirror's notice is too short to be a passage that the original could lack.
     if (original := without_provenance(text)) != text:
         yield original, "whole" if kind == "open" else kind, addresses
-    if NormalizedText(bare := without_layout(text)).letters != NormalizedText(text).letters:
+    if (bare := without_layout(text)) != text and NormalizedText(bare).letters != NormalizedText(text).letters:
         yield bare, kind, addresses
 
 
