@@ -20,7 +20,7 @@ from calve.jobs.audits.checks import bounds_problems, drift_problems
 from calve.jobs.audits.collapse import HANDFUL, source_losses
 from calve.jobs.audits.queries import query_problems
 from calve.jobs.disclosure.gate import masked, note_job, public_result, withholding
-from calve.jobs.engines.pools import SHUFFLE, EnginePools
+from calve.jobs.engines.pools import CPU, SHUFFLE, EnginePools
 from calve.jobs.engines.protocol import WorkerDied
 from calve.jobs.engines.spark_engine import SparkEngine
 from calve.jobs.engines.spark_sql import check_on_spark
@@ -35,6 +35,7 @@ from calve.jobs.runner.ingest import encoding_warnings, execute_ingest
 from calve.jobs.runner.merging import merge_small_shards
 from calve.jobs.runner.status import Recorder, recording
 from calve.jobs.sources.ingest import plan_ingest
+from calve.jobs.tasks.compile_ahead import compile_kernels, uncompiled
 from calve.sql.duck import sql_memory
 from calve.sql.snapshots import stored_at
 from calve.tables import history
@@ -178,6 +179,19 @@ def _run_stages(run: _Run) -> None:
     computations = [partial(_ingest, run, targets[0]), *stages]
     for at in range(len(run.snapshots), len(schemas)):
         _take(run, *_commit_stage(run, computations[at], schemas[at]))
+        if at == 0:
+            _compile_ahead(run)
+
+
+def _compile_ahead(run: _Run) -> None:
+    """On a new machine. Or every worker would compile every kernel, one after the other."""
+    pools = run.dispatcher.pools
+    if pools.pools_for(CPU)[0].engine != "local" or (engine := pools.engine_for(CPU)).workers == 1:
+        return
+    if len(stages := uncompiled([stage.definition.get("use") for stage in run.schedule.plan.stages])) > 1:
+        run.recorder.begin("compiling", 0)
+        list(engine.map(compile_kernels, stages))
+        pools.take_places()
 
 
 def _take(run: _Run, snapshot: Snapshot, result: StageResult) -> None:

@@ -1,12 +1,8 @@
 """How kernels are compiled and cached."""
 
-import hashlib
 import inspect
-import os
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,30 +11,11 @@ import numba.extending
 import numpy.typing as npt
 from numba.core.runtime import rtsys
 
+from calve.transforms.kernels.cache_folders import cache_folder
 from calve.transforms.kernels.compiling import KernelCompiler, translate_step
 
 Array = npt.NDArray[Any]
 _F = TypeVar("_F", bound=Callable[..., Any])
-
-
-def _sources(path: Path, found: dict[Path, str]) -> dict[Path, str]:
-    """The text of a file, and of every file of this folder that it leads to by imports."""
-    found[path] = path.read_text(encoding="utf-8")
-    for imported in re.findall(r"^from calve\.transforms\.kernels\b((?:[^(\n]|\([^)]*\))*)", found[path], re.MULTILINE):
-        for name in re.findall(r"\w+", imported):
-            other = Path(__file__).with_name(f"{name}.py")
-            if other not in found and other.is_file():
-                _sources(other, found)
-    return found
-
-
-@cache
-def _cache_folder(file: str) -> str:
-    # numba watches only the file that defines a function, so it would keep callers of a changed kernel.
-    sources = "".join(sorted(_sources(Path(file), {}).values()))
-    key = hashlib.sha256(f"{sources}{numba.config.BOUNDSCHECK}".encode()).hexdigest()[:16]
-    root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(root, "calve", f"kernels-{key}")
 
 
 # Callers pass in all memory. Without numba's allocator, arrays cross calls with no reference counting.
@@ -47,7 +24,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def kernel(function: _F) -> _F:
     """A function that Python calls. It is compiled once per machine."""
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _cache_folder(function.__code__.co_filename)
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_folder(Path(function.__code__.co_filename)))
     try:
         return cast(_F, _loading_quickly(numba.njit(cache=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)))
     except RuntimeError:  # No folder is writable.

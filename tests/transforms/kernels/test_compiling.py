@@ -6,8 +6,11 @@ import re
 import numba
 import numpy as np
 import pytest
+from helpers import prose
 from numba.core import event
 
+from calve.jobs.engines.local import LocalEngine
+from calve.jobs.tasks.compile_ahead import compile_kernels
 from calve.transforms.kernels.jit import inline, kernel, step
 
 
@@ -34,7 +37,7 @@ def _sums(values, start, at):
 
 
 def test_a_step_is_translated_once_and_only_the_kernel_is_optimised(tmp_path, monkeypatch):
-    monkeypatch.setattr("calve.transforms.kernels.jit._cache_folder", lambda _: str(tmp_path))
+    monkeypatch.setattr("calve.transforms.kernels.jit.cache_folder", lambda _: tmp_path)
     optimised, run = [], (manager := numba.core.codegen.ll.ModulePassManager).run
     monkeypatch.setattr(manager, "run", lambda self, code, *rest: (optimised.append(str(code)), run(self, code, *rest)))
     sums, values = kernel(_sums), np.arange(1, 5)
@@ -50,3 +53,27 @@ def test_a_step_is_translated_once_and_only_the_kernel_is_optimised(tmp_path, mo
     # The other tests of kernels count on this.
     with pytest.raises(IndexError):
         sums(values, 0, 4)
+
+
+@pytest.mark.slow
+def test_the_workers_share_out_the_compiling_and_a_later_run_has_none(project, tmp_path, monkeypatch):
+    for name, value in {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_BOUNDSCHECK": "0"}.items():
+        monkeypatch.setenv(name, value)
+    stages, shared_out = ["c4_clean", "near_dedup"], []
+
+    def note_compiled(engine, function, tasks, *rest):
+        yield from map_tasks(engine, function, tasks, *rest)
+        if function is compile_kernels:
+            shared_out.append((tasks, set((tmp_path / "cache").rglob("*.nbc"))))
+
+    map_tasks = LocalEngine.map
+    monkeypatch.setattr(LocalEngine, "map", note_compiled)
+    for name in "ab":
+        project.records(f"data/{name}.jsonl", [prose(ord(name))])
+        project.run(*(f"use: {stage}" for stage in stages), workers=2)
+    ((tasks, ahead),) = shared_out
+    assert tasks == stages
+    # One that was compiled for other types than a shard's would have a second file.
+    kept = {file for file in (tmp_path / "cache").rglob("*.nbc") if file.name.startswith(("c4_lines.", "minhash."))}
+    assert len(kept) == 2
+    assert kept <= ahead
