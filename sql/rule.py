@@ -3,14 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 from sqlglot import exp
 
 from calve.sql.analysis import DOCUMENTS, check_repeatable, columns_read, is_row_local, tables_read
 from calve.sql.determinism import make_deterministic
-from calve.sql.duck import quote_text
+from calve.sql.duck import queried, quote_text
 from calve.sql.lookup_index import LookupKey
 from calve.sql.lookup_keys import lookup_keys
 from calve.sql.lookups import bind_lookups
@@ -72,7 +74,26 @@ def compile_rule(source: SqlText, parameters: Mapping[str, Any], tables: Tables)
     tree = _bound(parse(source), parameters, source)
     while isinstance(tree, exp.Subquery) and not any(tree.args.get(key) for key in ("order", "limit", "with_")):
         tree = tree.this.pop()
-    return _compile(tree, source, tables)
+    compiled = _compile(tree, source, tables)
+    _check_options(tree, source)
+    return compiled
+
+
+def _check_options(tree: exp.Expr, source: SqlText) -> None:
+    """A column's CASE may open with `WHEN ... THEN error(...)`. If it reads no column, it is tried now."""
+    assert isinstance(tree, exp.Query)
+    for case in (item.unalias() for item in tree.selects):
+        branches = case.args["ifs"] if isinstance(case, exp.Case) and case.this is None else ()
+        for branch in takewhile(_refuses_options, branches):
+            try:
+                queried(to_sql(exp.select(exp.Case(ifs=[branch.copy()]))))
+            except duckdb.Error as error:
+                raise source.place.error(str(error).splitlines()[0].removeprefix("Invalid Input Error: ")) from None
+
+
+def _refuses_options(branch: exp.If) -> bool:
+    is_error = isinstance(result := branch.args["true"], exp.Anonymous) and result.name.lower() == "error"
+    return is_error and not branch.find(exp.Column, exp.Query, exp.AggFunc, exp.Window)
 
 
 def compile_filter(

@@ -3,7 +3,6 @@
 from collections import Counter
 from datetime import datetime
 
-import duckdb
 import pyarrow as pa
 import pytest
 from helpers import LIBRARY, ROOT, prose
@@ -132,7 +131,7 @@ def test_splits_have_their_shares_keep_groups_whole_and_stay_put():
     assert {(a, b) for a, b in zip(splits, larger, strict=True) if a != b} == {("train", "test")}
     by_site = apply("split", columns, group="site", test=0.5)
     assert [len(set(by_site[site::50])) > 1 for site in range(50)] == [True] + [False] * 49
-    with pytest.raises(duckdb.Error, match="at most 1"):
+    with pytest.raises(UsageError, match="at most 1"):
         apply("split", columns, test=10)
 
 
@@ -177,7 +176,7 @@ def test_quality_buckets_combine_scores_by_their_ranks():
     opposed = {"quality_score": range(37), "other": range(37, 0, -1)}
     assert set(buckets(opposed, second_score="other")) == {11}
     for wrong in ({"combine": "sum"}, {"buckets": 0}, {"buckets": 2.5}):
-        with pytest.raises(duckdb.Error, match=f"{next(iter(wrong))} is"):
+        with pytest.raises(UsageError, match=f"{next(iter(wrong))} is"):
             buckets(scores, **wrong)
 
 
