@@ -12,13 +12,16 @@ from calve.jobs.engines.protocol import Engine, Result
 from calve.jobs.maintenance.retention import kept_snapshots, last_snapshots
 from calve.jobs.maintenance.spreading import on_engine, rows_with
 from calve.tables import history
-from calve.tables.columns import CONTENT_NAMES, INGEST
-from calve.tables.content import with_text
+from calve.tables.batching import split_by_bytes
+from calve.tables.columns import CONTENT_NAMES, INGEST, RESERVED
+from calve.tables.content import BATCH_BYTES, with_text
 from calve.tables.corpus import CorpusTables
-from calve.tables.files import ShardFile, by_shard, read_file
+from calve.tables.files import ShardFile, by_shard, read_file, read_row_groups
+from calve.tables.json_text import as_cell
 from calve.tables.purged import EMPTY_TEXT_ID, IDENTITY
 from calve.tables.side_tables import definitions_of
 from calve.tables.snapshots import files_of
+from calve.transforms.dedup.apparatus import unescaped
 
 _COLUMNS = (*IDENTITY, "shard", "origin", "content_id", "text_format", "metadata", "filter_reason")
 
@@ -51,6 +54,16 @@ class RecordFile:
         rows = read_file(self.file.path, [*_COLUMNS, "filter_stage"])
         reasons = pc.if_else(pc.equal(rows["filter_stage"], INGEST), rows["filter_reason"], None)
         return rows.drop_columns(["filter_stage", "filter_reason"]).append_column("filter_reason", reasons)
+
+    def other_fields(self) -> Iterator[pa.Table]:
+        """Records with `metadata` and the source's own columns in the place of their `text`."""
+        for group in read_row_groups(self.file.path):
+            names = [name for name in group.column_names if name == "metadata" or name not in RESERVED]
+            for rows in split_by_bytes(group.select(["id", *names]), BATCH_BYTES):
+                cells = ([as_cell(value, "") for value in rows[name].to_pylist()] for name in names)
+                texts = [unescaped("\n\n".join(row)) for row in zip(*cells, strict=True)]
+                blank = dict.fromkeys(["text_format", "metadata", "filter_reason"], pa.nulls(len(rows), pa.string()))
+                yield pa.table({"id": rows["id"], "text": pa.array(texts, pa.large_string()), **blank})
 
     def with_texts(self, rows: pa.Table) -> Iterator[pa.Table]:
         """Records with their `text`. Where that was erased as unredacted, with what the job made of it."""

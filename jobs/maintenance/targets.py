@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 import pyarrow.compute as pc
 
@@ -84,7 +85,9 @@ def _alike(inventory: Inventory, keys: Keys) -> dict[str, Likeness]:
 
 
 def _alike_in(keys: Keys, task: RecordFile) -> list[tuple[str, Likeness]]:
-    return [each for batch in task.with_texts(task.records()) for each in likenesses(batch, keys).items()]
+    batches = chain(task.other_fields(), task.with_texts(task.records()))
+    found = [each for batch in batches for each in likenesses(batch, keys).items()]
+    return sorted(found, key=lambda each: each[1] == "quoting")  # The last one counts.
 
 
 def matching(inventory: Inventory, keys: Keys) -> Records:

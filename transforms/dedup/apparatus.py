@@ -31,8 +31,8 @@ _SOFT_BREAK = re.compile(r"^.{60,76}=\r?\n", re.MULTILINE)
 def readings(text: str) -> Iterator[str]:
     """The text, what is left without each kind of addition, and without ever more. The original may have had some."""
     removals = (*_LAYOUT, _decoded_again, *_MARKS)
-    ever_barer = accumulate(removals, lambda left, remove: remove(left), initial=text)
-    unstamped = _STAMP.sub("", without_layout(text))
+    ever_barer = list(accumulate(removals, lambda left, remove: remove(left), initial=text))
+    unstamped = _STAMP.sub("", ever_barer[len(_LAYOUT)])
     return iter(dict.fromkeys([*ever_barer, *(remove(text) for remove in removals), unstamped]))
 
 

@@ -239,6 +239,22 @@ def test_a_redacted_delivery_stays_out_and_a_digest_that_quotes_it_is_listed(pro
 
 
 @pytest.mark.slow
+def test_a_document_that_holds_the_text_in_another_field_is_listed(project):
+    sealed = f'In re "{SECRET}".\n{prose(1, 4)}\n{prose(2, 4)}'
+    fields = {
+        "nested": {"source_pages": [{"html": "<p>" + sealed.replace("\n", "</p>\n<p>") + "</p>"}]},
+        "mapped": {"context": sealed},
+        "stranger": {"context": prose(3, 8), "note": f"See {SECRET}."},
+    }
+    others = [{"id": name, "text": prose(10 + at), **own} for at, (name, own) in enumerate(fields.items())]
+    project.records("data/a.jsonl", [{"id": "sealed", "text": sealed}, *others])
+    project.run(source="columns: {passage: context}")
+    ids = dict(project.rows("SELECT source_id, id FROM documents"))
+    found = project.corpus.purge("sealed")
+    assert (set(found.quoting), found.duplicates) == ({ids["nested"], ids["mapped"]}, ())
+
+
+@pytest.mark.slow
 def test_where_says_that_a_redacted_value_cannot_be_matched(project):
     records = [{"id": 1, "text": f"Write to {EMAIL}.", "email": EMAIL, "team": "north"}, *numbered(2, 10)]
     project.records("data/a.jsonl", records)
