@@ -32,7 +32,8 @@ _FEATURES |= {name: name for name in ("uint8", "uint16", "int32")}
 
 
 def title(manifest: Manifest) -> str:
-    return f"{manifest['corpus']} {manifest['version'] or manifest['snapshot_id']}"
+    """With some of the digest, since one version may be delivered in several selections, or again after a purge."""
+    return f"{manifest['corpus']} {manifest['version'] or manifest['snapshot_id']} ({manifest['digest'][:8]})"
 
 
 def unit_of(manifest: Manifest) -> str:
