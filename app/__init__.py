@@ -10,8 +10,9 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from calve.api import Corpus, corpora, fetch, init, run_tests, stage_export, torch_dataset, verify
+    from calve.api import Corpus
     from calve.catalog.errors import AuditError, CalveError, ConflictError, StorageError, UsageError, VerificationError
+    from calve.functions import corpora, fetch, init, run_tests, stage_export, torch_dataset, verify
     from calve.jobs.evidence.results import Ablation
     from calve.jobs.explore.dictionary import ColumnEntry
     from calve.jobs.explore.difference import Difference

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from calve import api
+from calve import functions
 from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
 from calve.cli import display
@@ -128,7 +128,7 @@ def verify(
     if reproduce:
         result = shared.open().reproduce(folder, key=key, workers=workers, progress=True)
     else:
-        result = api.verify(folder, key=key, node=node, workers=workers, progress=True)
+        result = functions.verify(folder, key=key, node=node, workers=workers, progress=True)
     if shared.json:
         return display.print_json(
             _export_data(result) | {"signature": _signature(result, key), "reproduced": reproduce}
@@ -147,7 +147,7 @@ def verify(
 @_node
 def stage(shared: GlobalOptions, source: str, destination: str, key: str | None, node: str | None) -> None:
     """Copy an export between folders and S3, checking each file."""
-    result = api.stage_export(source, destination, key=key, node=node, progress=True)
+    result = functions.stage_export(source, destination, key=key, node=node, progress=True)
     if shared.json:
         return display.print_json(_export_data(result.export) | {"copied": result.copied, "kept": result.kept})
     _print_export(f"Staged node {node}'s share at" if node else "Staged", result.export)

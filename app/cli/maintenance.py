@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from calve import api, wording
+from calve import functions, wording
 from calve.catalog.counting import amount
 from calve.catalog.errors import UsageError
 from calve.cli.delivery import print_records
@@ -59,7 +59,7 @@ def purge(shared: GlobalOptions, /, documents: Sequence[str], **options: Any) ->
 @calve.command(epilog="Example: calve corpora --catalog lake")
 def corpora(shared: GlobalOptions, /) -> None:
     """List the corpora, each with its current version."""
-    shared.show(api.corpora(warehouse=shared.warehouse, catalog=shared.catalog), _print_corpora)
+    shared.show(functions.corpora(warehouse=shared.warehouse, catalog=shared.catalog), _print_corpora)
 
 
 @calve.command(epilog="Example: calve delete scratch --yes")

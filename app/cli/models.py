@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from calve import api
+from calve import functions
 from calve.catalog.counting import amount
 from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, input_option, read_settings, set_option
 from calve.terminal import printable, table_lines
@@ -100,7 +100,7 @@ def tune(shared: GlobalOptions, /, stage: str, settings: Sequence[str], **option
 @set_option
 def fetch(shared: GlobalOptions, job: str, folder: str | None, settings: Sequence[str]) -> None:
     """Download a job's models and tokenizers, to run it offline."""
-    found = api.fetch(job, folder, settings=read_settings(settings))
+    found = functions.fetch(job, folder, settings=read_settings(settings))
     shared.show(found, partial(_print_fetched, job, folder))
 
 

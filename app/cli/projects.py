@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from calve import api
+from calve import functions
 from calve.cli import display
 from calve.cli.shared import GlobalOptions, calve
 from calve.terminal import printable
@@ -17,7 +17,7 @@ from calve.terminal import printable
 @click.option("--recipe", default="fineweb", show_default=True, metavar="NAME", help="Start from this recipe.")
 def init(shared: GlobalOptions, /, folder: str, **options: Any) -> None:
     """Write a job file for your data, with rules to edit."""
-    files = list(map(str, api.init(folder, corpus=shared.corpus, **options)))
+    files = list(map(str, functions.init(folder, corpus=shared.corpus, **options)))
     if shared.json:
         return display.print_json({"job": files[0], "files": files})
     for file in files:

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from calve.api import run_tests
 from calve.catalog.counting import amount
 from calve.catalog.errors import CalveError, UsageError
 from calve.cli import display, run_display
 from calve.cli.shared import REF_HELP, GlobalOptions, calve, engine_options, input_option, read_settings, set_option
+from calve.functions import run_tests
 
 _recompute = click.option(
     "--recompute", multiple=True, metavar="STAGE", help="Compute this stage again, although nothing has changed."

@@ -6,7 +6,7 @@ import pytest
 from exported import contents, flip
 
 import calve
-from calve.api import stage_export
+from calve.functions import stage_export
 
 
 @pytest.fixture

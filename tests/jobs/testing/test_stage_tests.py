@@ -5,7 +5,7 @@ import re
 import pytest
 from helpers import ROOT
 
-from calve.api import run_tests
+from calve.functions import run_tests
 
 SHORT = "-- min_words: 50\nSELECT id, 'too_short' AS filter_reason FROM documents WHERE word_count < :min_words"
 
