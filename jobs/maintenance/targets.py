@@ -18,6 +18,7 @@ from calve.tables.files import ShardFile, by_shard, read_file
 from calve.tables.filtering import among, matching_rows
 from calve.tables.purged import EMPTY_TEXT_ID, Keys, is_purged
 from calve.transforms.dedup.fingerprints import NormalizedText, has_same_particulars, without_provenance
+from calve.transforms.dedup.shared_runs import Runs, runs_of
 
 _COMPARED_IN_A_CLUSTER = 5
 
@@ -74,19 +75,22 @@ def draw_up(inventory: Inventory, ids: Collection[str], keys: Keys) -> Order:
     texts = {row["raw_content_id"] for row in named if row["id"] in ids}
     asked = {row["id"] for row in named if row["id"] in ids or row["raw_content_id"] not in texts}
     going = {each.removeprefix("id:") for each in keys if each.startswith("id:")}
-    alike = _alike(inventory, keys)
+    alike = _alike(inventory, keys, [*named, *rest])
     quoting = {each for each, likeness in alike.items() if likeness == "quoting"} - going
     return Order(keys, going - asked, tuple(sorted({*others, *alike} - going - quoting)), tuple(sorted(quoting)))
 
 
-def _alike(inventory: Inventory, keys: Keys) -> dict[str, Likeness]:
-    files = inventory.first_files if any(each.startswith(FINGERPRINT) for each in keys) else ()
-    return dict(each for own in inventory.scan(partial(_alike_in, keys), files).values() for each in own)
+def _alike(inventory: Inventory, keys: Keys, records: Sequence[Row]) -> dict[str, Likeness]:
+    if not any(each.startswith(FINGERPRINT) for each in keys):
+        return {}
+    runs = runs_of([turns_of(row) or content_of(row) for row in records])
+    found = inventory.scan(partial(_alike_in, keys, runs), inventory.first_files)
+    return dict(each for own in found.values() for each in own)
 
 
-def _alike_in(keys: Keys, task: RecordFile) -> list[tuple[str, Likeness]]:
+def _alike_in(keys: Keys, runs: Runs, task: RecordFile) -> list[tuple[str, Likeness]]:
     batches = chain(task.other_fields(), task.with_texts(task.records()))
-    found = [each for batch in batches for each in likenesses(batch, keys).items()]
+    found = [each for batch in batches for each in likenesses(batch, keys, runs).items()]
     return sorted(found, key=lambda each: each[1] == "quoting")  # The last one counts.
 
 

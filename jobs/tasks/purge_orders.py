@@ -29,6 +29,7 @@ from calve.transforms.dedup.fingerprints import (
     without_provenance,
     word_runs,
 )
+from calve.transforms.dedup.shared_runs import Runs, sharing
 from calve.transforms.text.urls import canonical_url
 
 FINGERPRINT = "fingerprint:"
@@ -144,9 +145,10 @@ def is_ordered_out(rows: pa.Table, keys: Keys) -> pa.Array:
     return pa.array(found)
 
 
-def likenesses(rows: pa.Table, keys: Keys) -> dict[str, Likeness]:
+def likenesses(rows: pa.Table, keys: Keys, runs: Runs) -> dict[str, Likeness]:
     """By id, the records that have all the text of a purged document within their own, or else half of it."""
     index, found = _index(keys), dict[str, Likeness]()
+    found.update((rows["id"][at].as_py(), "similar") for at in sharing(rows["text"], runs))
     for at, numbers in _with_heads(rows, index).items():
         pairs = [(text, index.orders[each]) for text in _readings(rows, at) for each in numbers]
         if any(is_quoted(text, order.passages) for text, order in pairs):

@@ -120,18 +120,18 @@ def with_gaps(pieces: Sequence[NormalizedText]) -> Array:
     return np.concatenate(parts[1:])
 
 
-def word_runs(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
+def word_runs(texts: pa.Array | pa.ChunkedArray, length: int = _HEAD_WORDS) -> tuple[Array, Array]:
     """A hash of the few words from each word on, as in a passage's `head`, and the offsets of each text's."""
     from calve.transforms.kernels.words import words_of  # A driver has no other need of numba.
 
     words, ends = words_of(texts)
-    padded = np.insert(words, np.repeat(ends[1:], _HEAD_WORDS), 0)
-    padded = np.concatenate([padded, np.zeros(_HEAD_WORDS, np.uint64)])
-    runs = np.zeros(len(padded) - _HEAD_WORDS, np.uint64)
-    for shift in range(_HEAD_WORDS):
+    padded = np.insert(words, np.repeat(ends[1:], length), 0)
+    padded = np.concatenate([padded, np.zeros(length, np.uint64)])
+    runs = np.zeros(len(padded) - length, np.uint64)
+    for shift in range(length):
         runs *= _MULTIPLIER
         runs += padded[shift : shift + len(runs)]
-    return runs, ends + _HEAD_WORDS * np.arange(len(ends))
+    return runs, ends + length * np.arange(len(ends))
 
 
 def is_copy(text: NormalizedText, passages: Array, *, may_add: bool, may_lack: bool, slips: int = 0) -> bool:

@@ -1,6 +1,7 @@
 """An order holds across versions, later runs and derived corpora, and reaches nothing else."""
 
 import json
+import textwrap
 
 import pytest
 from decoded import files_with
@@ -252,6 +253,26 @@ def test_a_document_that_holds_the_text_in_another_field_is_listed(project):
     ids = dict(project.rows("SELECT source_id, id FROM documents"))
     found = project.corpus.purge("sealed")
     assert (set(found.quoting), found.duplicates) == ({ids["nested"], ids["mapped"]}, ())
+
+
+@pytest.mark.slow
+def test_a_copy_with_any_labels_between_its_lines_is_listed_and_so_is_an_excerpt(project):
+    sealed = f"In re {SECRET}. {prose(1, 20)}"
+    lines = textwrap.wrap(sealed, 60)
+    alike = {
+        "speaker": {"text": "\n".join(f"Ann says> {line}" for line in lines)},
+        "cues": {"text": "\n".join(f"cue {7 * n}b {line}" for n, line in enumerate(lines))},
+        "excerpt": {"text": sealed[: len(sealed) // 4]},
+        "scan": {"text": prose(2), "ocr": [{"confidence": 0.9, "line": line} for line in lines]},
+        "nested": {"text": prose(3), "raw": json.dumps({"body": "\n".join(lines)})},
+    }
+    others = [{"id": "a line", "text": f"{prose(4, 20)} {lines[2]}"}, {"id": "other", "text": prose(5, 20)}]
+    records = [{"id": "sealed", "text": sealed}, *others, *({"id": name, **each} for name, each in alike.items())]
+    project.records("data/a.jsonl", records)
+    project.run()
+    names, found = dict(project.rows("SELECT id, source_id FROM documents")), project.corpus.purge("sealed")
+    assert [each.source_id for each in found.documents] == ["sealed"]
+    assert {names[each] for each in (*found.duplicates, *found.quoting)} == set(alike)
 
 
 @pytest.mark.slow
