@@ -12,7 +12,10 @@ stages:
   - use: exact_dedup
     with: {by: [language, script]}
   - use: near_dedup
-    with: {by: [language, script], digits: false}
+    with:
+      by: [language, script]
+      digits: false
+      prefer: contains(text, chr(65533)) # A copy that has lost characters to a wrong encoding comes last.
   - use: text_signals
     with: {compose: true}
   - use: stop_words

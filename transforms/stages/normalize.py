@@ -15,7 +15,7 @@ from calve.transforms.notation import without_small_digits
 from calve.transforms.text import long_texts
 from calve.transforms.text.reflow import join_wrapped, joined_lines
 
-VERSION = 2
+VERSION = 3
 _Form = Literal["NFC", "NFKC"]
 _Step = Callable[[Any], Any]
 """From a str to a str, or for a long text from UTF-8 to UTF-8."""
@@ -106,12 +106,25 @@ def _fix_mojibake(text: str) -> str:
         return text
     lines = text.split("\n")
     for index, suspect in enumerate(_matches(pa.array(lines, pa.large_string()), _MOJIBAKE)):
-        line = lines[index]
-        if suspect and not all(_INNOCENT.fullmatch(line, *sign.span()) for sign in re.finditer(_MOJIBAKE, line)):
-            from ftfy import fix_encoding
-
-            lines[index] = fix_encoding(line)
+        if suspect and _is_garbled(lines[index]):
+            lines[index] = _decoded_again(lines[index])
     return "\n".join(lines)
+
+
+def _is_garbled(line: str) -> bool:
+    return not all(_INNOCENT.fullmatch(line, *sign.span()) for sign in re.finditer(_MOJIBAKE, line))
+
+
+def _decoded_again(line: str) -> str:
+    """One decoding at a time, since ftfy would go on to decode what is innocent in the restored text."""
+    from ftfy import apply_plan, fix_encoding_and_explain
+
+    fixed, steps = fix_encoding_and_explain(line)
+    plan = [(action, parameter) for action, parameter in steps or ()]
+    for at, (action, _) in enumerate(plan[:-1], 1):
+        if action in ("decode", "apply") and not _is_garbled(partly := apply_plan(line, plan[:at])):
+            return partly
+    return fixed
 
 
 def _fix_returns(text: str) -> str:

@@ -100,7 +100,7 @@ def test_why_gives_the_limit_of_the_documents_language(made):
 
 @pytest.mark.slow
 def test_a_garbled_copy_is_not_kept_in_the_place_of_a_clean_one(project):
-    project.records("data/a.jsonl", [FRENCH.replace("marché", "marchÃ©"), FRENCH])
+    project.records("data/a.jsonl", [FRENCH.replace("é", "\ufffd", 1), FRENCH.replace("marché", "marchÃ©"), FRENCH])
     project.corpus.run("multilingual", inputs=project.folder / "data", workers=1)
     assert project.values("SELECT text FROM documents WHERE is_valid") == [FRENCH]
 

@@ -1,6 +1,7 @@
 import textwrap
 import unicodedata
 
+import ftfy.bad_codecs  # noqa: F401 (it adds the sloppy encodings)
 import pyarrow as pa
 import pytest
 from helpers import prose
@@ -40,6 +41,18 @@ def normal(text, text_format="text", **options):
 def test_each_repair_and_its_switch(text, expected, off):
     assert normal(text) == expected
     assert normal(text, **off) == text
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "sloppy-windows-1252"])
+@pytest.mark.parametrize("times", [1, 2])
+@pytest.mark.parametrize(
+    "text", ["Há uma placa: “AMANHÃ” e IRMÃ MARIA, à MAÇÃ…", "Für „Fuß“ ist es zu spät.", "Je to VÝŠKA."]
+)
+def test_a_restored_text_is_not_decoded_once_more(text, encoding, times):
+    garbled = text
+    for _ in range(times):
+        garbled = garbled.encode().decode(encoding)
+    assert normal(garbled) == normal(text) == text
 
 
 def test_compatibility_form():
