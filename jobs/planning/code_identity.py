@@ -9,6 +9,8 @@ import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from calve.catalog.errors import Place
+
 _ENDS = ".py", "/__init__.py"
 
 
@@ -20,11 +22,13 @@ def project_code(file: Path, roots: Sequence[Path], imports: str | None = None) 
     found: dict[Path, str] = {}
     waiting = [file] if imports is None else list(_imported_files(imports, file, roots))
     while waiting:
-        path = waiting.pop()
-        if path not in found:
-            with tokenize.open(path) as source:
-                found[path] = source.read()
-            waiting += _imported_files(found[path], path, roots)
+        if (path := waiting.pop()) not in found:
+            try:
+                with tokenize.open(path) as source:
+                    found[path] = source.read()
+                waiting += _imported_files(found[path], path, roots)
+            except SyntaxError as error:
+                raise Place(str(path), error.lineno).error(f"SyntaxError: {error.msg}") from None
     return {Path(os.path.relpath(path, file.parent)).as_posix(): found[path] for path in sorted(found)}
 
 

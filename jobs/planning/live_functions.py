@@ -17,6 +17,7 @@ import site
 import sys
 import sysconfig
 import textwrap
+import tokenize
 import types
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -223,7 +224,7 @@ def _note(function: types.FunctionType, used: dict[str, Any], reach: Reach) -> N
     try:
         source = textwrap.dedent(inspect.getsource(function.__code__))
         compile(source, "", "exec")
-    except (OSError, SyntaxError):  # It was typed at a prompt, or is a part of a longer statement.
+    except (OSError, SyntaxError, tokenize.TokenError):  # Typed at a prompt, part of a statement, or edited since.
         codes = list(_codes(function.__code__))
         texts = [each for code in codes for each in (*code.co_consts, *code.co_names) if isinstance(each, str)]
         reach.strings.append(f"_ = {texts!r}")

@@ -136,6 +136,9 @@ def test_its_files_variables_and_modules_count(project, monkeypatch):
     importlib.reload(sys.modules["notebook_marks"])
     project.corpus.run({"stages": [function]}, inputs={"docs": ROWS}, workers=1)
     assert project.values("SELECT DISTINCT mark FROM documents") == ["a2+editedc2"]
+    project.write("notebook_marks.py", "def mark(: return")
+    with pytest.raises(UsageError, match=r"notebook_marks\.py:1: SyntaxError"):
+        definition(function)
     assert sys.modules.pop("notebook_marks") is function.function.__globals__["notebook_marks"]
 
 
