@@ -88,7 +88,10 @@ def parameter_names(tree: exp.Expr) -> list[str]:
 
 
 def with_parameters(tree: exp.Expr, values: Mapping[str, Any]) -> exp.Expr:
-    """The tree with literals in place of `:name`. Values never pass through the parser."""
+    """The tree with literals in place of `:name`. Values never pass through the parser.
+
+    `identifier(:name)` is the column that the value names, or NULL for none.
+    """
 
     def literal(node: exp.Expr) -> exp.Expr:
         if not isinstance(node, exp.Placeholder):
@@ -96,7 +99,18 @@ def with_parameters(tree: exp.Expr, values: Mapping[str, Any]) -> exp.Expr:
         value = values[node.name]
         return exp.paren(exp.convert(value)) if isinstance(value, int | float) and value < 0 else exp.convert(value)
 
-    return tree.transform(literal)
+    def column(node: exp.Expr) -> exp.Expr:
+        if (name := identifier_of(node)) is not None and name.is_string:
+            return exp.column(name.name, quoted=True)
+        return exp.null() if isinstance(name, exp.Null) else node
+
+    return tree.transform(literal).transform(column)
+
+
+def identifier_of(node: exp.Expr) -> exp.Expr | None:
+    """The argument, if this is a call of `identifier`."""
+    is_call = isinstance(node, exp.Anonymous) and node.name.lower() == "identifier" and len(node.expressions) == 1
+    return node.expressions[0] if is_call else None
 
 
 def result_schema(tree: exp.Expr, source: SqlText, tables: Mapping[str, pa.Schema]) -> pa.Schema:

@@ -18,6 +18,7 @@ from calve.sql.lookup_keys import lookup_keys
 from calve.sql.lookups import bind_lookups
 from calve.sql.parsing import (
     SqlText,
+    identifier_of,
     parameter_names,
     parse,
     parse_expression,
@@ -173,17 +174,11 @@ def _sortable(key: exp.Expr, kind: pa.DataType, source: SqlText) -> str:
 
 
 def _bound(tree: exp.Expr, parameters: Mapping[str, Any], source: SqlText) -> exp.Expr:
-    """With values for its parameters. `identifier(:name)` is the column that the value names, or NULL for none."""
-
-    def column(node: exp.Expr) -> exp.Expr:
-        if not isinstance(node, exp.Anonymous) or node.name.lower() != "identifier" or len(node.expressions) != 1:
-            return node
-        (name,) = node.expressions
-        if not name.is_string and not isinstance(name, exp.Null):
+    bound = with_parameters(tree, parameters)
+    for node in bound.find_all(exp.Anonymous):
+        if (name := identifier_of(node)) is not None:
             raise source.error_at(node, f"Expected the name of a column, but got {to_sql(name)}.")
-        return exp.column(name.name, quoted=True) if name.is_string else exp.null()
-
-    return with_parameters(tree, parameters).transform(column)
+    return bound
 
 
 def _predicate(predicate: exp.Expr, source: SqlText, tables: Tables) -> exp.Expr:

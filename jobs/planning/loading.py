@@ -74,7 +74,8 @@ def _sql_file(stage: StageSpec, path: Path, record: Mapping[str, str], tables: T
             raise
         # The mistake is in the job, not in the library's file.
         problem = str(error).removeprefix(source.place.file).partition(": ")[2].partition(" at this point")[0]
-        raise stage.body.place.error(f"{problem.rstrip('.')}. {read_header(source).description}") from None
+        needs = read_header(source).description if problem.startswith("There is no") else ""
+        raise stage.body.place.error(f"{problem.rstrip('.')}. {needs}".rstrip()) from None
 
 
 def _sql(stage: StageSpec, source: SqlText, record: Mapping[str, str], tables: Tables) -> LoadedStage:
@@ -103,10 +104,7 @@ def _user_function(stage: StageSpec, folder: Path) -> LoadedStage:
     read_text(path, stage.body.place)
     roots = tuple(dict.fromkeys([path.parent, Path(os.path.normpath(folder))]))
     while True:  # Again if the code adds a folder to `sys.path`, since what it imports from there is its own too.
-        try:
-            files = project_code(path, roots)
-        except SyntaxError as error:
-            raise Place(str(error.filename), error.lineno).error(f"SyntaxError: {error.msg}") from None
+        files = project_code(path, roots)
         modules = tuple(Path(os.path.normpath(path.parent / name)) for name in files if name != path.name)
         code = UserCode(path, function, roots, modules)
         with code.watching() as read_on_import:

@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import math
 import numbers
 import os
 import re
@@ -60,7 +61,7 @@ def rule_options(
         value = expand_variables(option.value, option.place, options.secrets)
         if type(defaults.get(name)) in (int, float):
             value = read_value(value, option.place) if isinstance(value, str) else value
-            if not isinstance(value, numbers.Real) or isinstance(value, bool):
+            if not isinstance(value, numbers.Real) or isinstance(value, bool) or math.isnan(value):
                 raise option.place.error(f"'{name}' should be a number, like its default, {defaults[name]}.")
         options.values[name], options.recorded[name] = value, _recorded(option.value)
     return options

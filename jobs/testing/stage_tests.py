@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -64,7 +65,8 @@ def _problems(test: StageTest, folder: Path, pools: EnginePools) -> Iterator[str
     try:
         stages = plan_stages(test.job, columns, lookups)
     except UsageError as error:
-        raise UsageError(f"{error}\nIn the test at {test.place}, whose rows must give what the stages read.") from None
+        advice = ", whose rows must give what the stages read" * bool(re.search("no (such )?column", str(error)))
+        raise UsageError(f"{error}\nIn the test at {test.place}{advice}.") from None
     final = arrow_schema([*stages[-1].columns, TEXT, STRUCTURE])
     expected = [_values(row, final) for row in test.expected]
     given = _given_rows(test, columns)

@@ -50,7 +50,8 @@ WITH scores AS (
 SELECT id,
     half_places / nullif(halves, 0) AS quality_percentile, -- The share of its group that is worse, with half of its equals.
     CASE
-        WHEN :combine NOT IN ('mean', 'max', 'min') THEN error('combine is mean, max or min.')
+        WHEN :score IS NULL THEN error('score is the name of a column.')
+        WHEN :combine IS NULL OR :combine NOT IN ('mean', 'max', 'min') THEN error('combine is mean, max or min.')
         WHEN :buckets < 1 OR :buckets % 1 <> 0 THEN error('buckets is a whole number, 1 or more.')
         ELSE 1 + half_places * CAST(:buckets AS BIGINT) // nullif(halves, 0)
     END AS quality_bucket -- Its bucket within its group, from 1 for the worst.

@@ -6,6 +6,8 @@
 -- seed: 0
 SELECT id, CASE
     WHEN :share < 0 OR :share > 1 THEN error('share is between 0 and 1: a tenth is 0.1.')
+    WHEN :score IS NULL THEN error('score is the name of a column.')
+    WHEN :noise < 0 THEN error('noise is 0 or more.')
     WHEN draw IS NULL OR place - 1 >= :share * total THEN 'not_drawn'
 END AS filter_reason
 FROM (

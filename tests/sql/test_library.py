@@ -148,6 +148,29 @@ def test_top_share_rounds_up_within_each_group():
     assert [n for n, reason in enumerate(apply("top_share", columns, group=None)) if not reason] == [26, 27, 28, 29]
 
 
+def test_top_share_ranks_scores_that_are_texts_as_numbers():
+    columns = {"source": ["a"] * 3, "quality_score": ["9", "10", "-11"]}
+    assert apply("top_share", columns, share=0.3) == ["below_top_share", None, "below_top_share"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "option", "value"),
+    [
+        ("top_share", "score", None),
+        ("resample", "score", None),
+        ("resample", "noise", -1),
+        ("resample", "share", float("nan")),
+        ("quality_buckets", "score", None),
+        ("quality_buckets", "combine", None),
+    ],
+)
+def test_a_plan_refuses_a_value_that_cannot_work(project, rule, option, value):
+    project.records("data/a.jsonl", [{"text": "One.", "n": 1}])
+    job = project.job(f"use: {rule}", source="columns: {quality_score: n, importance: n}")
+    with pytest.raises(UsageError, match=rf": '?{option}'? (is|should be) .*\.$"):
+        project.corpus.plan(job, settings={f"{rule}.{option}": value})
+
+
 def buckets(scores, /, **parameters):
     columns = {name: pa.array(values, pa.float64()) for name, values in scores.items() if name != "source"}
     source = scores.get("source", ["a"] * len(scores["quality_score"]))

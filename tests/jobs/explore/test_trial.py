@@ -119,6 +119,19 @@ def test_settings_do_what_a_run_does(made, settings):
     assert set(sizes(trial, "gained" if after - before else "lost")) <= after ^ before
 
 
+def test_a_rule_that_takes_a_columns_name_can_be_tried(project):
+    stages, settings = (
+        ["sql: measure.sql", "{use: resample, with: {score: score, share: 0.5}}"],
+        {"resample.share": 0.2},
+    )
+    run(fill(project), stages)
+    trial = project.corpus.try_rule(settings=settings)
+    assert (trial.total.lost, trial.total.gained) == (30, 0)
+    assert set(sizes(trial, "lost")) <= valid(project, "v1") - valid(
+        project, run(project, stages, settings=settings).version
+    )
+
+
 def test_an_edited_file_is_tried_in_its_stages_place(made, tmp_path):
     edited = Project(tmp_path).write("size.sql", SIZE.replace("WHEN size > :max_size THEN 'large' ", ""))
     trial = made.corpus.try_rule(edited, at="v1")
