@@ -15,7 +15,14 @@ import pyarrow.compute as pc
 from calve.tables import chats
 from calve.tables.columns import PLACEHOLDER
 from calve.tables.purged import Keys, is_purged, key
-from calve.transforms.dedup.apparatus import LEAST_SIGNS, SIGN_OF_LAYOUT, readings, unescaped, without_layout
+from calve.transforms.dedup.apparatus import (
+    LEAST_SIGNS,
+    SIGN_OF_LAYOUT,
+    readings,
+    unescaped,
+    with_words_restored,
+    without_layout,
+)
 from calve.transforms.dedup.fingerprints import (
     PASSAGE,
     Array,
@@ -178,7 +185,7 @@ def _searched(rows: pa.Table) -> pa.ChunkedArray:
     texts = [
         unescaped(f"{row['text']}\n{row['metadata']}")
         if row["filter_reason"]
-        else "\n".join(dict.fromkeys([row["text"], without_layout(row["text"])]))
+        else "\n".join(dict.fromkeys([row["text"], with_words_restored(row["text"])]))
         for row in rows.select(["text", "metadata", "filter_reason"]).filter(is_odd).to_pylist()
     ]
     return pc.replace_with_mask(rows["text"], is_odd.combine_chunks(), pa.array(texts, rows["text"].type))

@@ -10,7 +10,11 @@ from itertools import accumulate, pairwise
 
 from calve.transforms.dedup.fingerprints import without_page_numbers
 
-SIGN_OF_LAYOUT = r"(?m)^[ \t>¶]*(?:\S*:)?\d{1,5}\b|[ \t]\d{1,5}[ \t\r]*$|=\r?$|\\[nu]|</|<[bB][rR]|&#?\w+;"
+_GARBLED = f"[Â-ô][\x80-\xbf{bytes(range(0x80, 0xA0)).decode('cp1252', 'ignore')}]"
+"""A character of UTF-8 that was read as Western European."""
+SIGN_OF_LAYOUT = (
+    rf"(?m)^[ \t>¶]*(?:\S*:)?\d{{1,5}}\b|[ \t]\d{{1,5}}[ \t\r]*$|=\r?$|\\[nu]|</|<[bB][rR]|&#?\w+;|{_GARBLED}"
+)
 """For RE2. It takes several of these to part most runs of a text's words."""
 LEAST_SIGNS = 3
 _SIGNS_IN_MARGIN = re.compile(r"^(?:[ \t]{0,8}[>+#¶])+", re.MULTILINE)
@@ -39,6 +43,12 @@ def readings(text: str) -> Iterator[str]:
 def without_layout(text: str) -> str:
     """Without escapes, tags and what stands in the margins. None of those tells one document from another."""
     return reduce(lambda left, remove: remove(left), _LAYOUT, text)
+
+
+def with_words_restored(text: str) -> str:
+    """Without its layout, and decoded again if it is garbled, which in most scripts leaves no word as it was."""
+    bare = without_layout(text)
+    return _decoded_again(bare) if len(re.findall(_GARBLED, bare)) >= LEAST_SIGNS else bare
 
 
 def unescaped(text: str) -> str:

@@ -10,7 +10,7 @@ from calve.transforms.dedup.fingerprints import Array, word_runs
 
 _WORDS = 4
 """So few that most runs lie within one line."""
-_LEAST_RUNS = 20
+_LEAST_RUNS = 8
 
 
 @dataclass(frozen=True)

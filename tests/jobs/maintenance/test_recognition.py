@@ -127,6 +127,13 @@ def test_a_copy_may_be_garbled_and_may_add_one_kind_of_mark_to_another():
     assert not is_kept_out(record(lease("Zoë Quill[4]")), record(old))
 
 
+@pytest.mark.parametrize("first", ["\u4e00", "\u0430", "\u0905"])
+def test_a_garbled_copy_is_known_in_a_script_of_which_no_word_survives(first):
+    old = lease().lower().translate({ord("a") + at: ord(first) + at for at in range(26)})
+    assert is_kept_out(record(old.encode().decode("latin-1")), record(old))
+    assert not is_kept_out(record(old.replace("1,250", "1,950").encode().decode("latin-1")), record(old))
+
+
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_the_original_of_a_purged_layout_is_a_copy_and_another_form_is_not(name):
     old = record(in_lines(LAYOUTS[name]))
