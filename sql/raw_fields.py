@@ -10,6 +10,7 @@ from calve.sql.analysis import check_repeatable, is_aggregate
 from calve.sql.duck import quote_name
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.raw_values import RESPELLED, FieldPath, RawExpression
+from calve.sql.text_comparisons import as_number, compared_with_numbers
 
 _SPELLED = {
     "integer": exp.DataType.INTEGER_TYPES,
@@ -40,6 +41,8 @@ def compile_raw(source: SqlText, *, lenient_casts: bool = False) -> RawExpressio
         if any(side.is_string and re.fullmatch(r"\d{4}-\d\d-\d\d", side.name) for side in sides):
             for field in (side for side in sides if isinstance(side, exp.Column)):
                 field.replace(_respelled(field.copy(), "date", is_lenient=False))
+    for value in compared_with_numbers(tree):
+        value.replace(as_number(value))
     for cast in reversed(list(tree.find_all(exp.Cast))):
         if kind := next((kind for kind, types in _SPELLED.items() if cast.to.this in types), None):
             cast.set("this", _respelled(cast.this, kind, is_lenient=isinstance(cast, exp.TryCast)))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -26,7 +27,8 @@ from calve.sql.parsing import (
     to_sql,
     with_parameters,
 )
-from calve.tables.columns import Column, type_name
+from calve.sql.text_comparisons import compare_by_meaning, unless_a_misleading_date
+from calve.tables.columns import RESERVED, Column, type_name
 
 Tables = Mapping[str, pa.Schema]
 _COLLATIONS = {"nocase": "lower", "noaccent": "strip_accents", "nfc": "nfc_normalize"} | dict.fromkeys(
@@ -129,9 +131,10 @@ def compile_ordering(source: SqlText | None, tables: Tables, sources: Sequence[s
         probe = exp.select(*(key.this.copy().as_(f"key_{at}") for at, key in enumerate(order)))
         kinds = result_schema(probe.from_(DOCUMENTS), source, tables).types
         parts = [
-            f"{_sortable(key.this, kind, source)}, "
+            f"{value}, "
             f"'{'DESC' if key.args.get('desc') else 'ASC'} NULLS {'FIRST' if key.args.get('nulls_first') else 'LAST'}'"
             for key, kind in zip(order, kinds, strict=True)
+            for value in _sort_keys(key.this, kind, source)
         ]
     place = f"list_position([{', '.join(map(quote_text, sources))}]::VARCHAR[], source)"
     parts += [f"{key}, 'ASC NULLS LAST'" for key in (place, _FILE, _RECORD, "id")]
@@ -159,12 +162,23 @@ def _listed(source: SqlText, tables: Tables, option: str, example: str) -> tuple
     return order.expressions, compiled
 
 
-def _sortable(key: exp.Expr, kind: pa.DataType, source: SqlText) -> str:
+def _sort_keys(key: exp.Expr, kind: pa.DataType, source: SqlText) -> list[str]:
     """ORDER BY heeds collations and knows a month as 30 days, but `create_sort_key` does neither."""
     if pa.types.is_interval(kind):
-        return f"normalized_interval({to_sql(key)})"
-    if not (pa.types.is_string(kind) and key.find(exp.Collate)):
-        return to_sql(key)
+        return [f"normalized_interval({to_sql(key)})"]
+    if not pa.types.is_string(kind):
+        return [to_sql(key)]
+    if key.find(exp.Collate):
+        return [_collated(key, source)]
+    number = f"TRY_CAST({to_sql(key)} AS DOUBLE)"
+    is_field = isinstance(key, exp.JSONExtractScalar) or (isinstance(key, exp.Column) and key.name not in RESERVED)
+    return [
+        f"CASE WHEN isfinite({number}) THEN {number} END",
+        to_sql(unless_a_misleading_date(key) if is_field else key),
+    ]
+
+
+def _collated(key: exp.Expr, source: SqlText) -> str:
     if not isinstance(key := key.unnest(), exp.Collate):
         raise source.place.error("In `prefer`, put COLLATE after the whole value, as in: trim(title) COLLATE nocase")
     value = to_sql(key.this)
@@ -196,6 +210,7 @@ def _compile(tree: exp.Expr, source: SqlText, tables: Tables) -> Compiled:
         raise source.place.error(f"Parameters such as :{unbound[0]} work in rules, `keep` and `drop`, but not here.")
     check_repeatable(tree, source)
     bind_lookups(tree, source, tables)
+    compare_by_meaning(tree, partial(result_schema, source=source, tables=tables))
     reads = columns_read(tree, tables[DOCUMENTS].names)
     # Bound to just the columns that it will get, so that it means here what it means when it runs.
     visible = {**tables, DOCUMENTS: pa.schema([tables[DOCUMENTS].field(name) for name in reads])}

@@ -19,6 +19,7 @@ from calve.sql.determinism import make_deterministic
 from calve.sql.lookups import bind_lookups
 from calve.sql.parsing import SqlText, parse, result_schema, to_sql, with_parameters
 from calve.sql.rule import Tables, read_header
+from calve.sql.text_comparisons import compare_by_meaning
 from calve.tables.columns import CONTENT_NAMES, INGEST, RESERVED, Column
 from calve.transforms.api.operation import Operation
 from calve.transforms.operations.query import Query
@@ -112,6 +113,7 @@ def _query(keys: Mapping[str, Node], folder: Path, tables: Tables, lookups: Mapp
         read = tables_read(tree, source, tables)
         check_repeatable(tree, source)
         bind_lookups(tree, source, tables)
+        compare_by_meaning(tree, lambda probe: result_schema(probe, source, tables))
         result_schema(tree, source, tables)
         named = {identifier.name.lower() for identifier in tree.find_all(exp.Identifier)}
         reads = [

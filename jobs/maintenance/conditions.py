@@ -19,7 +19,9 @@ from calve.jobs.maintenance.inventory import Inventory, RecordFile, is_erased
 from calve.jobs.maintenance.spreading import on_engine
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.query import Views, bind_query, run_bound
+from calve.sql.text_comparisons import compare_by_meaning
 from calve.tables.columns import CONTENT_NAMES, VERDICT_NAMES
+from calve.tables.corpus import CorpusTables
 from calve.tables.files import ShardFile, by_shard, read_file
 from calve.tables.purged import EMPTY_TEXT_ID
 from calve.tables.schemas import columns_at
@@ -112,19 +114,25 @@ def _reads_text(condition: exp.Expr) -> bool:
 
 
 def _ids(inventory: Inventory, condition: exp.Expr, refs: Sequence[Ref | None]) -> set[str]:
-    # A text that was erased as unredacted is not a short text, nor one that lacks some word.
-    has_text = f"content_id <> '{EMPTY_TEXT_ID}' OR raw_content_id = '{EMPTY_TEXT_ID}'"
-    query = f"SELECT id FROM documents WHERE ({to_sql(condition)}) AND ({has_text if _reads_text(condition) else True})"
-    corpus, is_whole = inventory.corpus, condition.find(exp.Query, exp.Table) is not None
+    is_whole = condition.find(exp.Query, exp.Table) is not None
     tasks: dict[Hashable, tuple[str, Views]] = {}
     for ref in refs:
-        bound, views, check = bind_query(corpus.connection, corpus, query, ref)
-        # Over no rows, for its mistakes: only the driver can say in which version a missing column is.
-        with run_bound(bound, _of_files(views, (), ()), check):
-            pass
+        own, bind = exp.paren(condition), partial(_bound, inventory.corpus, ref)
+        compare_by_meaning(own, bind)
+        bound, views = bind(own)
         tasks |= {tuple(each.items()): (bound, each) for each in ([views] if is_whole else _in_parts(views))}
     found = on_engine(inventory.engine, partial(_ids_in, None if is_whole else 1), tasks.values())
     return set().union(*found)
+
+
+def _bound(corpus: CorpusTables, ref: Ref | None, condition: exp.Expr) -> tuple[str, Views]:
+    # A text that was erased as unredacted is not a short text, nor one that lacks some word.
+    has_text = f"content_id <> '{EMPTY_TEXT_ID}' OR raw_content_id = '{EMPTY_TEXT_ID}'"
+    query = f"SELECT id FROM documents WHERE {to_sql(condition)} AND ({has_text if _reads_text(condition) else True})"
+    bound, views, check = bind_query(corpus.connection, corpus, query, ref)
+    # Over no rows, for its mistakes: only the driver can say in which version a missing column is.
+    with run_bound(bound, _of_files(views, (), ()), check):
+        return bound, views
 
 
 def _in_parts(views: Views) -> Iterator[Views]:
