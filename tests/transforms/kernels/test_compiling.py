@@ -6,11 +6,11 @@ import re
 import numba
 import numpy as np
 import pytest
-from helpers import prose
+from helpers import BUILT_INS, prose
 from numba.core import event
 
 from calve.jobs.engines.local import LocalEngine
-from calve.jobs.tasks.compile_ahead import compile_kernels
+from calve.jobs.tasks.compile_ahead import compile_kernels, uncompiled
 from calve.transforms.kernels.jit import inline, kernel, step
 
 
@@ -77,3 +77,14 @@ def test_the_workers_share_out_the_compiling_and_a_later_run_has_none(project, t
     kept = {file for file in (tmp_path / "cache").rglob("*.nbc") if file.name.startswith(("c4_lines.", "minhash."))}
     assert len(kept) == 2
     assert kept <= ahead
+
+
+@pytest.mark.slow
+def test_each_stages_sample_reaches_the_kernel_that_is_looked_for(monkeypatch, tmp_path):
+    with monkeypatch.context() as on_a_new_machine:
+        on_a_new_machine.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+        stages = uncompiled(BUILT_INS)
+    for stage in stages:
+        compile_kernels(stage)
+    assert len(stages) == 7
+    assert uncompiled(BUILT_INS) == []
