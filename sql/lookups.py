@@ -17,6 +17,7 @@ from calve.catalog.errors import UsageError
 from calve.sql.analysis import DOCUMENTS, cte_named, own_nodes
 from calve.sql.duck import quote_name, session
 from calve.sql.parsing import SqlText, result_schema, to_sql
+from calve.sql.text_comparisons import ORDERINGS, in_iso
 from calve.tables.columns import AS_WRITTEN, DOUBT
 
 _MOST_TRIED = 6
@@ -35,6 +36,7 @@ def bind_lookups(tree: exp.Expr, source: SqlText, tables: Tables) -> None:
         return
     read = {name: tables[name] for name in (DOCUMENTS, *(table.name.lower() for table in mentions))}
     as_written = _columns_as_written(tree, source, read)
+    _guard_orderings(tree, source, read, as_written)
     for table in mentions:
         name = table.name.lower()
         table.meta[_BOUND] = True
@@ -51,6 +53,28 @@ def bind_lookups(tree: exp.Expr, source: SqlText, tables: Tables) -> None:
     _refuse_borrowed_columns(tree, source, tables)
     for test in list(tree.find_all(exp.In)):
         _ignore_blanks(test)
+
+
+def _guard_orderings(tree: exp.Expr, source: SqlText, tables: Tables, as_written: Collection[_Column]) -> None:
+    """Beside a text, a lookup's numbers and dates are taken as they were written. That suits `=`, but '10' < '9'."""
+    fields = (tables[name].field(column) for name, column in as_written)
+    kinds = {field.name.lower(): field.type for field in fields if not (field.metadata or {}).get(DOUBT)}
+
+    def kind_of(side: exp.Expr) -> pa.DataType | None:
+        is_documents = side.text("table").lower() == DOCUMENTS or (
+            not side.text("table") and side.name.lower() in tables[DOCUMENTS].names
+        )
+        return kinds.get(side.name.lower()) if isinstance(side, exp.Column) and not is_documents else None
+
+    for test in list(tree.find_all(*ORDERINGS)):
+        sides = [side for side in test.iter_expressions() if side.find(exp.Column)]
+        if len(sides) < 2 or (listed := next((side for side in sides if kind_of(side) is not None), None)) is None:
+            continue
+        if not pa.types.is_temporal(kind_of(listed)):
+            advice = "CAST the text to DOUBLE. To compare them as texts, CAST this to VARCHAR."
+            raise source.error_at(listed, f"'{listed.name}' holds numbers, and is compared with a text. {advice}")
+        for side in sides:
+            side.replace(in_iso(side))
 
 
 def _ignore_blanks(test: exp.In) -> None:

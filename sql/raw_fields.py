@@ -10,7 +10,7 @@ from calve.sql.analysis import check_repeatable, is_aggregate
 from calve.sql.duck import quote_name
 from calve.sql.parsing import SqlText, parse_expression, to_sql
 from calve.sql.raw_values import RESPELLED, FieldPath, RawExpression
-from calve.sql.text_comparisons import as_number, compared_with_numbers
+from calve.sql.text_comparisons import ORDERINGS, compared_with_numbers, read_as_number
 
 _SPELLED = {
     "integer": exp.DataType.INTEGER_TYPES,
@@ -35,14 +35,14 @@ def compile_raw(source: SqlText, *, lenient_casts: bool = False) -> RawExpressio
         return node
 
     tree = tree.transform(rewrite)
-    for test in list(tree.find_all(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)):
+    for test in list(tree.find_all(exp.EQ, exp.NEQ, *ORDERINGS)):
         sides = list(test.iter_expressions())
         # As texts, 25/04/1999 would come after 2021-01-01.
         if any(side.is_string and re.fullmatch(r"\d{4}-\d\d-\d\d", side.name) for side in sides):
             for field in (side for side in sides if isinstance(side, exp.Column)):
                 field.replace(_respelled(field.copy(), "date", is_lenient=False))
     for value in compared_with_numbers(tree):
-        value.replace(as_number(value))
+        tree = read_as_number(value)
     for cast in reversed(list(tree.find_all(exp.Cast))):
         if kind := next((kind for kind, types in _SPELLED.items() if cast.to.this in types), None):
             cast.set("this", _respelled(cast.this, kind, is_lenient=isinstance(cast, exp.TryCast)))

@@ -27,7 +27,7 @@ from calve.sql.parsing import (
     to_sql,
     with_parameters,
 )
-from calve.sql.text_comparisons import compare_by_meaning, unless_a_misleading_date
+from calve.sql.text_comparisons import compare_by_meaning, sortable
 from calve.tables.columns import RESERVED, Column, type_name
 
 Tables = Mapping[str, pa.Schema]
@@ -174,7 +174,7 @@ def _sort_keys(key: exp.Expr, kind: pa.DataType, source: SqlText) -> list[str]:
     is_field = isinstance(key, exp.JSONExtractScalar) or (isinstance(key, exp.Column) and key.name not in RESERVED)
     return [
         f"CASE WHEN isfinite({number}) THEN {number} END",
-        to_sql(unless_a_misleading_date(key) if is_field else key),
+        to_sql(sortable(key) if is_field else key),
     ]
 
 

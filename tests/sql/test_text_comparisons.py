@@ -17,6 +17,7 @@ CONDITIONS = {
     "score IS NOT DISTINCT FROM 8": "d",
     "CASE score WHEN 0 THEN true WHEN 8 THEN true ELSE false END": "bd",
     "trim(score) IN (0, 1)": "b",
+    "nullif(score, 0) IS NULL": "b",
 }
 
 
@@ -37,7 +38,10 @@ def made(tmp_path_factory):
     return project
 
 
-@pytest.mark.parametrize(("condition", "expected"), [*CONDITIONS.items(), ("n = 8 AND iso < '2021-01-01'", "d")])
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [*CONDITIONS.items(), ("n = 8 AND iso < '2021-01-01'", "d"), ("score = CAST(floor(n) AS BIGINT)", "bdf")],
+)
 def test_a_rule_and_a_purge_do_not_round(made, condition, expected):
     lost = made.corpus.try_rule(condition, samples=9).samples.get("lost", ())
     assert {each.source_id for each in lost} == set(expected)
@@ -64,9 +68,24 @@ def test_prefer_goes_by_value(project, prefer, expected):
     assert kept(project) == expected
 
 
-@pytest.mark.parametrize("day", ["9/25/2019", "25.9.2019 10:30", "25/09/19", "Sep 25, 2019", "25-Sep-19"])
+@pytest.mark.parametrize("day", ["9/25/2019", "25.9.2019 10:30", "25/09/19", "Sep 25, 2019", "25-Sep-19", "2019-9-25"])
 def test_a_date_that_would_sort_by_its_day_or_month_is_an_error(project, day):
     project.records("data/a.jsonl", [{"text": "The same.", "day": each} for each in (day, "2020-01-01")])
     for stage in ("{name: old, drop: day < '2021-01-01'}", "{use: exact_dedup, with: {prefer: day DESC}}"):
-        with pytest.raises(CalveError, match="'day' is text, and has dates whose year comes last"):
+        with pytest.raises(CalveError, match="'day' is text, and has dates that are not YYYY-MM-DD"):
             project.run(stage, source="columns: {day: day}")
+
+
+def test_a_lookups_limits_are_not_compared_as_texts(project):
+    fill(project).write("limits.csv", "least,since\n9.5,2019-01-01\n")
+
+    def run(condition):
+        project.write("low.sql", f"SELECT id, 'low' AS filter_reason FROM documents, limits WHERE {condition}")
+        project.run("sql: low.sql", source=SOURCE, top="lookups: {limits: limits.csv}")
+        return kept(project)
+
+    with pytest.raises(CalveError, match="'least' holds numbers, and is compared with a text"):
+        run("score < least")
+    with pytest.raises(CalveError, match="'day' is text"):
+        run("day < since")
+    assert run("CAST(score AS DOUBLE) < least OR iso < since") == "f"

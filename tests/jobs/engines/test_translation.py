@@ -43,6 +43,7 @@ TRAPS = {
     "cutting": r"regexp_replace(s, '(\w)\W', '$\1', 'g'), regexp_split_to_array(s, ','), trim(s), trim(s, '(]\')",
     "texts": r"lower(s), length(s), substr(s, 2, 2), left(s, 1), s || '''\', s LIKE '_e%', replace(s, '\', 'x')",
     "searches": "contains(s, 'a'), starts_with(s, 'a'), ends_with(s, 'x'), len(regexp_split_to_array(s, ','))",
+    "dates": "s >= '2021-01-01', s BETWEEN '1000-01-01' AND '1300-01-01'",
     "hashes": "md5(s), hash_fraction(s, 7), hash_fraction(n, 'a'), CAST(n AS VARCHAR), CAST(n > 1 AS INT)",
 }
 
