@@ -170,12 +170,11 @@ def _sort_keys(key: exp.Expr, kind: pa.DataType, source: SqlText) -> list[str]:
         return [to_sql(key)]
     if key.find(exp.Collate):
         return [_collated(key, source)]
-    number = f"TRY_CAST({to_sql(key)} AS DOUBLE)"
+    text, number = f"({to_sql(key)})", f"TRY_CAST({to_sql(key)} AS DOUBLE)"
+    # Other texts stay on the side of the digits that they have in the alphabet.
+    otherwise = f"WHEN {text} < '0' THEN '-inf'::DOUBLE WHEN {text} >= '0' THEN 'inf'::DOUBLE"
     is_field = isinstance(key, exp.JSONExtractScalar) or (isinstance(key, exp.Column) and key.name not in RESERVED)
-    return [
-        f"CASE WHEN isfinite({number}) THEN {number} END",
-        to_sql(sortable(key) if is_field else key),
-    ]
+    return [f"CASE WHEN isfinite({number}) THEN {number} {otherwise} END", to_sql(sortable(key) if is_field else key)]
 
 
 def _collated(key: exp.Expr, source: SqlText) -> str:

@@ -2,10 +2,15 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 from helpers import Project
 
 from calve import CalveError
+from calve.catalog.errors import Place
+from calve.sql.duck import queried
+from calve.sql.parsing import SqlText
+from calve.sql.rule import compile_ordering
 
 SCORES = {"a": "0.4", "b": "0", "c": "7.5", "d": "8", "e": "-1.2", "f": "10", "g": "0.54"}
 SOURCE = "columns: {score: score, n: CAST(score AS DOUBLE), day: day, iso: iso}"
@@ -89,3 +94,12 @@ def test_a_lookups_limits_are_not_compared_as_texts(project):
     with pytest.raises(CalveError, match="'day' is text"):
         run("day < since")
     assert run("CAST(score AS DOUBLE) < least OR iso < since") == "f"
+
+
+@pytest.mark.parametrize(
+    ("prefer", "expected"), [("v", ["", "9", "10", "b", None]), ("v DESC", ["b", "10", "9", "", None])]
+)
+def test_other_texts_keep_their_side_of_the_numbers(prefer, expected):
+    rows = pa.table({"v": ["10", None, "b", "", "9"], **{name: ["a"] * 5 for name in ("id", "source", "origin")}})
+    key = compile_ordering(SqlText(prefer, Place("prefer")), {"documents": rows.schema}, ["a"]).sql
+    assert queried(f"SELECT v FROM documents ORDER BY {key}", documents=rows)["v"].to_pylist() == expected

@@ -57,8 +57,7 @@ def test_a_step_is_translated_once_and_only_the_kernel_is_optimised(tmp_path, mo
 
 @pytest.mark.slow
 def test_the_workers_share_out_the_compiling_and_a_later_run_has_none(project, tmp_path, monkeypatch):
-    for name, value in {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_BOUNDSCHECK": "0"}.items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
     stages, shared_out = ["c4_clean", "near_dedup"], []
 
     def note_compiled(engine, function, tasks, *rest):
