@@ -84,7 +84,8 @@ def compile_rule(source: SqlText, parameters: Mapping[str, Any], tables: Tables)
 
 def _check_options(tree: exp.Expr, source: SqlText) -> None:
     """A column's CASE may open with `WHEN ... THEN error(...)`. If it reads no column, it is tried now."""
-    assert isinstance(tree, exp.Query)
+    if not isinstance(tree, exp.Select) or any(map(tree.args.get, ("where", "joins", "having", "qualify"))):
+        return  # The error may be meant for the rows that those pick.
     for case in (item.unalias() for item in tree.selects):
         branches = case.args["ifs"] if isinstance(case, exp.Case) and case.this is None else ()
         for branch in takewhile(_refuses_options, branches):

@@ -148,6 +148,14 @@ def test_top_share_rounds_up_within_each_group():
     assert [n for n, reason in enumerate(apply("top_share", columns, group=None)) if not reason] == [26, 27, 28, 29]
 
 
+def test_an_error_that_is_meant_for_some_rows_waits_for_one():
+    query = "SELECT id, CASE WHEN :strict THEN error('No id.') END AS filter_reason FROM documents"
+    tables = {"documents": pa.schema([("id", pa.string())])}
+    assert compile_rule(SqlText(f"{query} WHERE id = ''", Place("rule")), {"strict": True}, tables).row_local
+    with pytest.raises(UsageError, match="No id"):
+        compile_rule(SqlText(query, Place("rule")), {"strict": True}, tables)
+
+
 def test_top_share_ranks_scores_that_are_texts_as_numbers():
     columns = {"source": ["a"] * 3, "quality_score": ["9", "10", "-11"]}
     assert apply("top_share", columns, share=0.3) == ["below_top_share", None, "below_top_share"]
