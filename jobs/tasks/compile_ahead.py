@@ -17,7 +17,7 @@ _KERNELS = {
     "language_and_script": "langid_predict",
     "near_dedup": "minhash",
 }
-"""The stages that take a second or more to compile, the slowest first, each with the module of its main kernel."""
+"""The stages with large kernels, in the order in which workers take them, and the module of each one's main kernel."""
 
 
 def uncompiled(stages: Container[object]) -> list[str]:

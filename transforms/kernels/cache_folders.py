@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept. This module alone can be imported without numba."""
+"""Where compiled kernels are kept. It imports no numba, so that a driver can look there."""
 
 import hashlib
 import os
