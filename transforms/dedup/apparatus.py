@@ -9,8 +9,9 @@ from functools import partial, reduce
 from itertools import accumulate, pairwise
 
 from calve.transforms.dedup.fingerprints import without_page_numbers
+from calve.transforms.text.garbling import WESTERN
 
-_GARBLED = f"[Â-ô][\x80-\xbf{bytes(range(0x80, 0xA0)).decode('cp1252', 'ignore')}]"
+_GARBLED = f"[Â-ô]{WESTERN}"
 """A character of UTF-8 that was read as Western European."""
 SIGN_OF_LAYOUT = (
     rf"(?m)^[ \t>¶]*(?:\S*:)?\d{{1,5}}\b|[ \t]\d{{1,5}}[ \t\r]*$|=\r?$|\\[nu]|</|<[bB][rR]|&#?\w+;|{_GARBLED}"

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from calve.transforms.api.function import stage
 from calve.transforms.notation import without_small_digits
 from calve.transforms.text import long_texts
+from calve.transforms.text.garbling import WESTERN, trailing_bytes
 from calve.transforms.text.reflow import join_wrapped, joined_lines
 
 VERSION = 3
@@ -22,22 +23,15 @@ _Step = Callable[[Any], Any]
 _JOINED_FORMATS: dict[str, tuple[str | None, ...]] = {"pdf": ("pdf",), "text": ("pdf", "text", None), "never": ()}
 _MOST_PASSES = 8
 
-
-def _trailing_bytes(*encodings: str) -> str:
-    """A character class of how the later bytes of a UTF-8 sequence read in these encodings."""
-    return "[" + "".join(bytes(range(0x80, 0xC0)).decode(encoding, "ignore") for encoding in encodings) + "]"
-
-
 # These three patterns also run in Arrow, to pass over clean rows, so they have no look-around.
 _LINE_END = "\r\n?|[\v\f\x85\u2028\u2029]"
 _CONTROL = "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\uffff]"
-_WESTERN = _trailing_bytes("latin-1", "cp1252")
 _MOJIBAKE = "|".join(
     [
-        f"(?:[Â-ß]{_WESTERN}|[à-ï]{_WESTERN}{{2}}|[ð-ô]{_WESTERN}{{3}})+|[\x80-\x9f]|â€|[a-z.,:] ?[ÂÃ] ",
-        f"вЂ|(?:[РС]{_trailing_bytes('cp1251')}){{3}}",
-        f"[a-z][ĂÄĹ]{_trailing_bytes('cp1250')}",
-        f"‚Ä|[A-Za-z]√{_trailing_bytes('mac-roman')}",
+        f"(?:[Â-ß]{WESTERN}|[à-ï]{WESTERN}{{2}}|[ð-ô]{WESTERN}{{3}})+|[\x80-\x9f]|â€|[a-z.,:] ?[ÂÃ] ",
+        f"вЂ|(?:[РС]{trailing_bytes('cp1251')}){{3}}",
+        f"[a-z][ĂÄĹ]{trailing_bytes('cp1250')}",
+        f"‚Ä|[A-Za-z]√{trailing_bytes('mac-roman')}",
     ]
 )
 _DAMAGE = "|".join([_MOJIBAKE, _LINE_END, _CONTROL])
